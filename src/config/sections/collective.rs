@@ -1,0 +1,7 @@
+//! The `[collective]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Collective {
+    }
+}

@@ -1,0 +1,7 @@
+//! The `[message]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Message {
+    }
+}

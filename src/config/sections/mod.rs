@@ -1,0 +1,10 @@
+//! One file for each table of the settings file.
+
+pub mod collective;
+pub mod message;
+pub mod ofi;
+pub mod partitioned;
+pub mod progress;
+pub mod shm;
+pub mod verbs;
+pub mod window;

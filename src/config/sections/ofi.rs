@@ -1,0 +1,7 @@
+//! The `[ofi]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Ofi {
+    }
+}

@@ -1,0 +1,7 @@
+//! The `[partitioned]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Partitioned {
+    }
+}

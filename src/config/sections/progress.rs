@@ -1,0 +1,7 @@
+//! The `[progress]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Progress {
+    }
+}

@@ -1,0 +1,7 @@
+//! The `[shm]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Shm {
+    }
+}

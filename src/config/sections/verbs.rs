@@ -1,0 +1,7 @@
+//! The `[verbs]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Verbs {
+    }
+}

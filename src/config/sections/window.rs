@@ -1,0 +1,7 @@
+//! The `[window]` table.
+
+section! {
+    /// Settings of the table.
+    pub struct Window {
+    }
+}

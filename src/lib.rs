@@ -1,0 +1,14 @@
+//! RDMA-native communication for HPC jobs.
+
+mod bootstrap;
+mod config;
+mod error;
+mod rank;
+mod sync;
+
+#[doc(hidden)]
+pub mod raw;
+
+pub use error::{Error, ErrorKind, Result};
+
+use rank::Rank;

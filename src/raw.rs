@@ -1,0 +1,14 @@
+//! The layers below the safe API, for the C ABI, the `partita` command and the tests.
+//!
+//! Nothing here is a stable interface.
+
+macro_rules! layers {
+    ($($layer:ident)*) => { $(pub mod $layer { pub use crate::$layer::*; })* };
+}
+
+layers! {
+    bootstrap
+    config
+}
+
+pub use crate::rank::Rank;
