@@ -3,6 +3,7 @@
 mod bootstrap;
 mod config;
 mod error;
+mod fabric;
 mod rank;
 mod sync;
 

@@ -9,6 +9,7 @@ macro_rules! layers {
 layers! {
     bootstrap
     config
+    fabric
 }
 
 pub use crate::rank::Rank;

@@ -1,0 +1,241 @@
+//! What a backend offers, and what it promises.
+//!
+//! # Order
+//!
+//! Operations are posted to one peer one after another, and a backend promises exactly this much:
+//!
+//! - Messages are received in the order sent.
+//! - A message, [`Op::Signal`] or atomic takes effect after every earlier [`Op::Write`], signal and atomic: whoever
+//!   sees it also sees their data.
+//! - When an [`Op::Flush`] is complete, every earlier write, signal and atomic is visible to every rank.
+//!
+//! Nothing else. Writes land in any order, among themselves and byte by byte. A read may miss an earlier write, and
+//! anything may overtake a read. A signal may overtake the handling of an earlier message. Operations complete in any
+//! order, and a complete write has only given its source back.
+
+use super::Regions;
+use crate::{Error, Rank, Result};
+use bytemuck::{Pod, Zeroable};
+use std::os::fd::BorrowedFd;
+
+/// A backend's name for a registration, for local use. [`LocalKey::NONE`] is memory that is not registered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LocalKey(pub u64);
+
+impl LocalKey {
+    pub const NONE: Self = Self(u64::MAX);
+}
+
+/// A backend's name for a registration, for peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct RemoteKey(pub u64);
+
+impl RemoteKey {
+    pub const NONE: Self = Self(u64::MAX);
+}
+
+/// Bytes of this process that an operation reads or fills.
+///
+/// Without a key, the backend sends them inline, stages them, or registers them for the one operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Local {
+    pub ptr: *mut u8,
+    pub len: usize,
+    pub key: LocalKey,
+}
+
+impl Local {
+    /// Memory that is not registered.
+    #[inline]
+    pub fn new(ptr: *const u8, len: usize) -> Self {
+        Self { ptr: ptr.cast_mut(), len, key: LocalKey::NONE }
+    }
+
+    /// The `len` bytes from `offset` on.
+    #[inline]
+    pub fn part(self, offset: usize, len: usize) -> Self {
+        debug_assert!(offset + len <= self.len);
+        Self { ptr: self.ptr.wrapping_add(offset), len, key: self.key }
+    }
+}
+
+/// A place in a region that its owner registered. It travels in messages and works on every route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Remote {
+    /// The region's first byte, in its owner's address space.
+    pub base: u64,
+    /// The place, in bytes from `base`.
+    pub offset: u64,
+    /// The key of the owner's network backend.
+    pub network: RemoteKey,
+    /// The key in the owner's [`Regions`], for operations that its software applies.
+    pub software: RemoteKey,
+    /// Where `base` lies in the owner's shared heap, or [`Remote::PRIVATE`].
+    pub shared: u64,
+}
+
+impl Remote {
+    /// The value of `shared` for memory that no other process can map.
+    pub const PRIVATE: u64 = u64::MAX;
+
+    /// The place `bytes` further on.
+    #[inline]
+    #[must_use]
+    pub fn at(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes as u64, ..self }
+    }
+
+    /// The place in its owner's address space.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.base + self.offset
+    }
+}
+
+/// One operation on a peer. Words are 8 bytes, aligned. Reads and writes have any length but 0.
+///
+/// The memory behind a [`Local`] or a `result` stays valid until the operation is complete. Everything else is copied
+/// by the post.
+#[derive(Clone, Copy, Debug)]
+pub enum Op<'a> {
+    /// A message of `head` then `body`: at least one byte and at most [`Backend::max_message`].
+    Send { head: &'a [u8], body: &'a [u8] },
+    /// Copies bytes to the peer.
+    Write { from: Local, to: Remote },
+    /// Stores a word, whole: a flag for the writes before it.
+    Signal { at: Remote, value: u64 },
+    /// Adds to a word atomically, wrapping.
+    Add { at: Remote, value: u64 },
+    /// Adds to a word atomically, wrapping, and fetches what it held.
+    FetchAdd { at: Remote, value: u64, result: *mut u64 },
+    /// Stores `value` if the word holds `expected`, and fetches what it held.
+    CompareSwap { at: Remote, expected: u64, value: u64, result: *mut u64 },
+    /// Copies bytes from the peer.
+    Read { into: Local, from: Remote },
+    /// Completes when all earlier writes, signals and atomics are visible.
+    Flush,
+}
+
+/// The answer to a post.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// Taken and complete.
+    Done,
+    /// Taken. Its serial number appears in [`Events::completed`] once.
+    Pending,
+    /// Not taken, for want of room or of a connection. The same operation comes again before any other to this peer.
+    Retry,
+}
+
+/// What registered memory is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Only the source of this rank's writes. It may be read-only, and no peer can reach it.
+    Source,
+    /// Anything, by this rank or by peers.
+    Target,
+}
+
+/// What a backend noticed since the engine last looked.
+#[derive(Debug, Default)]
+pub struct Events {
+    /// Peers and serial numbers of pending operations that are now complete.
+    pub completed: Vec<(Rank, u64)>,
+    /// Peers that are lost. The engine answers with [`Backend::disconnect`].
+    pub failed: Vec<(Rank, Error)>,
+    /// Something else moved, such as a peer's operation being applied. It keeps the poller from going to sleep.
+    pub served: bool,
+}
+
+/// A message, valid until the backend's next `poll` or `receive`. Posting does not disturb it.
+#[derive(Clone, Copy, Debug)]
+pub struct Message {
+    pub from: Rank,
+    pub bytes: *const [u8],
+}
+
+/// The end of a rank's ring channel that its agent sleeps on. It works without the engine's lock.
+pub trait Doorbell: Send {
+    /// Readable after a ring or a request for a connection, and not for ordinary data.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// Takes the rings that have come, without blocking, and arms the bell again.
+    fn clear(&mut self);
+}
+
+/// Looks up the card that a peer's backend of the same kind published. It may ask the launcher, so keep the answer.
+pub type Directory = Box<dyn Fn(Rank) -> Result<Vec<u8>> + Send>;
+
+/// Who is opening a backend.
+pub struct Identity {
+    pub rank: Rank,
+    /// The ranks in the job.
+    pub size: usize,
+    /// The whole job runs on this machine, so nothing may listen beyond loopback.
+    pub one_machine: bool,
+    /// Works from [`Backend::start`] on.
+    pub directory: Directory,
+}
+
+/// A transport. One thread at a time calls it, and no call blocks.
+///
+/// Connections are made on first use, by either side or both at once, and a rank may be its own peer.
+pub trait Backend: Send {
+    /// What peers need to reach this rank.
+    fn card(&self) -> Vec<u8>;
+
+    /// Called once when all cards are published, before any post. Traffic that lacks `secret` is dropped.
+    fn start(&mut self, secret: u128) -> Result<()>;
+
+    /// The longest message, the same on every rank and at least 4 KiB.
+    fn max_message(&self) -> usize;
+
+    /// Whether writes, reads, signals, atomics and flushes happen without the target's CPU.
+    fn is_offloaded(&self) -> bool;
+
+    /// Whether atomics are the NIC's. They are then not atomic against any CPU's.
+    fn has_nic_atomics(&self) -> bool;
+
+    /// Registers `len > 0` bytes.
+    ///
+    /// # Safety
+    /// The memory stays mapped until it is deregistered.
+    unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)>;
+
+    /// Ends a registration that no pending operation of this rank uses. No peer reaches the memory afterwards.
+    fn deregister(&mut self, key: LocalKey);
+
+    /// Posts an operation. The backend may hold it until [`Backend::push`], to send several as one.
+    ///
+    /// `serial` rises with each operation taken for this peer. An error loses the peer.
+    ///
+    /// # Safety
+    /// See [`Op`].
+    unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted>;
+
+    /// Sends what is held. Called after nearly every post and poll, so it is cheap when nothing is.
+    fn push(&mut self, events: &mut Events);
+
+    /// Makes one round of progress.
+    fn poll(&mut self, regions: &Regions, events: &mut Events);
+
+    /// The next message that the last poll found, if any. It makes no system call.
+    fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message>;
+
+    /// Whether anything taken has yet to leave, even if it was answered `Done`. Polling goes on while it has.
+    fn is_busy(&self) -> bool;
+
+    /// Names the peers that must poll before something held here can move.
+    fn awaited(&self, visit: &mut dyn FnMut(Rank));
+
+    /// Wakes the peer's agent, connected or not. Rings may be lost; they are repeated.
+    fn ring(&mut self, peer: Rank);
+
+    /// Hands out this rank's doorbell. Called at most once, and the bell is dropped before the backend.
+    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>>;
+
+    /// Forgets a lost peer. Afterwards no operation posted to it touches local memory or is reported.
+    fn disconnect(&mut self, peer: Rank);
+}
