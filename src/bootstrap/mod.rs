@@ -1,6 +1,19 @@
 //! Joining a job: what the launcher says about it, and the exchange of addresses.
 
-use crate::{Rank, Result};
+mod hosts;
+pub mod line;
+mod pmi;
+mod singleton;
+
+use std::sync::Arc;
+
+pub use hosts::Hosts;
+
+use crate::{
+    Rank, Result,
+    config::{Settings, start_logging},
+    error::error,
+};
 
 /// The process manager that started this rank. Any thread may call it.
 pub trait Launcher: Send + Sync {
@@ -9,6 +22,11 @@ pub trait Launcher: Send + Sync {
 
     /// The host of every rank of the job, numbered from 0 in order of first appearance.
     fn hosts(&self) -> &[u32];
+
+    /// Whether all ranks share one machine, whatever hosts they pretend to be on. Such a job listens on loopback.
+    fn one_machine(&self) -> bool {
+        self.hosts().iter().all(|&host| host == 0)
+    }
 
     /// A random number that every rank of the job knows, and nobody else. Valid after [`Launcher::exchange`].
     fn secret(&self) -> u128;
@@ -22,9 +40,48 @@ pub trait Launcher: Send + Sync {
     /// Waits until every rank has called it.
     fn barrier(&self) -> Result<()>;
 
+    /// Says that this rank has lost `peer`, so that the launcher blames the peer if this rank now fails.
+    fn lost(&self, _peer: Rank) {}
+
     /// Says that this rank ends in good order.
     fn finalize(&self) -> Result<()>;
 
     /// Ends the whole job with `status`.
     fn abort(&self, status: i32, reason: &str) -> !;
+}
+
+/// Connects to the launcher that started this process, and starts the log. Without one, the job has one rank.
+pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
+    start_logging(settings.log, None);
+    let launcher: Arc<dyn Launcher> = if std::env::var_os("PMI_FD").is_some() {
+        Arc::new(pmi::Pmi::inherit(settings)?)
+    } else {
+        Arc::new(singleton::Singleton::new()?)
+    };
+    start_logging(settings.log, Some(launcher.rank()));
+    Ok(launcher)
+}
+
+/// The exit status that stands for an abort code. It is never 0, and no code is cut down to 0.
+pub fn abort_status(code: i32) -> u8 {
+    (code as u8).max(1)
+}
+
+fn new_secret() -> Result<u128> {
+    let mut bytes = [0; 16];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .map_err(|cause| error!(Launcher, "cannot draw the job's secret: {cause}"))?;
+    Ok(u128::from_le_bytes(bytes))
+}
+
+/// Writes out what the program has printed through C's buffered streams, which a kill would lose.
+fn flush_output() {
+    // SAFETY: a null stream means all streams.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Ends this process without running exit handlers, which could wait for peers that are gone.
+fn exit_now(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(abort_status(code).into()) }
 }

@@ -1,88 +1,122 @@
-//! Settings: their definition, and how they are read from flags, variables and a file.
+//! Settings: their definition, and how they are read from variables and a file.
+//!
+//! Each setting is declared once, in a `section!`. The declaration yields the field, the key of the file, the
+//! variable and the entry on the reference page. The `partita` command hands its flags on as variables.
 
 /// Declares one table of the settings file. The doc comments are the reference page's text.
 macro_rules! section {
     ($(#[doc = $about:literal])+ pub struct $name:ident {
         $($(#[doc = $doc:literal])+ $key:ident: $type:ty = $default:expr,)*
-    }) => {
+    } $(tables { $($table:ident: $section:ty,)* })?) => {
         $(#[doc = $about])+
         #[derive(Clone, Debug, PartialEq)]
-        pub struct $name { $($(#[doc = $doc])+ pub $key: $type,)* }
+        #[allow(missing_docs)]
+        pub struct $name { $($(#[doc = $doc])+ pub $key: $type,)* $($(pub $table: $section,)*)? }
 
         impl Default for $name {
             fn default() -> Self {
-                Self { $($key: $default,)* }
+                Self { $($key: $default,)* $($($table: Default::default(),)*)? }
             }
+        }
+
+        impl $name {
+            #[allow(unused_variables, clippy::ptr_arg)]
+            pub(in crate::config) fn list<'a>(&'a mut self, table: &'static str, keys: &mut Vec<$crate::config::Key<'a>>) {
+                $(keys.push($crate::config::Key {
+                    table,
+                    table_doc: Self::DOC,
+                    name: stringify!($key),
+                    doc: concat!($($doc, "\n"),+),
+                    value: &mut self.$key,
+                });)*
+                $($(self.$table.list(stringify!($table), keys);)*)?
+            }
+
+            #[allow(dead_code)]
+            const DOC: &'static str = concat!($($about, "\n"),+);
         }
     };
 }
 
+mod logging;
 pub mod sections;
+mod value;
 
-use crate::Result;
+pub use logging::start_logging;
+pub use value::{Binding, LogLevel, Size, Transport, Value};
 
-/// A number of bytes, written `4096` or `64KiB`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Size(pub usize);
+use crate::{Result, error::error};
 
-/// How a rank reaches its peers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Transport {
-    /// Shared memory on the same host, else verbs, else libfabric.
-    #[default]
-    Auto,
-    /// Shared memory.
-    Shm,
-    /// libfabric's native TCP provider.
-    Tcp,
-    /// The libfabric provider named in the settings or by `FI_PROVIDER`.
-    Ofi,
-    /// Native verbs.
-    Verbs,
+section! {
+    /// Settings of the job as a whole. In the file they come before the first table.
+    pub struct Settings {
+        /// How ranks reach each other. `auto` takes shared memory on the same host, else verbs, else libfabric. Any
+        /// other choice holds for all peers: `tcp` is libfabric's native TCP provider, and `ofi` is the provider
+        /// named by `ofi.provider` or `FI_PROVIDER`.
+        transport: Transport = Transport::Auto,
+        /// What `partita run` binds each rank to: its share of the cores, its NUMA node, or nothing.
+        bind: Binding = Binding::Core,
+        /// How much each rank writes to standard error.
+        log: LogLevel = LogLevel::Warn,
+        /// Seconds without progress before a rank prints what it waits for; 0 turns the report off.
+        stall_seconds: f64 = 60.0,
+        /// Seconds without an answer before a peer counts as lost; 0 waits for ever.
+        peer_timeout_seconds: f64 = 120.0,
+        /// Splits the ranks of one machine into this many pretend hosts, for testing; 0 does not.
+        pretend_hosts: u32 = 0,
+        /// The pretend host of each rank, for testing, such as `0,1,0,2`. The list repeats if the job is larger.
+        pretend_layout: Option<String> = None,
+    }
+    tables {
+        progress: sections::progress::Progress,
+        shm: sections::shm::Shm,
+        verbs: sections::verbs::Verbs,
+        ofi: sections::ofi::Ofi,
+        message: sections::message::Message,
+        partitioned: sections::partitioned::Partitioned,
+        collective: sections::collective::Collective,
+        window: sections::window::Window,
+    }
 }
 
-/// Every setting.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub transport: Transport,
-    /// Seconds without progress before a rank prints what it waits for; 0 turns the report off.
-    pub stall_seconds: f64,
-    /// Seconds without an answer before a peer counts as lost; 0 waits for ever.
-    pub peer_timeout_seconds: f64,
-    /// Splits the ranks of one machine into this many pretend hosts; 0 does not.
-    pub pretend_hosts: u32,
-    pub progress: sections::progress::Progress,
-    pub shm: sections::shm::Shm,
-    pub verbs: sections::verbs::Verbs,
-    pub ofi: sections::ofi::Ofi,
-    pub message: sections::message::Message,
-    pub partitioned: sections::partitioned::Partitioned,
-    pub collective: sections::collective::Collective,
-    pub window: sections::window::Window,
+/// One setting, with access to its value.
+pub struct Key<'a> {
+    /// Empty for a key at the top of the file.
+    pub table: &'static str,
+    pub table_doc: &'static str,
+    pub name: &'static str,
+    pub doc: &'static str,
+    pub value: &'a mut dyn Value,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            transport: Transport::Auto,
-            stall_seconds: 60.0,
-            peer_timeout_seconds: 120.0,
-            pretend_hosts: 0,
-            progress: Default::default(),
-            shm: Default::default(),
-            verbs: Default::default(),
-            ofi: Default::default(),
-            message: Default::default(),
-            partitioned: Default::default(),
-            collective: Default::default(),
-            window: Default::default(),
-        }
+impl Key<'_> {
+    /// The dotted name, such as `shm.cross_memory`.
+    pub fn path(&self) -> String {
+        if self.table.is_empty() { self.name.to_owned() } else { format!("{}.{}", self.table, self.name) }
+    }
+
+    /// The environment variable, such as `PARTITA_SHM_CROSS_MEMORY`.
+    pub fn variable(&self) -> String {
+        format!("PARTITA_{}", self.path().replace('.', "_").to_uppercase())
     }
 }
 
 impl Settings {
     /// The settings in force for this process.
     pub fn load() -> Result<Self> {
-        Ok(Self::default())
+        let mut settings = Self::default();
+        for key in settings.keys() {
+            if let Ok(text) = std::env::var(key.variable()) {
+                key.value.set(text.trim()).map_err(|why| error!(Settings, "{}: {why}", key.variable()))?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// Every setting, in the order of declaration.
+    pub fn keys(&mut self) -> Vec<Key<'_>> {
+        let mut keys = Vec::new();
+        self.list("", &mut keys);
+        keys
     }
 }

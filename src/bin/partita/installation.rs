@@ -1,0 +1,66 @@
+//! Where this command's library and headers are, and the other names that it is installed under.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+
+const SONAME: &str = "libmpi_abi.so.1";
+
+/// The command line, with `mpicc`, `mpicxx` and `mpiexec` turned into the subcommands that they stand for.
+pub fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let subcommand = match arguments.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
+        Some("mpicc") => Some("cc"),
+        Some("mpicxx") => Some("cxx"),
+        Some("mpiexec") => Some("run"),
+        _ => None,
+    };
+    if let Some(subcommand) = subcommand {
+        arguments.splice(..1, ["partita".into(), subcommand.into()]);
+    }
+    // Scripts written for other launchers say `-np`.
+    if arguments.get(1).is_some_and(|subcommand| subcommand == "run") {
+        let count = arguments.iter_mut().find(|argument| *argument == "-n" || *argument == "-np");
+        count.into_iter().for_each(|flag| *flag = "-n".into());
+    }
+    arguments
+}
+
+/// The folders of the C library.
+pub struct Installation {
+    pub library: PathBuf,
+    pub include: PathBuf,
+}
+
+impl Installation {
+    /// Looks beside this command, as in a build folder, and then in the prefix that it is installed under.
+    pub fn find() -> Result<Self> {
+        let command = std::env::current_exe().context("cannot find this command's own file")?;
+        let folder = command.parent().unwrap_or(Path::new("/"));
+        let prefix = folder.parent().unwrap_or(folder);
+        if folder.join("libmpi_abi.so").exists() {
+            // Cargo cannot give a library a versioned name. Several commands may make the link at once.
+            let link = folder.join(SONAME);
+            if let Err(cause) = std::os::unix::fs::symlink("libmpi_abi.so", &link)
+                && !link.exists()
+            {
+                bail!("cannot make {}: {cause}", link.display());
+            }
+            return Ok(Self {
+                library: folder.into(),
+                include: Path::new(env!("CARGO_MANIFEST_DIR")).join("abi/include"),
+            });
+        }
+        if prefix.join("lib").join(SONAME).exists() {
+            return Ok(Self { library: prefix.join("lib"), include: prefix.join("include") });
+        }
+        bail!(
+            "{SONAME} is in neither {} nor {}; `make build` builds it and `make install` installs it",
+            folder.display(),
+            prefix.join("lib").display()
+        )
+    }
+}

@@ -1,0 +1,35 @@
+//! The `partita` command.
+
+mod cc;
+mod installation;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Starts, compiles and measures jobs that communicate through Partita.
+#[derive(Parser)]
+#[command(name = "partita", version)]
+enum Command {
+    /// Start a job on this host
+    Run(run::Arguments),
+    /// Compile and link a C program
+    #[command(disable_help_flag = true)]
+    Cc(cc::Arguments),
+    /// Compile and link a C++ program
+    #[command(disable_help_flag = true)]
+    Cxx(cc::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse_from(installation::arguments()) {
+        Command::Run(arguments) => run::main(arguments),
+        Command::Cc(arguments) => cc::main(arguments, cc::C),
+        Command::Cxx(arguments) => cc::main(arguments, cc::CXX),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("partita: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,98 @@
+//! `partita run`: starts a job on this host, serves PMI-1 to it, and ends it as a whole.
+
+mod blame;
+mod process;
+mod server;
+mod signals;
+mod supervisor;
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use partita::raw::config::{Binding, Settings, Transport, start_logging};
+
+use crate::installation::Installation;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How many ranks to start
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    ranks: u32,
+    #[command(flatten)]
+    options: Options,
+    /// Let the other ranks run on when one fails
+    #[arg(long)]
+    keep_going: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+/// The flags that stand for settings.
+#[derive(clap::Args, Clone, Default)]
+pub struct Options {
+    /// How ranks reach each other: auto, shm, tcp, ofi or verbs
+    #[arg(long)]
+    pub transport: Option<Transport>,
+    /// What each rank is bound to: core, numa or none
+    #[arg(long)]
+    pub bind: Option<Binding>,
+    /// The settings file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Options {
+    /// Turns the flags into variables, for this process and its ranks, and loads the settings. The process must
+    /// not have started a thread.
+    pub fn apply(&self) -> Result<Settings> {
+        let config = self.config.as_deref().map(std::path::absolute).transpose().context("--config")?;
+        let variables = [
+            ("PARTITA_TRANSPORT", self.transport.map(|transport| transport.to_string().into())),
+            ("PARTITA_BIND", self.bind.map(|bind| bind.to_string().into())),
+            ("PARTITA_CONFIG", config.map(OsString::from)),
+        ];
+        for (name, value) in variables {
+            if let Some(value) = value {
+                // SAFETY: every subcommand calls this first, while the process has one thread.
+                unsafe { std::env::set_var(name, value) };
+            }
+        }
+        let settings = Settings::load()?;
+        start_logging(settings.log, None);
+        Ok(settings)
+    }
+}
+
+pub fn main(Arguments { ranks, options, keep_going, command }: Arguments) -> Result<ExitCode> {
+    start(ranks, &options, keep_going, &command)
+}
+
+/// Runs `command` as a job of `ranks` ranks, and returns the status of its first failure.
+pub fn launch(ranks: u32, options: &Options, command: &[OsString]) -> Result<ExitCode> {
+    start(ranks, options, false, command)
+}
+
+fn start(ranks: u32, options: &Options, keep_going: bool, command: &[OsString]) -> Result<ExitCode> {
+    let _settings = options.apply()?;
+    let signals = signals::Signals::catch()?;
+    // A Rust program needs no library, and `cargo install` brings none.
+    let library = Installation::find().ok().map(|installation| installation.library);
+    let spawner = process::Spawner::new(command, ranks, library)?;
+    let mut processes = Vec::new();
+    let mut sockets = Vec::new();
+    for rank in 0..ranks {
+        match spawner.spawn(rank, None) {
+            Ok((process, socket)) => {
+                processes.push(process);
+                sockets.push(socket);
+            }
+            Err(cause) => {
+                eprintln!("partita: cannot start rank {rank} of {}: {cause}", command[0].display());
+                // The statuses that a shell gives.
+                return Ok(ExitCode::from(if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }));
+            }
+        }
+    }
+    supervisor::supervise(processes, server::Server::new(sockets), signals, keep_going).map(ExitCode::from)
+}

@@ -1,0 +1,150 @@
+//! The process of one rank.
+//!
+//! A rank leads a process group, so that whatever it starts ends with it. It also inherits a lifeline: a pipe whose
+//! other end only the launcher holds, set up so that the kernel kills the group when that end closes. So nothing
+//! outlives the launcher, however that ends.
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal, PipeWriter, Read, Write},
+    os::{
+        fd::AsRawFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::PathBuf,
+    process::{Child, ChildStdin, Command, ExitStatus, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use rustix::{
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+    thread::CpuSet,
+};
+
+/// From `fcntl.h`; the libc crate has it on few targets.
+const F_SETSIG: libc::c_int = 10;
+
+/// What all ranks of a job are started with.
+pub struct Spawner<'a> {
+    command: &'a [OsString],
+    size: u32,
+    library_path: Option<OsString>,
+}
+
+impl<'a> Spawner<'a> {
+    pub fn new(command: &'a [OsString], size: u32, library: Option<PathBuf>) -> Result<Self> {
+        // The launcher holds two descriptors for each rank, and a rank some for each peer.
+        let files = getrlimit(Resource::Nofile);
+        if files.current.is_some_and(|limit| limit < 8 * u64::from(size) + 256) {
+            setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })
+                .context("cannot raise the limit on open files")?;
+        }
+        let inherited = std::env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
+        let library_path = library.map(|first| {
+            std::env::join_paths([first].into_iter().chain(inherited.iter().flat_map(std::env::split_paths)))
+        });
+        Ok(Self { command, size, library_path: library_path.transpose().context("cannot set LD_LIBRARY_PATH")? })
+    }
+
+    /// Starts a rank, on `cpus` if given, and returns it with the launcher's end of its PMI socket.
+    pub fn spawn(&self, rank: u32, cpus: Option<CpuSet>) -> io::Result<(Process, UnixStream)> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_nonblocking(true)?;
+        let (their_lifeline, lifeline) = io::pipe()?;
+        let (pmi_fd, lifeline_fd) = (theirs.as_raw_fd(), their_lifeline.as_raw_fd());
+
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).process_group(0);
+        command
+            .env("PMI_FD", pmi_fd.to_string())
+            .env("PMI_RANK", rank.to_string())
+            .env("PMI_SIZE", self.size.to_string());
+        command.envs(self.library_path.iter().map(|path| ("LD_LIBRARY_PATH", path)));
+        command.stdin(match rank {
+            // Only the foreground group, which is the launcher's, may read a terminal.
+            0 if io::stdin().is_terminal() => Stdio::piped(),
+            0 => Stdio::inherit(),
+            _ => Stdio::null(),
+        });
+        let prepare = move || {
+            if let Some(cpus) = &cpus {
+                rustix::thread::sched_setaffinity(None, cpus)?;
+            }
+            // For a program that closes the descriptors it does not know.
+            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+            super::signals::restore();
+            let group = rustix::process::getpid().as_raw_pid();
+            for (fd, operation, argument) in [
+                (pmi_fd, libc::F_SETFD, 0),
+                (lifeline_fd, libc::F_SETFD, 0),
+                (lifeline_fd, libc::F_SETOWN, -group),
+                (lifeline_fd, F_SETSIG, libc::SIGKILL),
+                (lifeline_fd, libc::F_SETFL, libc::O_ASYNC),
+            ] {
+                // SAFETY: both descriptors are open until `spawn` returns, and each operation takes an int.
+                if unsafe { libc::fcntl(fd, operation, argument) } < 0 {
+                    return Err(io::Error::last_os_error());
+                }
+            }
+            Ok(())
+        };
+        // SAFETY: `prepare` makes system calls only; it neither allocates nor locks.
+        let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        if let Some(input) = child.stdin.take() {
+            std::thread::Builder::new().spawn(|| forward_terminal(input))?;
+        }
+        Ok((Process { child, status: None, _lifeline: lifeline }, socket))
+    }
+}
+
+fn forward_terminal(mut input: ChildStdin) {
+    let mut buffer = [0; 4096];
+    loop {
+        match io::stdin().read(&mut buffer) {
+            // The job is in the background, for now.
+            Err(cause) if cause.raw_os_error() == Some(libc::EIO) => std::thread::sleep(Duration::from_millis(200)),
+            Ok(length @ 1..) if input.write_all(&buffer[..length]).is_ok() => {}
+            _ => return,
+        }
+    }
+}
+
+/// A rank's process. Dropping it kills it, with all that it started.
+pub struct Process {
+    child: Child,
+    status: Option<ExitStatus>,
+    _lifeline: PipeWriter,
+}
+
+impl Process {
+    pub fn running(&self) -> bool {
+        self.status.is_none()
+    }
+
+    /// Collects the status if the process has ended since the last call.
+    pub fn reap(&mut self) -> io::Result<Option<ExitStatus>> {
+        if !self.running() {
+            return Ok(None);
+        }
+        self.status = self.child.try_wait()?;
+        Ok(self.status)
+    }
+
+    /// Signals the rank's process group.
+    pub fn signal(&self, signal: libc::c_int) {
+        if self.running() {
+            // SAFETY: `kill` touches no memory, and the id is not reused before its process is reaped.
+            unsafe { libc::kill(-(self.child.id() as libc::pid_t), signal) };
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signal(libc::SIGKILL);
+        // Both fail only if the process is gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,160 @@
+//! The server of PMI-1: a key-value space and a barrier.
+//!
+//! Beyond the standard commands, `lost rank=R` tells whom a rank would blame, and `abort` carries a reason.
+
+use std::{
+    collections::HashMap,
+    io::{ErrorKind, Read, Write},
+    os::unix::net::UnixStream,
+};
+
+use anyhow::{Result, bail, ensure};
+use partita::raw::bootstrap::line::{Line, MAX_LINE, MAX_VALUE};
+
+use super::blame::{Cause, Conduct};
+
+struct Client {
+    socket: Option<UnixStream>,
+    input: Vec<u8>,
+    in_barrier: bool,
+}
+
+pub struct Server {
+    clients: Vec<Client>,
+    values: HashMap<String, String>,
+    /// How many clients are in the barrier.
+    waiting: usize,
+    /// What each rank has said about itself.
+    pub conduct: Vec<Conduct>,
+}
+
+impl Server {
+    pub fn new(sockets: Vec<UnixStream>) -> Self {
+        let size = sockets.len();
+        Self {
+            clients: sockets
+                .into_iter()
+                .map(|socket| Client { socket: Some(socket), input: Vec::new(), in_barrier: false })
+                .collect(),
+            values: HashMap::from([("PMI_process_mapping".into(), format!("(vector,(0,1,{size}))"))]),
+            waiting: 0,
+            conduct: vec![Conduct::default(); size],
+        }
+    }
+
+    /// The sockets that are still open, with their ranks.
+    pub fn sockets(&self) -> impl Iterator<Item = (usize, &UnixStream)> {
+        self.clients.iter().enumerate().filter_map(|(rank, client)| Some((rank, client.socket.as_ref()?)))
+    }
+
+    /// Answers all that `rank` has sent, and returns its failure if that tells of one.
+    pub fn serve(&mut self, rank: usize) -> Option<Cause> {
+        self.read(rank).unwrap_or_else(|cause| {
+            self.clients[rank].socket = None;
+            Some(Cause::Protocol(cause.to_string()))
+        })
+    }
+
+    pub fn barrier_is_waiting(&self) -> bool {
+        self.waiting > 0
+    }
+
+    /// Sends away the ranks that wait in a barrier which `absent` will never enter.
+    pub fn break_barrier(&mut self, absent: usize) {
+        for (client, conduct) in self.clients.iter().zip(&mut self.conduct) {
+            if client.in_barrier {
+                conduct.lost.get_or_insert(absent);
+            }
+        }
+        self.release(&format!("cmd=barrier_out rc=-1 msg=rank {absent} has ended"));
+    }
+
+    fn release(&mut self, reply: &str) {
+        self.waiting = 0;
+        for rank in 0..self.clients.len() {
+            if std::mem::take(&mut self.clients[rank].in_barrier) {
+                self.reply(rank, reply);
+            }
+        }
+    }
+
+    fn reply(&mut self, rank: usize, line: &str) {
+        if let Some(socket) = &mut self.clients[rank].socket {
+            // A rank awaits at most two replies, so this fails only if it has ended, which its status tells.
+            let _ = socket.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+
+    fn read(&mut self, rank: usize) -> Result<Option<Cause>> {
+        let mut buffer = [0; MAX_LINE];
+        loop {
+            let client = &mut self.clients[rank];
+            if let Some(end) = client.input.iter().position(|&byte| byte == b'\n') {
+                let line = Line::parse(client.input.drain(..=end).as_slice())?;
+                if let Some(cause) = self.answer(rank, &line)? {
+                    return Ok(Some(cause));
+                }
+                continue;
+            }
+            ensure!(client.input.len() <= MAX_LINE, "a line is longer than {MAX_LINE} bytes");
+            match client.socket.as_mut().map(|socket| socket.read(&mut buffer)) {
+                Some(Ok(length @ 1..)) => client.input.extend(&buffer[..length]),
+                Some(Err(cause)) if cause.kind() == ErrorKind::WouldBlock => return Ok(None),
+                _ => {
+                    client.socket = None;
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    fn answer(&mut self, rank: usize, line: &Line) -> Result<Option<Cause>> {
+        let size = self.clients.len();
+        let reply = match line.command() {
+            "init" => {
+                self.conduct[rank].in_job = true;
+                "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1 launcher=partita".into()
+            }
+            "get_maxes" => format!("cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={MAX_VALUE}"),
+            "get_appnum" => "cmd=appnum rc=0 appnum=0".into(),
+            "get_universe_size" => format!("cmd=universe_size rc=0 size={size}"),
+            "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname=partita-{}", std::process::id()),
+            "put" => {
+                self.values.insert(line.field("key")?, line.field("value")?);
+                "cmd=put_result rc=0".into()
+            }
+            "get" => match self.values.get(&line.field::<String>("key")?) {
+                Some(value) => format!("cmd=get_result rc=0 value={value}"),
+                None => "cmd=get_result rc=-1 msg=key_not_found".into(),
+            },
+            "barrier_in" => {
+                ensure!(!std::mem::replace(&mut self.clients[rank].in_barrier, true), "it entered the barrier twice");
+                self.waiting += 1;
+                if self.waiting == size {
+                    self.release("cmd=barrier_out rc=0");
+                }
+                return Ok(None);
+            }
+            "lost" => {
+                let peer = line.field("rank")?;
+                ensure!(peer < size, "there is no rank {peer}");
+                self.conduct[rank].lost.get_or_insert(peer);
+                "cmd=lost_ack rc=0".into()
+            }
+            "finalize" => {
+                self.conduct[rank].in_job = false;
+                self.conduct[rank].finalized = true;
+                "cmd=finalize_ack rc=0".into()
+            }
+            "abort" => {
+                return Ok(Some(Cause::Aborted {
+                    code: line.field("exitcode").unwrap_or(1),
+                    reason: line.message().into(),
+                }));
+            }
+            other => bail!("`{other}` is not a command that this launcher knows"),
+        };
+        self.reply(rank, &reply);
+        Ok(None)
+    }
+}

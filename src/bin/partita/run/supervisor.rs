@@ -1,0 +1,144 @@
+//! The launcher's loop: serves requests, forwards signals, collects statuses and decides when the job is over.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{
+    blame::{Cause, Failures},
+    process::Process,
+    server::Server,
+    signals::{self, Signals},
+};
+
+/// How long the other ranks have, after a failure, to print their own errors and to end by themselves.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+/// How long the launcher waits for the end of a peer that the failed rank had lost.
+const INQUEST: Duration = Duration::from_millis(600);
+/// How long ranks have to end after a forwarded signal, once one of them has died of it.
+const CLEAN_UP: Duration = Duration::from_secs(5);
+
+struct Supervisor {
+    processes: Vec<Process>,
+    server: Server,
+    signals: Signals,
+    failures: Failures,
+    /// The signal that asked the job to end.
+    interrupted: Option<i32>,
+    keep_going: bool,
+}
+
+/// Runs the job to its end, and returns its status.
+pub fn supervise(processes: Vec<Process>, server: Server, signals: Signals, keep_going: bool) -> Result<u8> {
+    let mut job =
+        Supervisor { processes, server, signals, failures: Failures::default(), interrupted: None, keep_going };
+    let mut failed_at = None;
+    while job.processes.iter().any(Process::running) {
+        let left = job.grace().map(|grace| grace.saturating_sub(failed_at.get_or_insert_with(Instant::now).elapsed()));
+        if left == Some(Duration::ZERO) {
+            break;
+        }
+        job.serve(left)?;
+        job.take_signals()?;
+        job.check_barrier();
+    }
+    job.processes.iter().for_each(|process| process.signal(libc::SIGKILL));
+    job.processes.clear();
+    let Some(verdict) = job.failures.verdict(&job.server.conduct) else { return Ok(0) };
+    let message = match *verdict.cause {
+        Cause::Signalled(signal) if job.interrupted == Some(signal) => {
+            format!("the job was ended by {}", signals::describe(signal))
+        }
+        _ => format!("rank {} {}", verdict.rank, verdict.cause),
+    };
+    // The status must come through even if standard error is a closed pipe.
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("partita: {message}\n").as_bytes());
+    Ok(verdict.cause.status())
+}
+
+impl Supervisor {
+    /// How long after its first failure the job is killed.
+    fn grace(&self) -> Option<Duration> {
+        let verdict = self.failures.verdict(&self.server.conduct)?;
+        if self.interrupted.is_some() {
+            return Some(CLEAN_UP);
+        }
+        // Nobody waits for a rank that has finalized, and the others may be writing their results.
+        let harmless = self.server.conduct[verdict.rank].finalized
+            && !self.server.conduct.iter().any(|rank| rank.in_job && rank.lost.is_some());
+        let aborted = matches!(verdict.cause, Cause::Aborted { .. });
+        if (self.keep_going || harmless) && !aborted {
+            return None;
+        }
+        Some(if verdict.certain { LAST_WORDS } else { INQUEST })
+    }
+
+    /// Sleeps until something happens, and answers the ranks that have asked.
+    fn serve(&mut self, timeout: Option<Duration>) -> Result<()> {
+        let (ranks, mut fds): (Vec<_>, Vec<_>) =
+            self.server.sockets().map(|(rank, socket)| (rank, PollFd::new(socket, PollFlags::IN))).unzip();
+        fds.push(PollFd::new(&self.signals, PollFlags::IN));
+        let timeout = timeout.map(Timespec::try_from).transpose()?;
+        rustix::io::retry_on_intr(|| poll(&mut fds, timeout.as_ref())).context("cannot wait for the ranks")?;
+        let ready: Vec<_> =
+            ranks.into_iter().zip(fds).filter(|(_, fd)| !fd.revents().is_empty()).map(|(rank, _)| rank).collect();
+        ready.into_iter().for_each(|rank| self.serve_rank(rank));
+        Ok(())
+    }
+
+    fn serve_rank(&mut self, rank: usize) {
+        if let Some(cause) = self.server.serve(rank) {
+            self.failures.add(rank, cause);
+        }
+    }
+
+    fn take_signals(&mut self) -> Result<()> {
+        while let Some(signal) = self.signals.take() {
+            let forwarded = match signal {
+                libc::SIGCHLD => {
+                    self.reap()?;
+                    continue;
+                }
+                libc::SIGTTIN => continue,
+                // A second Ctrl-C ends ranks that shrug off the first.
+                libc::SIGINT if self.interrupted == Some(signal) => libc::SIGKILL,
+                _ => signal,
+            };
+            if signals::ENDING.contains(&signal) {
+                self.interrupted = Some(forwarded);
+            }
+            self.processes.iter().for_each(|process| process.signal(forwarded));
+            if signal == libc::SIGTSTP {
+                rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn reap(&mut self) -> Result<()> {
+        for rank in 0..self.processes.len() {
+            if let Some(status) = self.processes[rank].reap().context("cannot collect the status of a rank")? {
+                // Its last words may be an abort.
+                self.serve_rank(rank);
+                if let Some(cause) = Cause::of(status, &self.server.conduct[rank]) {
+                    self.failures.add(rank, cause);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails the job if ranks wait in the barrier for one that has ended.
+    fn check_barrier(&mut self) {
+        if self.server.barrier_is_waiting()
+            && let Some(absent) = self.processes.iter().position(|process| !process.running())
+        {
+            self.failures.add(absent, Cause::Absent);
+            // Ranks that are about to be killed would only repeat the launcher's message.
+            if self.grace().is_none() {
+                self.server.break_barrier(absent);
+            }
+        }
+    }
+}

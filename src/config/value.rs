@@ -1,0 +1,246 @@
+//! The types that a setting can have, and how each is written.
+
+use std::{fmt, str::FromStr};
+
+/// The value of a setting.
+pub trait Value {
+    /// Replaces the value with the one that `text` spells, or says why it spells none.
+    fn set(&mut self, text: &str) -> Result<(), String>;
+
+    /// The value as a file spells it; `None` if it is not set.
+    fn show(&self) -> Option<String>;
+
+    /// What may be written, for the reference page and for errors.
+    fn expects(&self) -> String;
+}
+
+fn refusal(text: &str, value: &dyn Value) -> String {
+    format!("expected {}, found `{text}`", value.expects())
+}
+
+/// The candidate that `name` is most likely a misspelling of, and how alike the two are, from 0 to 1.
+pub(super) fn nearest<T: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = T>) -> Option<(T, f64)> {
+    let name = name.to_lowercase();
+    let score = |candidate: &T| strsim::normalized_damerau_levenshtein(&name, &candidate.as_ref().to_lowercase());
+    candidates
+        .into_iter()
+        .map(|candidate| (score(&candidate), candidate))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(score, best)| (best, score))
+}
+
+impl Value for bool {
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        *self = match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => true,
+            "false" | "no" | "off" | "0" => false,
+            _ => return Err(refusal(text, self)),
+        };
+        Ok(())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.to_string())
+    }
+
+    fn expects(&self) -> String {
+        "true or false".into()
+    }
+}
+
+macro_rules! integers {
+    ($($type:ty)*) => {$(
+        impl Value for $type {
+            fn set(&mut self, text: &str) -> Result<(), String> {
+                let (digits, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
+                *self = Self::from_str_radix(digits, radix).map_err(|_| refusal(text, self))?;
+                Ok(())
+            }
+
+            fn show(&self) -> Option<String> {
+                Some(self.to_string())
+            }
+
+            fn expects(&self) -> String {
+                if Self::BITS > 32 { "a whole number".into() } else { format!("a whole number from 0 to {}", Self::MAX) }
+            }
+        }
+    )*};
+}
+integers!(u8 u16 u32 u64 usize);
+
+impl Value for f64 {
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        // The upper limit keeps a number of seconds within what a count of nanoseconds can hold.
+        *self = text.parse().ok().filter(|number| (0.0..=1e9).contains(number)).ok_or_else(|| refusal(text, self))?;
+        Ok(())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.to_string())
+    }
+
+    fn expects(&self) -> String {
+        "a number from 0 to 1e9".into()
+    }
+}
+
+impl Value for String {
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        text.clone_into(self);
+        Ok(())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(format!("{self:?}"))
+    }
+
+    fn expects(&self) -> String {
+        "text".into()
+    }
+}
+
+impl<T: Value + Default> Value for Option<T> {
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        if text.is_empty() || text.eq_ignore_ascii_case("auto") {
+            *self = None;
+            return Ok(());
+        }
+        self.get_or_insert_default().set(text)
+    }
+
+    fn show(&self) -> Option<String> {
+        self.as_ref()?.show()
+    }
+
+    fn expects(&self) -> String {
+        T::default().expects()
+    }
+}
+
+/// A number of bytes, written `4096` or `64KiB`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size(pub usize);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+        let whole = units.into_iter().find(|&(shift, _)| self.0 != 0 && self.0.trailing_zeros() >= shift);
+        let (shift, unit) = whole.unwrap_or((0, "B"));
+        write!(f, "{}{unit}", self.0 >> shift)
+    }
+}
+
+impl Value for Size {
+    fn set(&mut self, text: &str) -> Result<(), String> {
+        // `64K` is binary, as it is for Slurm and ulimit; `64KB` is what SI says.
+        let short = text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']);
+        let parser = if short { parse_size::Config::new().with_binary() } else { parse_size::Config::new() };
+        self.0 = parser
+            .parse_size(text)
+            .ok()
+            .and_then(|bytes| isize::try_from(bytes).ok())
+            .ok_or_else(|| refusal(text, self))? as usize;
+        Ok(())
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(format!("\"{self}\""))
+    }
+
+    fn expects(&self) -> String {
+        "a size such as 4096 or \"64KiB\"".into()
+    }
+}
+
+/// Declares a setting that is one of a few words.
+macro_rules! choice {
+    ($(#[$about:meta])+ $name:ident { $($(#[$doc:meta])+ $variant:ident = $word:literal,)+ }) => {
+        $(#[$about])+
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub enum $name { $($(#[$doc])+ $variant,)+ }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)+ })
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.to_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(refusal(text, &Self::default()) + &match nearest(text, [$($word),+]) {
+                        Some((word, 0.3..)) => format!("; did you mean `{word}`?"),
+                        _ => String::new(),
+                    }),
+                }
+            }
+        }
+
+        impl Value for $name {
+            fn set(&mut self, text: &str) -> Result<(), String> {
+                text.parse().map(|value| *self = value)
+            }
+
+            fn show(&self) -> Option<String> {
+                Some(format!("\"{self}\""))
+            }
+
+            fn expects(&self) -> String {
+                format!("one of {}", [$($word),+].join(", "))
+            }
+        }
+    };
+}
+
+choice! {
+    /// How a rank reaches its peers.
+    Transport {
+        /// Shared memory on the same host, else verbs, else libfabric.
+        #[default]
+        Auto = "auto",
+        /// Shared memory.
+        Shm = "shm",
+        /// libfabric's native TCP provider.
+        Tcp = "tcp",
+        /// The libfabric provider named in the settings or by `FI_PROVIDER`.
+        Ofi = "ofi",
+        /// Native verbs.
+        Verbs = "verbs",
+    }
+}
+
+choice! {
+    /// What `partita run` binds a rank to.
+    Binding {
+        /// An equal share of the cores.
+        #[default]
+        Core = "core",
+        /// The NUMA nodes that its share of the cores lies on.
+        Numa = "numa",
+        /// Nothing.
+        None = "none",
+    }
+}
+
+choice! {
+    /// How much a rank logs.
+    LogLevel {
+        /// Nothing.
+        Off = "off",
+        /// Failures.
+        Error = "error",
+        /// Also what works worse than it could.
+        #[default]
+        Warn = "warn",
+        /// Also the choices made at start-up.
+        Info = "info",
+        /// Also connections and registrations.
+        Debug = "debug",
+        /// Everything.
+        Trace = "trace",
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests that start real jobs. `tests/support` says how to write one.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bootstrap;

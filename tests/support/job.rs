@@ -1,0 +1,148 @@
+//! A closure as the ranks of a job.
+
+use std::{
+    cell::Cell,
+    ffi::{OsStr, OsString},
+    process::Command,
+    time::Duration,
+};
+
+use super::{Outcome, Path, Running, partita};
+
+/// Tells a rank which of its test's jobs it belongs to.
+const JOB: &str = "PARTITA_TEST_JOB";
+
+thread_local! {
+    static JOBS_SEEN: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Whether this process is a rank, and not the test that started it.
+pub fn is_rank() -> bool {
+    std::env::var_os(JOB).is_some()
+}
+
+/// A job of `ranks` ranks.
+pub fn job(ranks: u32) -> Job {
+    Job { ranks, variables: Vec::new(), flags: Vec::new(), wrapper: Vec::new(), timeout: Duration::from_secs(60) }
+}
+
+#[derive(Clone)]
+pub struct Job {
+    ranks: u32,
+    variables: Vec<(OsString, OsString)>,
+    flags: Vec<&'static str>,
+    wrapper: Vec<OsString>,
+    timeout: Duration,
+}
+
+impl Job {
+    /// Sets a variable for the launcher and the ranks.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Replaces the limit of 60 seconds. The guest gets five times as long.
+    pub fn timeout(mut self, seconds: u64) -> Self {
+        self.timeout = Duration::from_secs(seconds);
+        self
+    }
+
+    /// Lets the other ranks run on when one fails.
+    pub fn keep_going(mut self) -> Self {
+        self.flags.push("--keep-going");
+        self
+    }
+
+    /// Puts a command, such as `count-packets`, in front of `partita run`.
+    pub fn under(mut self, wrapper: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.wrapper = wrapper.into_iter().map(|word| word.as_ref().into()).collect();
+        self
+    }
+
+    /// Runs on shared memory alone: for what does not depend on the transport.
+    #[track_caller]
+    pub fn run(&self, body: impl FnOnce()) {
+        self.on(&[Path::Shm], body);
+    }
+
+    /// Runs on [`Path::MAIN`].
+    #[track_caller]
+    pub fn on_every_transport(&self, body: impl FnOnce()) {
+        self.on(&Path::MAIN, body);
+    }
+
+    /// Runs on [`Path::ALL`]: for the few tests that are worth the slow variants.
+    #[track_caller]
+    pub fn on_every_path(&self, body: impl FnOnce()) {
+        self.on(&Path::ALL, body);
+    }
+
+    /// Runs on each of `paths` that is enabled, and asserts that the job succeeds.
+    #[track_caller]
+    pub fn on(&self, paths: &[Path], body: impl FnOnce()) {
+        self.inspect_on(paths, body, |outcome| {
+            outcome.assert_success();
+            assert_eq!(outcome.stdout.matches(DONE).count(), self.ranks as usize, "a rank left early: {outcome}");
+        });
+    }
+
+    /// Runs on shared memory, and hands the outcome, good or bad, to `check`.
+    #[track_caller]
+    pub fn inspect(&self, body: impl FnOnce(), check: impl FnMut(&Outcome)) {
+        self.inspect_on(&[Path::Shm], body, check);
+    }
+
+    /// Runs on each of `paths` that is enabled, and hands each outcome to `check`.
+    #[track_caller]
+    pub fn inspect_on(&self, paths: &[Path], body: impl FnOnce(), mut check: impl FnMut(&Outcome)) {
+        let Some(program) = Self::program(body) else { return };
+        for path in paths.iter().filter(|path| path.enabled()) {
+            check(&self.launch(*path, &program));
+        }
+    }
+
+    /// The command line of a process that runs `body`, for any launcher. In a rank, it runs `body` and exits if
+    /// this is its job, and returns `None` if not.
+    pub fn program(body: impl FnOnce()) -> Option<Vec<OsString>> {
+        let number = JOBS_SEEN.replace(JOBS_SEEN.get() + 1).to_string();
+        match std::env::var(JOB) {
+            Ok(own) if own == number => {
+                body();
+                println!("{DONE}");
+                std::process::exit(0)
+            }
+            Ok(_) => None,
+            Err(_) => {
+                let test = std::thread::current().name().expect("a job starts on its test's thread").to_owned();
+                let mut words =
+                    vec!["env".into(), format!("{JOB}={number}").into(), std::env::current_exe().unwrap().into()];
+                words.extend([&test, "--exact", "--nocapture", "--include-ignored", "--quiet"].map(OsString::from));
+                Some(words)
+            }
+        }
+    }
+
+    /// The `partita run` command that starts `program` on `path`.
+    pub fn command(&self, path: Path, program: &[OsString]) -> Command {
+        let mut command = partita();
+        if let [wrapper, arguments @ ..] = &self.wrapper[..] {
+            let launcher = std::mem::replace(&mut command, Command::new(wrapper));
+            command.args(arguments).arg(launcher.get_program()).stdin(std::process::Stdio::null());
+        }
+        // Tests run side by side, and would all bind to the same cores.
+        command.env("PARTITA_BIND", "none").env("PARTITA_TEST_PATH", path.name());
+        command.envs(path.variables().iter().copied()).envs(self.variables.iter().cloned());
+        command.args(["run", "-n", &self.ranks.to_string()]).args(&self.flags).args(program);
+        command
+    }
+
+    /// Runs `program` on `path`, enabled or not.
+    #[track_caller]
+    pub fn launch(&self, path: Path, program: &[OsString]) -> Outcome {
+        Running::start(&mut self.command(path, program)).finish(self.timeout * if Path::in_guest() { 5 } else { 1 })
+    }
+}
+
+/// What a rank prints after its closure.
+const DONE: &str = "(the rank is done)";
