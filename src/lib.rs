@@ -2,7 +2,9 @@
 
 mod bootstrap;
 mod config;
+mod datatype;
 mod error;
+mod group;
 mod fabric;
 mod rank;
 mod sync;

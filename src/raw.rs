@@ -9,6 +9,8 @@ macro_rules! layers {
 layers! {
     bootstrap
     config
+    datatype
+    group
     fabric
 }
 

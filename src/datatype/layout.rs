@@ -1,0 +1,172 @@
+//! Where a datatype's bytes lie, without regard to what they mean.
+//!
+//! A layout is a tree of runs, repetitions and lists. Its constructors merge whatever is adjacent, so a walk meets the
+//! longest runs and the longest strided loops, however the datatype was put together. Offsets wrap, because they may be
+//! absolute addresses; `Datatype` checks that the bounds fit.
+
+use std::sync::Arc;
+
+/// `size` bytes, placed relative to `offset`.
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    pub offset: isize,
+    pub size: usize,
+    pub form: Form,
+}
+
+/// Only a `Run` is ever empty.
+#[derive(Clone, Debug)]
+pub(super) enum Form {
+    Run,
+    Repeat(Arc<Repeat>),
+    List(Arc<[Part]>),
+    /// A list without a reference count, for a predefined type.
+    Fixed(&'static [Part]),
+}
+
+#[derive(Debug)]
+pub(super) struct Repeat {
+    pub count: usize,
+    pub stride: isize,
+    pub inner: Layout,
+}
+
+#[derive(Debug)]
+pub(super) struct Part {
+    /// The bytes of the parts before this one.
+    pub start: usize,
+    pub layout: Layout,
+}
+
+/// Is told the runs of a walk, in packed order.
+pub(super) trait Visitor {
+    fn run(&mut self, offset: isize, len: usize);
+
+    /// `count` runs, `stride` apart.
+    fn runs(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
+        (0..count).for_each(|index| self.run(advance(offset, stride, index), len));
+    }
+}
+
+#[inline]
+fn advance(offset: isize, stride: isize, steps: usize) -> isize {
+    offset.wrapping_add(stride.wrapping_mul(steps as isize))
+}
+
+impl Layout {
+    pub const fn run(offset: isize, size: usize) -> Self {
+        Self { offset, size, form: Form::Run }
+    }
+
+    #[inline]
+    pub fn is_run(&self) -> bool {
+        matches!(self.form, Form::Run)
+    }
+
+    pub fn shifted(self, by: isize) -> Self {
+        Self { offset: self.offset.wrapping_add(by), ..self }
+    }
+
+    /// `count` copies, `stride` apart. The caller has checked that the size fits.
+    pub fn repeat(&self, count: usize, stride: isize) -> Self {
+        let size = self.size * count;
+        let repeated = |count, stride, inner| Self {
+            offset: self.offset,
+            size,
+            form: Form::Repeat(Arc::new(Repeat { count, stride, inner })),
+        };
+        match &self.form {
+            _ if size == 0 => Self::run(0, 0),
+            _ if count == 1 => self.clone(),
+            Form::Run if stride == self.size as isize => Self::run(self.offset, size),
+            Form::Repeat(own) if own.stride.checked_mul(own.count as isize) == Some(stride) => {
+                repeated(own.count * count, own.stride, own.inner.clone())
+            }
+            _ => repeated(count, stride, Self { offset: 0, ..self.clone() }),
+        }
+    }
+
+    /// One layout after another. The caller has checked that the size fits.
+    pub fn list(layouts: impl IntoIterator<Item = Self>) -> Self {
+        let (mut parts, mut size) = (Vec::<Part>::new(), 0);
+        for layout in layouts.into_iter().filter(|layout| layout.size > 0) {
+            let start = size;
+            size += layout.size;
+            match parts.last_mut().map(|last| &mut last.layout) {
+                Some(last) if last.is_run() && layout.is_run() && last.end() == layout.offset => {
+                    last.size += layout.size
+                }
+                _ => parts.push(Part { start, layout }),
+            }
+        }
+        let Some(Part { layout: first, .. }) = parts.first() else { return Self::run(0, 0) };
+        let Some(second) = parts.get(1) else { return first.clone() };
+        let stride = second.layout.offset.wrapping_sub(first.offset);
+        let regular = parts.iter().enumerate().all(|(index, Part { layout, .. })| {
+            layout.is_run() && layout.size == first.size && layout.offset == advance(first.offset, stride, index)
+        });
+        if regular {
+            first.repeat(parts.len(), stride)
+        } else {
+            Self { offset: 0, size, form: Form::List(parts.into()) }
+        }
+    }
+
+    fn end(&self) -> isize {
+        self.offset.wrapping_add_unsigned(self.size)
+    }
+
+    /// Visits the packed bytes `skip..skip + len`, which are at least one and lie within the layout.
+    #[inline]
+    pub fn walk(&self, base: isize, skip: usize, len: usize, visitor: &mut impl Visitor) {
+        let base = base.wrapping_add(self.offset);
+        match &self.form {
+            Form::Run => visitor.run(base.wrapping_add_unsigned(skip), len),
+            Form::Repeat(repeat) => repeat.inner.walk_repeated(base, repeat.stride, skip, len, visitor),
+            Form::List(parts) => walk_list(parts, base, skip, len, visitor),
+            Form::Fixed(parts) => walk_list(parts, base, skip, len, visitor),
+        }
+    }
+
+    /// Like `walk`, over endless copies that lie `stride` apart.
+    pub fn walk_repeated(
+        &self,
+        mut base: isize,
+        stride: isize,
+        skip: usize,
+        mut len: usize,
+        visitor: &mut impl Visitor,
+    ) {
+        if skip > 0 {
+            base = advance(base, stride, skip / self.size);
+            let skip = skip % self.size;
+            if skip > 0 {
+                let head = len.min(self.size - skip);
+                self.walk(base, skip, head, visitor);
+                (base, len) = (base.wrapping_add(stride), len - head);
+            }
+        }
+        let (whole, tail) = (len / self.size, len % self.size);
+        if self.is_run() {
+            visitor.runs(base.wrapping_add(self.offset), self.size, stride, whole);
+        } else {
+            (0..whole).for_each(|index| self.walk(advance(base, stride, index), 0, self.size, visitor));
+        }
+        if tail > 0 {
+            self.walk(advance(base, stride, whole), 0, tail, visitor);
+        }
+    }
+}
+
+fn walk_list(parts: &[Part], base: isize, skip: usize, mut len: usize, visitor: &mut impl Visitor) {
+    let first = if skip == 0 { 0 } else { parts.partition_point(|part| part.start <= skip) - 1 };
+    let mut skip = skip - parts[first].start;
+    for Part { layout, .. } in &parts[first..] {
+        let step = len.min(layout.size - skip);
+        layout.walk(base, skip, step, visitor);
+        (skip, len) = (0, len - step);
+        if len == 0 {
+            break;
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The name of a communicator on the wire.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::error::error;
+use crate::{Rank, Result};
+
+/// Keeps one communicator's traffic apart from another's. A context is never used twice.
+///
+/// Each rank owns the contexts whose upper half is its number plus one, so a new communicator needs no agreement: one
+/// member makes the context up and tells the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub struct Context(pub u64);
+
+impl Context {
+    /// The whole job.
+    pub const WORLD: Self = Self(0);
+    /// One rank alone.
+    pub const SELF: Self = Self(1);
+
+    /// The context number `serial` of those that `creator` owns.
+    pub const fn new(creator: Rank, serial: u32) -> Self {
+        Self((creator.0 as u64 + 1) << 32 | serial as u64)
+    }
+}
+
+/// Hands out the contexts that one rank owns.
+#[derive(Debug, Default)]
+pub struct Contexts(AtomicU32);
+
+impl Contexts {
+    /// A context that nobody has used. `me` is the rank that owns this counter.
+    pub fn fresh(&self, me: Rank) -> Result<Context> {
+        // Relaxed: the numbers only have to differ.
+        let serial = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |serial| serial.checked_add(1));
+        serial.map(|serial| Context::new(me, serial)).map_err(|_| error!(Resources, "{me} has made 2^32 communicators"))
+    }
+}

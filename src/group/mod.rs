@@ -1,0 +1,117 @@
+//! Ordered sets of ranks, and the contexts that keep communicators apart.
+
+mod algebra;
+mod context;
+
+use std::sync::Arc;
+
+pub use algebra::{IndexRange, Similarity};
+pub use context::{Context, Contexts};
+
+use crate::Rank;
+
+/// An ordered set of ranks. Cloning is cheap, and evenly spaced ranks take no memory.
+///
+/// A set has one representation, so equal groups are equal field by field.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Group(Members);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Members {
+    /// `step` is never 0, and is 1 for fewer than two members.
+    Spaced {
+        first: u32,
+        step: i32,
+        size: u32,
+    },
+    Listed(Arc<Listed>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Listed {
+    ranks: Box<[Rank]>,
+    /// The positions, in the order of their ranks.
+    by_rank: Box<[u32]>,
+}
+
+impl Group {
+    /// The group without members.
+    pub const fn empty() -> Self {
+        Self::world(0)
+    }
+
+    /// The ranks from 0 to `size - 1`.
+    pub const fn world(size: usize) -> Self {
+        Self(Members::Spaced { first: 0, step: 1, size: size as u32 })
+    }
+
+    /// The group of one rank.
+    pub const fn single(rank: Rank) -> Self {
+        Self(Members::Spaced { first: rank.0, step: 1, size: 1 })
+    }
+
+    /// The group of these distinct ranks, in this order.
+    pub fn from_ranks(ranks: Vec<Rank>) -> Self {
+        let gap = |pair: &[Rank]| pair[1].0.wrapping_sub(pair[0].0) as i32;
+        let step = ranks.get(..2).map_or(1, gap);
+        if step != 0 && ranks.windows(2).all(|pair| gap(pair) == step) {
+            let first = ranks.first().map_or(0, |rank| rank.0);
+            return Self(Members::Spaced { first, step, size: ranks.len() as u32 });
+        }
+        let mut by_rank: Box<[u32]> = (0..ranks.len() as u32).collect();
+        by_rank.sort_unstable_by_key(|&position| ranks[position as usize]);
+        Self(Members::Listed(Arc::new(Listed { ranks: ranks.into(), by_rank })))
+    }
+
+    /// How many members there are.
+    #[inline]
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Members::Spaced { size, .. } => *size as usize,
+            Members::Listed(listed) => listed.ranks.len(),
+        }
+    }
+
+    /// The member at `index`, which must be less than the size.
+    #[inline]
+    pub fn member(&self, index: usize) -> Rank {
+        debug_assert!(index < self.size());
+        match &self.0 {
+            Members::Spaced { first, step, .. } => Rank(first.wrapping_add_signed(step.wrapping_mul(index as i32))),
+            Members::Listed(listed) => listed.ranks[index],
+        }
+    }
+
+    /// Where `rank` stands, if it is a member.
+    #[inline]
+    pub fn position(&self, rank: Rank) -> Option<usize> {
+        match self.0 {
+            Members::Spaced { first, step, size } => {
+                let (distance, step) = (i64::from(rank.0) - i64::from(first), i64::from(step));
+                let index = if step == 1 { distance } else { (distance % step == 0).then(|| distance / step)? };
+                (0..i64::from(size)).contains(&index).then_some(index as usize)
+            }
+            Members::Listed(ref listed) => {
+                let found = listed.by_rank.binary_search_by_key(&rank, |&position| listed.ranks[position as usize]);
+                found.ok().map(|found| listed.by_rank[found] as usize)
+            }
+        }
+    }
+
+    /// Whether `rank` is a member.
+    #[inline]
+    pub fn contains(&self, rank: Rank) -> bool {
+        self.position(rank).is_some()
+    }
+
+    /// The members in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Rank> + DoubleEndedIterator + Clone + '_ {
+        (0..self.size()).map(|index| self.member(index))
+    }
+}
+
+impl FromIterator<Rank> for Group {
+    fn from_iter<I: IntoIterator<Item = Rank>>(ranks: I) -> Self {
+        Self::from_ranks(ranks.into_iter().collect())
+    }
+}
