@@ -14,6 +14,8 @@ mod pack;
 mod primitive;
 mod reduce;
 mod signature;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::ops::Range;

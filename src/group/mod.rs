@@ -2,6 +2,8 @@
 
 mod algebra;
 mod context;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

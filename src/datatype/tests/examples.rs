@@ -1,0 +1,56 @@
+//! Cases that random types do not reach.
+
+use crate::ErrorKind;
+use crate::datatype::{Datatype, Distribution, Order, Primitive::*};
+
+#[test]
+fn a_vector_of_billions_is_described_and_entered_at_once() {
+    let vector = Datatype::of(F64).vector(1 << 33, 1, 2).unwrap();
+    assert_eq!((vector.size(), vector.extent()), (1 << 36, (1 << 37) - 8));
+    let mut runs = Vec::new();
+    vector.for_each_run_in(1, (1 << 36) - 12, 12, |offset, len| runs.push((offset, len)));
+    assert_eq!(runs, [((1 << 37) - 28, 4), ((1 << 37) - 16, 8)]);
+    assert_eq!(vector.repeated(1 << 30).unwrap_err().kind(), ErrorKind::Count);
+}
+
+#[test]
+fn addresses_count_from_a_null_base() {
+    let (one, other) = (7u32, Box::new(9u32));
+    let places = [&raw const one, &raw const *other].map(|place| (1, place.expose_provenance() as isize));
+    let mut packed = [0u32; 2];
+    // SAFETY: the type holds the addresses of two live numbers.
+    unsafe {
+        Datatype::of(U32).hindexed(places).unwrap().pack(std::ptr::null(), 1, 0, bytemuck::bytes_of_mut(&mut packed))
+    };
+    assert_eq!(packed, [7, 9]);
+}
+
+#[test]
+fn impossible_arrays_are_refused() {
+    let int = Datatype::of(I32);
+    assert!(int.subarray(&[4], &[3], &[2], Order::C).unwrap_err().to_string().contains("do not fit"));
+    assert!(int.darray(2, 0, &[5], &[Distribution::Block(Some(2))], &[2], Order::C).is_err());
+    assert!(int.darray(3, 0, &[5], &[Distribution::Block(None)], &[2], Order::C).is_err());
+    assert!(int.darray(2, 0, &[5], &[Distribution::Cyclic(Some(0))], &[2], Order::C).is_err());
+}
+
+#[test]
+fn external32_is_big_endian_with_fixed_sizes() {
+    #[repr(C)]
+    #[derive(Debug, Default, PartialEq)]
+    struct Record(u128, i64, [f32; 2], i16);
+    let three = if cfg!(target_arch = "x86_64") { 0x4000_c000 << 48 } else { 0x4000_8000 << 96 };
+    let record = Record(three, -2, [1.0, -2.0], 0x0102);
+    let fields = [(0, LongDouble), (16, Long), (24, ComplexF32), (32, I16)];
+    let datatype = Datatype::structure(fields.map(|(at, kind)| (1, at, Datatype::of(kind)))).unwrap();
+    assert_eq!(datatype.extent() as usize, size_of::<Record>());
+    let (mut external, mut back) = (vec![0; datatype.external_size()], Record::default());
+    // SAFETY: the type describes a `Record`.
+    unsafe {
+        datatype.pack_external((&raw const record).cast(), 1, &mut external);
+        datatype.unpack_external((&raw mut back).cast(), 1, &external);
+    }
+    assert_eq!(external[..16], (0x4000_8000u128 << 96).to_be_bytes());
+    assert_eq!(external[16..], [255, 255, 255, 254, 0x3f, 0x80, 0, 0, 0xc0, 0, 0, 0, 1, 2]);
+    assert_eq!(back, record);
+}
