@@ -1,6 +1,7 @@
 //! The transports, behind one small interface. Nothing here knows of MPI.
 
 mod interface;
+pub mod ofi;
 mod regions;
 pub mod software;
 

@@ -1,7 +1,20 @@
 //! The `[ofi]` table.
 
+use crate::config::Size;
+
 section! {
-    /// Settings of the table.
+    /// The libfabric transports, `tcp` and `ofi`.
     pub struct Ofi {
+        /// The name or the path of the library, version 1.17 or later.
+        library: String = "libfabric.so.1".into(),
+        /// The provider for the transports `ofi` and `auto`, such as `verbs;ofi_rxm`. Without it `FI_PROVIDER` counts,
+        /// and without both `auto` takes the native TCP provider.
+        provider: Option<String> = None,
+        /// The interface, IP address or RDMA device to use, such as `ib0`. Without it a rank takes the fastest link
+        /// that is neither loopback nor a bridge for containers. A job on one machine keeps TCP on loopback.
+        interface: Option<String> = None,
+        /// Writes and reads of this length or more travel straight from and into their places. Shorter ones are copied
+        /// into packets.
+        zero_copy_from: Size = Size(96 << 10),
     }
 }

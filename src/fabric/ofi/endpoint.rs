@@ -1,0 +1,289 @@
+//! One reliable endpoint with tagged messages: all calls into libfabric's objects.
+
+use super::provider::{Choice, Library};
+use crate::{
+    Result,
+    error::{ensure, error},
+    fabric::Local,
+};
+use partita_libfabric_sys as sys;
+use slab::Slab;
+use std::{
+    ffi::c_void,
+    mem::{self, MaybeUninit},
+    ptr::{NonNull, null_mut},
+};
+
+/// The longest name of an endpoint.
+const MAX_NAME: usize = 256;
+
+/// Calls a function from one of an object's tables. It answers "not implemented" if the provider left it out.
+macro_rules! call {
+    ($table:expr => $function:ident($($argument:expr),*)) => {
+        match (*$table).$function {
+            Some(function) => function($($argument),*) as isize,
+            None => -(libc::ENOSYS as isize),
+        }
+    };
+}
+
+/// A peer's entry in the address vector.
+#[derive(Clone, Copy)]
+pub struct Address(sys::fi_addr_t);
+
+/// The room that a provider may use for one transfer, and the way back from its completion.
+#[repr(C)]
+struct Context {
+    provider: MaybeUninit<sys::fi_context2>,
+    index: usize,
+}
+
+/// An endpoint, with a note of type `T` for each transfer that the provider holds.
+pub struct Endpoint<T> {
+    library: &'static Library,
+    /// Every open object, oldest first. Empty once the endpoint is closed.
+    objects: Vec<*mut sys::fid>,
+    endpoint: *mut sys::fid_ep,
+    addresses: *mut sys::fid_av,
+    queue: *mut sys::fid_cq,
+    notes: Slab<T>,
+    /// One for each index that `notes` has ever used.
+    contexts: Vec<NonNull<Context>>,
+    /// The longest transfer.
+    pub max_transfer: usize,
+    /// The bits of a tag that the provider carries.
+    pub tag_mask: u64,
+}
+
+// SAFETY: a domain may be used from any thread, by one at a time.
+unsafe impl<T: Send> Send for Endpoint<T> {}
+
+impl<T> Endpoint<T> {
+    pub fn open(choice: &Choice, ranks: usize) -> Result<Self> {
+        let (library, info) = (choice.library(), choice.info);
+        // SAFETY: the choice keeps its entry alive.
+        let limits = unsafe { &*(*info).ep_attr };
+        let mut this = Self {
+            library,
+            objects: Vec::new(),
+            endpoint: null_mut(),
+            addresses: null_mut(),
+            queue: null_mut(),
+            notes: Slab::new(),
+            contexts: Vec::new(),
+            max_transfer: limits.max_msg_size,
+            tag_mask: u64::MAX.checked_shr(limits.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX >> 1),
+        };
+        let check = |code: isize, step: &str| -> Result<()> {
+            let (name, interface) = (&choice.provider.name, &choice.provider.interface);
+            ensure!(code == 0, Transport, "cannot {step} of {name} on {interface}: {}", failure(library, code));
+            Ok(())
+        };
+        let (mut fabric, mut domain) = (null_mut(), null_mut());
+        // SAFETY: each object is used only once it is open, and begins with its `fid`. Zero attributes are defaults.
+        unsafe {
+            check((library.fi_fabric)((*info).fabric_attr, &mut fabric, null_mut()) as isize, "open the fabric")?;
+            this.objects.push(fabric.cast());
+            check(call!((*fabric).ops => domain(fabric, info, &mut domain, null_mut())), "open the domain")?;
+            this.objects.push(domain.cast());
+            let make = (*domain).ops;
+
+            let mut wanted = sys::fi_av_attr { type_: sys::FI_AV_TABLE, count: ranks.min(64), ..mem::zeroed() };
+            check(call!(make => av_open(domain, &mut wanted, &mut this.addresses, null_mut())), "open the addresses")?;
+            this.objects.push(this.addresses.cast());
+
+            // Without a wait object, a completion costs the provider no system call.
+            let mut wanted =
+                sys::fi_cq_attr { format: sys::FI_CQ_FORMAT_MSG, wait_obj: sys::FI_WAIT_NONE, ..mem::zeroed() };
+            check(call!(make => cq_open(domain, &mut wanted, &mut this.queue, null_mut())), "open the queue")?;
+            this.objects.push(this.queue.cast());
+
+            check(call!(make => endpoint(domain, info, &mut this.endpoint, null_mut())), "open an endpoint")?;
+            let endpoint = this.endpoint.cast::<sys::fid>();
+            this.objects.push(endpoint);
+            let both = (sys::FI_SEND | sys::FI_RECV).into();
+            check(call!((*endpoint).ops => bind(endpoint, this.addresses.cast(), 0)), "bind the addresses")?;
+            check(call!((*endpoint).ops => bind(endpoint, this.queue.cast(), both)), "bind the queue")?;
+            check(
+                call!((*endpoint).ops => control(endpoint, sys::FI_ENABLE as i32, null_mut())),
+                "enable an endpoint",
+            )?;
+        }
+        Ok(this)
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.objects.is_empty()
+    }
+
+    fn require_open(&self) -> Result<()> {
+        ensure!(self.is_open(), Transport, "the libfabric endpoint was closed to stop a transfer with a lost peer");
+        Ok(())
+    }
+
+    /// What peers pass to [`Endpoint::insert`].
+    pub fn name(&self) -> Result<Vec<u8>> {
+        self.require_open()?;
+        let (mut name, mut len) = (vec![0_u8; MAX_NAME], MAX_NAME);
+        // SAFETY: the endpoint is open, and `len` is the buffer's length.
+        let code =
+            unsafe { call!((*self.endpoint).cm => getname(self.endpoint.cast(), name.as_mut_ptr().cast(), &mut len)) };
+        ensure!(code == 0, Transport, "libfabric cannot name the endpoint: {}", failure(self.library, code));
+        name.truncate(len);
+        Ok(name)
+    }
+
+    pub fn insert(&mut self, name: &[u8]) -> Result<Address> {
+        self.require_open()?;
+        ensure!(name.len() < MAX_NAME, Transport, "an address of {} bytes is too long", name.len());
+        // The provider reads as much as its format implies, whatever the peer sent.
+        let mut padded = [0_u64; MAX_NAME / 8];
+        bytemuck::cast_slice_mut(&mut padded)[..name.len()].copy_from_slice(name);
+        let (table, name, mut address) = (self.addresses, padded.as_ptr().cast(), sys::FI_ADDR_UNSPEC);
+        // SAFETY: the vector is open, and `padded` is longer than any address.
+        let inserted = unsafe { call!((*table).ops => insert(table, name, 1, &mut address, 0, null_mut())) };
+        ensure!(inserted == 1, Transport, "libfabric refuses the peer's address");
+        Ok(Address(address))
+    }
+
+    /// Starts a send. False means that there is no room or no connection yet.
+    ///
+    /// # Safety
+    /// The bytes stay valid until the note comes back or the endpoint is closed.
+    #[inline]
+    pub unsafe fn send(&mut self, to: Address, tag: u64, bytes: Local, note: impl FnOnce() -> T) -> Result<bool> {
+        self.start(note, |endpoint, context| {
+            // SAFETY: the endpoint is open, and the caller lends the bytes.
+            unsafe {
+                call!((*endpoint).tagged => send(endpoint, bytes.ptr.cast(), bytes.len, null_mut(), to.0, tag, context))
+            }
+        })
+    }
+
+    /// Posts a receive from any peer. False means that there is no room.
+    ///
+    /// # Safety
+    /// The bytes stay writable until the note comes back or the endpoint is closed.
+    #[inline]
+    pub unsafe fn receive(&mut self, tag: u64, bytes: Local, note: impl FnOnce() -> T) -> Result<bool> {
+        let (into, any) = (bytes.ptr.cast(), sys::FI_ADDR_UNSPEC);
+        self.start(note, |endpoint, context| {
+            // SAFETY: the endpoint is open, and the caller lends the bytes.
+            unsafe { call!((*endpoint).tagged => recv(endpoint, into, bytes.len, null_mut(), any, tag, 0, context)) }
+        })
+    }
+
+    #[inline]
+    fn start(
+        &mut self,
+        note: impl FnOnce() -> T,
+        post: impl FnOnce(*mut sys::fid_ep, *mut c_void) -> isize,
+    ) -> Result<bool> {
+        self.require_open()?;
+        let index = self.notes.vacant_key();
+        if index == self.contexts.len() {
+            self.contexts.push(Box::leak(Box::new(Context { provider: MaybeUninit::uninit(), index })).into());
+        }
+        match post(self.endpoint, self.contexts[index].as_ptr().cast()) {
+            0 => {
+                self.notes.insert(note());
+                Ok(true)
+            }
+            code if code.unsigned_abs() == sys::FI_EAGAIN as usize => Ok(false),
+            code => Err(error!(Transport, "libfabric refuses a transfer: {}", failure(self.library, code))),
+        }
+    }
+
+    /// Lets the provider work, and gives back the notes of finished transfers, each with the length received or the
+    /// cause of its failure.
+    #[inline]
+    pub fn reap(&mut self, mut finished: impl FnMut(T, Result<usize, String>)) {
+        const BATCH: usize = 32;
+        let queue = self.queue;
+        let mut entries = [const { MaybeUninit::<sys::fi_cq_msg_entry>::uninit() }; BATCH];
+        while self.is_open() {
+            // SAFETY: the queue is open and has this format.
+            let count = unsafe { call!((*queue).ops => read(queue, entries.as_mut_ptr().cast(), BATCH)) };
+            if count == -(sys::FI_EAVAIL as isize) {
+                match self.take_failure() {
+                    Some((Some(note), cause)) => finished(note, Err(cause)),
+                    Some((None, cause)) => log::debug!("libfabric reports: {cause}"),
+                    None => return,
+                }
+                continue;
+            }
+            for entry in &entries[..count.max(0) as usize] {
+                // SAFETY: the provider filled `count` entries.
+                let entry = unsafe { entry.assume_init_ref() };
+                // SAFETY: a successful completion carries the context that its transfer was posted with.
+                let context = unsafe { entry.op_context.cast::<Context>().as_ref() };
+                if let Some(note) = context.and_then(|context| self.notes.try_remove(context.index)) {
+                    finished(note, Ok(entry.len));
+                }
+            }
+            if count < BATCH as isize {
+                return;
+            }
+        }
+    }
+
+    #[cold]
+    fn take_failure(&mut self) -> Option<(Option<T>, String)> {
+        // Later versions of the entry have more fields.
+        let mut room = [0_u64; 32];
+        let entry = room.as_mut_ptr().cast::<sys::fi_cq_err_entry>();
+        // SAFETY: the queue is open, and zeroes are a valid entry.
+        let (count, entry) = unsafe { (call!((*self.queue).ops => readerr(self.queue, entry, 0)), &*entry) };
+        // A failure of the provider's own transfers may carry any context.
+        let index = self.contexts.iter().position(|context| context.as_ptr().cast() == entry.op_context);
+        (count > 0)
+            .then(|| (index.and_then(|index| self.notes.try_remove(index)), failure(self.library, entry.err as isize)))
+    }
+
+    /// The notes of the transfers that the provider holds.
+    pub fn notes(&self) -> impl Iterator<Item = &T> {
+        self.notes.iter().map(|(_, note)| note)
+    }
+
+    /// Asks for the chosen transfers to fail. Those that have begun may go on.
+    pub fn cancel(&mut self, chosen: impl Fn(&T) -> bool) {
+        for (index, _) in self.notes.iter().filter(|(_, note)| chosen(note)) {
+            // SAFETY: there are notes only while the endpoint is open.
+            unsafe {
+                call!((*self.endpoint).ops => cancel(self.endpoint.cast(), self.contexts[index].as_ptr().cast()))
+            };
+        }
+    }
+
+    /// Ends every transfer and connection. The provider touches no memory afterwards.
+    pub fn close(&mut self) {
+        while let Some(object) = self.objects.pop() {
+            // SAFETY: the object is open, and those that depend on it are closed.
+            let code = unsafe { call!((*object).ops => close(object)) };
+            if code != 0 {
+                log::debug!("libfabric cannot close an object: {}", failure(self.library, code));
+            }
+        }
+        self.notes.clear();
+    }
+}
+
+impl<T> Drop for Endpoint<T> {
+    fn drop(&mut self) {
+        self.close();
+        for context in self.contexts.drain(..) {
+            // SAFETY: it was leaked from a box, and the provider has let go of it.
+            drop(unsafe { Box::from_raw(context.as_ptr()) });
+        }
+    }
+}
+
+#[cold]
+fn failure(library: &Library, code: isize) -> String {
+    let cure = match code.unsigned_abs() as i32 {
+        libc::EMFILE => "; each peer needs a descriptor, so raise the limit with `ulimit -n`",
+        libc::ENOMEM => "; if the provider registers memory, raise the limit with `ulimit -l`",
+        _ => "",
+    };
+    format!("{}{cure}", library.describe(code))
+}

@@ -1,0 +1,435 @@
+//! The libfabric backend: one reliable endpoint, on any provider that has tagged messages.
+//!
+//! - All that is posted to a peer between two pushes becomes frames of one **packet**, which is one send. The peer
+//!   applies the frames in order, as [`super::software`] says.
+//! - A long write or read is a frame that names a place and a tag, and a **payload** that travels under that tag,
+//!   straight from and into its places. The frames behind a long write wait until its payload has landed.
+//! - Packets are numbered, since providers complete large and small receives in any order, and **credited**, since
+//!   some buffer whatever arrives.
+//! - Rings are UDP datagrams, so data wakes nobody.
+//!
+//! The provider is never given memory that peers can reach: the target checks each access itself.
+
+mod bell;
+mod endpoint;
+mod format;
+mod link;
+mod outbox;
+mod peer;
+mod provider;
+#[cfg(test)]
+mod tests;
+
+pub use provider::{Probe, Provider, probe};
+
+use super::{Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, RemoteKey, split};
+use crate::{
+    Error, Rank, Result,
+    config::Settings,
+    error::{ensure, error},
+};
+use bell::Bell;
+use endpoint::Endpoint;
+use format::{Card, Header, MAX_FRAME, MAX_PACKET, MAX_RANKS, Tags};
+use link::{Link, Payload, Purpose, Transfer};
+use peer::{Packet, Peer, Stop};
+use provider::Choice;
+use std::{
+    collections::VecDeque,
+    mem, thread,
+    time::{Duration, Instant},
+};
+
+/// How long a transfer that must stop may take to end by itself, before the endpoint is closed on it.
+const GRACE: Duration = Duration::from_millis(200);
+
+/// The libfabric backend.
+pub struct Ofi {
+    link: Link,
+    peers: Peers,
+    provider: Provider,
+    /// The memory that peers' payloads may reach.
+    targets: Regions,
+    /// The length from which a write or a read is a payload.
+    long: usize,
+    /// The packet that is being applied. It holds the message that the engine has last been given.
+    current: Option<(Rank, Packet)>,
+    /// Peers whose suspended packet can go on.
+    resumable: VecDeque<Rank>,
+    /// Peers whose suspended packet goes on after the next poll.
+    postponed: Vec<Rank>,
+    /// Completions that the engine has yet to hear of.
+    completed: Vec<(Rank, u64)>,
+}
+
+/// The state of each peer that has been used.
+struct Peers {
+    table: Vec<Option<Box<Peer>>>,
+    used: Vec<Rank>,
+    /// Those that may have output or owe credit.
+    listed: Vec<Rank>,
+}
+
+impl Peers {
+    #[inline]
+    fn get(&mut self, rank: Rank) -> &mut Peer {
+        self.table[rank.index()].get_or_insert_with(|| {
+            self.used.push(rank);
+            Box::new(Peer::new(rank))
+        })
+    }
+
+    /// The peer, put on the list of those with output.
+    #[inline]
+    fn list(&mut self, rank: Rank) -> &mut Peer {
+        if !mem::replace(&mut self.get(rank).listed, true) {
+            self.listed.push(rank);
+        }
+        self.get(rank)
+    }
+
+    fn among<'a>(&'a self, ranks: &'a [Rank]) -> impl Iterator<Item = &'a Peer> {
+        ranks.iter().filter_map(|rank| self.table[rank.index()].as_deref())
+    }
+}
+
+/// Opens the provider that the settings name, on the best interface.
+pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
+    let size = identity.size;
+    ensure!(size <= MAX_RANKS, Unsupported, "libfabric jobs have at most {MAX_RANKS} ranks, not {size}");
+    let choice = Choice::new(settings, size, identity.one_machine)?;
+    let provider = choice.provider.clone();
+    let endpoint = Endpoint::open(&choice, size)?;
+    let suffices = endpoint.max_transfer >= MAX_PACKET && endpoint.tag_mask >= Tags::NEEDED;
+    ensure!(suffices, Transport, "the messages or the tags of the provider {} are too short", provider.name);
+    let (bell, address) = Bell::open(choice.ring_address(identity.one_machine)?)?;
+    log::debug!("libfabric provider {} on {}, rings at {address}", provider.name, provider.interface);
+    let link = Link {
+        card: Card { provider: provider.name.clone(), name: endpoint.name()?, bell: address },
+        endpoint,
+        bell,
+        identity,
+        secret: [0; 16],
+        tags: Tags::default(),
+        buffers: Default::default(),
+        arrived: VecDeque::new(),
+        listening: 0,
+        in_flight: 0,
+        has_sent: false,
+        moving_until: None,
+        failed: Vec::new(),
+    };
+    Ok(Ofi {
+        link,
+        peers: Peers { table: (0..size).map(|_| None).collect(), used: Vec::new(), listed: Vec::new() },
+        provider,
+        targets: Regions::default(),
+        long: settings.ofi.zero_copy_from.0,
+        current: None,
+        resumable: VecDeque::new(),
+        postponed: Vec::new(),
+        completed: Vec::new(),
+    })
+}
+
+impl Ofi {
+    /// The provider and the interface in use.
+    pub fn provider(&self) -> &Provider {
+        &self.provider
+    }
+
+    /// Lets the provider work, and books what it has finished.
+    #[inline]
+    fn reap(&mut self) {
+        let Self { link, peers, resumable, completed, .. } = self;
+        link.has_sent = false;
+        link.endpoint.reap(|transfer, outcome| {
+            let (rank, payload, was_received) = match transfer {
+                Transfer::Listen(mut buffer) => {
+                    link.listening -= 1;
+                    // SAFETY: the provider has filled that much of the buffer.
+                    unsafe { buffer.set_len(outcome.unwrap_or(0).min(MAX_PACKET)) };
+                    return link.arrived.push_back(buffer);
+                }
+                Transfer::Credit(buffer) => return link.buffers.give(buffer),
+                Transfer::Packet(rank, buffer) => {
+                    link.buffers.give(buffer);
+                    (rank, None, false)
+                }
+                Transfer::Sent(rank, payload) => (rank, Some(payload), false),
+                Transfer::Received(rank, payload) => (rank, Some(payload), true),
+            };
+            link.in_flight -= 1;
+            let peer = peers.get(rank);
+            if peer.lost {
+                return;
+            }
+            peer.outbox.sending -= u32::from(!was_received);
+            match (outcome, payload) {
+                (Err(cause), _) => {
+                    link.failed.push((rank, error!(PeerLost, "the connection to {rank} failed: {cause}")))
+                }
+                (Ok(len), Some(payload)) if was_received && len != payload.bytes.len => {
+                    link.failed.push((rank, error!(Internal, "{rank} sent {len} bytes for {}", payload.bytes.len)));
+                }
+                (Ok(_), Some(payload)) => {
+                    peer.finish(payload.purpose, was_received, completed);
+                    if let Purpose::Landing(_) = payload.purpose {
+                        resumable.push_back(rank);
+                    }
+                }
+                (Ok(_), None) => {}
+            }
+        });
+    }
+
+    /// Tells the engine what has been booked.
+    #[inline]
+    fn report(&mut self, events: &mut Events) {
+        if !self.completed.is_empty() {
+            events.completed.append(&mut self.completed);
+        }
+        while let Some((rank, error)) = self.link.failed.pop() {
+            self.fail(rank, error, events);
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, rank: Rank, error: Error, events: &mut Events) {
+        if self.forget(rank) {
+            events.failed.push((rank, error));
+        }
+    }
+
+    /// Drops all that is held for a peer, and says whether it was in use until now.
+    fn forget(&mut self, rank: Rank) -> bool {
+        let peer = self.peers.get(rank);
+        let (listed, was_lost) = (peer.listed, peer.lost);
+        *peer = Peer::new(rank);
+        (peer.listed, peer.lost) = (listed, true);
+        !was_lost
+    }
+
+    /// Ends the chosen payloads. A provider need not be able to stop one that has begun, so the last resort is to close
+    /// the endpoint, which loses every peer.
+    #[cold]
+    fn stop_payloads(&mut self, chosen: impl Fn(Rank, &Payload) -> bool) {
+        let is_chosen = |transfer: &Transfer| transfer.payload().is_some_and(|(rank, payload)| chosen(rank, payload));
+        self.link.endpoint.cancel(|transfer| matches!(transfer, Transfer::Received(..)) && is_chosen(transfer));
+        let deadline = Instant::now() + GRACE;
+        let stuck = loop {
+            self.reap();
+            let stuck = self.link.endpoint.notes().find(|transfer| is_chosen(transfer));
+            match stuck.and_then(Transfer::payload) {
+                None => return,
+                Some((rank, _)) if Instant::now() > deadline => break rank,
+                Some(_) => thread::yield_now(),
+            }
+        };
+        self.link.endpoint.close();
+        self.link.in_flight = 0;
+        let error = error!(PeerLost, "all libfabric connections were closed to stop a long transfer with {stuck}");
+        self.link.failed.extend(self.peers.used.iter().map(|&rank| (rank, error.clone())));
+    }
+
+    /// The next packet whose turn it is.
+    #[inline]
+    fn next_packet(&mut self, events: &mut Events) -> Option<(Rank, Packet)> {
+        while let Some(rank) = self.resumable.pop_front() {
+            if let Some(packet) = self.peers.get(rank).resume() {
+                return Some((rank, packet));
+            }
+        }
+        while let Some(bytes) = self.link.arrived.pop_front() {
+            let header = split::<Header>(&bytes).ok().map(|(header, _)| header);
+            let is_ours =
+                |header: &Header| header.secret == self.link.secret && header.from.index() < self.link.identity.size;
+            let Some(header) = header.filter(is_ours) else {
+                self.link.buffers.give(bytes);
+                continue;
+            };
+            events.served = true;
+            let peer = self.peers.get(header.from);
+            peer.outbox.take_credit(header.consumed);
+            if peer.lost || bytes.len() == size_of::<Header>() {
+                self.link.buffers.give(bytes);
+                continue;
+            }
+            match peer.admit(header.sequence, Packet::new(bytes)) {
+                Ok(Some(packet)) => return Some((header.from, packet)),
+                Ok(None) => {}
+                Err(error) => self.fail(header.from, error, events),
+            }
+        }
+        None
+    }
+}
+
+impl Backend for Ofi {
+    fn card(&self) -> Vec<u8> {
+        self.link.card.encode()
+    }
+
+    fn start(&mut self, secret: u128) -> Result<()> {
+        self.link.secret = secret.to_le_bytes();
+        self.link.tags = Tags::new(secret, self.link.endpoint.tag_mask);
+        self.link.bell.guard(self.link.secret)?;
+        self.link.listen()
+    }
+
+    fn max_message(&self) -> usize {
+        MAX_FRAME
+    }
+
+    fn is_offloaded(&self) -> bool {
+        false
+    }
+
+    fn has_nic_atomics(&self) -> bool {
+        false
+    }
+
+    unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        let key = match access {
+            Access::Source => RemoteKey::NONE,
+            // SAFETY: the caller keeps the memory mapped until `deregister` removes it.
+            Access::Target => unsafe { self.targets.insert(base, len) },
+        };
+        Ok((LocalKey(key.0), key))
+    }
+
+    fn deregister(&mut self, key: LocalKey) {
+        if key == LocalKey::NONE {
+            return;
+        }
+        let key = RemoteKey(key.0);
+        self.targets.remove(key);
+        let uses = |payload: &Payload| [Purpose::Landing(key), Purpose::Reply(key)].contains(&payload.purpose);
+        for &rank in &self.peers.listed {
+            let Some(peer) = &mut self.peers.table[rank.index()] else { continue };
+            if peer.outbox.ready.iter().any(uses) {
+                peer.outbox.ready.retain(|payload| !uses(payload));
+                self.link.failed.push((rank, error!(Internal, "{rank} reads memory that is no longer registered")));
+            }
+        }
+        if self.link.endpoint.notes().filter_map(Transfer::payload).any(|(_, payload)| uses(payload)) {
+            self.stop_payloads(|_, payload| uses(payload));
+        }
+    }
+
+    #[inline]
+    unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
+        let state = self.peers.list(peer);
+        ensure!(!state.lost, PeerLost, "{peer} is lost");
+        // SAFETY: the caller's promise.
+        unsafe { state.post(&mut self.link, op, serial, self.long) }
+    }
+
+    #[inline]
+    fn push(&mut self, events: &mut Events) {
+        let (link, table) = (&mut self.link, &mut self.peers.table);
+        self.peers.listed.retain(|rank| {
+            let Some(peer) = &mut table[rank.index()] else { return false };
+            if let Err(error) = peer.outbox.flush(link) {
+                link.failed.push((*rank, error));
+            }
+            peer.listed = peer.has_output() || peer.outbox.owes_credit();
+            peer.listed
+        });
+        // Most sends complete at once. To learn so now keeps the engine from handing them to its agent.
+        if self.link.has_sent {
+            self.reap();
+        }
+        self.report(events);
+    }
+
+    fn poll(&mut self, regions: &Regions, events: &mut Events) {
+        if self.link.endpoint.is_open()
+            && let Err(error) = self.link.listen()
+        {
+            self.link.failed.extend(self.peers.used.iter().map(|&rank| (rank, error.clone())));
+        }
+        if self.link.arrived.is_empty() {
+            let before = self.link.in_flight;
+            self.reap();
+            events.served |= self.link.in_flight < before;
+        }
+        events.served |= self.link.is_moving();
+        self.resumable.extend(self.postponed.drain(..));
+        for &rank in &self.peers.listed {
+            if let Some(peer) = &mut self.peers.table[rank.index()]
+                && let Err(error) = peer.pump(&mut self.link, regions, events)
+            {
+                self.link.failed.push((rank, error));
+            }
+        }
+        self.report(events);
+    }
+
+    #[inline]
+    fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
+        loop {
+            let (rank, mut packet) = self.current.take().or_else(|| self.next_packet(events))?;
+            let peer = self.peers.get(rank);
+            if peer.lost {
+                continue;
+            }
+            match peer.apply(&mut self.link, &mut packet, [regions, &self.targets], events) {
+                Ok(Stop::Message(bytes)) => {
+                    self.current = Some((rank, packet));
+                    return Some(Message { from: rank, bytes });
+                }
+                Ok(Stop::End) => {
+                    self.link.buffers.give(packet.bytes);
+                    self.current = peer.resume().map(|next| (rank, next));
+                }
+                Ok(Stop::Landing) => peer.suspend(packet),
+                Ok(Stop::Full) => {
+                    peer.suspend(packet);
+                    self.postponed.push(rank);
+                }
+                Err(error) => {
+                    self.fail(rank, error, events);
+                    continue;
+                }
+            }
+            match peer.pump(&mut self.link, regions, events) {
+                Ok(()) if peer.has_output() || peer.outbox.owes_credit() => _ = self.peers.list(rank),
+                Ok(()) => {}
+                Err(error) => self.fail(rank, error, events),
+            }
+        }
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.link.in_flight > 0
+            || !(self.link.arrived.is_empty() && self.resumable.is_empty() && self.postponed.is_empty())
+            || !(self.completed.is_empty() && self.link.failed.is_empty())
+            || self.peers.among(&self.peers.listed).any(Peer::has_output)
+    }
+
+    fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
+        self.peers.among(&self.peers.used).filter(|peer| peer.is_awaited()).for_each(|peer| visit(peer.outbox.rank));
+    }
+
+    fn ring(&mut self, peer: Rank) {
+        let state = self.peers.get(peer);
+        // A peer that cannot be found fails when something is posted to it.
+        if !state.lost
+            && let Ok(route) = state.outbox.route(&mut self.link)
+        {
+            self.link.bell.ring(route.bell, self.link.secret);
+        }
+    }
+
+    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>> {
+        Some(Box::new(self.link.bell.clone()))
+    }
+
+    fn disconnect(&mut self, peer: Rank) {
+        self.forget(peer);
+        self.stop_payloads(|rank, _| rank == peer);
+        self.completed.retain(|&(rank, _)| rank != peer);
+    }
+}

@@ -1,0 +1,755 @@
+use crate::unused::*;
+
+pub const FI_EAGAIN: u32 = 11;
+pub const FI_ENODATA: u32 = 61;
+pub const FI_TAGGED: u32 = 8;
+pub const FI_RECV: u32 = 1024;
+pub const FI_SEND: u32 = 2048;
+pub const FI_MR_VIRT_ADDR: u32 = 16;
+pub const FI_MR_ALLOCATED: u32 = 32;
+pub const FI_MR_PROV_KEY: u32 = 64;
+pub const FI_MR_ENDPOINT: u32 = 512;
+pub const FI_ORDER_SAS: u32 = 256;
+pub const FI_CONTEXT: u64 = 576460752303423488;
+pub const FI_CONTEXT2: u64 = 4503599627370496;
+pub const FI_EOTHER: _bindgen_ty_1 = 256;
+pub const FI_ETOOSMALL: _bindgen_ty_1 = 257;
+pub const FI_EOPBADSTATE: _bindgen_ty_1 = 258;
+pub const FI_EAVAIL: _bindgen_ty_1 = 259;
+pub const FI_EBADFLAGS: _bindgen_ty_1 = 260;
+pub const FI_ENOEQ: _bindgen_ty_1 = 261;
+pub const FI_EDOMAIN: _bindgen_ty_1 = 262;
+pub const FI_ENOCQ: _bindgen_ty_1 = 263;
+pub const FI_ECRC: _bindgen_ty_1 = 264;
+pub const FI_ETRUNC: _bindgen_ty_1 = 265;
+pub const FI_ENOKEY: _bindgen_ty_1 = 266;
+pub const FI_ENOAV: _bindgen_ty_1 = 267;
+pub const FI_EOVERRUN: _bindgen_ty_1 = 268;
+pub const FI_ENORX: _bindgen_ty_1 = 269;
+pub const FI_ERRNO_MAX: _bindgen_ty_1 = 270;
+pub type _bindgen_ty_1 = ::core::ffi::c_uint;
+pub type fid_t = *mut fid;
+pub const FI_FORMAT_UNSPEC: _bindgen_ty_3 = 0;
+pub const FI_SOCKADDR: _bindgen_ty_3 = 1;
+pub const FI_SOCKADDR_IN: _bindgen_ty_3 = 2;
+pub const FI_SOCKADDR_IN6: _bindgen_ty_3 = 3;
+pub const FI_SOCKADDR_IB: _bindgen_ty_3 = 4;
+pub const FI_ADDR_PSMX: _bindgen_ty_3 = 5;
+pub const FI_ADDR_GNI: _bindgen_ty_3 = 6;
+pub const FI_ADDR_BGQ: _bindgen_ty_3 = 7;
+pub const FI_ADDR_MLX: _bindgen_ty_3 = 8;
+pub const FI_ADDR_STR: _bindgen_ty_3 = 9;
+pub const FI_ADDR_PSMX2: _bindgen_ty_3 = 10;
+pub const FI_ADDR_IB_UD: _bindgen_ty_3 = 11;
+pub const FI_ADDR_EFA: _bindgen_ty_3 = 12;
+pub const FI_ADDR_PSMX3: _bindgen_ty_3 = 13;
+pub const FI_ADDR_OPX: _bindgen_ty_3 = 14;
+pub const FI_ADDR_CXI: _bindgen_ty_3 = 15;
+pub type _bindgen_ty_3 = ::core::ffi::c_uint;
+pub type fi_addr_t = u64;
+pub const FI_AV_UNSPEC: fi_av_type = 0;
+pub const FI_AV_MAP: fi_av_type = 1;
+pub const FI_AV_TABLE: fi_av_type = 2;
+pub type fi_av_type = ::core::ffi::c_uint;
+pub const FI_PROGRESS_UNSPEC: fi_progress = 0;
+pub const FI_PROGRESS_AUTO: fi_progress = 1;
+pub const FI_PROGRESS_MANUAL: fi_progress = 2;
+pub type fi_progress = ::core::ffi::c_uint;
+pub const FI_THREAD_UNSPEC: fi_threading = 0;
+pub const FI_THREAD_SAFE: fi_threading = 1;
+pub const FI_THREAD_FID: fi_threading = 2;
+pub const FI_THREAD_DOMAIN: fi_threading = 3;
+pub const FI_THREAD_COMPLETION: fi_threading = 4;
+pub const FI_THREAD_ENDPOINT: fi_threading = 5;
+pub type fi_threading = ::core::ffi::c_uint;
+pub const FI_RM_UNSPEC: fi_resource_mgmt = 0;
+pub const FI_RM_DISABLED: fi_resource_mgmt = 1;
+pub const FI_RM_ENABLED: fi_resource_mgmt = 2;
+pub type fi_resource_mgmt = ::core::ffi::c_uint;
+pub const FI_EP_UNSPEC: fi_ep_type = 0;
+pub const FI_EP_MSG: fi_ep_type = 1;
+pub const FI_EP_DGRAM: fi_ep_type = 2;
+pub const FI_EP_RDM: fi_ep_type = 3;
+pub const FI_EP_SOCK_STREAM: fi_ep_type = 4;
+pub const FI_EP_SOCK_DGRAM: fi_ep_type = 5;
+pub type fi_ep_type = ::core::ffi::c_uint;
+#[repr(C)]
+pub struct fi_tx_attr {
+    pub caps: u64,
+    pub mode: u64,
+    pub op_flags: u64,
+    pub msg_order: u64,
+    pub comp_order: u64,
+    pub inject_size: usize,
+    pub size: usize,
+    pub iov_limit: usize,
+    pub rma_iov_limit: usize,
+    pub tclass: u32,
+}
+#[repr(C)]
+pub struct fi_rx_attr {
+    pub caps: u64,
+    pub mode: u64,
+    pub op_flags: u64,
+    pub msg_order: u64,
+    pub comp_order: u64,
+    pub total_buffered_recv: usize,
+    pub size: usize,
+    pub iov_limit: usize,
+}
+#[repr(C)]
+pub struct fi_ep_attr {
+    pub type_: fi_ep_type,
+    pub protocol: u32,
+    pub protocol_version: u32,
+    pub max_msg_size: usize,
+    pub msg_prefix_size: usize,
+    pub max_order_raw_size: usize,
+    pub max_order_war_size: usize,
+    pub max_order_waw_size: usize,
+    pub mem_tag_format: u64,
+    pub tx_ctx_cnt: usize,
+    pub rx_ctx_cnt: usize,
+    pub auth_key_size: usize,
+    pub auth_key: *mut u8,
+}
+#[repr(C)]
+pub struct fi_domain_attr {
+    pub domain: *mut fid_domain,
+    pub name: *mut ::core::ffi::c_char,
+    pub threading: fi_threading,
+    pub control_progress: fi_progress,
+    pub data_progress: fi_progress,
+    pub resource_mgmt: fi_resource_mgmt,
+    pub av_type: fi_av_type,
+    pub mr_mode: ::core::ffi::c_int,
+    pub mr_key_size: usize,
+    pub cq_data_size: usize,
+    pub cq_cnt: usize,
+    pub ep_cnt: usize,
+    pub tx_ctx_cnt: usize,
+    pub rx_ctx_cnt: usize,
+    pub max_ep_tx_ctx: usize,
+    pub max_ep_rx_ctx: usize,
+    pub max_ep_stx_ctx: usize,
+    pub max_ep_srx_ctx: usize,
+    pub cntr_cnt: usize,
+    pub mr_iov_limit: usize,
+    pub caps: u64,
+    pub mode: u64,
+    pub auth_key: *mut u8,
+    pub auth_key_size: usize,
+    pub max_err_data: usize,
+    pub mr_cnt: usize,
+    pub tclass: u32,
+}
+#[repr(C)]
+pub struct fi_fabric_attr {
+    pub fabric: *mut fid_fabric,
+    pub name: *mut ::core::ffi::c_char,
+    pub prov_name: *mut ::core::ffi::c_char,
+    pub prov_version: u32,
+    pub api_version: u32,
+}
+#[repr(C)]
+pub struct fi_info {
+    pub next: *mut fi_info,
+    pub caps: u64,
+    pub mode: u64,
+    pub addr_format: u32,
+    pub src_addrlen: usize,
+    pub dest_addrlen: usize,
+    pub src_addr: *mut ::core::ffi::c_void,
+    pub dest_addr: *mut ::core::ffi::c_void,
+    pub handle: fid_t,
+    pub tx_attr: *mut fi_tx_attr,
+    pub rx_attr: *mut fi_rx_attr,
+    pub ep_attr: *mut fi_ep_attr,
+    pub domain_attr: *mut fi_domain_attr,
+    pub fabric_attr: *mut fi_fabric_attr,
+    pub nic: *mut fid_nic,
+}
+#[repr(C)]
+pub struct fi_ops {
+    pub size: usize,
+    pub close: ::core::option::Option<unsafe extern "C" fn(fid: *mut fid) -> ::core::ffi::c_int>,
+    pub bind:
+        ::core::option::Option<unsafe extern "C" fn(fid: *mut fid, bfid: *mut fid, flags: u64) -> ::core::ffi::c_int>,
+    pub control: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            command: ::core::ffi::c_int,
+            arg: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub ops_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            name: *const ::core::ffi::c_char,
+            flags: u64,
+            ops: *mut *mut ::core::ffi::c_void,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub tostr: ::core::option::Option<
+        unsafe extern "C" fn(fid: *const fid, buf: *mut ::core::ffi::c_char, len: usize) -> ::core::ffi::c_int,
+    >,
+    pub ops_set: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            name: *const ::core::ffi::c_char,
+            flags: u64,
+            ops: *mut ::core::ffi::c_void,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
+pub struct fid {
+    pub fclass: usize,
+    pub context: *mut ::core::ffi::c_void,
+    pub ops: *mut fi_ops,
+}
+#[repr(C)]
+pub struct fi_ops_fabric {
+    pub size: usize,
+    pub domain: ::core::option::Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            info: *mut fi_info,
+            dom: *mut *mut fid_domain,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub passive_ep: ::core::option::Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            info: *mut fi_info,
+            pep: *mut *mut fid_pep,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub eq_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            attr: *mut fi_eq_attr,
+            eq: *mut *mut fid_eq,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub wait_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            attr: *mut fi_wait_attr,
+            waitset: *mut *mut fid_wait,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub trywait: ::core::option::Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            fids: *mut *mut fid,
+            count: ::core::ffi::c_int,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub domain2: ::core::option::Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            info: *mut fi_info,
+            dom: *mut *mut fid_domain,
+            flags: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
+pub struct fid_fabric {
+    pub fid: fid,
+    pub ops: *mut fi_ops_fabric,
+    pub api_version: u32,
+}
+pub const FI_GETFIDFLAG: _bindgen_ty_7 = 0;
+pub const FI_SETFIDFLAG: _bindgen_ty_7 = 1;
+pub const FI_GETOPSFLAG: _bindgen_ty_7 = 2;
+pub const FI_SETOPSFLAG: _bindgen_ty_7 = 3;
+pub const FI_ALIAS: _bindgen_ty_7 = 4;
+pub const FI_GETWAIT: _bindgen_ty_7 = 5;
+pub const FI_ENABLE: _bindgen_ty_7 = 6;
+pub const FI_BACKLOG: _bindgen_ty_7 = 7;
+pub const FI_GET_RAW_MR: _bindgen_ty_7 = 8;
+pub const FI_MAP_RAW_MR: _bindgen_ty_7 = 9;
+pub const FI_UNMAP_KEY: _bindgen_ty_7 = 10;
+pub const FI_QUEUE_WORK: _bindgen_ty_7 = 11;
+pub const FI_CANCEL_WORK: _bindgen_ty_7 = 12;
+pub const FI_FLUSH_WORK: _bindgen_ty_7 = 13;
+pub const FI_REFRESH: _bindgen_ty_7 = 14;
+pub const FI_DUP: _bindgen_ty_7 = 15;
+pub const FI_GETWAITOBJ: _bindgen_ty_7 = 16;
+pub const FI_GET_VAL: _bindgen_ty_7 = 17;
+pub const FI_SET_VAL: _bindgen_ty_7 = 18;
+pub const FI_EXPORT_FID: _bindgen_ty_7 = 19;
+pub type _bindgen_ty_7 = ::core::ffi::c_uint;
+#[repr(C)]
+pub struct fi_context2 {
+    pub internal: [*mut ::core::ffi::c_void; 8usize],
+}
+pub const FI_WAIT_NONE: fi_wait_obj = 0;
+pub const FI_WAIT_UNSPEC: fi_wait_obj = 1;
+pub const FI_WAIT_SET: fi_wait_obj = 2;
+pub const FI_WAIT_FD: fi_wait_obj = 3;
+pub const FI_WAIT_MUTEX_COND: fi_wait_obj = 4;
+pub const FI_WAIT_YIELD: fi_wait_obj = 5;
+pub const FI_WAIT_POLLFD: fi_wait_obj = 6;
+pub type fi_wait_obj = ::core::ffi::c_uint;
+pub const FI_CQ_FORMAT_UNSPEC: fi_cq_format = 0;
+pub const FI_CQ_FORMAT_CONTEXT: fi_cq_format = 1;
+pub const FI_CQ_FORMAT_MSG: fi_cq_format = 2;
+pub const FI_CQ_FORMAT_DATA: fi_cq_format = 3;
+pub const FI_CQ_FORMAT_TAGGED: fi_cq_format = 4;
+pub type fi_cq_format = ::core::ffi::c_uint;
+#[repr(C)]
+pub struct fi_cq_msg_entry {
+    pub op_context: *mut ::core::ffi::c_void,
+    pub flags: u64,
+    pub len: usize,
+}
+#[repr(C)]
+pub struct fi_cq_err_entry {
+    pub op_context: *mut ::core::ffi::c_void,
+    pub flags: u64,
+    pub len: usize,
+    pub buf: *mut ::core::ffi::c_void,
+    pub data: u64,
+    pub tag: u64,
+    pub olen: usize,
+    pub err: ::core::ffi::c_int,
+    pub prov_errno: ::core::ffi::c_int,
+    pub err_data: *mut ::core::ffi::c_void,
+    pub err_data_size: usize,
+}
+pub const FI_CQ_COND_NONE: fi_cq_wait_cond = 0;
+pub const FI_CQ_COND_THRESHOLD: fi_cq_wait_cond = 1;
+pub type fi_cq_wait_cond = ::core::ffi::c_uint;
+#[repr(C)]
+pub struct fi_cq_attr {
+    pub size: usize,
+    pub flags: u64,
+    pub format: fi_cq_format,
+    pub wait_obj: fi_wait_obj,
+    pub signaling_vector: ::core::ffi::c_int,
+    pub wait_cond: fi_cq_wait_cond,
+    pub wait_set: *mut fid_wait,
+}
+#[repr(C)]
+pub struct fi_ops_cq {
+    pub size: usize,
+    pub read: ::core::option::Option<
+        unsafe extern "C" fn(cq: *mut fid_cq, buf: *mut ::core::ffi::c_void, count: usize) -> isize,
+    >,
+    pub readfrom: ::core::option::Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            buf: *mut ::core::ffi::c_void,
+            count: usize,
+            src_addr: *mut fi_addr_t,
+        ) -> isize,
+    >,
+    pub readerr:
+        ::core::option::Option<unsafe extern "C" fn(cq: *mut fid_cq, buf: *mut fi_cq_err_entry, flags: u64) -> isize>,
+    pub sread: ::core::option::Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            buf: *mut ::core::ffi::c_void,
+            count: usize,
+            cond: *const ::core::ffi::c_void,
+            timeout: ::core::ffi::c_int,
+        ) -> isize,
+    >,
+    pub sreadfrom: ::core::option::Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            buf: *mut ::core::ffi::c_void,
+            count: usize,
+            src_addr: *mut fi_addr_t,
+            cond: *const ::core::ffi::c_void,
+            timeout: ::core::ffi::c_int,
+        ) -> isize,
+    >,
+    pub signal: ::core::option::Option<unsafe extern "C" fn(cq: *mut fid_cq) -> ::core::ffi::c_int>,
+    pub strerror: ::core::option::Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            prov_errno: ::core::ffi::c_int,
+            err_data: *const ::core::ffi::c_void,
+            buf: *mut ::core::ffi::c_char,
+            len: usize,
+        ) -> *const ::core::ffi::c_char,
+    >,
+}
+#[repr(C)]
+pub struct fid_cq {
+    pub fid: fid,
+    pub ops: *mut fi_ops_cq,
+}
+#[repr(C)]
+pub struct fi_av_attr {
+    pub type_: fi_av_type,
+    pub rx_ctx_bits: ::core::ffi::c_int,
+    pub count: usize,
+    pub ep_per_node: usize,
+    pub name: *const ::core::ffi::c_char,
+    pub map_addr: *mut ::core::ffi::c_void,
+    pub flags: u64,
+}
+#[repr(C)]
+pub struct fi_ops_av {
+    pub size: usize,
+    pub insert: ::core::option::Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            addr: *const ::core::ffi::c_void,
+            count: usize,
+            fi_addr: *mut fi_addr_t,
+            flags: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub insertsvc: ::core::option::Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            node: *const ::core::ffi::c_char,
+            service: *const ::core::ffi::c_char,
+            fi_addr: *mut fi_addr_t,
+            flags: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub insertsym: ::core::option::Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            node: *const ::core::ffi::c_char,
+            nodecnt: usize,
+            service: *const ::core::ffi::c_char,
+            svccnt: usize,
+            fi_addr: *mut fi_addr_t,
+            flags: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub remove: ::core::option::Option<
+        unsafe extern "C" fn(av: *mut fid_av, fi_addr: *mut fi_addr_t, count: usize, flags: u64) -> ::core::ffi::c_int,
+    >,
+    pub lookup: ::core::option::Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            fi_addr: fi_addr_t,
+            addr: *mut ::core::ffi::c_void,
+            addrlen: *mut usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub straddr: ::core::option::Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            addr: *const ::core::ffi::c_void,
+            buf: *mut ::core::ffi::c_char,
+            len: *mut usize,
+        ) -> *const ::core::ffi::c_char,
+    >,
+    pub av_set: ::core::option::Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            attr: *mut fi_av_set_attr,
+            av_set: *mut *mut fid_av_set,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
+pub struct fid_av {
+    pub fid: fid,
+    pub ops: *mut fi_ops_av,
+}
+#[repr(C)]
+pub struct fi_ops_domain {
+    pub size: usize,
+    pub av_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_av_attr,
+            av: *mut *mut fid_av,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub cq_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_cq_attr,
+            cq: *mut *mut fid_cq,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub endpoint: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            info: *mut fi_info,
+            ep: *mut *mut fid_ep,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub scalable_ep: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            info: *mut fi_info,
+            sep: *mut *mut fid_ep,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub cntr_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_cntr_attr,
+            cntr: *mut *mut fid_cntr,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub poll_open: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_poll_attr,
+            pollset: *mut *mut fid_poll,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub stx_ctx: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_tx_attr,
+            stx: *mut *mut fid_stx,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub srx_ctx: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_rx_attr,
+            rx_ep: *mut *mut fid_ep,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub query_atomic: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            datatype: fi_datatype,
+            op: fi_op,
+            attr: *mut fi_atomic_attr,
+            flags: u64,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub query_collective: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            coll: fi_collective_op,
+            attr: *mut fi_collective_attr,
+            flags: u64,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub endpoint2: ::core::option::Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            info: *mut fi_info,
+            ep: *mut *mut fid_ep,
+            flags: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
+pub struct fid_domain {
+    pub fid: fid,
+    pub ops: *mut fi_ops_domain,
+    pub mr: *mut fi_ops_mr,
+}
+#[repr(C)]
+pub struct fi_ops_ep {
+    pub size: usize,
+    pub cancel: ::core::option::Option<unsafe extern "C" fn(fid: fid_t, context: *mut ::core::ffi::c_void) -> isize>,
+    pub getopt: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: fid_t,
+            level: ::core::ffi::c_int,
+            optname: ::core::ffi::c_int,
+            optval: *mut ::core::ffi::c_void,
+            optlen: *mut usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub setopt: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: fid_t,
+            level: ::core::ffi::c_int,
+            optname: ::core::ffi::c_int,
+            optval: *const ::core::ffi::c_void,
+            optlen: usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub tx_ctx: ::core::option::Option<
+        unsafe extern "C" fn(
+            sep: *mut fid_ep,
+            index: ::core::ffi::c_int,
+            attr: *mut fi_tx_attr,
+            tx_ep: *mut *mut fid_ep,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub rx_ctx: ::core::option::Option<
+        unsafe extern "C" fn(
+            sep: *mut fid_ep,
+            index: ::core::ffi::c_int,
+            attr: *mut fi_rx_attr,
+            rx_ep: *mut *mut fid_ep,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub rx_size_left: ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep) -> isize>,
+    pub tx_size_left: ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep) -> isize>,
+}
+#[repr(C)]
+pub struct fid_ep {
+    pub fid: fid,
+    pub ops: *mut fi_ops_ep,
+    pub cm: *mut fi_ops_cm,
+    pub msg: *mut fi_ops_msg,
+    pub rma: *mut fi_ops_rma,
+    pub tagged: *mut fi_ops_tagged,
+    pub atomic: *mut fi_ops_atomic,
+    pub collective: *mut fi_ops_collective,
+}
+#[repr(C)]
+pub struct fi_ops_cm {
+    pub size: usize,
+    pub setname: ::core::option::Option<
+        unsafe extern "C" fn(fid: fid_t, addr: *mut ::core::ffi::c_void, addrlen: usize) -> ::core::ffi::c_int,
+    >,
+    pub getname: ::core::option::Option<
+        unsafe extern "C" fn(fid: fid_t, addr: *mut ::core::ffi::c_void, addrlen: *mut usize) -> ::core::ffi::c_int,
+    >,
+    pub getpeer: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            addr: *mut ::core::ffi::c_void,
+            addrlen: *mut usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub connect: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            addr: *const ::core::ffi::c_void,
+            param: *const ::core::ffi::c_void,
+            paramlen: usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub listen: ::core::option::Option<unsafe extern "C" fn(pep: *mut fid_pep) -> ::core::ffi::c_int>,
+    pub accept: ::core::option::Option<
+        unsafe extern "C" fn(ep: *mut fid_ep, param: *const ::core::ffi::c_void, paramlen: usize) -> ::core::ffi::c_int,
+    >,
+    pub reject: ::core::option::Option<
+        unsafe extern "C" fn(
+            pep: *mut fid_pep,
+            handle: fid_t,
+            param: *const ::core::ffi::c_void,
+            paramlen: usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub shutdown: ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, flags: u64) -> ::core::ffi::c_int>,
+    pub join: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            addr: *const ::core::ffi::c_void,
+            flags: u64,
+            mc: *mut *mut fid_mc,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
+pub struct fi_ops_tagged {
+    pub size: usize,
+    pub recv: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *mut ::core::ffi::c_void,
+            len: usize,
+            desc: *mut ::core::ffi::c_void,
+            src_addr: fi_addr_t,
+            tag: u64,
+            ignore: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub recvv: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            src_addr: fi_addr_t,
+            tag: u64,
+            ignore: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub recvmsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize>,
+    pub send: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            desc: *mut ::core::ffi::c_void,
+            dest_addr: fi_addr_t,
+            tag: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub sendv: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            tag: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub sendmsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize>,
+    pub inject: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            dest_addr: fi_addr_t,
+            tag: u64,
+        ) -> isize,
+    >,
+    pub senddata: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            desc: *mut ::core::ffi::c_void,
+            data: u64,
+            dest_addr: fi_addr_t,
+            tag: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub injectdata: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            data: u64,
+            dest_addr: fi_addr_t,
+            tag: u64,
+        ) -> isize,
+    >,
+}

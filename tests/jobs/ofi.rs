@@ -1,0 +1,416 @@
+//! The libfabric backend by itself, on each provider and each major version of the library.
+//!
+//! One thread drives several backends, so a test decides who polls.
+
+use crate::support::{Path, cannot_run, job};
+use partita::raw::{
+    Rank,
+    config::Settings,
+    fabric::{Access, Backend, Events, Identity, Local, LocalKey, Op, Posted, Regions, Remote, RemoteKey, ofi},
+};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use std::{
+    env, fs,
+    io::Write,
+    net::{TcpStream, UdpSocket},
+    os::fd::BorrowedFd,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+const SECRET: u128 = 0x0123_4567_89ab_cdef_1357_9bdf_2468_ace0;
+const MIB: usize = 1 << 20;
+
+/// Runs `body` in a process of its own for each provider, with the system's libfabric and with version 2.
+fn on_every_provider(body: fn()) {
+    job(1).on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], body);
+    let usual = || env::home_dir().unwrap().join(".cache/mpi-peers/mpich/lib/libfabric.so.1");
+    let second = env::var_os("PARTITA_TEST_LIBFABRIC2").map_or_else(usual, PathBuf::from);
+    if !second.exists() {
+        return cannot_run("PARTITA_TEST_LIBFABRIC2 does not name a libfabric 2, such as conda-forge's");
+    }
+    job(1).env("PARTITA_OFI_LIBRARY", second).on(&[Path::Tcp, Path::Rxm], || {
+        assert!(ofi::probe(&Settings::load().unwrap()).version.unwrap().starts_with("2."));
+        body();
+    });
+}
+
+struct Node {
+    backend: ofi::Ofi,
+    regions: Regions,
+    events: Events,
+    messages: Vec<(Rank, Vec<u8>)>,
+    serial: u64,
+}
+
+impl Node {
+    fn step(&mut self) {
+        self.backend.poll(&self.regions, &mut self.events);
+        while let Some(message) = self.backend.receive(&self.regions, &mut self.events) {
+            // SAFETY: a message is valid until the next receive.
+            self.messages.push((message.from, unsafe { &*message.bytes }.to_vec()));
+        }
+        self.backend.push(&mut self.events);
+    }
+
+    /// Registers zeroes that are never freed.
+    fn region(&mut self, len: usize) -> (&'static mut [u8], Remote, LocalKey) {
+        let memory: &mut [u8] = bytemuck::cast_slice_mut(vec![0_u64; len.div_ceil(8)].leak());
+        let base = memory.as_mut_ptr();
+        // SAFETY: the memory is leaked.
+        let ((key, network), software) =
+            unsafe { (self.backend.register(base, len, Access::Target).unwrap(), self.regions.insert(base, len)) };
+        (memory, Remote { base: base.addr() as u64, offset: 0, network, software, shared: Remote::PRIVATE }, key)
+    }
+
+    fn try_post(&mut self, to: u32, op: Op<'_>) -> Posted {
+        // SAFETY: the tests keep their buffers until the operations are complete.
+        let posted = unsafe { self.backend.post(Rank(to), &op, self.serial) }.unwrap();
+        self.serial += u64::from(posted != Posted::Retry);
+        posted
+    }
+}
+
+struct Net(Vec<Node>);
+
+impl Net {
+    fn new(size: usize) -> Self {
+        let cards = Arc::new(Mutex::new(Vec::<Vec<u8>>::new()));
+        let settings = Settings::load().unwrap();
+        let open = |rank| {
+            let known = cards.clone();
+            let directory = Box::new(move |rank: Rank| Ok(known.lock().unwrap()[rank.index()].clone()));
+            let mut backend =
+                ofi::open(&settings, Identity { rank: Rank(rank), size, one_machine: true, directory }).unwrap();
+            cards.lock().unwrap().push(backend.card());
+            backend.start(SECRET).unwrap();
+            Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), serial: 0 }
+        };
+        Self((0..size as u32).map(open).collect())
+    }
+
+    /// Polls every rank until `holds`.
+    fn until(&mut self, mut holds: impl FnMut(&mut [Node]) -> bool) {
+        let deadline = Instant::now() + Duration::from_secs(if Path::in_guest() { 200 } else { 40 });
+        while !holds(&mut self.0) {
+            let failed: Vec<_> = self.0.iter().map(|node| &node.events.failed).collect();
+            assert!(Instant::now() < deadline, "no end; failures: {failed:?}");
+            self.0.iter_mut().for_each(Node::step);
+            thread::yield_now();
+        }
+    }
+
+    /// Gives the serial number, if the operation is pending.
+    fn post(&mut self, from: usize, to: u32, op: Op<'_>) -> Option<u64> {
+        let mut posted = Posted::Retry;
+        self.until(|nodes| {
+            posted = nodes[from].try_post(to, op);
+            posted != Posted::Retry
+        });
+        (posted == Posted::Pending).then(|| self.0[from].serial - 1)
+    }
+
+    fn complete(&mut self, from: usize, to: u32, op: Op<'_>) {
+        if let Some(serial) = self.post(from, to, op) {
+            self.until(|nodes| nodes[from].events.completed.contains(&(Rank(to), serial)));
+        }
+    }
+
+    fn settle(&mut self) {
+        self.until(|nodes| nodes.iter().all(|node| !node.backend.is_busy()));
+        for node in &self.0 {
+            assert!(node.events.failed.is_empty(), "{:?}", node.events.failed);
+            node.backend.awaited(&mut |peer| panic!("{peer} is still awaited"));
+        }
+    }
+}
+
+fn pattern(len: usize, seed: usize) -> Vec<u8> {
+    let period: Vec<u8> = (0..251).map(|index| (index * 7 + seed) as u8).collect();
+    let mut bytes = period.repeat(len.div_ceil(251));
+    bytes.truncate(len);
+    bytes
+}
+
+fn local(bytes: &[u8]) -> Local {
+    Local::new(bytes.as_ptr(), bytes.len())
+}
+
+fn word(memory: &[u8]) -> u64 {
+    // SAFETY: regions are aligned; the backend writes behind the reference's back.
+    unsafe { memory.as_ptr().cast::<u64>().read_volatile() }
+}
+
+fn is_readable(fd: BorrowedFd<'_>, milliseconds: i64) -> bool {
+    let timeout = Timespec { tv_sec: milliseconds / 1000, tv_nsec: milliseconds % 1000 * 1_000_000 };
+    rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&timeout)).unwrap() == 1
+}
+
+#[test]
+fn every_operation_keeps_its_promise() {
+    on_every_provider(|| {
+        let mut net = Net::new(3);
+        messages_keep_their_order_whatever_their_size(&mut net);
+        for target in [1, 0] {
+            a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, target);
+        }
+        long_transfers_cross_and_queue(&mut net);
+        atomics_apply_in_order(&mut net);
+        a_flood_stops_at_a_rank_that_does_not_poll(&mut net);
+    });
+}
+
+fn messages_keep_their_order_whatever_their_size(net: &mut Net) {
+    let longest = net.0[0].backend.max_message();
+    assert!(longest > 64 << 10);
+    let message = |index: usize| pattern([1, longest, 9, 20_000, 8, 3, 4096][index % 7], index);
+    // Everybody connects to everybody at once.
+    for index in 0..42 {
+        for (from, to) in (0..9).map(|pair| (pair / 3, pair as u32 % 3)) {
+            let message = message(index);
+            let (head, body) = message.split_at(index % 2);
+            net.post(from, to, Op::Send { head, body });
+            let Node { backend, events, .. } = &mut net.0[from];
+            backend.push(events);
+        }
+    }
+    net.until(|nodes| nodes.iter().all(|node| node.messages.len() == 3 * 42));
+    for node in &mut net.0 {
+        for sender in (0..3).map(Rank) {
+            let received = node.messages.iter().filter(|(from, _)| *from == sender).map(|(_, bytes)| bytes.clone());
+            assert!(received.eq((0..42).map(message)));
+        }
+        node.messages.clear();
+    }
+    net.settle();
+}
+
+fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u32) {
+    // The last takes two payloads.
+    let longest = if Path::in_guest() { 3 * MIB } else { 65 * MIB };
+    let (memory, remote, _) = net.0[target as usize].region(longest + 16);
+    for (round, len) in [1, 4096, 66_544, 66_545, (96 << 10) - 1, 96 << 10, MIB + 1, longest].into_iter().enumerate() {
+        let (data, round) = (pattern(len, round), round as u64 + 1);
+        let write = net.post(0, target, Op::Write { from: local(&data), to: remote.at(9) });
+        net.post(0, target, Op::Signal { at: remote, value: round });
+        net.until(|_| word(memory) == round);
+        assert!(memory[9..][..len] == data && memory[8] == 0 && memory[9 + len] == 0, "{len} bytes");
+        net.until(|nodes| write.is_none_or(|serial| nodes[0].events.completed.contains(&(Rank(target), serial))));
+
+        let mut back = vec![0; len];
+        net.complete(0, target, Op::Read { into: Local::new(back.as_mut_ptr(), len), from: remote.at(9) });
+        assert!(back == data, "{len} bytes");
+    }
+    net.settle();
+}
+
+fn long_transfers_cross_and_queue(net: &mut Net) {
+    const PIECE: usize = 100_000;
+    const PIECES: usize = 40;
+    let data = pattern(PIECES * PIECE, 5);
+    let regions = [1, 2].map(|rank| net.0[rank].region(data.len()));
+    let mut copies = [(); 2].map(|()| vec![0_u8; data.len()]);
+    let mut pending = Vec::new();
+    for reading in [false, true] {
+        for at in (0..data.len()).step_by(PIECE) {
+            for (from, to) in [(1, 2), (2, 1)] {
+                let remote = regions[to - 1].1.at(at);
+                let op = match reading {
+                    false => Op::Write { from: local(&data[at..][..PIECE]), to: remote },
+                    true => Op::Read { into: Local::new(&raw mut copies[to - 1][at], PIECE), from: remote },
+                };
+                pending.push((from, (Rank(to as u32), net.post(from, to as u32, op).unwrap())));
+            }
+        }
+        net.complete(1, 2, Op::Flush);
+        net.complete(2, 1, Op::Flush);
+        assert!(regions.iter().all(|(memory, ..)| **memory == data));
+    }
+    net.settle();
+    assert!(copies.iter().all(|copy| *copy == data));
+    for (from, operation) in pending {
+        assert_eq!(net.0[from].events.completed.iter().filter(|&&done| done == operation).count(), 1);
+    }
+}
+
+fn atomics_apply_in_order(net: &mut Net) {
+    let (memory, at, _) = net.0[2].region(8);
+    let mut fetched = [0; 3];
+    net.post(0, 2, Op::Add { at, value: 5 });
+    net.post(0, 2, Op::FetchAdd { at, value: 2, result: &raw mut fetched[0] });
+    net.post(0, 2, Op::CompareSwap { at, expected: 6, value: 1, result: &raw mut fetched[1] });
+    net.complete(0, 2, Op::CompareSwap { at, expected: 7, value: 40, result: &raw mut fetched[2] });
+    assert_eq!((fetched, word(memory)), ([5, 7, 7], 40));
+    net.settle();
+}
+
+fn a_flood_stops_at_a_rank_that_does_not_poll(net: &mut Net) {
+    let mut sent = 0_u32;
+    while net.0[0].try_post(1, Op::Send { head: &sent.to_ne_bytes(), body: &[0; 500] }) != Posted::Retry {
+        net.0[0].step();
+        sent += 1;
+        assert!(sent < 2000, "the sender is never held back");
+    }
+    let mut awaited = Vec::new();
+    net.0[0].backend.awaited(&mut |peer| awaited.push(peer));
+    assert!(net.0[0].backend.is_busy() && awaited == [Rank(1)]);
+    net.until(|nodes| nodes[1].messages.len() == sent as usize);
+    assert!(net.0[1].messages.iter().zip(0_u32..).all(|((_, bytes), index)| bytes[..4] == index.to_ne_bytes()));
+    net.settle();
+}
+
+#[test]
+fn faults_are_reported_and_touch_no_memory() {
+    on_every_provider(|| {
+        let mut net = Net::new(6);
+        let data = pattern(MIB, 1);
+        let (memory, remote, key) = net.0[0].region(MIB);
+        let stale = Remote { network: RemoteKey(remote.network.0 + (1 << 32)), ..remote };
+        let mut back = vec![0; MIB];
+        let into = Local::new(back.as_mut_ptr(), MIB);
+        net.post(1, 0, Op::Write { from: local(&data), to: remote.at(1) });
+        net.post(2, 0, Op::Read { into, from: stale });
+        net.post(3, 0, Op::Write { from: local(&data[..8]), to: remote.at(MIB - 7) });
+        net.until(|nodes| nodes[0].events.failed.len() == 3);
+        net.0[0].backend.deregister(key);
+        net.post(4, 0, Op::Write { from: local(&data), to: remote });
+        net.until(|nodes| nodes[0].events.failed.len() == 4);
+        assert!(
+            net.0[0].events.failed.iter().all(|(_, error)| error.to_string().contains("outside registered memory"))
+        );
+        assert!(memory.iter().all(|&byte| byte == 0));
+
+        // A read that is given up stays unanswered, and costs no other connection.
+        let (source, remote, _) = net.0[5].region(MIB);
+        source.fill(1);
+        net.complete(2, 5, Op::Flush);
+        net.0[2].backend.disconnect(Rank(0));
+        net.post(2, 5, Op::Read { into, from: remote });
+        net.0[2].step();
+        net.0[2].backend.disconnect(Rank(5));
+        net.0[2].events.completed.clear();
+        net.complete(2, 3, Op::Flush);
+        net.complete(5, 3, Op::Flush);
+        assert!(back.iter().all(|&byte| byte == 0));
+        assert!(
+            net.0[2].events.completed.iter().all(|&(peer, _)| peer == Rank(3)) && net.0[2].events.failed.is_empty()
+        );
+    });
+}
+
+#[test]
+fn a_transfer_that_has_begun_stops_when_its_peer_is_given_up() {
+    job(1).on(&[Path::Tcp], || {
+        let mut net = Net::new(2);
+        let (source, remote, _) = net.0[1].region(60 * MIB);
+        source.fill(1);
+        let mut back = vec![0_u8; source.len()];
+        net.post(0, 1, Op::Read { into: Local::new(back.as_mut_ptr(), back.len()), from: remote });
+        net.until(|_| word(&back) != 0);
+        net.0[0].backend.disconnect(Rank(1));
+        back.fill(0);
+        // The other end learns of it, too.
+        net.until(|nodes| !nodes[1].events.failed.is_empty());
+        assert!(back == vec![0; back.len()] && net.0[0].events.completed.is_empty() && !net.0[0].backend.is_busy());
+    });
+}
+
+#[test]
+fn only_rings_and_first_packets_wake_a_rank() {
+    on_every_provider(|| {
+        let mut net = Net::new(2);
+        let mut bell = net.0[1].backend.doorbell().unwrap();
+        net.post(0, 1, Op::Send { head: b"first", body: &[] });
+        net.0[0].step();
+        assert!(is_readable(bell.fd(), 10_000));
+        net.complete(0, 1, Op::Flush);
+        bell.clear();
+        net.complete(0, 1, Op::Flush);
+        assert!(!is_readable(bell.fd(), 0));
+        net.0[0].backend.ring(Rank(1));
+        assert!(is_readable(bell.fd(), 10_000));
+    });
+}
+
+/// The local ends of this process's listening sockets, from a table of `/proc/net`.
+fn own_listeners(table: &str, state: &str) -> Vec<(String, u16)> {
+    let links = fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    let own: Vec<_> = links.collect();
+    let table = fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default();
+    let rows = table.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| row[3] == state && own.contains(&format!("socket:[{}]", row[9]).into()))
+        .map(|row| row[1].split_once(':').unwrap())
+        .map(|(address, port)| (address.into(), u16::from_str_radix(port, 16).unwrap()))
+        .collect()
+}
+
+#[test]
+fn the_backend_keeps_to_itself_and_ignores_strangers() {
+    let status = |field: &str| {
+        fs::read_to_string("/proc/self/status")
+            .unwrap()
+            .lines()
+            .find(|line| line.starts_with(field))
+            .unwrap()
+            .to_owned()
+    };
+    job(1).on(&[Path::Tcp, Path::Rxm], || {
+        let before = ["Threads", "SigCgt"].map(status);
+        let mut net = Net::new(3);
+        net.complete(0, 1, Op::Flush);
+        assert_eq!(["Threads", "SigCgt"].map(status), before);
+
+        let (streams, datagrams) = (own_listeners("tcp", "0A"), own_listeners("udp", "07"));
+        assert_eq!((streams.len(), datagrams.len()), (3, 3));
+        assert!(streams.iter().chain(&datagrams).all(|(address, _)| address == "0100007F"));
+        assert!(own_listeners("tcp6", "0A").is_empty());
+
+        let bell = net.0[0].backend.doorbell().unwrap();
+        let stranger = UdpSocket::bind("127.0.0.1:0").unwrap();
+        for (_, port) in datagrams {
+            stranger.send_to(&(SECRET ^ 1 << 127).to_le_bytes(), ("127.0.0.1", port)).unwrap();
+            stranger.send_to(b"short", ("127.0.0.1", port)).unwrap();
+        }
+        let connect = |&(_, port): &(String, u16)| TcpStream::connect(("127.0.0.1", port)).unwrap();
+        let _silent: Vec<_> = streams.iter().map(connect).collect();
+        streams.iter().map(connect).for_each(|mut stream| stream.write_all(&pattern(1000, 0)).unwrap());
+
+        // A rank of another job.
+        let card = net.0[1].backend.card();
+        let directory = Box::new(move |_| Ok(card.clone()));
+        let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
+        net.0[2].backend = ofi::open(&Settings::load().unwrap(), identity).unwrap();
+        net.0[2].backend.start(SECRET + 1).unwrap();
+        net.post(2, 1, Op::Send { head: b"intruder", body: &[] });
+        net.until(|nodes| !nodes[2].backend.is_busy());
+
+        net.post(0, 1, Op::Send { head: b"member", body: &[] });
+        net.complete(0, 1, Op::Flush);
+        assert_eq!(net.0[1].messages, [(Rank(0), b"member".to_vec())]);
+        assert!(!is_readable(bell.fd(), 0));
+        net.settle();
+    });
+}
+
+#[test]
+fn wrong_settings_name_their_cure() {
+    job(1).on(&[Path::Tcp], || {
+        let diagnosis = |change: fn(&mut Settings)| {
+            let mut settings = Settings::default();
+            change(&mut settings);
+            ofi::probe(&settings).diagnoses.concat()
+        };
+        assert!(diagnosis(|settings| settings.ofi.library = "/no/libfabric.so".into()).contains("set ofi.library"));
+        assert!(diagnosis(|settings| settings.ofi.library = "libm.so.6".into()).contains("fi_version"));
+        assert!(diagnosis(|settings| settings.ofi.provider = Some("tpc".into())).contains("no usable provider `tpc`"));
+        assert!(diagnosis(|settings| settings.ofi.interface = Some("nic9".into())).contains("no interface `nic9`"));
+        assert!(
+            diagnosis(|settings| settings.ofi.interface = Some("127.0.0.1".into())).contains("no other host reaches")
+        );
+        assert!(
+            diagnosis(|settings| settings.transport = partita::raw::config::Transport::Ofi).contains("FI_PROVIDER")
+        );
+    });
+}
