@@ -38,14 +38,18 @@ macro_rules! section {
     };
 }
 
+mod load;
 mod logging;
+#[cfg(test)]
+mod reference;
 pub mod sections;
 mod value;
 
+pub use load::Loaded;
 pub use logging::start_logging;
 pub use value::{Binding, LogLevel, Size, Transport, Value};
 
-use crate::{Result, error::error};
+use crate::Result;
 
 section! {
     /// Settings of the job as a whole. In the file they come before the first table.
@@ -104,13 +108,7 @@ impl Key<'_> {
 impl Settings {
     /// The settings in force for this process.
     pub fn load() -> Result<Self> {
-        let mut settings = Self::default();
-        for key in settings.keys() {
-            if let Ok(text) = std::env::var(key.variable()) {
-                key.value.set(text.trim()).map_err(|why| error!(Settings, "{}: {why}", key.variable()))?;
-            }
-        }
-        Ok(settings)
+        Loaded::from_variables(std::env::vars_os()).map(|loaded| loaded.settings)
     }
 
     /// Every setting, in the order of declaration.
