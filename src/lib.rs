@@ -8,6 +8,7 @@ mod group;
 mod fabric;
 mod rank;
 mod sync;
+mod topology;
 
 #[doc(hidden)]
 pub mod raw;

@@ -9,6 +9,7 @@ macro_rules! layers {
 layers! {
     bootstrap
     config
+    topology
     datatype
     group
     fabric

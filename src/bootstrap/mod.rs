@@ -3,16 +3,18 @@
 mod hosts;
 pub mod line;
 mod pmi;
+mod pmix;
 mod singleton;
 
 use std::sync::Arc;
 
 pub use hosts::Hosts;
+pub use pmix::open_pmix;
 
 use crate::{
     Rank, Result,
-    config::{Settings, start_logging},
-    error::error,
+    config::{Loaded, Settings, start_logging},
+    error::{ensure, error},
 };
 
 /// The process manager that started this rank. Any thread may call it.
@@ -53,12 +55,33 @@ pub trait Launcher: Send + Sync {
 /// Connects to the launcher that started this process, and starts the log. Without one, the job has one rank.
 pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
     start_logging(settings.log, None);
-    let launcher: Arc<dyn Launcher> = if std::env::var_os("PMI_FD").is_some() {
+    let is_set = |name| std::env::var_os(name).is_some();
+    // PMI-1 comes first, for `partita run` inside a step of Slurm.
+    let launcher: Arc<dyn Launcher> = if is_set("PMI_FD") {
         Arc::new(pmi::Pmi::inherit(settings)?)
+    } else if is_set("PMIX_NAMESPACE") {
+        Arc::new(pmix::Pmix::connect(settings)?)
     } else {
+        ensure!(
+            !is_set("PMI_PORT"),
+            Launcher,
+            "the launcher offers PMI_PORT, but Partita needs PMI_FD; leave out Hydra's -pmi-port"
+        );
+        let tasks = std::env::var("SLURM_STEP_NUM_TASKS").ok().and_then(|tasks| tasks.parse().ok()).unwrap_or(1u32);
+        ensure!(
+            tasks <= 1,
+            Launcher,
+            "srun started {tasks} tasks that cannot find each other; add --mpi=pmi2 or --mpi=pmix, or put \
+             `partita run -n 1` before the program to make each task a job of its own"
+        );
         Arc::new(singleton::Singleton::new()?)
     };
     start_logging(settings.log, Some(launcher.rank()));
+    if launcher.rank() == Rank(0) {
+        for name in Loaded::from_variables(std::env::vars_os()).map(|loaded| loaded.ignored).unwrap_or_default() {
+            log::warn!("{name} is not a setting, and has no effect");
+        }
+    }
     Ok(launcher)
 }
 
@@ -78,6 +101,14 @@ fn new_secret() -> Result<u128> {
 fn flush_output() {
     // SAFETY: a null stream means all streams.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Prints why the job is aborted, for a launcher that does not.
+fn announce_abort(code: i32, reason: &str) {
+    flush_output();
+    log::error!("aborting with code {code}: {reason}");
+    // Launchers kill the job at once, and drop the output that they have not yet read.
+    std::thread::sleep(std::time::Duration::from_millis(50));
 }
 
 /// Ends this process without running exit handlers, which could wait for peers that are gone.

@@ -9,14 +9,17 @@ use std::{
         fd::{AsRawFd, FromRawFd},
         unix::net::UnixStream,
     },
-    sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{
+        Condvar, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use rustix::net::SendFlags;
 
 use super::{
-    Hosts, Launcher, abort_status, exit_now, flush_output,
+    Hosts, Launcher, abort_status, announce_abort, exit_now, flush_output,
     line::{Line, MAX_LINE, MAX_VALUE},
     new_secret,
 };
@@ -121,6 +124,9 @@ pub(super) struct Pmi {
 impl Pmi {
     /// Takes over the socket that the launcher left in `PMI_FD`.
     pub(super) fn inherit(settings: &Settings) -> Result<Self> {
+        static TAKEN: AtomicBool = AtomicBool::new(false);
+        // Relaxed: the flag guards no memory.
+        ensure!(!TAKEN.swap(true, Ordering::Relaxed), Launcher, "a process can join its job only once");
         let number = |name| {
             let number = std::env::var(name).ok().and_then(|text| text.parse::<i32>().ok()).filter(|&n| n >= 0);
             number.ok_or_else(|| error!(Launcher, "PMI_FD is set, but {name} is not a valid number"))
@@ -134,7 +140,7 @@ impl Pmi {
             "PMI_FD={fd} is not an open socket: either a wrapper closed it, or a rank started this program; \
              unset PMI_FD to run it as a job of its own"
         );
-        // SAFETY: the descriptor is open, the launcher made it for this library, and a process joins its job once.
+        // SAFETY: the descriptor is open, the launcher made it for this library, and `TAKEN` lets one caller have it.
         let socket = unsafe { UnixStream::from_raw_fd(fd) };
         rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)
             .map_err(|cause| error!(Launcher, "cannot use PMI_FD: {cause}"))?;
@@ -248,9 +254,7 @@ impl Launcher for Pmi {
             self.connection.send(&format!("cmd=abort exitcode={status} msg={reason}")).is_ok()
         };
         if !told {
-            log::error!("aborting with code {status}: {reason}");
-            // Other launchers kill the job at once, and drop the output that they have not yet read.
-            std::thread::sleep(Duration::from_millis(50));
+            announce_abort(status, reason);
             let _ = self.connection.send(&format!("cmd=abort exitcode={}", abort_status(status)));
             std::thread::sleep(Duration::from_millis(50));
         }

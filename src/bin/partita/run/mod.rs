@@ -9,7 +9,11 @@ mod supervisor;
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
-use partita::raw::config::{Binding, Settings, Transport, start_logging};
+use partita::raw::{
+    config::{Binding, Settings, Transport, start_logging},
+    topology::Machine,
+};
+use rustix::thread::CpuSet;
 
 use crate::installation::Installation;
 
@@ -74,7 +78,8 @@ pub fn launch(ranks: u32, options: &Options, command: &[OsString]) -> Result<Exi
 }
 
 fn start(ranks: u32, options: &Options, keep_going: bool, command: &[OsString]) -> Result<ExitCode> {
-    let _settings = options.apply()?;
+    let settings = options.apply()?;
+    let bindings = bindings(ranks, settings.bind)?;
     let signals = signals::Signals::catch()?;
     // A Rust program needs no library, and `cargo install` brings none.
     let library = Installation::find().ok().map(|installation| installation.library);
@@ -82,7 +87,7 @@ fn start(ranks: u32, options: &Options, keep_going: bool, command: &[OsString]) 
     let mut processes = Vec::new();
     let mut sockets = Vec::new();
     for rank in 0..ranks {
-        match spawner.spawn(rank, None) {
+        match spawner.spawn(rank, bindings.get(rank as usize).copied()) {
             Ok((process, socket)) => {
                 processes.push(process);
                 sockets.push(socket);
@@ -95,4 +100,35 @@ fn start(ranks: u32, options: &Options, keep_going: bool, command: &[OsString]) 
         }
     }
     supervisor::supervise(processes, server::Server::new(sockets), signals, keep_going).map(ExitCode::from)
+}
+
+/// The CPUs of each rank; empty if the ranks are not bound.
+fn bindings(ranks: u32, binding: Binding) -> Result<Vec<CpuSet>> {
+    // A single rank's share is everything.
+    if binding == Binding::None || ranks == 1 {
+        return Ok(Vec::new());
+    }
+    let machine = match Machine::discover() {
+        Ok(machine) if machine.is_real => machine,
+        outcome => {
+            let why = outcome.err().map_or("hwloc describes another machine".into(), |cause| cause.to_string());
+            let asked = std::env::var_os("PARTITA_BIND").is_some();
+            log::log!(if asked { log::Level::Warn } else { log::Level::Info }, "the ranks are not bound: {why}");
+            return Ok(Vec::new());
+        }
+    };
+    let bind = |(rank, cpus): (usize, Vec<usize>)| {
+        log::info!("rank {rank} is bound to CPUs {cpus:?}");
+        let mut set = CpuSet::new();
+        for cpu in cpus {
+            anyhow::ensure!(
+                cpu < CpuSet::MAX_CPU,
+                "cannot bind to CPU {cpu}, past the limit of {}; use --bind none",
+                CpuSet::MAX_CPU
+            );
+            set.set(cpu);
+        }
+        Ok(set)
+    };
+    machine.place(ranks as usize, binding).into_iter().enumerate().map(bind).collect()
 }

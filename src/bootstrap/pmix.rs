@@ -1,0 +1,176 @@
+//! The client of PMIx, as Open MPI's `mpirun` and `srun --mpi=pmix` speak it.
+//!
+//! The fence collects no data, so the launcher fetches a card only when a rank asks for it.
+
+use std::{
+    ffi::{CStr, CString},
+    mem::ManuallyDrop,
+    ptr,
+    sync::OnceLock,
+};
+
+use partita_pmix_sys::{self as sys, Library, pmix_proc_t, pmix_status_t, pmix_value_t};
+
+use super::{Hosts, Launcher, abort_status, announce_abort, exit_now, new_secret};
+use crate::{
+    Rank, Result,
+    config::Settings,
+    error::{ensure, error},
+};
+
+const CARD: &CStr = c"partita.card";
+const SECRET: &CStr = c"partita.secret";
+
+/// Opens the PMIx client library.
+pub fn open_pmix() -> Result<ManuallyDrop<Library>> {
+    // SAFETY: this is the library that the bindings describe. It is never closed, since it runs a thread.
+    unsafe { Library::new("libpmix.so.2") }.map(ManuallyDrop::new).map_err(|cause| {
+        error!(Launcher, "cannot open PMIx: {cause}; install libpmix2, or add its folder to LD_LIBRARY_PATH")
+    })
+}
+
+/// An initialized client. The library is thread-safe.
+struct Client {
+    library: ManuallyDrop<Library>,
+    this: pmix_proc_t,
+}
+
+impl Client {
+    fn check(&self, what: &str, status: pmix_status_t) -> Result<()> {
+        // SAFETY: the library has a static string for any status.
+        let name = unsafe { CStr::from_ptr(self.library.PMIx_Error_string(status)) };
+        ensure!(
+            status == sys::PMIX_SUCCESS as pmix_status_t,
+            Launcher,
+            "PMIx cannot {what}: {}",
+            name.to_string_lossy()
+        );
+        Ok(())
+    }
+
+    fn put(&self, key: &CStr, bytes: &[u8]) -> Result<()> {
+        let mut value = pmix_value_t { type_: sys::PMIX_BYTE_OBJECT as _, ..Default::default() };
+        value.data.bo = sys::pmix_byte_object_t { bytes: bytes.as_ptr().cast_mut().cast(), size: bytes.len() };
+        // SAFETY: the library copies the key and the value, and changes neither.
+        self.check("store an address", unsafe {
+            self.library.PMIx_Put(sys::PMIX_GLOBAL as _, key.as_ptr(), &raw mut value)
+        })
+    }
+
+    /// Fetches a value that must be of type `kind`. The caller owns what it points to.
+    fn get(&self, rank: u32, key: &CStr, kind: u32) -> Result<pmix_value_t> {
+        let (process, mut found) = (pmix_proc_t { rank, ..self.this }, ptr::null_mut());
+        // SAFETY: the pointers are valid, and there are no directives.
+        let status = unsafe { self.library.PMIx_Get(&raw const process, key.as_ptr(), ptr::null(), 0, &raw mut found) };
+        let whose = if rank == sys::PMIX_RANK_WILDCARD { "the job".into() } else { Rank(rank).to_string() };
+        self.check(&format!("fetch {key:?} of {whose}"), status)?;
+        ensure!(!found.is_null(), Launcher, "PMIx has no {key:?} of {whose}");
+        // SAFETY: the library has allocated the value with malloc, for the caller to free.
+        let value = unsafe {
+            let value = found.read();
+            libc::free(found.cast());
+            value
+        };
+        ensure!(u32::from(value.type_) == kind, Launcher, "PMIx gives {key:?} the unexpected type {}", value.type_);
+        Ok(value)
+    }
+
+    fn number(&self, rank: u32, key: &CStr) -> Result<u32> {
+        // SAFETY: `get` has checked the type.
+        self.get(rank, key, sys::PMIX_UINT32).map(|value| unsafe { value.data.uint32 })
+    }
+
+    fn bytes(&self, rank: u32, key: &CStr) -> Result<Vec<u8>> {
+        let value = self.get(rank, key, sys::PMIX_BYTE_OBJECT)?;
+        // SAFETY: `get` has checked the type. The bytes come from malloc, and are null if there are none.
+        unsafe {
+            let object = value.data.bo;
+            let bytes =
+                ptr::slice_from_raw_parts(object.bytes.cast::<u8>(), object.size).as_ref().unwrap_or_default().to_vec();
+            libc::free(object.bytes.cast());
+            Ok(bytes)
+        }
+    }
+}
+
+pub(super) struct Pmix {
+    client: Client,
+    hosts: Hosts,
+    secret: OnceLock<u128>,
+}
+
+impl Pmix {
+    pub(super) fn connect(settings: &Settings) -> Result<Self> {
+        let mut client = Client { library: open_pmix()?, this: pmix_proc_t::default() };
+        // SAFETY: the pointer is valid, and there are no directives.
+        let status = unsafe { client.library.PMIx_Init(&raw mut client.this, ptr::null_mut(), 0) };
+        client.check("reach the launcher", status).map_err(|cause| {
+            error!(Launcher, "{cause}; put the folder of the launcher's own libpmix.so.2 first in LD_LIBRARY_PATH")
+        })?;
+        let size = client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)?;
+        ensure!(client.this.rank < size, Launcher, "PMIx says that this is rank {} of {size}", client.this.rank);
+        // The node numbers come with the job's description; no peer is asked.
+        let machines = match client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_LOCAL_SIZE) {
+            Ok(here) if here == size => vec![0; size as usize],
+            _ => (0..size).map(|rank| client.number(rank, sys::PMIX_NODEID)).collect::<Result<_>>()?,
+        };
+        Ok(Self { client, hosts: Hosts::new(&machines, settings)?, secret: OnceLock::new() })
+    }
+}
+
+impl Launcher for Pmix {
+    fn rank(&self) -> Rank {
+        Rank(self.client.this.rank)
+    }
+
+    fn hosts(&self) -> &[u32] {
+        &self.hosts.of_rank
+    }
+
+    fn one_machine(&self) -> bool {
+        self.hosts.one_machine
+    }
+
+    fn secret(&self) -> u128 {
+        *self.secret.get().expect("the secret is asked for after the exchange")
+    }
+
+    fn exchange(&self, card: &[u8]) -> Result<()> {
+        self.client.put(CARD, card)?;
+        if self.rank() == Rank(0) {
+            self.client.put(SECRET, &new_secret()?.to_le_bytes())?;
+        }
+        // SAFETY: the client is initialized.
+        self.client.check("publish an address", unsafe { self.client.library.PMIx_Commit() })?;
+        self.barrier()?;
+        let secret =
+            self.client.bytes(0, SECRET)?.try_into().map_err(|_| error!(Launcher, "the job's secret is damaged"))?;
+        self.secret.get_or_init(|| u128::from_le_bytes(secret));
+        Ok(())
+    }
+
+    fn card(&self, peer: Rank) -> Result<Vec<u8>> {
+        self.client.bytes(peer.0, CARD)
+    }
+
+    fn barrier(&self) -> Result<()> {
+        let all = pmix_proc_t { rank: sys::PMIX_RANK_WILDCARD, ..self.client.this };
+        // SAFETY: the list holds one valid entry, and there are no directives.
+        self.client.check("wait for the other ranks", unsafe {
+            self.client.library.PMIx_Fence(&raw const all, 1, ptr::null(), 0)
+        })
+    }
+
+    fn finalize(&self) -> Result<()> {
+        // SAFETY: the client is initialized; calls after this one fail with a status.
+        self.client.check("leave the job", unsafe { self.client.library.PMIx_Finalize(ptr::null(), 0) })
+    }
+
+    fn abort(&self, status: i32, reason: &str) -> ! {
+        announce_abort(status, reason);
+        let reason = CString::new(reason).unwrap_or_default();
+        // SAFETY: the reason is a C string, and an empty list means the whole job.
+        unsafe { self.client.library.PMIx_Abort(abort_status(status).into(), reason.as_ptr(), ptr::null_mut(), 0) };
+        exit_now(status)
+    }
+}

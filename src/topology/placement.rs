@@ -1,0 +1,121 @@
+//! Shares a machine among ranks.
+
+use super::{Machine, NumaNode};
+use crate::config::Binding;
+
+/// Part `index` of `count` nearly equal parts.
+fn share<T>(items: &[T], index: usize, count: usize) -> &[T] {
+    &items[items.len() * index / count..items.len() * (index + 1) / count]
+}
+
+impl NumaNode {
+    fn cpus(&self) -> Vec<usize> {
+        self.cores.concat()
+    }
+}
+
+impl Machine {
+    /// The CPUs of each of `ranks` ranks, or nothing if they are not to be bound.
+    ///
+    /// All cores are dealt out, so that a rank has room for its threads, and no share straddles NUMA nodes unless
+    /// there are fewer ranks than nodes. Ranks share a core only if they outnumber the cores; if they outnumber the
+    /// CPUs too, the kernel places them better than a binding would.
+    pub fn place(&self, ranks: usize, binding: Binding) -> Vec<Vec<usize>> {
+        let count = |units: &[Vec<Vec<usize>>]| units.iter().map(Vec::len).sum::<usize>();
+        let mut units: Vec<_> = self.nodes.iter().map(|node| node.cores.clone()).collect();
+        if ranks > count(&units) {
+            units = self.nodes.iter().map(|node| node.cpus().into_iter().map(|cpu| vec![cpu]).collect()).collect();
+        }
+        if binding == Binding::None || ranks > count(&units) {
+            return Vec::new();
+        }
+        if ranks < self.nodes.len() {
+            return (0..ranks)
+                .map(|rank| share(&self.nodes, rank, ranks).iter().flat_map(NumaNode::cpus).collect())
+                .collect();
+        }
+        // Each rank in turn joins the node where its share would be largest.
+        let mut tenants = vec![0; units.len()];
+        for _ in 0..ranks {
+            let room = |node: usize| units[node].len() as f64 / (tenants[node] + 1) as f64;
+            let best = (0..units.len()).rev().max_by(|&a, &b| room(a).total_cmp(&room(b))).unwrap_or_default();
+            tenants[best] += 1;
+        }
+        let shares =
+            units.iter().zip(tenants).flat_map(|(units, count)| {
+                (0..count).map(move |index| {
+                    if binding == Binding::Numa { units.concat() } else { share(units, index, count).concat() }
+                })
+            });
+        shares.collect()
+    }
+
+    /// The index of the device nearest to `cpus`: the one with most of them on its side, or failing that in its
+    /// package. `turn` chooses among equals.
+    pub fn nearest(&self, devices: &[&str], cpus: &[usize], turn: usize) -> usize {
+        let overlap = |near: &[usize]| cpus.iter().filter(|cpu| near.contains(cpu)).count();
+        let nearness = |index: usize| {
+            self.nics
+                .iter()
+                .find(|nic| nic.name == devices[index])
+                .map(|nic| (overlap(&nic.cpus), overlap(&nic.package_cpus)))
+        };
+        let best = (0..devices.len()).map(nearness).max();
+        let equals: Vec<_> = (0..devices.len()).filter(|&index| Some(nearness(index)) == best).collect();
+        turn.checked_rem(equals.len()).map_or(0, |turn| equals[turn])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::topology::Nic;
+
+    /// Two nodes of four cores; core `c` has the CPUs `c` and `c + 8`.
+    fn machine() -> Machine {
+        let node = |number| NumaNode {
+            number,
+            cores: (4 * number..4 * number + 4).map(|core| vec![core, core + 8]).collect(),
+        };
+        let nic = |name: &str, number| Nic {
+            name: name.into(),
+            cpus: node(number).cpus(),
+            package_cpus: node(number).cpus(),
+        };
+        Machine { is_real: false, nodes: vec![node(0), node(1)], nics: vec![nic("a", 0), nic("b", 1), nic("c", 1)] }
+    }
+
+    #[test]
+    fn ranks_get_all_cpus_once_and_stay_within_a_node() {
+        for ranks in 1..=16 {
+            let shares = machine().place(ranks, Binding::Core);
+            let mut all = shares.concat();
+            all.sort_unstable();
+            assert_eq!((shares.len(), all), (ranks, (0..16).collect()));
+            for share in shares {
+                assert!(ranks == 1 || share.iter().all(|cpu| cpu % 8 / 4 == share[0] % 8 / 4), "{share:?} of {ranks}");
+                assert!(!share.is_empty() && (ranks > 8 || share.iter().all(|cpu| share.contains(&(cpu ^ 8)))));
+            }
+        }
+    }
+
+    #[test]
+    fn an_oversubscribed_job_is_not_bound() {
+        assert!(machine().place(17, Binding::Core).is_empty() && machine().place(17, Binding::Numa).is_empty());
+    }
+
+    #[test]
+    fn numa_binding_gives_whole_nodes() {
+        let [first, second] = [0, 1].map(|node| machine().nodes[node].cpus());
+        assert_eq!(machine().place(3, Binding::Numa), [first.clone(), first, second]);
+    }
+
+    #[test]
+    fn ranks_take_turns_among_the_nearest_usable_nics() {
+        let picks = |devices: &[&str], cpu| [0, 1].map(|turn| machine().nearest(devices, &[cpu], turn));
+        assert_eq!(picks(&["a", "b", "c"], 0), [0, 0]);
+        assert_eq!(picks(&["a", "b", "c"], 5), [1, 2]);
+        assert_eq!(picks(&["b", "c"], 0), [0, 1]);
+        assert_eq!(picks(&["rxe0", "b"], 0), [1, 1]);
+    }
+}
