@@ -395,6 +395,22 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
 }
 
 #[test]
+fn both_ends_of_a_connection_get_the_congestion_control() {
+    job(1).on(&[Path::Tcp, Path::Rxm], || {
+        let mut net = Net::new(2);
+        net.complete(0, 1, Op::Flush);
+        // SAFETY: asking a descriptor that is closed, or no TCP socket, only fails.
+        let ask = |number| rustix::net::sockopt::tcp_congestion(unsafe { BorrowedFd::borrow_raw(number) }).ok();
+        assert_eq!((3..100).filter_map(ask).collect::<Vec<_>>(), ["reno"; 4], "two listeners and two ends");
+
+        let mut settings = Settings::load().unwrap();
+        settings.ofi.congestion_control = "fastest".into();
+        let identity = Identity { rank: Rank(0), size: 1, one_machine: true, directory: Box::new(|_| unreachable!()) };
+        assert!(ofi::open(&settings, identity).err().unwrap().to_string().contains("set ofi.congestion_control"));
+    });
+}
+
+#[test]
 fn wrong_settings_name_their_cure() {
     job(1).on(&[Path::Tcp], || {
         let diagnosis = |change: fn(&mut Settings)| {

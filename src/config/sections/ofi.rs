@@ -13,6 +13,9 @@ section! {
         /// The interface, IP address or RDMA device to use, such as `ib0`. Without it a rank takes the fastest link
         /// that is neither loopback nor a bridge for containers. A job on one machine keeps TCP on loopback.
         interface: Option<String> = None,
+        /// TCP's congestion control, such as `cubic`. `system` leaves the system's default, and so does `auto`, except
+        /// on loopback, where it takes `reno`.
+        congestion_control: String = "auto".into(),
         /// Writes and reads of this length or more travel straight from and into their places. Shorter ones are copied
         /// into packets.
         zero_copy_from: Size = Size(96 << 10),

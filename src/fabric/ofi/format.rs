@@ -128,6 +128,12 @@ impl Card {
     /// Changes with anything in this file.
     const VERSION: u8 = 1;
 
+    /// Where the endpoint listens, if its provider uses sockets. The name is then a `sockaddr`.
+    pub fn listener(&self) -> Option<SocketAddr> {
+        let &[_, _, high, low, ..] = &self.name[..] else { return None };
+        Some(SocketAddr::new(self.bell.ip(), u16::from_be_bytes([high, low])))
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let address = match self.bell {
             SocketAddr::V4(bell) => bell.ip().to_ipv6_mapped().octets(),

@@ -2,6 +2,7 @@
 
 use super::{
     bell::Bell,
+    congestion::Congestion,
     endpoint::{Address, Endpoint},
     format::{Card, MAX_PACKET, Tags},
 };
@@ -71,6 +72,7 @@ impl Transfer {
 pub struct Route {
     pub address: Address,
     pub bell: SocketAddr,
+    pub listener: Option<SocketAddr>,
 }
 
 /// Empty buffers with room for a packet. A page costs memory only once a packet has reached it.
@@ -95,6 +97,7 @@ impl Buffers {
 pub struct Link {
     pub endpoint: Endpoint<Transfer>,
     pub bell: Bell,
+    pub congestion: Option<Congestion>,
     pub identity: Identity,
     pub card: Card,
     pub secret: [u8; 16],
@@ -126,7 +129,7 @@ impl Link {
             let (ours, theirs) = (self.card.bell.ip(), card.bell.ip());
             return Err(error!(Transport, "{rank} at {theirs} is out of reach from {ours}; set ofi.interface"));
         }
-        Ok(Route { address: self.endpoint.insert(&card.name)?, bell: card.bell })
+        Ok(Route { address: self.endpoint.insert(&card.name)?, bell: card.bell, listener: card.listener() })
     }
 
     /// Posts receives for packets until there are enough.

@@ -11,6 +11,7 @@
 //! The provider is never given memory that peers can reach: the target checks each access itself.
 
 mod bell;
+mod congestion;
 mod endpoint;
 mod format;
 mod link;
@@ -29,6 +30,7 @@ use crate::{
     error::{ensure, error},
 };
 use bell::Bell;
+use congestion::Congestion;
 use endpoint::Endpoint;
 use format::{Card, Header, MAX_FRAME, MAX_PACKET, MAX_RANKS, Tags};
 use link::{Link, Payload, Purpose, Transfer};
@@ -104,8 +106,17 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
     ensure!(suffices, Transport, "the messages or the tags of the provider {} are too short", provider.name);
     let (bell, address) = Bell::open(choice.ring_address(identity.one_machine)?)?;
     log::debug!("libfabric provider {} on {}, rings at {address}", provider.name, provider.interface);
+    if address.ip().is_loopback() && !identity.one_machine && settings.ofi.interface.is_none() {
+        log::warn!("libfabric listens on loopback, which no other host reaches; bring up another interface");
+    }
+    let card = Card { provider: provider.name.clone(), name: endpoint.name()?, bell: address };
+    let congestion = match card.listener().filter(|_| provider.uses_sockets()) {
+        Some(listener) => Congestion::choose(&settings.ofi.congestion_control, listener)?,
+        None => None,
+    };
     let link = Link {
-        card: Card { provider: provider.name.clone(), name: endpoint.name()?, bell: address },
+        card,
+        congestion,
         endpoint,
         bell,
         identity,

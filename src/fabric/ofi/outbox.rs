@@ -19,12 +19,20 @@ const MAX_SENDING: u32 = 16;
 /// The payloads that one packet may announce.
 pub const MAX_ANNOUNCED: usize = 16;
 
+/// What the provider's answers to sends tell of the connection.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Connection {
+    #[default]
+    Untried,
+    Requested,
+    Made,
+}
+
 #[derive(Default)]
 pub struct Outbox {
     pub rank: Rank,
     route: Option<Route>,
-    /// The peer has been rung for the first connection, or that is made.
-    greeted: bool,
+    connection: Connection,
     /// Empty, or room for a header and at least one frame.
     packet: Vec<u8>,
     /// The payloads that `packet` announces.
@@ -139,9 +147,8 @@ impl Outbox {
             };
             // SAFETY: the note owns the packet.
             let sent = unsafe { link.endpoint.send(route.address, link.tags.packet(), bytes, note) }?;
-            if !mem::replace(&mut self.greeted, true) && !sent {
-                // A connection needs the peer to poll.
-                link.bell.ring(route.bell, link.secret);
+            if self.connection != Connection::Made {
+                self.connect(link, route, sent);
             }
             if !sent {
                 return Ok(false);
@@ -152,6 +159,17 @@ impl Outbox {
         }
         self.reported = self.consumed;
         Ok(true)
+    }
+
+    #[cold]
+    fn connect(&mut self, link: &Link, route: Route, sent: bool) {
+        match (self.connection, sent, &link.congestion, route.listener) {
+            // A connection needs the peer to poll.
+            (Connection::Untried, false, ..) => link.bell.ring(route.bell, link.secret),
+            (Connection::Requested, true, Some(congestion), Some(listener)) => congestion.connected(listener),
+            _ => {}
+        }
+        self.connection = if sent { Connection::Made } else { Connection::Requested };
     }
 
     /// Sends the payloads that are ready, and says whether that was all of them.

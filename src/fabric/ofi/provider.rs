@@ -184,7 +184,7 @@ impl Provider {
     }
 
     /// Whether its traffic goes through the kernel's sockets, on any interface.
-    fn uses_sockets(&self) -> bool {
+    pub(super) fn uses_sockets(&self) -> bool {
         ["tcp", "net", "sockets", "udp"].contains(&self.name.split(';').next().unwrap_or_default())
     }
 
