@@ -329,6 +329,11 @@ fn only_rings_and_first_packets_wake_a_rank() {
         bell.clear();
         net.complete(0, 1, Op::Flush);
         assert!(!is_readable(bell.fd(), 0));
+        // The engine's checks for life are messages, and must not pass for progress.
+        net.0.iter_mut().for_each(|node| node.events.served = false);
+        net.post(0, 1, Op::Send { head: b"second", body: &[] });
+        net.until(|nodes| nodes[1].messages.len() == 2);
+        assert!(net.0.iter().all(|node| !node.events.served));
         net.0[0].backend.ring(Rank(1));
         assert!(is_readable(bell.fd(), 10_000));
     });

@@ -259,7 +259,6 @@ impl Ofi {
                 self.link.buffers.give(bytes);
                 continue;
             };
-            events.served = true;
             let peer = self.peers.get(header.from);
             peer.outbox.take_credit(header.consumed);
             if peer.lost || bytes.len() == size_of::<Header>() {
@@ -361,9 +360,7 @@ impl Backend for Ofi {
             self.link.failed.extend(self.peers.used.iter().map(|&rank| (rank, error.clone())));
         }
         if self.link.arrived.is_empty() {
-            let before = self.link.in_flight;
             self.reap();
-            events.served |= self.link.in_flight < before;
         }
         events.served |= self.link.is_moving();
         self.resumable.extend(self.postponed.drain(..));

@@ -223,7 +223,10 @@ impl Peer {
         while packet.at < packet.bytes.len() {
             let (kind, frame) = format::first_frame(&packet.bytes[packet.at..])?;
             let stop = match kind {
-                LONG_WRITE | LONG_READ => self.serve_long(link, kind, frame, targets)?,
+                LONG_WRITE | LONG_READ => {
+                    events.served = true;
+                    self.serve_long(link, kind, frame, targets)?
+                }
                 _ => {
                     self.software.apply(kind, frame, self.outbox.rank, regions, events)?.then_some(Stop::Message(frame))
                 }
