@@ -3,9 +3,10 @@
 mod bootstrap;
 mod config;
 mod datatype;
+mod engine;
 mod error;
-mod group;
 mod fabric;
+mod group;
 mod rank;
 mod sync;
 mod topology;

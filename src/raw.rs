@@ -12,6 +12,7 @@ layers! {
     topology
     datatype
     group
+    engine
     fabric
 }
 

@@ -171,7 +171,14 @@ impl Software {
 
     /// Carries out one frame from `peer`. True means that the frame's bytes are a message for the engine.
     #[inline]
-    pub fn apply(&mut self, kind: u8, frame: &[u8], peer: Rank, regions: &Regions, events: &mut Events) -> Result<bool> {
+    pub fn apply(
+        &mut self,
+        kind: u8,
+        frame: &[u8],
+        peer: Rank,
+        regions: &Regions,
+        events: &mut Events,
+    ) -> Result<bool> {
         if kind == MESSAGE {
             return Ok(true);
         }

@@ -1,7 +1,11 @@
 //! The `[progress]` table.
 
 section! {
-    /// Settings of the table.
+    /// Who drives operations, and how a rank waits.
     pub struct Progress {
+        /// Runs a thread per rank that finishes operations while the program computes. Without it, operations move only inside calls, futures are not woken, and silent peers are never given up.
+        agent: bool = true,
+        /// Microseconds for which a waiting thread keeps its core before it starts to yield. A host with more ranks than cores never spins.
+        spin_microseconds: u64 = 50,
     }
 }

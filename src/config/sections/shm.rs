@@ -1,7 +1,13 @@
 //! The `[shm]` table.
 
+use crate::config::Size;
+
 section! {
-    /// Settings of the table.
+    /// Shared memory between the ranks of one host.
     pub struct Shm {
+        /// Uses cross-memory attach, where the system allows it, for long transfers to a rank that is not polling.
+        cross_memory: bool = true,
+        /// What the rings from one rank to all others of its host may take together. Each gets from 64KiB to 512KiB, on first use.
+        ring_memory: Size = Size(8 << 20),
     }
 }

@@ -1,0 +1,134 @@
+//! The thread that makes progress while no caller does.
+//!
+//! While the program makes calls or work is pending, the agent ticks once a millisecond, so that callers need no system
+//! call to wake it. Otherwise it rests, until a peer rings or a caller leaves work behind. Once it finds work that no
+//! caller drives, it stays on duty while things move, and then sleeps for doubling times.
+
+use super::{Engine, State};
+use std::{sync::atomic::Ordering, time::Duration};
+
+pub(super) const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
+pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// A resting agent still looks this often, in case every ring was lost.
+const REST: Duration = Duration::from_millis(200);
+/// The passes for which the agent keeps the lock.
+const TURN: u32 = 8;
+
+/// What callers and the agent tell each other, under the engine's lock.
+#[derive(Default)]
+pub(super) struct Duty {
+    /// The agent does not tick, so a caller that leaves work behind must wake it.
+    pub resting: bool,
+    /// A caller has been inside since the agent last looked.
+    pub called: bool,
+    /// The threads in a long wait. They drive progress themselves.
+    pub waiters: u32,
+    /// The program stays away during its long operations, so each one is worth a short timer.
+    overlaps: bool,
+    /// That timer runs.
+    armed: bool,
+    /// A task sleeps on an operation, and only the agent will finish it.
+    futures: bool,
+}
+
+impl Engine {
+    /// Wakes the agent if what a leaving caller has started needs it.
+    pub(super) fn call_agent(&self, state: &mut State) {
+        self.call_agent_for_futures(state);
+        let hurried = std::mem::take(&mut state.port.hurried) && (state.duty.overlaps || state.duty.resting);
+        if hurried && !state.duty.armed {
+            (state.duty.armed, state.duty.resting) = (true, false);
+            self.platform.wake_agent(SHORTEST_SLEEP);
+        } else if state.duty.resting && state.is_busy() {
+            state.duty.resting = false;
+            self.platform.wake_agent(LONGEST_SLEEP);
+        }
+    }
+
+    pub(super) fn call_agent_for_futures(&self, state: &mut State) {
+        if std::mem::take(&mut state.port.future_waits) {
+            (state.duty.futures, state.duty.resting) = (true, false);
+            self.platform.wake_agent(Duration::ZERO);
+        }
+    }
+
+    /// The agent's whole life. It returns after [`Engine::stop_agent`].
+    pub fn run_agent(&self) {
+        let mut sleep = LONGEST_SLEEP;
+        loop {
+            let rung = self.platform.agent_sleep(sleep);
+            // Pairs with the store in `stop_agent`.
+            if self.stopping.load(Ordering::Acquire) {
+                return;
+            }
+            sleep = self.stand_in(rung, sleep);
+        }
+    }
+
+    pub fn stop_agent(&self) {
+        self.stopping.store(true, Ordering::Release);
+        self.platform.wake_agent(Duration::ZERO);
+    }
+
+    /// Does what no caller is doing, and says how long to sleep.
+    fn stand_in(&self, rung: bool, slept: Duration) -> Duration {
+        let Some(mut state) = self.state.try_lock() else {
+            // The caller may leave without polling, so a ring is not forgotten for long.
+            return if rung { SHORTEST_SLEEP } else { LONGEST_SLEEP };
+        };
+        let called = std::mem::take(&mut state.duty.called);
+        let armed = std::mem::take(&mut state.duty.armed);
+        state.duty.resting = false;
+        if state.duty.waiters > 0 {
+            state.duty.resting = !called;
+            state.duty.overlaps &= !armed;
+            drop(state);
+            if rung {
+                self.platform.wake_waiters();
+            }
+            return if called { LONGEST_SLEEP } else { REST };
+        }
+        // A caller that was inside a moment ago is likely to come back, and has the better claim to the core.
+        let on_duty = rung || armed || !called || state.duty.futures;
+        let linger = if on_duty { self.pace.spin } else { Duration::ZERO };
+        let (mut served, mut last_move) = (false, None);
+        loop {
+            let moved = (0..TURN).take_while(|_| state.pass()).count() > 0;
+            let now = self.platform.now();
+            state.look(now, false);
+            served |= moved;
+            if moved || rung && last_move.is_none() {
+                last_move = Some(now);
+            }
+            let lingers = last_move.is_some_and(|at| now < at + linger) || moved && !called;
+            if !lingers || state.duty.called {
+                break;
+            }
+            state.port.fabric.attend(true);
+            self.release(state);
+            if self.pace.spin.is_zero() {
+                self.platform.yield_now();
+            }
+            let Some(again) = self.state.try_lock() else { return LONGEST_SLEEP };
+            state = again;
+        }
+        state.port.fabric.attend(false);
+        let busy = state.is_busy();
+        if served || armed {
+            state.duty.overlaps = served && (armed || !called);
+        }
+        let eager = served && on_duty || std::mem::take(&mut state.port.future_waits);
+        state.duty.futures &= busy;
+        if state.duty.futures {
+            state.port.fabric.doze(true);
+        }
+        state.duty.resting = !busy && !called && !eager && slept >= LONGEST_SLEEP;
+        let resting = state.duty.resting;
+        self.release(state);
+        match (resting, eager) {
+            (true, _) => REST,
+            (_, true) => SHORTEST_SLEEP,
+            _ => (2 * slept).min(LONGEST_SLEEP),
+        }
+    }
+}

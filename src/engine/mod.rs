@@ -1,0 +1,294 @@
+//! Requests, progress, time, sleeping and waking, back-pressure and peer health.
+//!
+//! One lock guards a rank's [`Port`] and its protocols. Whoever holds it drives everything: a caller that starts an
+//! operation ([`Engine::with`]), tests ([`Engine::progress`]) or waits ([`Engine::wait_until`]), or else the agent.
+//! A pass polls the fabric, hands each message to the protocol that its first byte names, and lets each busy protocol
+//! advance. Protocols read no clock, start no thread and never block.
+
+mod agent;
+mod arena;
+pub mod lock;
+mod platform;
+mod port;
+mod protocol;
+mod request;
+mod waiting;
+mod watch;
+
+pub use arena::Block;
+pub use platform::{Os, Pace, Platform};
+pub use port::{Port, Route, Ticket};
+pub use protocol::{Activity, Channel, Installed, Need, Protocol, Stall};
+pub use request::{Completion, Outcome, Request, Status};
+
+use crate::{
+    Error, Rank, Result,
+    config::Settings,
+    error::error,
+    fabric::{Fabric, Message, heap::Heap},
+};
+use lock::{Guard, Lock};
+use std::{
+    any::TypeId,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+const CHANNELS: usize = 5;
+
+struct Slot {
+    protocol: Box<dyn Protocol>,
+    id: TypeId,
+}
+
+/// All that the engine's lock guards.
+struct State {
+    /// First, so that the network closes before the protocols free memory that peers could reach.
+    port: Port,
+    protocols: [Option<Slot>; CHANNELS],
+    /// A bit for each protocol that has work pending.
+    busy: u32,
+    watch: watch::Watch,
+    duty: agent::Duty,
+}
+
+/// The progress engine of one rank.
+pub struct Engine {
+    state: Lock<State>,
+    platform: Arc<dyn Platform>,
+    pace: Pace,
+    rank: Rank,
+    hosts: Arc<[u32]>,
+    heap: Arc<Heap>,
+    settings: Arc<Settings>,
+    stopping: AtomicBool,
+}
+
+impl Engine {
+    pub fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
+        let (rank, hosts, heap) = (fabric.rank(), fabric.hosts().clone(), fabric.heap().clone());
+        let watch = watch::Watch::new(&settings, fabric.network().is_some());
+        let port = Port::new(fabric, platform.clone(), settings.clone());
+        let state = State { port, protocols: Default::default(), busy: 0, watch, duty: Default::default() };
+        let (pace, stopping) = (platform.pace(), AtomicBool::new(false));
+        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, settings, stopping }
+    }
+
+    /// Adds a protocol, before any progress is made.
+    pub fn install<P: Installed>(&self) {
+        let mut state = self.lock();
+        let protocol = Box::new(P::new(&state.port));
+        state.protocols[P::CHANNEL as usize] = Some(Slot { protocol, id: TypeId::of::<P>() });
+    }
+
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The host of each rank of the job.
+    #[inline]
+    pub fn hosts(&self) -> &[u32] {
+        &self.hosts
+    }
+
+    /// The allocator of memory that is zero-copy on every route.
+    pub fn heap(&self) -> &Arc<Heap> {
+        &self.heap
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    #[inline]
+    fn lock(&self) -> Guard<'_, State> {
+        self.state.lock(|| self.platform.yield_now())
+    }
+
+    /// Runs `work` on a protocol under the lock, then sends what it posted. `work` must not call the engine.
+    #[inline(always)]
+    pub fn with<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Port) -> R) -> R {
+        let mut state = self.lock();
+        let result = state.run(work);
+        state.port.fabric.push();
+        self.leave(state);
+        result
+    }
+
+    /// As [`Engine::with`], but what `work` posts may wait for a later call, to share a packet with it. The agent sends
+    /// it if none comes.
+    #[inline(always)]
+    pub fn with_held<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Port) -> R) -> R {
+        let mut state = self.lock();
+        let result = state.run(work);
+        self.leave(state);
+        result
+    }
+
+    /// As [`Engine::with`] if the lock is free. If not, its holder makes another pass before it leaves.
+    #[inline]
+    pub fn try_with<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Port) -> R) -> Option<R> {
+        let mut state = self.state.lock_or_delegate()?;
+        let result = state.run(work);
+        state.port.fabric.push();
+        self.leave(state);
+        Some(result)
+    }
+
+    /// Runs `work` on the port under the lock, then sends what it posted.
+    #[inline]
+    pub fn with_port<R>(&self, work: impl FnOnce(&mut Port) -> R) -> R {
+        let mut state = self.lock();
+        let result = work(&mut state.port);
+        state.port.fabric.push();
+        self.leave(state);
+        result
+    }
+
+    /// Gives up the lock, as a caller that may now stay away.
+    #[inline(always)]
+    fn leave(&self, mut state: Guard<'_, State>) {
+        state.duty.called = true;
+        if state.duty.resting | state.port.has_chores {
+            self.leave_slowly(state);
+        } else if state.unlock() {
+            self.pass_for_others();
+        }
+    }
+
+    #[cold]
+    fn leave_slowly(&self, mut state: Guard<'_, State>) {
+        self.call_agent(&mut state);
+        if self.release(state) {
+            self.pass_for_others();
+        }
+    }
+
+    /// Unlocks, then wakes futures: waking one may run code that calls the engine. True if a pass was delegated.
+    fn release(&self, mut state: Guard<'_, State>) -> bool {
+        let wakers = state.port.take_wakers();
+        let delegated = state.unlock();
+        wakers.into_iter().for_each(std::task::Waker::wake);
+        delegated
+    }
+
+    #[cold]
+    fn pass_for_others(&self) {
+        // One pass and no more, or a caller could be kept here for ever. The agent's tick covers the rest.
+        if let Some(mut state) = self.state.try_lock() {
+            state.pass();
+            self.call_agent(&mut state);
+            self.release(state);
+        }
+    }
+
+    /// Waits until every operation that nobody waits for has finished and left this rank.
+    pub fn settle(&self) {
+        self.wait_on(|state| {
+            state.is_some_and(|state| {
+                !state.port.is_busy() && state.protocols.iter().flatten().all(|slot| slot.protocol.is_settled())
+            })
+        });
+    }
+
+    /// Closes the transports and fails whatever is still pending, and all that is started later.
+    pub fn close(&self) {
+        let mut state = self.lock();
+        state.port.close(error!(Launcher, "this rank has left the job"));
+        state.report_losses();
+        self.release(state);
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn run<P: Installed, R>(&mut self, work: impl FnOnce(&mut P, &mut Port) -> R) -> R {
+        let slot = self.protocols[P::CHANNEL as usize].as_mut().filter(|slot| slot.id == TypeId::of::<P>());
+        let protocol: *mut dyn Protocol = &mut *slot.expect("the protocol is installed").protocol;
+        // SAFETY: the slot holds a `P`, by its type id.
+        let protocol = unsafe { &mut *protocol.cast::<P>() };
+        let result = work(protocol, &mut self.port);
+        self.busy |= u32::from(protocol.is_busy()) << P::CHANNEL as u32;
+        result
+    }
+
+    fn is_busy(&self) -> bool {
+        self.busy != 0 || self.port.is_busy()
+    }
+
+    /// One round of progress. True if anything moved.
+    #[inline]
+    fn pass(&mut self) -> bool {
+        let mut moved = false;
+        self.port.fabric.poll_local();
+        while let Some(message) = self.port.fabric.receive_local() {
+            moved |= self.deliver(message);
+        }
+        self.port.absorb_events(false, &mut moved);
+        if self.port.fabric.poll_network() {
+            while let Some(message) = self.port.fabric.receive_network() {
+                moved |= self.deliver(message);
+            }
+            self.port.absorb_events(true, &mut moved);
+        }
+        if self.port.has_backlog() {
+            moved |= self.port.drain_backlogs();
+        }
+        let mut left = self.busy;
+        while left != 0 {
+            let channel = left.trailing_zeros() as usize;
+            left &= left - 1;
+            if let Some(slot) = &mut self.protocols[channel] {
+                match slot.protocol.advance(&mut self.port) {
+                    Activity::Idle => self.busy &= !(1 << channel),
+                    Activity::Waiting => {}
+                    Activity::Moved => moved = true,
+                }
+            }
+        }
+        if self.port.has_losses() {
+            self.report_losses();
+            moved = true;
+        }
+        self.port.fabric.push();
+        self.watch.moved |= moved;
+        moved
+    }
+
+    /// False for the engine's own messages, which are no progress.
+    #[inline]
+    fn deliver(&mut self, message: Message) -> bool {
+        // SAFETY: the message is valid until the next poll or receive, and protocols do neither.
+        let bytes = unsafe { &*message.bytes };
+        let channel = bytes.first().map_or(CHANNELS, |&channel| channel as usize);
+        let outcome: Result<()> = match self.protocols.get_mut(channel) {
+            Some(Some(slot)) => {
+                self.busy |= 1 << channel;
+                slot.protocol.receive(&mut self.port, message.from, bytes)
+            }
+            _ => self.watch.receive(&mut self.port, message.from, bytes),
+        };
+        if let Err(cause) = outcome {
+            self.refuse(message.from, &cause);
+        }
+        channel != Channel::Engine as usize
+    }
+
+    #[cold]
+    fn refuse(&mut self, peer: Rank, cause: &Error) {
+        self.port.lose(peer, Error::new(cause.kind(), format_args!("cannot take a message from {peer}: {cause}")));
+    }
+
+    #[cold]
+    fn report_losses(&mut self) {
+        while let Some((peer, error, is_news)) = self.port.next_loss() {
+            if is_news {
+                watch::spread_loss(&mut self.port, peer, &error);
+            }
+            for slot in self.protocols.iter_mut().flatten() {
+                slot.protocol.peer_lost(&mut self.port, peer, &error);
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Time and sleep: the operating system's, or the simulator's.
+
+use crate::{Rank, Result, error::error, fabric::Doorbell};
+use rustix::{
+    event::{PollFd, PollFlags},
+    time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec},
+};
+use smallvec::SmallVec;
+use std::{
+    os::fd::{AsFd, OwnedFd},
+    sync::{Condvar, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+/// How a thread with nothing to do spends its time.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The idle passes between two looks at the clock.
+    pub passes_per_look: u32,
+    /// It keeps its core for this long.
+    pub spin: Duration,
+    /// It yields between passes until this long has gone by, and then sleeps.
+    pub stay_awake: Duration,
+}
+
+/// All that the engine needs from its surroundings.
+pub trait Platform: Send + Sync {
+    fn pace(&self) -> Pace;
+
+    /// The time since some fixed moment.
+    fn now(&self) -> Duration;
+
+    /// Lets other threads run.
+    fn yield_now(&self);
+
+    /// A waiter's sleep. [`Platform::wake_waiters`] may end it early.
+    fn sleep(&self, timeout: Duration);
+
+    fn wake_waiters(&self);
+
+    /// The agent's sleep. True if a peer's ring ended it.
+    fn agent_sleep(&self, timeout: Duration) -> bool;
+
+    /// Ends the agent's present or next sleep after `delay` at the latest.
+    fn wake_agent(&self, delay: Duration);
+
+    /// Shows the user one line.
+    fn report(&self, line: &str);
+}
+
+/// The real thing.
+pub struct Os {
+    rank: Rank,
+    pace: Pace,
+    start: Instant,
+    timer: OwnedFd,
+    bells: Mutex<Vec<Box<dyn Doorbell>>>,
+    waiters: (Mutex<()>, Condvar),
+}
+
+impl Os {
+    /// `crowded` says that the machine has more ranks than cores, so that spinning keeps a peer from running.
+    pub fn new(rank: Rank, bells: Vec<Box<dyn Doorbell>>, spin: Duration, crowded: bool) -> Result<Self> {
+        let timer =
+            rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)
+                .map_err(|cause| error!(Resources, "cannot create a timer: {cause}; see `ulimit -n`"))?;
+        let (passes_per_look, spin) = if crowded { (2, Duration::ZERO) } else { (32, spin) };
+        let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(2) };
+        Ok(Self { rank, pace, start: Instant::now(), timer, bells: Mutex::new(bells), waiters: Default::default() })
+    }
+
+    /// Drops the doorbells, which must go before their backends. The agent has ended.
+    pub fn drop_doorbells(&self) {
+        self.bells.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}
+
+fn timespec(duration: Duration) -> Timespec {
+    Timespec { tv_sec: duration.as_secs() as _, tv_nsec: duration.subsec_nanos().into() }
+}
+
+impl Platform for Os {
+    fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    fn now(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    fn yield_now(&self) {
+        std::thread::yield_now();
+    }
+
+    fn sleep(&self, timeout: Duration) {
+        let guard = self.waiters.0.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.waiters.1.wait_timeout(guard, timeout));
+    }
+
+    fn wake_waiters(&self) {
+        self.waiters.1.notify_all();
+    }
+
+    fn agent_sleep(&self, timeout: Duration) -> bool {
+        let mut bells = self.bells.lock().unwrap_or_else(PoisonError::into_inner);
+        let fds = bells.iter().map(|bell| bell.fd()).chain([self.timer.as_fd()]);
+        let mut fds: SmallVec<[_; 3]> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        // An interrupted sleep is only a short one.
+        let _ = rustix::event::poll(&mut fds, Some(&timespec(timeout)));
+        let ready: SmallVec<[bool; 3]> = fds.into_iter().map(|fd| !fd.revents().is_empty()).collect();
+        if ready[bells.len()] {
+            let _ = rustix::io::read(&self.timer, &mut [0; 8]);
+        }
+        bells.iter_mut().zip(&ready).filter(|(_, ready)| **ready).map(|(bell, _)| bell.clear()).count() > 0
+    }
+
+    fn wake_agent(&self, delay: Duration) {
+        let once = Itimerspec {
+            it_interval: timespec(Duration::ZERO),
+            it_value: timespec(delay.max(Duration::from_nanos(1))),
+        };
+        // It cannot fail on a timer of our own, and the agent's sleep has a timeout.
+        let _ = rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
+    }
+
+    fn report(&self, line: &str) {
+        // One write, so that the lines of several ranks do not mix.
+        let _ =
+            std::io::Write::write_all(&mut std::io::stderr(), format!("partita: {}: {line}\n", self.rank).as_bytes());
+    }
+}

@@ -1,0 +1,482 @@
+//! The fabric as protocols see it: every post is taken, and completion is a threshold.
+//!
+//! What a backend has no room for waits here, in order. The ordering promises are those of [`crate::fabric::Backend`]'s
+//! module, and hold along one [`Route`].
+
+use super::{Block, Platform, arena::Arena};
+use crate::{
+    Error, ErrorKind, Rank, Result,
+    config::Settings,
+    fabric::{Access, Fabric, Lane, Local, Op, Posted, Region, Remote},
+};
+use std::{collections::VecDeque, sync::Arc, task::Waker};
+
+/// A backlog of this many operations makes a route congested.
+const CONGESTED: usize = 256;
+
+/// The way to a peer. A [`Rank`] converts to its usual one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    peer: Rank,
+    network: bool,
+}
+
+impl Route {
+    /// Through the network even to a rank of this host or to oneself: for words that the NIC's atomics own.
+    pub fn nic(peer: Rank) -> Self {
+        Self { peer, network: true }
+    }
+}
+
+impl From<Rank> for Route {
+    #[inline]
+    fn from(peer: Rank) -> Self {
+        Self { peer, network: false }
+    }
+}
+
+/// An operation and all before it on its route. The default ticket is complete.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket {
+    link: u32,
+    serial: u64,
+}
+
+enum Held {
+    Message(Box<[u8]>),
+    Other(Op<'static>),
+}
+
+struct Link {
+    peer: Rank,
+    /// `None` once the peer is lost.
+    lane: Option<Lane>,
+    /// The link of [`Route::nic`], where that is another; 0 for none yet.
+    twin: u32,
+    /// The last serial number given out. The backlog holds the latest ones.
+    issued: u64,
+    pending: VecDeque<u64>,
+    backlog: VecDeque<Held>,
+    loss: Option<Error>,
+}
+
+/// A rank's access to its peers.
+pub struct Port {
+    pub(super) fabric: Fabric,
+    arena: Arena,
+    platform: Arc<dyn Platform>,
+    settings: Arc<Settings>,
+    /// Each rank's link, or 0 for a peer that is untouched. Link 0 leads nowhere.
+    index: Vec<u32>,
+    links: Vec<Link>,
+    backlogged: Vec<u32>,
+    pending: usize,
+    /// Losses that the protocols have yet to hear of, and whether each is new.
+    losses: Vec<(Rank, bool)>,
+    first_loss: Option<Error>,
+    closed: Option<Error>,
+    wakers: Vec<Waker>,
+    /// One of the next two, or a waker, needs the caller's attention as it leaves.
+    pub(super) has_chores: bool,
+    pub(super) hurried: bool,
+    /// A task has gone to sleep on an operation.
+    pub(super) future_waits: bool,
+}
+
+// SAFETY: the pointers in held operations are lent until completion, whichever thread drives it.
+unsafe impl Send for Port {}
+
+impl Link {
+    fn new(peer: Rank, lane: Option<Lane>) -> Self {
+        Self { peer, lane, twin: 0, issued: 0, pending: VecDeque::new(), backlog: VecDeque::new(), loss: None }
+    }
+}
+
+impl Port {
+    pub(super) fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
+        Self {
+            index: vec![0; fabric.hosts().len()],
+            links: vec![Link::new(fabric.rank(), None)],
+            fabric,
+            arena: Arena::default(),
+            platform,
+            settings,
+            backlogged: Vec::new(),
+            pending: 0,
+            losses: Vec::new(),
+            first_loss: None,
+            closed: None,
+            wakers: Vec::new(),
+            has_chores: false,
+            hurried: false,
+            future_waits: false,
+        }
+    }
+
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.fabric.rank()
+    }
+
+    /// The ranks in the job.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.index.len()
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The routes and what they can do.
+    #[inline]
+    pub fn fabric(&self) -> &Fabric {
+        &self.fabric
+    }
+
+    /// Whether the route to a peer is the network.
+    #[inline]
+    pub fn is_network(&self, peer: Rank) -> bool {
+        !self.fabric.shares_memory(self.rank(), peer)
+    }
+
+    /// The peers that this rank has used.
+    pub fn connected(&self) -> impl Iterator<Item = Rank> {
+        let links = self.links.iter().enumerate().skip(1);
+        links
+            .filter(|(id, link)| link.lane.is_some() && self.index[link.peer.index()] == *id as u32)
+            .map(|(_, l)| l.peer)
+    }
+
+    #[inline(always)]
+    fn link(&mut self, route: Route) -> u32 {
+        match self.index[route.peer.index()] {
+            id if id != 0 && !route.network => id,
+            _ => self.open_link(route),
+        }
+    }
+
+    #[inline(never)]
+    fn open_link(&mut self, Route { peer, network }: Route) -> u32 {
+        if self.index[peer.index()] == 0 {
+            self.index[peer.index()] = self.links.len() as u32;
+            self.links.push(Link::new(peer, None));
+            match self.closed.clone().map_or_else(|| self.fabric.lane(peer, false), Err) {
+                Ok(lane) => self.links[self.index[peer.index()] as usize].lane = Some(lane),
+                Err(error) => self.lose(peer, error),
+            }
+        }
+        let usual = self.index[peer.index()] as usize;
+        if !network || !matches!(self.links[usual].lane, Some(Lane::Shm(_))) {
+            return usual as u32;
+        }
+        if self.links[usual].twin == 0 {
+            self.links[usual].twin = self.links.len() as u32;
+            self.links.push(Link::new(peer, Some(Lane::Network)));
+        }
+        self.links[usual].twin
+    }
+
+    /// Posts any operation. Empty reads and writes are not allowed.
+    ///
+    /// # Safety
+    /// The operation's local memory stays valid until the ticket is complete or the peer is lost, and its remote memory
+    /// is registered and large enough.
+    #[inline(always)]
+    pub unsafe fn post(&mut self, route: impl Into<Route>, op: Op<'_>) -> Ticket {
+        let id = self.link(route.into());
+        let link = &mut self.links[id as usize];
+        link.issued += 1;
+        let serial = link.issued;
+        let posted = match link.lane {
+            // SAFETY: by this function's contract.
+            Some(lane) if link.backlog.is_empty() => unsafe { self.fabric.post(lane, link.peer, &op, serial) },
+            _ => Ok(Posted::Retry),
+        };
+        match posted {
+            Ok(Posted::Done) => {}
+            Ok(Posted::Pending) => {
+                link.pending.push_back(serial);
+                self.pending += 1;
+            }
+            _ => self.hold(id, &{ op }, posted.err()),
+        }
+        Ticket { link: id, serial }
+    }
+
+    #[cold]
+    fn hold(&mut self, id: u32, op: &Op<'_>, error: Option<Error>) {
+        let peer = self.links[id as usize].peer;
+        if let Some(error) = error {
+            self.lose(peer, error);
+        }
+        let link = &mut self.links[id as usize];
+        if link.lane.is_none() {
+            // Its tickets stay incomplete, and the protocols hear of the loss again.
+            link.pending.push_back(link.issued);
+            link.pending.truncate(1);
+            if !self.losses.iter().any(|(lost, _)| *lost == peer) {
+                self.losses.push((peer, false));
+            }
+            return;
+        }
+        if link.backlog.is_empty() {
+            self.backlogged.push(id);
+        }
+        link.backlog.push_back(match *op {
+            Op::Send { head, body } => Held::Message([head, body].concat().into()),
+            // SAFETY: only `Send` borrows anything.
+            other => Held::Other(unsafe { std::mem::transmute::<Op<'_>, Op<'static>>(other) }),
+        });
+    }
+
+    /// Sends a message of at most [`Fabric::max_message`] bytes, whose first byte is a [`super::Channel`]. The bytes are
+    /// copied.
+    #[inline(always)]
+    pub fn send(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, body: &[u8]) -> Ticket {
+        // SAFETY: a message lends no memory.
+        unsafe { self.post(peer, Op::Send { head: bytemuck::bytes_of(head), body }) }
+    }
+
+    /// Posts a write; an empty one posts nothing.
+    ///
+    /// # Safety
+    /// See [`Port::post`].
+    #[inline]
+    pub unsafe fn write(&mut self, route: impl Into<Route>, from: Local, to: Remote) -> Ticket {
+        // SAFETY: by this function's contract.
+        if from.len == 0 { self.latest(route) } else { unsafe { self.post(route, Op::Write { from, to }) } }
+    }
+
+    /// Posts a signal for the writes before it.
+    ///
+    /// # Safety
+    /// The word is registered.
+    #[inline]
+    pub unsafe fn signal(&mut self, route: impl Into<Route>, at: Remote, value: u64) -> Ticket {
+        // SAFETY: by this function's contract.
+        unsafe { self.post(route, Op::Signal { at, value }) }
+    }
+
+    /// The ticket of all that has been posted on a route.
+    #[inline]
+    pub fn latest(&mut self, route: impl Into<Route>) -> Ticket {
+        let link = self.link(route.into());
+        Ticket { link, serial: self.links[link as usize].issued }
+    }
+
+    #[inline]
+    pub fn is_complete(&self, ticket: Ticket) -> bool {
+        let link = &self.links[ticket.link as usize];
+        ticket.serial <= link.issued - link.backlog.len() as u64
+            && link.pending.front().is_none_or(|&n| n > ticket.serial)
+    }
+
+    /// Whether so much waits for a route that a caller should make progress before it posts more.
+    #[inline]
+    pub fn is_congested(&mut self, route: impl Into<Route>) -> bool {
+        let link = self.link(route.into());
+        self.links[link as usize].backlog.len() >= CONGESTED
+    }
+
+    /// Registers memory, with the network too if `network` is set.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` until it is deregistered.
+    pub unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access, network: bool) -> Result<Region> {
+        // SAFETY: by this function's contract.
+        unsafe { self.fabric.register(base, len, access, network) }
+    }
+
+    /// Ends a registration that no pending operation uses, this rank's or a peer's.
+    pub fn deregister(&mut self, region: Region) {
+        self.fabric.deregister(region);
+    }
+
+    /// Memory for flags, counters and slots.
+    pub fn allocate(&mut self, len: usize) -> Result<Block> {
+        self.arena.allocate(&mut self.fabric, len)
+    }
+
+    pub fn free(&mut self, block: Block) {
+        self.arena.free(&mut self.fabric, block);
+    }
+
+    /// The address in this process of library memory of a rank on this host, whatever the route to it, or of any
+    /// memory of this rank. It stays mapped as long as the engine lives. The simulator maps nothing.
+    pub fn map(&mut self, peer: Rank, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
+        self.fabric.map(peer, remote, len)
+    }
+
+    /// Says that a long operation has started, which the agent should take over soon if the caller leaves.
+    #[inline]
+    pub fn hurry(&mut self) {
+        (self.hurried, self.has_chores) = (true, true);
+    }
+
+    /// Shows the user one line, tagged with this rank.
+    pub fn report(&self, line: &str) {
+        self.platform.report(line);
+    }
+
+    /// The error of a peer that is lost.
+    #[inline]
+    pub fn check(&self, peer: Rank) -> Result<()> {
+        match &self.first_loss {
+            None => Ok(()),
+            Some(_) => {
+                let loss = self.links[self.index[peer.index()] as usize].loss.as_ref();
+                loss.or(self.closed.as_ref()).cloned().map_or(Ok(()), Err)
+            }
+        }
+    }
+
+    /// The error of the first peer that was lost, if any was.
+    #[inline]
+    pub fn first_loss(&self) -> Option<&Error> {
+        self.first_loss.as_ref()
+    }
+
+    /// Gives a peer up. The protocols hear of it at the end of the pass.
+    #[cold]
+    pub fn lose(&mut self, peer: Rank, error: Error) {
+        if self.index[peer.index()] == 0 {
+            self.index[peer.index()] = self.links.len() as u32;
+            self.links.push(Link::new(peer, None));
+        }
+        let usual = self.index[peer.index()];
+        if self.links[usual as usize].loss.is_some() {
+            return;
+        }
+        let names_peer = error.kind() != ErrorKind::PeerLost || error.to_string().contains(&peer.to_string());
+        let error = if names_peer { error } else { Error::new(error.kind(), format_args!("{peer} is lost: {error}")) };
+        log::debug!("{error}");
+        for id in [usual, self.links[usual as usize].twin].into_iter().filter(|&id| id != 0) {
+            let link = &mut self.links[id as usize];
+            self.pending -= link.pending.len();
+            if !link.backlog.is_empty() {
+                link.pending.push_back(link.issued + 1 - link.backlog.len() as u64);
+            }
+            link.pending.truncate(1);
+            (link.lane, link.backlog, link.loss) = (None, VecDeque::new(), Some(error.clone()));
+            self.backlogged.retain(|&other| other != id);
+        }
+        self.fabric.disconnect(peer);
+        self.losses.push((peer, self.closed.is_none()));
+        self.first_loss.get_or_insert(error);
+    }
+
+    pub(super) fn close(&mut self, error: Error) {
+        self.closed = Some(error.clone());
+        self.fabric.close();
+        for peer in self.connected().chain([self.rank()]).collect::<Vec<_>>() {
+            self.lose(peer, error.clone());
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_losses(&self) -> bool {
+        !self.losses.is_empty()
+    }
+
+    pub(super) fn next_loss(&mut self) -> Option<(Rank, Error, bool)> {
+        let (peer, is_news) = self.losses.pop()?;
+        Some((peer, self.check(peer).err()?, is_news))
+    }
+
+    pub(super) fn wake(&mut self, waker: Waker) {
+        self.wakers.push(waker);
+        self.has_chores = true;
+    }
+
+    pub(super) fn await_future(&mut self) {
+        (self.future_waits, self.has_chores) = (true, true);
+    }
+
+    pub(super) fn take_wakers(&mut self) -> Vec<Waker> {
+        self.has_chores = self.hurried | self.future_waits;
+        std::mem::take(&mut self.wakers)
+    }
+
+    /// Whether anything posted has yet to complete or to leave.
+    pub(super) fn is_busy(&self) -> bool {
+        self.pending > 0 || self.has_backlog() || self.has_losses() || self.fabric.is_busy()
+    }
+
+    #[inline]
+    pub(super) fn has_backlog(&self) -> bool {
+        !self.backlogged.is_empty()
+    }
+
+    /// Names the peers that must poll before something posted can move.
+    pub(super) fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
+        self.fabric.awaited(visit);
+        let offloaded = self.fabric.network().is_some_and(|network| network.is_offloaded());
+        let links = self.backlogged.iter().map(|&id| &self.links[id as usize]);
+        links.filter(|link| !offloaded || !matches!(link.lane, Some(Lane::Network))).for_each(|link| visit(link.peer));
+    }
+
+    /// Takes in what one backend has just reported.
+    #[inline(always)]
+    pub(super) fn absorb_events(&mut self, network: bool, moved: &mut bool) {
+        let events = self.fabric.events(network);
+        *moved |= std::mem::take(&mut events.served);
+        if !events.completed.is_empty() || !events.failed.is_empty() {
+            self.absorb_lists(network);
+            *moved = true;
+        }
+    }
+
+    #[inline(never)]
+    fn absorb_lists(&mut self, network: bool) {
+        let events = self.fabric.events(network);
+        for (peer, serial) in events.completed.drain(..) {
+            let mut link = self.index[peer.index()] as usize;
+            if network && self.links[link].twin != 0 {
+                link = self.links[link].twin as usize;
+            }
+            let link = &mut self.links[link];
+            if let (Some(_), Ok(place)) = (link.lane, link.pending.binary_search(&serial)) {
+                link.pending.remove(place);
+                self.pending -= 1;
+            }
+        }
+        for (peer, error) in std::mem::take(&mut events.failed) {
+            self.lose(peer, error);
+        }
+    }
+
+    /// Posts what has waited for room. True if any of it was taken.
+    pub(super) fn drain_backlogs(&mut self) -> bool {
+        let mut moved = false;
+        self.backlogged.retain(|&id| {
+            let link = &mut self.links[id as usize];
+            while let (Some(lane), Some(held)) = (link.lane, link.backlog.front()) {
+                let serial = link.issued + 1 - link.backlog.len() as u64;
+                let op = match held {
+                    Held::Message(bytes) => Op::Send { head: bytes, body: &[] },
+                    Held::Other(op) => *op,
+                };
+                // SAFETY: its poster lends the memory until it is complete.
+                match unsafe { self.fabric.post(lane, link.peer, &op, serial) } {
+                    Ok(Posted::Done) => {}
+                    Ok(Posted::Pending) => {
+                        link.pending.push_back(serial);
+                        self.pending += 1;
+                    }
+                    Ok(Posted::Retry) => return true,
+                    Err(error) => {
+                        self.fabric.events(false).failed.push((link.peer, error));
+                        return true;
+                    }
+                }
+                link.backlog.pop_front();
+                moved = true;
+            }
+            false
+        });
+        self.absorb_events(false, &mut moved);
+        moved
+    }
+}

@@ -1,0 +1,102 @@
+//! What the engine asks of a protocol.
+
+use super::Port;
+use crate::{Error, Rank, Result};
+
+/// The first byte of every message, which names the protocol that it is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Channel {
+    Engine,
+    Message,
+    Collective,
+    Partitioned,
+    Window,
+}
+
+/// What a protocol's pass came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Nothing is pending. It is not advanced again until a call or a message reaches it.
+    Idle,
+    /// Something is pending, and nothing moved.
+    Waiting,
+    /// Something moved.
+    Moved,
+}
+
+impl Activity {
+    #[inline]
+    pub fn new(moved: bool, busy: bool) -> Self {
+        match (moved, busy) {
+            (true, _) => Self::Moved,
+            (false, true) => Self::Waiting,
+            (false, false) => Self::Idle,
+        }
+    }
+}
+
+/// Why an operation waits for a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// The peer's engine has something to do for it now, so the peer is rung. A ring takes CPU from a rank that
+    /// computes, and an agent with work pending ticks anyway.
+    Service,
+    /// The peer's program has yet to get there. The peer is only checked for life.
+    Arrival,
+}
+
+/// The lines of a stall report.
+#[derive(Debug, Default)]
+pub struct Stall {
+    pub(super) lines: Vec<String>,
+    pub(super) is_cause: bool,
+}
+
+impl Stall {
+    /// Says what this rank waits for. In a large job only a few ranks print such lines.
+    pub fn waits(&mut self, line: String) {
+        self.lines.push(line);
+    }
+
+    /// Says what this rank itself has failed to do. Any rank prints that.
+    pub fn causes(&mut self, line: String) {
+        self.lines.insert(0, line);
+        self.is_cause = true;
+    }
+}
+
+/// A state machine that the engine runs under its lock.
+///
+/// It must not block, call the engine, or drop anything whose `Drop` does.
+pub trait Protocol: Send + 'static {
+    /// Handles a message, channel byte included. An error loses the peer.
+    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()>;
+
+    /// Looks at flags and tickets and posts what has become possible. It runs in every pass of a waiter while the
+    /// protocol is busy, so its cost must not grow with the operations that cannot move.
+    fn advance(&mut self, port: &mut Port) -> Activity;
+
+    /// Whether anything is pending. The agent ticks while it is.
+    fn is_busy(&self) -> bool;
+
+    /// Whether all that must happen before this rank leaves the job has: freed requests run to their end.
+    fn is_settled(&self) -> bool;
+
+    /// Names the peers that pending operations wait for. Called only when a wait grows long.
+    fn awaited(&self, visit: &mut dyn FnMut(Rank, Need));
+
+    /// Says what the pending operations wait for, once per stall. It may ask peers, and [`Port::report`] later.
+    fn describe(&mut self, port: &mut Port, stall: &mut Stall);
+
+    /// Fails every operation that depends on `peer`, whose tickets will never complete. Comes again after any later
+    /// post to that peer.
+    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error);
+}
+
+/// A protocol with a place in the engine.
+pub trait Installed: Protocol {
+    const CHANNEL: Channel;
+
+    fn new(port: &Port) -> Self;
+}

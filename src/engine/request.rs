@@ -1,0 +1,195 @@
+//! How an operation tells its caller that it has finished.
+
+use super::{Engine, Port};
+use crate::{
+    Error, Result,
+    sync::{AtomicBool, Ordering, UnsafeCell},
+};
+use std::{
+    any::Any,
+    sync::Arc,
+    task::{Context, Poll, Waker},
+};
+
+/// What a finished receive took. Other operations leave the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The sender's position in the communicator.
+    pub source: u32,
+    pub tag: i32,
+    pub bytes: usize,
+    pub cancelled: bool,
+}
+
+/// How an operation ended. A truncated receive has both a status and an error.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub status: Status,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    #[inline]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Status> for Outcome {
+    #[inline]
+    fn from(status: Status) -> Self {
+        Self { status, error: None }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Self { status: Status::default(), error: Some(error) }
+    }
+}
+
+/// The flag and the outcome of one operation, shared by its protocol and its caller.
+#[derive(Default)]
+pub struct Completion {
+    done: AtomicBool,
+    /// Written before `done` is set, and read after.
+    outcome: UnsafeCell<Outcome>,
+    /// Guarded by the engine's lock, as the next is.
+    waker: UnsafeCell<Option<Waker>>,
+    kept: UnsafeCell<Option<Box<dyn Any + Send>>>,
+}
+
+// SAFETY: each cell has its rule, above; a `&mut Port` shows that the lock is held.
+unsafe impl Sync for Completion {}
+
+impl Completion {
+    #[inline]
+    pub fn new() -> Arc<Self> {
+        Arc::default()
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        // Pairs with the store in `finish`.
+        self.done.load(Ordering::Acquire)
+    }
+
+    /// The outcome, once there is one.
+    #[inline]
+    pub fn outcome(&self) -> Option<Outcome> {
+        // SAFETY: nothing writes it while `done` is set.
+        self.is_done().then(|| self.outcome.with(|outcome| unsafe { (*outcome).clone() }))
+    }
+
+    /// Ends the operation, unless it has ended. Without an error, nothing touches its buffers from here on.
+    #[inline]
+    pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
+        if self.done.load(Ordering::Relaxed) {
+            return;
+        }
+        let outcome = outcome.into();
+        // SAFETY: the lock is held, and nobody reads the outcome before `done` is set.
+        unsafe {
+            if outcome.error.is_some() {
+                // A peer that was given up for lost may still write to it.
+                std::mem::forget(self.kept.with_mut(|kept| (*kept).take()));
+            }
+            self.outcome.with_mut(|slot| *slot = outcome);
+            if let Some(waker) = self.waker.with_mut(|waker| (*waker).take()) {
+                port.wake(waker);
+            }
+        }
+        // Pairs with the load in `is_done`.
+        self.done.store(true, Ordering::Release);
+    }
+
+    /// Makes it pending again, for the next round of a persistent operation.
+    ///
+    /// # Safety
+    /// No other thread is in [`Completion::outcome`].
+    #[inline]
+    pub unsafe fn reset(&self) {
+        self.done.store(false, Ordering::Relaxed);
+    }
+
+    /// Keeps the operation's buffers alive until it ends, for a caller that no longer waits. They are dropped under the
+    /// engine's lock, or leaked if it fails.
+    pub fn keep(&self, engine: &Engine, buffers: Box<dyn Any + Send>) {
+        let unused = engine.with_port(|_| match self.outcome() {
+            None => {
+                // SAFETY: the lock is held.
+                unsafe { (self.kept.with_mut(|kept| (*kept).replace(buffers)), self.waker.with_mut(|w| (*w).take())) }
+            }
+            Some(Outcome { error: None, .. }) => (Some(buffers), None),
+            Some(_) => {
+                std::mem::forget(buffers);
+                (None, None)
+            }
+        });
+        drop(unused);
+    }
+
+    /// Polls it as a future: the engine wakes the task when the operation ends.
+    pub fn poll(&self, engine: &Engine, context: &mut Context<'_>) -> Poll<Outcome> {
+        if !self.is_done() {
+            engine.progress();
+            let waker = context.waker().clone();
+            let replaced = engine.with_port(|port| {
+                if self.is_done() {
+                    return Some(waker);
+                }
+                // SAFETY: the lock is held.
+                let replaced = self.waker.with_mut(|slot| unsafe { (*slot).replace(waker) });
+                port.await_future();
+                replaced
+            });
+            drop(replaced);
+        }
+        self.outcome().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// A started operation. Dropping it lets the operation run to its end.
+#[derive(Clone)]
+pub enum Request {
+    /// It finished within the call that started it, and costs no allocation.
+    Done(Status),
+    Pending(Arc<Completion>),
+}
+
+impl Request {
+    /// A finished operation with nothing to report.
+    pub const DONE: Self = Self::Done(Status { source: 0, tag: 0, bytes: 0, cancelled: false });
+
+    /// Makes no progress.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        match self {
+            Self::Done(_) => true,
+            Self::Pending(completion) => completion.is_done(),
+        }
+    }
+
+    /// Makes no progress.
+    #[inline]
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self {
+            Self::Done(status) => Some((*status).into()),
+            Self::Pending(completion) => completion.outcome(),
+        }
+    }
+
+    #[inline]
+    pub fn test(&self, engine: &Engine) -> Option<Outcome> {
+        if !self.is_done() {
+            engine.progress();
+        }
+        self.outcome()
+    }
+
+    #[inline]
+    pub fn wait(&self, engine: &Engine) -> Outcome {
+        engine.wait_until(|| self.is_done());
+        self.outcome().unwrap_or_default()
+    }
+}

@@ -1,0 +1,168 @@
+//! Progress by a caller: a test makes one pass, and a waiter spins, yields, then sleeps.
+
+use super::{
+    Engine, Installed, Port, State,
+    agent::{LONGEST_SLEEP, SHORTEST_SLEEP},
+};
+use std::time::Duration;
+
+/// The passes after which the clock is read even though things keep moving.
+const BUSY_PASSES_PER_LOOK: u32 = 1024;
+
+impl State {
+    /// Counts a caller's pass, and says whether it is time to look at the clock.
+    #[inline]
+    fn is_time_to_look(&mut self, moved: bool, engine: &Engine) -> bool {
+        self.watch.passes += 1;
+        self.watch.passes >= if moved { BUSY_PASSES_PER_LOOK } else { engine.pace.passes_per_look }
+    }
+}
+
+impl Engine {
+    /// Makes one pass, unless another thread is making them. True if anything moved.
+    pub fn progress(&self) -> bool {
+        let Some(mut state) = self.state.try_lock() else {
+            // The holder may need this core.
+            self.platform.yield_now();
+            return false;
+        };
+        let moved = state.pass();
+        let idle = state.is_time_to_look(moved, self).then(|| state.look(self.platform.now(), true));
+        self.leave(state);
+        if idle.is_some_and(|idle| idle >= self.pace.spin) {
+            self.platform.yield_now();
+        }
+        moved
+    }
+
+    /// Makes progress until `done` answers true. It is called with or without the lock, and must not call the engine.
+    ///
+    /// There is no error: a lost peer fails operations, which `done` must notice. A protocol must be busy with whatever
+    /// is waited for, so that peers are rung and checked for life and a stall is explained.
+    #[inline]
+    pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
+        if !done() {
+            self.wait_on(|_| done());
+        }
+    }
+
+    /// Makes progress until `step`, which runs under the lock after each pass, has an answer.
+    #[inline]
+    pub fn wait_with<P: Installed, R>(&self, mut step: impl FnMut(&mut P, &mut Port) -> Option<R>) -> R {
+        let mut answer = self.with(&mut step);
+        if answer.is_none() {
+            self.wait_on(|state| {
+                if let Some(state) = state {
+                    answer = state.run(&mut step);
+                    state.port.fabric.push();
+                }
+                answer.is_some()
+            });
+        }
+        answer.expect("the wait ends with an answer")
+    }
+
+    /// `done` gets the state whenever this thread holds the lock.
+    #[inline]
+    pub(super) fn wait_on(&self, mut done: impl FnMut(Option<&mut State>) -> bool) {
+        let mut waiter = Waiter::default();
+        loop {
+            let mut idle = None;
+            if let Some(mut state) = self.state.try_lock() {
+                state.port.fabric.attend(true);
+                let finished = loop {
+                    let moved = state.pass();
+                    if done(Some(&mut state)) {
+                        break true;
+                    }
+                    if state.is_time_to_look(moved, self) {
+                        idle = Some(self.look_as_waiter(&mut state, &mut waiter));
+                        if idle >= Some(self.pace.spin) {
+                            break false;
+                        }
+                    }
+                    if self.state.is_wanted() || state.port.has_chores {
+                        break false;
+                    }
+                };
+                if finished {
+                    state.port.fabric.attend(false);
+                    if waiter.is_counted {
+                        self.uncount(&mut state);
+                    }
+                    return self.leave(state);
+                }
+                if idle >= Some(self.pace.stay_awake) {
+                    state.port.fabric.attend(false);
+                    state.port.fabric.doze(true);
+                }
+                // This thread takes over a long operation itself.
+                state.port.hurried = false;
+                self.call_agent_for_futures(&mut state);
+                self.release(state);
+            }
+            if done(None) || self.pause(idle, &mut waiter) && done(None) {
+                return self.leave_unlocked(&waiter);
+            }
+        }
+    }
+
+    /// Does what is due, and gives the time for which this waiter has seen nothing move.
+    #[inline(never)]
+    fn look_as_waiter(&self, state: &mut State, waiter: &mut Waiter) -> Duration {
+        let now = self.platform.now();
+        let idle = state.look(now, true).min(now - *waiter.since.get_or_insert(now));
+        if idle >= self.pace.spin && !waiter.is_counted {
+            waiter.is_counted = true;
+            state.duty.waiters += 1;
+        }
+        idle
+    }
+
+    #[cold]
+    fn uncount(&self, state: &mut State) {
+        state.duty.waiters -= 1;
+        state.port.fabric.doze(state.duty.waiters > 0);
+        if state.duty.waiters > 0 {
+            // What ended this wait may have ended theirs.
+            self.platform.wake_waiters();
+        }
+    }
+
+    #[cold]
+    fn leave_unlocked(&self, waiter: &Waiter) {
+        let mut state = self.lock();
+        state.port.fabric.attend(false);
+        if waiter.is_counted {
+            self.uncount(&mut state);
+        }
+        self.leave(state);
+    }
+
+    /// Rests between passes; `idle` is `None` when another thread has the lock. True if time may have passed.
+    #[inline(never)]
+    fn pause(&self, idle: Option<Duration>, waiter: &mut Waiter) -> bool {
+        match idle {
+            // The sleep adds at most an eighth to the wait.
+            Some(idle) if idle >= self.pace.stay_awake => {
+                self.platform.sleep((idle / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+            }
+            None if waiter.spins < self.pace.passes_per_look - 1 => {
+                waiter.spins += 1;
+                std::hint::spin_loop();
+                return false;
+            }
+            _ => self.platform.yield_now(),
+        }
+        true
+    }
+}
+
+#[derive(Default)]
+struct Waiter {
+    /// When it first looked at the clock.
+    since: Option<Duration>,
+    /// It is among the long waiters that the agent knows of.
+    is_counted: bool,
+    spins: u32,
+}

@@ -1,0 +1,320 @@
+//! Shared memory between the ranks of one host.
+//!
+//! An operation on library memory is a load, store or copy on a mapping of the owner's heap. Messages, and operations
+//! on the user's own memory, go through a ring that the sender makes on first use and announces in the receiver's
+//! header. A long transfer whose target is not polling goes by cross-memory attach instead, where that is allowed.
+
+mod cross_memory;
+mod peer;
+mod ring;
+
+pub use cross_memory::obstacle as cross_memory_obstacle;
+
+use super::{
+    Directory, Doorbell, Events, Message, Op, Posted, Regions, Remote,
+    heap::{Allocation, Heap},
+    split,
+};
+use crate::{
+    Rank, Result,
+    config::Settings,
+    error::{ensure, error},
+};
+use bytemuck::{Pod, Zeroable};
+use crossbeam_utils::CachePadded;
+use peer::Peer;
+use ring::{Reader, ring_size};
+use rustix::pipe::PipeFlags;
+use std::{
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+};
+
+/// The longest message.
+pub const MAX_MESSAGE: usize = ring::MAX_FRAME;
+
+/// Frames taken from one peer before the others get their turn.
+const BURST: usize = 16;
+
+/// The unit of ring offsets in announcements; no page is smaller.
+const PAGE: u64 = 4096;
+
+/// What peers need to open this rank's heap and doorbell.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Card {
+    pid: u32,
+    heap: u32,
+    bell: u32,
+}
+
+/// The start of a rank's heap. One word per rank of the host follows it: the announcements, in order of arrival.
+#[repr(C)]
+struct Header {
+    /// The rank sleeps in a wait, and would like to be rung for anything.
+    asleep: CachePadded<AtomicBool>,
+    /// Rises by 2 with each poll, and is odd while a thread polls without pause.
+    pulse: CachePadded<AtomicU64>,
+    /// The announcements claimed.
+    claimed: CachePadded<AtomicU64>,
+}
+
+impl Header {
+    fn is_attended(pulse: u64) -> bool {
+        pulse & 1 == 1
+    }
+
+    /// # Safety
+    /// `index` is at most the number of ranks on the host.
+    #[inline]
+    unsafe fn announcement<'a>(header: *const Self, index: usize) -> &'a AtomicU64 {
+        // SAFETY: the header's allocation has a word for each rank and one that stays zero.
+        unsafe { &*header.add(1).cast::<AtomicU64>().add(index) }
+    }
+}
+
+/// The shared-memory backend. Its methods are those of [`super::Backend`], with a [`PeerId`] for a rank.
+pub struct Shm {
+    rank: Rank,
+    local_ranks: usize,
+    bulk: usize,
+    cross_memory: bool,
+    heap: Arc<Heap>,
+    header: Allocation,
+    card: Card,
+    bell: Arc<OwnedFd>,
+    directory: Directory,
+    peers: Vec<Peer>,
+    /// Lost peers. Their mappings stay, because protocols may still hold pointers into them.
+    lost: Vec<bool>,
+    announced: usize,
+    pulse: u64,
+    /// The peer that `receive` is at, and the frames it may still take there.
+    turn: (usize, usize),
+    /// The peer whose last frame is a message in the engine's hands.
+    lent: Option<usize>,
+    /// Some peer may have output.
+    pumping: bool,
+}
+
+// SAFETY: its pointers lead into mappings that it owns.
+unsafe impl Send for Shm {}
+
+/// A connected peer.
+#[derive(Clone, Copy, Debug)]
+pub struct PeerId(u32);
+
+impl Shm {
+    pub fn open(settings: &Settings, rank: Rank, local_ranks: usize, directory: Directory) -> Result<Self> {
+        let heap = Heap::shared()?;
+        let header = heap.allocate(size_of::<Header>() + 8 * (local_ranks + 1))?;
+        let bell = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
+            .and_then(|(read, _write)| {
+                // One descriptor for both ends, so that the pipe never reports a hang-up.
+                let both = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
+                rustix::fs::open(format!("/proc/self/fd/{}", read.as_raw_fd()), both, rustix::fs::Mode::empty())
+            })
+            .map_err(|cause| error!(Resources, "cannot make a doorbell: {cause}; see `ulimit -n`, and mount /proc"))?;
+        // The rings of a rank share a budget, which bounds a host's memory when all its ranks talk to each other.
+        let share = (settings.shm.ring_memory.0 / local_ranks).clamp(64 << 10, 512 << 10);
+        Ok(Self {
+            rank,
+            local_ranks,
+            bulk: 1 << share.ilog2(),
+            cross_memory: settings.shm.cross_memory,
+            card: Card { pid: std::process::id(), heap: heap.fd().unwrap_or(-1) as u32, bell: bell.as_raw_fd() as u32 },
+            heap,
+            header,
+            bell: Arc::new(bell),
+            directory,
+            peers: Vec::new(),
+            lost: Vec::new(),
+            announced: 0,
+            pulse: 0,
+            turn: (0, 0),
+            lent: None,
+            pumping: false,
+        })
+    }
+
+    pub fn card(&self) -> Card {
+        self.card
+    }
+
+    pub fn heap(&self) -> &Arc<Heap> {
+        &self.heap
+    }
+
+    pub fn doorbell(&self) -> Box<dyn Doorbell> {
+        Box::new(Bell(self.bell.clone()))
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the allocation is zeroed, aligned and large enough.
+        unsafe { &*self.header.as_ptr().cast() }
+    }
+
+    /// Connects to a rank of this host, unless it is connected.
+    pub fn connect(&mut self, rank: Rank) -> Result<PeerId> {
+        if let Some(known) = self.peers.iter().position(|peer| peer.rank == rank) {
+            return Ok(PeerId(known as u32));
+        }
+        let card = if rank == self.rank { self.card } else { split(&(self.directory)(rank)?)?.0 };
+        let ring = self.heap.allocate(ring_size(self.bulk))?;
+        let announcement = (ring.offset() / PAGE) << 32 | u64::from(self.bulk.ilog2()) << 27 | u64::from(self.rank.0);
+        let peer = Peer::open(rank, &card, ring, self.bulk, self.cross_memory)?;
+        let index = peer.header().claimed.fetch_add(1, Ordering::Relaxed) as usize;
+        ensure!(index < self.local_ranks, Internal, "{rank} has more neighbours than its host has ranks");
+        // SAFETY: the index was checked. The store pairs with the load in `poll`.
+        unsafe { Header::announcement(peer.header, index) }.store(announcement, Ordering::Release);
+        self.peers.push(peer);
+        self.lost.push(false);
+        Ok(PeerId(self.peers.len() as u32 - 1))
+    }
+
+    #[cold]
+    fn accept(&mut self, announcement: u64, events: &mut Events) {
+        self.announced += 1;
+        events.served = true;
+        let rank = Rank(announcement as u32 & ((1 << 27) - 1));
+        let bulk = 1 << (announcement >> 27 & 31);
+        let opened = self.connect(rank).and_then(|id| {
+            let peer = &mut self.peers[id.0 as usize];
+            let ring = peer.view.locate((announcement >> 32) * PAGE, ring_size(bulk))?;
+            // SAFETY: the peer made this ring for this rank alone, and `view` keeps it mapped.
+            peer.reader = (!self.lost[id.0 as usize]).then(|| unsafe { Reader::new(ring, bulk) });
+            Ok(())
+        });
+        if let Err(error) = opened {
+            events.failed.push((rank, error));
+        }
+    }
+
+    /// The address of a peer's library memory in this process. It stays mapped until the backend is dropped.
+    #[inline]
+    pub fn map(&mut self, id: PeerId, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
+        self.peers[id.0 as usize].map(remote, len)
+    }
+
+    /// # Safety
+    /// See [`Op`].
+    #[inline(always)]
+    pub unsafe fn post(&mut self, id: PeerId, op: &Op<'_>, serial: u64) -> Result<Posted> {
+        // SAFETY: by this function's contract.
+        let posted = unsafe { self.peers[id.0 as usize].post(op, serial)? };
+        self.pumping |= posted == Posted::Pending;
+        Ok(posted)
+    }
+
+    #[inline]
+    pub fn poll(&mut self, regions: &Regions, events: &mut Events) {
+        self.pulse += 2;
+        self.header().pulse.store(self.pulse, Ordering::Relaxed);
+        // SAFETY: at most one announcement per rank of the host is ever made. Pairs with the store in `connect`.
+        let next = unsafe { Header::announcement(self.header.as_ptr().cast(), self.announced) }.load(Ordering::Acquire);
+        if next != 0 {
+            self.accept(next, events);
+        }
+        if self.pumping {
+            self.pump(regions, events);
+        }
+        self.turn = (0, BURST);
+    }
+
+    #[inline(never)]
+    fn pump(&mut self, regions: &Regions, events: &mut Events) {
+        self.pumping = false;
+        for (peer, _) in self.peers.iter_mut().zip(&self.lost).filter(|(peer, lost)| peer.has_output() && !**lost) {
+            if let Err(error) = peer.pump(regions, events) {
+                events.failed.push((peer.rank, error));
+            }
+            self.pumping |= peer.has_output();
+        }
+    }
+
+    #[inline]
+    pub fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
+        if let Some(reader) = self.lent.take().and_then(|index| self.peers[index].reader.as_ref()) {
+            reader.release();
+        }
+        while let Some(peer) = self.peers.get_mut(self.turn.0) {
+            let Some(reader) = peer.reader.as_mut().filter(|reader| self.turn.1 > 0 && reader.is_ready()) else {
+                self.turn = (self.turn.0 + 1, BURST);
+                continue;
+            };
+            self.turn.1 -= 1;
+            let outcome = reader.take().and_then(|(kind, bytes)| {
+                // SAFETY: the frame stays in place until it is released.
+                let is_message = peer.software.apply(kind, unsafe { &*bytes }, peer.rank, regions, events)?;
+                Ok(is_message.then_some(bytes))
+            });
+            match outcome {
+                Ok(Some(bytes)) => {
+                    self.lent = Some(self.turn.0);
+                    return Some(Message { from: peer.rank, bytes });
+                }
+                Ok(None) => reader.release(),
+                Err(error) => {
+                    peer.reader = None;
+                    events.failed.push((peer.rank, error));
+                }
+            }
+            if peer.software.has_output() {
+                self.pump(regions, events);
+            }
+        }
+        None
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.pumping
+    }
+
+    pub fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
+        for (peer, _) in self.peers.iter().zip(&self.lost).filter(|(_, lost)| !**lost) {
+            if peer.software.awaits_peer() || peer.writer.has_unapplied() {
+                visit(peer.rank);
+            }
+        }
+    }
+
+    pub fn ring(&self, id: PeerId) {
+        self.peers[id.0 as usize].ring();
+    }
+
+    /// Tells peers whether a thread of this rank is polling without pause.
+    #[inline]
+    pub fn attend(&mut self, attended: bool) {
+        self.pulse = self.pulse & !1 | u64::from(attended);
+        self.header().pulse.store(self.pulse, Ordering::Relaxed);
+    }
+
+    /// Asks peers to ring for the next thing that they post, or no longer.
+    pub fn doze(&self, asleep: bool) {
+        self.header().asleep.store(asleep, Ordering::Relaxed);
+    }
+
+    pub fn disconnect(&mut self, rank: Rank) {
+        if let Some(index) = self.peers.iter().position(|peer| peer.rank == rank) {
+            self.lost[index] = true;
+            self.peers[index].reader = None;
+        }
+    }
+}
+
+struct Bell(Arc<OwnedFd>);
+
+impl Doorbell for Bell {
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
+    fn clear(&mut self) {
+        // Whatever is left rings again.
+        let _ = rustix::io::read(&self.0, &mut [0; 256]);
+    }
+}

@@ -1,0 +1,248 @@
+//! One rank of this host, as seen from another: its heap, the two rings, and the choice of path for each operation.
+
+use super::{
+    Card, Header, cross_memory,
+    ring::{Reader, Writer},
+};
+use crate::{
+    Rank, Result,
+    error::error,
+    fabric::{
+        Events, Local, Op, Posted, Regions, Remote, copy,
+        heap::{Allocation, View},
+        software::Software,
+    },
+};
+use std::{
+    fs::File,
+    sync::atomic::{AtomicU64, Ordering, fence},
+    time::{Duration, Instant},
+};
+
+/// From this size on, a transfer does without a target that is not polling.
+const ALONE_FROM: usize = 32 * 1024;
+/// How long the target has to show that it is polling.
+const GRACE: Duration = Duration::from_micros(3);
+/// The bytes of one cross-memory call, which bounds the time of a poll.
+const ALONE_STEP: usize = 256 * 1024;
+
+/// A long read or write that has not chosen its path, or is being copied without the target.
+struct Long {
+    local: Local,
+    remote: Remote,
+    outward: bool,
+    serial: u64,
+    since: Instant,
+    pulse: u64,
+}
+
+pub struct Peer {
+    pub rank: Rank,
+    pid: u32,
+    pub header: *const Header,
+    pub view: View,
+    bell: File,
+    pub writer: Writer,
+    pub reader: Option<Reader>,
+    pub software: Software,
+    long: Option<Long>,
+    is_self: bool,
+    cross_memory: bool,
+    _ring: Allocation,
+}
+
+impl Peer {
+    /// Opens the peer's heap and doorbell. `ring` is the fresh ring that this rank writes to it.
+    pub fn open(rank: Rank, card: &Card, ring: Allocation, bulk: usize, cross_memory: bool) -> Result<Self> {
+        let open = |fd: u32| {
+            // The pipe is opened for reading too, so that writing to it never raises SIGPIPE.
+            let mut options = File::options();
+            std::os::unix::fs::OpenOptionsExt::custom_flags(options.read(true).write(true), libc::O_NONBLOCK);
+            options.open(format!("/proc/{}/fd/{fd}", card.pid)).map_err(|cause| match cause.raw_os_error() {
+                Some(libc::EMFILE | libc::ENFILE) => {
+                    error!(Resources, "cannot open the shared memory of {rank}: {cause}; raise `ulimit -n`")
+                }
+                _ => error!(
+                    PeerLost,
+                    "cannot open the shared memory of {rank} (process {}): {cause}; it has ended, or is in another \
+                     PID namespace or under another user",
+                    card.pid
+                ),
+            })
+        };
+        let mut view = View::new(open(card.heap)?.into());
+        Ok(Self {
+            rank,
+            pid: card.pid,
+            header: view.locate(0, size_of::<Header>())?.cast(),
+            view,
+            bell: open(card.bell)?,
+            // SAFETY: the ring is fresh, and lives as long as this peer.
+            writer: unsafe { Writer::new(ring.as_ptr(), bulk) },
+            reader: None,
+            software: Software::default(),
+            long: None,
+            is_self: card.pid == std::process::id(),
+            cross_memory,
+            _ring: ring,
+        })
+    }
+
+    #[inline]
+    pub fn header(&self) -> &Header {
+        // SAFETY: it lies in `view`, which keeps its mappings.
+        unsafe { &*self.header }
+    }
+
+    /// The address of the peer's memory in this process, if it can be mapped.
+    #[inline]
+    pub fn map(&mut self, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
+        if self.is_self {
+            Ok(Some(std::ptr::with_exposed_provenance_mut(remote.address() as usize)))
+        } else if remote.shared == Remote::PRIVATE {
+            Ok(None)
+        } else {
+            self.view.locate(remote.shared + remote.offset, len).map(Some)
+        }
+    }
+
+    /// The peer's word, if it can be mapped and nothing that must come first still lies in the ring.
+    #[inline]
+    fn word(&mut self, at: &Remote) -> Result<Option<&AtomicU64>> {
+        if !self.writer.is_applied() {
+            return Ok(None);
+        }
+        // SAFETY: a word of an operation is aligned, and its owner keeps it registered.
+        Ok(self.map(at, 8)?.map(|word| unsafe { AtomicU64::from_ptr(word.cast()) }))
+    }
+
+    /// # Safety
+    /// See [`Op`].
+    #[inline(always)]
+    pub unsafe fn post(&mut self, op: &Op<'_>, serial: u64) -> Result<Posted> {
+        if self.long.is_some() || self.software.is_streaming() {
+            return Ok(Posted::Retry);
+        }
+        // SAFETY: by this function's contract.
+        let posted = unsafe {
+            match self.do_directly(op)? {
+                true => Posted::Done,
+                false if self.defer(op, serial) => Posted::Pending,
+                false => self.software.post(&mut self.writer, op, serial),
+            }
+        };
+        self.wake_if_asleep();
+        Ok(posted)
+    }
+
+    /// Carries out an operation on mapped memory, if it is one. The orderings pair with the watcher's acquire load.
+    #[inline(always)]
+    unsafe fn do_directly(&mut self, op: &Op<'_>) -> Result<bool> {
+        // SAFETY: the poster lends the local memory, and the peer its registered memory.
+        let done = unsafe {
+            match *op {
+                Op::Send { .. } => None,
+                Op::Write { from, to } => self.map(&to, from.len)?.map(|to| copy(from.ptr, to, from.len)),
+                Op::Read { into, from } => self.map(&from, into.len)?.map(|from| copy(from, into.ptr, into.len)),
+                Op::Signal { at, value } => self.word(&at)?.map(|word| word.store(value, Ordering::Release)),
+                Op::Add { at, value } => self.word(&at)?.map(|word| _ = word.fetch_add(value, Ordering::SeqCst)),
+                Op::FetchAdd { at, value, result } => {
+                    self.word(&at)?.map(|word| result.write_unaligned(word.fetch_add(value, Ordering::SeqCst)))
+                }
+                Op::CompareSwap { at, expected, value, result } => self.word(&at)?.map(|word| {
+                    let (Ok(before) | Err(before)) =
+                        word.compare_exchange(expected, value, Ordering::SeqCst, Ordering::SeqCst);
+                    result.write_unaligned(before);
+                }),
+                Op::Flush => self.writer.is_applied().then(|| fence(Ordering::SeqCst)),
+            }
+        };
+        Ok(done.is_some())
+    }
+
+    /// Holds a long transfer back if the target may be away, so that [`Peer::pump`] chooses its path.
+    #[inline(always)]
+    fn defer(&mut self, op: &Op<'_>, serial: u64) -> bool {
+        let (local, remote, outward) = match *op {
+            Op::Write { from, to } => (from, to, true),
+            Op::Read { into, from } => (into, from, false),
+            _ => return false,
+        };
+        if local.len < ALONE_FROM || !self.cross_memory {
+            return false;
+        }
+        let pulse = self.header().pulse.load(Ordering::Relaxed);
+        if !Header::is_attended(pulse) {
+            self.long = Some(Long { local, remote, outward, serial, since: Instant::now(), pulse });
+        }
+        self.long.is_some()
+    }
+
+    #[inline]
+    pub fn has_output(&self) -> bool {
+        self.long.is_some() || self.software.has_output()
+    }
+
+    /// Moves what is under way.
+    pub fn pump(&mut self, regions: &Regions, events: &mut Events) -> Result<()> {
+        if let Some(long) = self.long.take() {
+            events.served = true;
+            self.long = self.advance(long, events)?;
+        }
+        self.software.pump(&mut self.writer, self.rank, regions, events)?;
+        self.wake_if_asleep();
+        Ok(())
+    }
+
+    /// Two copies through the ring, one on each core, beat one by the kernel; so the kernel copies only while the
+    /// target is away.
+    fn advance(&mut self, mut long: Long, events: &mut Events) -> Result<Option<Long>> {
+        let Long { local, remote, outward, serial, .. } = long;
+        if !self.cross_memory || self.header().pulse.load(Ordering::Relaxed) != long.pulse {
+            let op =
+                if outward { Op::Write { from: local, to: remote } } else { Op::Read { into: local, from: remote } };
+            // SAFETY: the rest of an operation that is still pending.
+            match unsafe { self.software.post(&mut self.writer, &op, serial) } {
+                Posted::Retry => return Ok(Some(long)),
+                Posted::Done => events.completed.push((self.rank, serial)),
+                Posted::Pending => {}
+            }
+            return Ok(None);
+        }
+        if long.since.elapsed() < GRACE {
+            return Ok(Some(long));
+        }
+        let step = local.part(0, local.len.min(ALONE_STEP));
+        // SAFETY: as above.
+        match unsafe { cross_memory::copy(self.pid, step, remote.address(), outward) } {
+            Ok(copied) if copied == local.len => {
+                events.completed.push((self.rank, serial));
+                return Ok(None);
+            }
+            Ok(copied) => (long.local, long.remote) = (local.part(copied, local.len - copied), remote.at(copied)),
+            Err(cause) if cross_memory::is_forbidden(&cause) => {
+                log::info!("{}", cross_memory::forbidden(&cause));
+                self.cross_memory = false;
+            }
+            Err(cause) => return Err(error!(PeerLost, "cannot copy {} bytes with {}: {cause}", step.len, self.rank)),
+        }
+        Ok(Some(long))
+    }
+
+    #[inline]
+    fn wake_if_asleep(&self) {
+        // Only a hint: the sleeper also wakes by its timeout.
+        if self.header().asleep.load(Ordering::Relaxed) && self.header().asleep.swap(false, Ordering::Relaxed) {
+            self.ring();
+        }
+    }
+
+    /// Wakes the peer's agent, unless one of its threads is polling anyway.
+    #[cold]
+    pub fn ring(&self) {
+        if !Header::is_attended(self.header().pulse.load(Ordering::Relaxed)) {
+            // A full pipe has rung already.
+            let _ = rustix::io::write(&self.bell, &[0]);
+        }
+    }
+}

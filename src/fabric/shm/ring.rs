@@ -1,0 +1,213 @@
+//! A one-way pipe of frames between two processes.
+//!
+//! ```text
+//! | consumed | cells: 64 bytes each | bulk bytes |
+//! ```
+//!
+//! Each frame takes one cell: a stamp (its number, kind and length) and, if it is short, the frame itself, so that a
+//! small frame costs one cache line. A long frame lies in the bulk area, where both sides find it by the same rule.
+//! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
+
+use crate::{Result, error::ensure, fabric::software::Wire};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const CELL: usize = 64;
+const INLINE: usize = CELL - 8;
+const CELLS: u64 = 256;
+const HEADER: usize = 128;
+
+/// Long transfers move in steps of this size, so that the writer's copy and the reader's overlap.
+pub const MAX_FRAME: usize = 16 * 1024 + CELL;
+
+/// The bytes of a ring with a bulk area of `bulk` bytes.
+pub const fn ring_size(bulk: usize) -> usize {
+    HEADER + CELLS as usize * CELL + bulk
+}
+
+/// One side's place in the ring.
+struct Cursor {
+    base: *mut u8,
+    /// A power of two.
+    bulk: u64,
+    frames: u64,
+    bytes: u64,
+}
+
+impl Cursor {
+    /// The reader's `frames` and `bytes`.
+    #[inline]
+    fn consumed(&self) -> &[AtomicU64; 2] {
+        // SAFETY: the ring's first bytes, aligned and mapped for as long as the cursor lives.
+        unsafe { &*self.base.cast() }
+    }
+
+    #[inline]
+    fn cell(&self) -> *mut u8 {
+        self.base.wrapping_add(HEADER + (self.frames % CELLS) as usize * CELL)
+    }
+
+    #[inline]
+    fn stamp(&self) -> &AtomicU64 {
+        // SAFETY: each cell of the ring starts with an aligned word.
+        unsafe { AtomicU64::from_ptr(self.cell().cast()) }
+    }
+
+    /// Where the next long frame lies, and the byte count after it. A frame never wraps around the end.
+    #[inline]
+    fn place(&self, len: usize) -> (*mut u8, u64) {
+        let len = len.next_multiple_of(CELL) as u64;
+        let left = self.bulk - (self.bytes & (self.bulk - 1));
+        let start = if len > left { self.bytes + left } else { self.bytes };
+        (self.base.wrapping_add(ring_size((start & (self.bulk - 1)) as usize)), start + len)
+    }
+}
+
+/// The writing end.
+pub struct Writer {
+    at: Cursor,
+    /// What `consumed` held at the last look.
+    seen: [u64; 2],
+    /// The frames that must be consumed before the reader's memory shows all that was sent.
+    unapplied: u64,
+}
+
+impl Writer {
+    /// # Safety
+    /// `base` is a zeroed, aligned ring of [`ring_size`]`(bulk)` bytes with no other writer, and outlives the result.
+    pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
+        Self { at: Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 }, seen: [0; 2], unapplied: 0 }
+    }
+
+    fn look(&mut self) {
+        // Pairs with `Reader::release`: the reader is done with those frames, and what they changed is visible.
+        self.seen = self.at.consumed().each_ref().map(|count| count.load(Ordering::Acquire));
+    }
+
+    /// Whether the reader has carried out every frame that changes its memory.
+    #[inline]
+    pub fn is_applied(&mut self) -> bool {
+        self.seen[0] >= self.unapplied || {
+            self.look();
+            self.seen[0] >= self.unapplied
+        }
+    }
+
+    /// Whether such a frame may still lie in the ring.
+    pub fn has_unapplied(&self) -> bool {
+        self.at.consumed()[0].load(Ordering::Relaxed) < self.unapplied
+    }
+
+    #[inline]
+    fn fits(&self, bytes: u64) -> bool {
+        self.at.frames.wrapping_sub(self.seen[0]) < CELLS && bytes.wrapping_sub(self.seen[1]) <= self.at.bulk
+    }
+}
+
+impl Wire for Writer {
+    #[inline]
+    fn max_frame(&self) -> usize {
+        MAX_FRAME
+    }
+
+    #[inline(always)]
+    fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
+        let len = head.len() + body.len();
+        assert!(len <= MAX_FRAME);
+        let (to, bytes) =
+            if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len) };
+        if !self.fits(bytes) {
+            self.look();
+            if !self.fits(bytes) {
+                return false;
+            }
+        }
+        // SAFETY: `fits` showed that the reader is done with these bytes of the ring.
+        unsafe {
+            crate::fabric::copy(head.as_ptr(), to, head.len());
+            crate::fabric::copy(body.as_ptr(), to.add(head.len()), body.len());
+        }
+        let stamp = (self.at.frames + 1) << 32 | u64::from(kind) << 24 | len as u64;
+        // Pairs with the load in `Reader::is_ready`.
+        self.at.stamp().store(stamp, Ordering::Release);
+        (self.at.frames, self.at.bytes) = (self.at.frames + 1, bytes);
+        if crate::fabric::software::changes_memory(kind) {
+            self.unapplied = self.at.frames;
+        }
+        true
+    }
+}
+
+/// The reading end.
+pub struct Reader(Cursor);
+
+impl Reader {
+    /// # Safety
+    /// As [`Writer::new`], with no other reader.
+    pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
+        Self(Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 })
+    }
+
+    /// Whether a frame is waiting.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        // Pairs with the store in `Writer::send`.
+        self.0.stamp().load(Ordering::Acquire) >> 32 == (self.0.frames + 1) & 0xffff_ffff
+    }
+
+    /// The kind and bytes of the frame that [`Reader::is_ready`] saw. They stay valid until [`Reader::release`].
+    #[inline]
+    pub fn take(&mut self) -> Result<(u8, *const [u8])> {
+        let stamp = self.0.stamp().load(Ordering::Relaxed);
+        let len = (stamp & 0xff_ffff) as usize;
+        let mut from = self.0.cell().wrapping_add(8);
+        if len > INLINE {
+            ensure!(len <= MAX_FRAME, Internal, "a frame of {len} bytes in shared memory");
+            (from, self.0.bytes) = self.0.place(len);
+        }
+        self.0.frames += 1;
+        Ok(((stamp >> 24) as u8, std::ptr::slice_from_raw_parts(from, len)))
+    }
+
+    /// Gives the frames taken back to the writer.
+    #[inline]
+    pub fn release(&self) {
+        // Pairs with `Writer::look`.
+        self.0.consumed()[1].store(self.0.bytes, Ordering::Release);
+        self.0.consumed()[0].store(self.0.frames, Ordering::Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_of_every_size_cross_whole_and_in_order() {
+        const BULK: usize = 64 * 1024;
+        let mut memory = vec![0u64; ring_size(BULK) / 8];
+        let base = memory.as_mut_ptr().expose_provenance();
+        let frame = |n: usize| vec![n as u8; n * n * 31 % if n.is_multiple_of(3) { MAX_FRAME } else { 100 }];
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                // SAFETY: `memory` is a zeroed ring and outlives the scope.
+                let mut writer = unsafe { Writer::new(base as *mut u8, BULK) };
+                for n in 0..3000 {
+                    while !writer.send(n as u8, &[], &frame(n)) {
+                        std::thread::yield_now();
+                    }
+                }
+            });
+            // SAFETY: as above.
+            let mut reader = unsafe { Reader::new(base as *mut u8, BULK) };
+            for n in 0..3000 {
+                while !reader.is_ready() {
+                    std::thread::yield_now();
+                }
+                let (kind, bytes) = reader.take().unwrap();
+                // SAFETY: the frame is not released yet.
+                assert_eq!((kind, unsafe { &*bytes }), (n as u8, &frame(n)[..]));
+                reader.release();
+            }
+        });
+    }
+}
