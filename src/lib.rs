@@ -1,6 +1,7 @@
 //! RDMA-native communication for HPC jobs.
 
 mod bootstrap;
+mod collective;
 mod config;
 mod datatype;
 mod engine;

@@ -10,6 +10,7 @@ layers! {
     bootstrap
     config
     topology
+    collective
     datatype
     group
     engine

@@ -1,0 +1,282 @@
+//! The description of one collective call, and the checks that need no peer.
+
+use super::team::Members;
+use crate::{
+    Result,
+    datatype::{Reducer, Sink, Source},
+    error::ensure,
+};
+use std::{fmt, slice};
+
+/// The root of a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// A position: in the remote group, on an intercommunicator.
+    At(usize),
+    /// This rank, on an intercommunicator: `MPI_ROOT`.
+    Here,
+    /// Another rank of this rank's group, on an intercommunicator: `MPI_PROC_NULL`.
+    Beside,
+}
+
+impl From<usize> for Root {
+    #[inline]
+    fn from(position: usize) -> Self {
+        Self::At(position)
+    }
+}
+
+/// One block for each rank or neighbour.
+///
+/// In a gather, scatter, allgather or alltoall every rank uses the same variant, with no bytes or an empty list where
+/// the blocks mean nothing to it.
+#[derive(Clone, Debug)]
+pub enum Blocks<B> {
+    /// All the blocks, of one size, as one buffer.
+    Even(B),
+    /// Each block by itself: the `v` and `w` forms.
+    Listed(Vec<B>),
+}
+
+impl<B> Blocks<B> {
+    #[inline]
+    pub(super) fn buffers(&self) -> &[B] {
+        match self {
+            Self::Even(whole) => slice::from_ref(whole),
+            Self::Listed(blocks) => blocks,
+        }
+    }
+
+    #[inline]
+    fn is_listed(&self) -> bool {
+        matches!(self, Self::Listed(_))
+    }
+}
+
+/// Whom a rank exchanges blocks with in a neighbourhood collective. `None` is no rank: its block is skipped.
+#[derive(Clone, Debug)]
+pub struct Neighbourhood {
+    pub sources: Vec<Option<usize>>,
+    pub destinations: Vec<Option<usize>>,
+    /// The lists hold the two directions of each axis, and block `i` lands in the neighbour's block `i ^ 1`.
+    pub cartesian: bool,
+}
+
+macro_rules! kinds {
+    ($($kind:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub(super) enum Kind { $($kind,)* }
+
+        const NAMES: &[&str] = &[$($name,)*];
+    };
+}
+
+kinds! {
+    Barrier "barrier",
+    Broadcast "broadcast",
+    Gather "gather",
+    GatherListed "gatherv",
+    Scatter "scatter",
+    ScatterListed "scatterv",
+    Reduce "reduce",
+    Allgather "allgather",
+    AllgatherListed "allgatherv",
+    Alltoall "alltoall",
+    AlltoallListed "alltoallv",
+    Allreduce "allreduce",
+    ReduceScatter "reduce-scatter",
+    Scan "scan",
+    ExclusiveScan "exclusive scan",
+    NeighbourAllgather "neighbourhood allgather",
+    NeighbourAlltoall "neighbourhood alltoall",
+}
+
+impl Kind {
+    fn is_rooted(self) -> bool {
+        (Self::Broadcast as u8..=Self::Reduce as u8).contains(&(self as u8))
+    }
+}
+
+/// What all ranks of a call agree on. It travels in every message, so that calls that differ are noticed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, packed)]
+pub(super) struct Signature {
+    kind: u8,
+    /// `u32::MAX` without one.
+    root: u32,
+    /// Of the data or of one block; 0 where ranks may differ, and `u32::MAX` for that many or more.
+    bytes: u32,
+}
+
+impl Signature {
+    pub fn new(kind: Kind, root: Option<usize>, bytes: usize) -> Self {
+        let root = root.map_or(u32::MAX, |root| root as u32);
+        Self { kind: kind as u8, root, bytes: bytes.try_into().unwrap_or(u32::MAX) }
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, root, bytes } = *self;
+        f.write_str(NAMES.get(usize::from(kind)).unwrap_or(&"an unknown collective"))?;
+        match bytes {
+            0 => {}
+            u32::MAX => f.write_str(" of 4 GiB or more")?,
+            _ => write!(f, " of {bytes} bytes")?,
+        }
+        if root == u32::MAX { Ok(()) } else { write!(f, " with root {root}") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Detail {
+    None,
+    /// The bytes that each rank gets from a reduce-scatter.
+    Shares(Vec<usize>),
+    Neighbourhood(Box<Neighbourhood>),
+}
+
+/// A collective, to be started once or planned.
+///
+/// A `send` or `receive` of `None` is `MPI_IN_PLACE`. Where a buffer means nothing on this rank, it is empty.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub(super) kind: Kind,
+    pub(super) root: Root,
+    pub(super) in_place: bool,
+    pub(super) send: Blocks<Source>,
+    pub(super) receive: Blocks<Sink>,
+    pub(super) reducer: Option<Reducer>,
+    pub(super) detail: Detail,
+}
+
+/// All that the schedule of a call with no lists depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Shape {
+    kind: Kind,
+    root: Root,
+    in_place: bool,
+    commutative: bool,
+    element: usize,
+    send: usize,
+    receive: usize,
+}
+
+impl Call {
+    #[inline]
+    fn new(kind: Kind, send: Option<Blocks<Source>>, receive: Blocks<Sink>) -> Self {
+        let (in_place, send) = (send.is_none(), send.unwrap_or(Blocks::Even(Source::empty())));
+        Self { kind, root: Root::At(0), in_place, send, receive, reducer: None, detail: Detail::None }
+    }
+
+    #[inline]
+    fn reduction(kind: Kind, send: Option<Source>, receive: Sink, reducer: Reducer) -> Self {
+        let mut call = Self::new(kind, send.map(Blocks::Even), Blocks::Even(receive));
+        call.reducer = Some(reducer);
+        call
+    }
+
+    #[inline]
+    fn rooted(mut self, root: impl Into<Root>) -> Self {
+        self.root = root.into();
+        self
+    }
+
+    #[inline]
+    pub fn barrier() -> Self {
+        Self::new(Kind::Barrier, None, Blocks::Even(Sink::empty()))
+    }
+
+    /// The root's buffer is only read.
+    #[inline]
+    pub fn broadcast(buffer: Sink, root: impl Into<Root>) -> Self {
+        Self::new(Kind::Broadcast, None, Blocks::Even(buffer)).rooted(root)
+    }
+
+    pub fn gather(send: Option<Source>, receive: Blocks<Sink>, root: impl Into<Root>) -> Self {
+        let kind = if receive.is_listed() { Kind::GatherListed } else { Kind::Gather };
+        Self::new(kind, send.map(Blocks::Even), receive).rooted(root)
+    }
+
+    pub fn scatter(send: Blocks<Source>, receive: Option<Sink>, root: impl Into<Root>) -> Self {
+        let kind = if send.is_listed() { Kind::ScatterListed } else { Kind::Scatter };
+        let in_place = receive.is_none();
+        Self { in_place, ..Self::new(kind, Some(send), Blocks::Even(receive.unwrap_or(Sink::empty()))) }.rooted(root)
+    }
+
+    #[inline]
+    pub fn allgather(send: Option<Source>, receive: Blocks<Sink>) -> Self {
+        let kind = if receive.is_listed() { Kind::AllgatherListed } else { Kind::Allgather };
+        Self::new(kind, send.map(Blocks::Even), receive)
+    }
+
+    #[inline]
+    pub fn alltoall(send: Option<Blocks<Source>>, receive: Blocks<Sink>) -> Self {
+        Self::new(if receive.is_listed() { Kind::AlltoallListed } else { Kind::Alltoall }, send, receive)
+    }
+
+    #[inline]
+    pub fn reduce(send: Option<Source>, receive: Sink, reducer: Reducer, root: impl Into<Root>) -> Self {
+        Self::reduction(Kind::Reduce, send, receive, reducer).rooted(root)
+    }
+
+    #[inline]
+    pub fn allreduce(send: Option<Source>, receive: Sink, reducer: Reducer) -> Self {
+        Self::reduction(Kind::Allreduce, send, receive, reducer)
+    }
+
+    /// `shares` are the packed bytes that each rank of this rank's group gets; without them all get the same. In place,
+    /// `receive` holds the whole input, and this rank's share ends up at its start.
+    pub fn reduce_scatter(send: Option<Source>, receive: Sink, shares: Option<Vec<usize>>, reducer: Reducer) -> Self {
+        let detail = shares.map_or(Detail::None, Detail::Shares);
+        Self { detail, ..Self::reduction(Kind::ReduceScatter, send, receive, reducer) }
+    }
+
+    pub fn scan(send: Option<Source>, receive: Sink, reducer: Reducer) -> Self {
+        Self::reduction(Kind::Scan, send, receive, reducer)
+    }
+
+    /// The first rank's `receive` is left as it is, and may be empty unless the call is in place.
+    pub fn exclusive_scan(send: Option<Source>, receive: Sink, reducer: Reducer) -> Self {
+        Self::reduction(Kind::ExclusiveScan, send, receive, reducer)
+    }
+
+    pub fn neighbour_allgather(send: Source, receive: Blocks<Sink>, neighbourhood: Neighbourhood) -> Self {
+        let detail = Detail::Neighbourhood(Box::new(neighbourhood));
+        Self { detail, ..Self::new(Kind::NeighbourAllgather, Some(Blocks::Even(send)), receive) }
+    }
+
+    pub fn neighbour_alltoall(send: Blocks<Source>, receive: Blocks<Sink>, neighbourhood: Neighbourhood) -> Self {
+        let detail = Detail::Neighbourhood(Box::new(neighbourhood));
+        Self { detail, ..Self::new(Kind::NeighbourAlltoall, Some(send), receive) }
+    }
+
+    #[inline]
+    pub(super) fn shape(&self) -> Option<Shape> {
+        let (Blocks::Even(send), Blocks::Even(receive), Detail::None) = (&self.send, &self.receive, &self.detail)
+        else {
+            return None;
+        };
+        let Self { kind, root, in_place, .. } = *self;
+        let (element, commutative) = self.reducer.as_ref().map_or((1, true), |r| (r.element_size(), r.is_commutative()));
+        Some(Shape { kind, root, in_place, commutative, element, send: send.len(), receive: receive.len() })
+    }
+
+    /// Checks what every algorithm takes for granted. Each checks the lengths that it uses.
+    pub(super) fn check(&self, members: &Members) -> Result<()> {
+        let name = NAMES[self.kind as usize];
+        let size = members.peers().size();
+        match self.root {
+            _ if !self.kind.is_rooted() => {}
+            Root::At(root) => ensure!(root < size, Root, "the root of the {name} is {root}, but there are {size} ranks"),
+            _ => ensure!(members.remote.is_some(), Root, "the root of the {name} must be one of the {size} ranks"),
+        }
+        if self.in_place && !matches!(self.kind, Kind::Barrier | Kind::Broadcast) {
+            ensure!(members.remote.is_none(), Buffer, "no {name} on an intercommunicator is in place");
+            let is_root = !self.kind.is_rooted() || self.root == Root::At(members.position);
+            ensure!(is_root, Buffer, "only the root of a {name} may work in place");
+        }
+        Ok(())
+    }
+}
