@@ -1,5 +1,7 @@
 //! Which ranks share a host.
 
+use std::hash::Hash;
+
 use rustc_hash::FxHashMap;
 
 use crate::{Result, config::Settings, error::error};
@@ -15,7 +17,7 @@ pub struct Hosts {
 
 impl Hosts {
     /// Takes the launcher's machine for each rank, and splits machines into the pretend hosts of the settings.
-    pub fn new(machines: &[u32], settings: &Settings) -> Result<Self> {
+    pub fn new(machines: &[impl Eq + Hash], settings: &Settings) -> Result<Self> {
         let size = machines.len() as u64;
         let pretend: Vec<u64> = match &settings.pretend_layout {
             Some(layout) => {

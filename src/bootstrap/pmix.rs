@@ -80,6 +80,18 @@ impl Client {
         self.get(rank, key, sys::PMIX_UINT32).map(|value| unsafe { value.data.uint32 })
     }
 
+    fn text(&self, rank: u32, key: &CStr) -> Result<CString> {
+        let value = self.get(rank, key, sys::PMIX_STRING)?;
+        // SAFETY: `get` has checked the type. The string comes from malloc, or is null.
+        unsafe {
+            let string = value.data.string;
+            ensure!(!string.is_null(), Launcher, "PMIx gives an empty {key:?}");
+            let text = CStr::from_ptr(string).to_owned();
+            libc::free(string.cast());
+            Ok(text)
+        }
+    }
+
     fn bytes(&self, rank: u32, key: &CStr) -> Result<Vec<u8>> {
         let value = self.get(rank, key, sys::PMIX_BYTE_OBJECT)?;
         // SAFETY: `get` has checked the type. The bytes come from malloc, and are null if there are none.
@@ -109,11 +121,8 @@ impl Pmix {
         })?;
         let size = client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)?;
         ensure!(client.this.rank < size, Launcher, "PMIx says that this is rank {} of {size}", client.this.rank);
-        // The node numbers come with the job's description; no peer is asked.
-        let machines = match client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_LOCAL_SIZE) {
-            Ok(here) if here == size => vec![0; size as usize],
-            _ => (0..size).map(|rank| client.number(rank, sys::PMIX_NODEID)).collect::<Result<_>>()?,
-        };
+        // The names come with the job's description; no peer is asked. Open MPI 4 gives no numbers for other nodes.
+        let machines = (0..size).map(|rank| client.text(rank, sys::PMIX_HOSTNAME)).collect::<Result<Vec<_>>>()?;
         Ok(Self { client, hosts: Hosts::new(&machines, settings)?, secret: OnceLock::new() })
     }
 }

@@ -3,5 +3,5 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod bootstrap;
+mod cluster;
 mod ofi;

@@ -1,7 +1,7 @@
-pub const PMIX_NODEID: &::std::ffi::CStr = c"pmix.nodeid";
+pub const PMIX_HOSTNAME: &::std::ffi::CStr = c"pmix.hname";
 pub const PMIX_JOB_SIZE: &::std::ffi::CStr = c"pmix.job.size";
-pub const PMIX_LOCAL_SIZE: &::std::ffi::CStr = c"pmix.local.size";
 pub const PMIX_SUCCESS: u32 = 0;
+pub const PMIX_STRING: u32 = 3;
 pub const PMIX_UINT32: u32 = 14;
 pub const PMIX_BYTE_OBJECT: u32 = 27;
 pub const PMIX_GLOBAL: u32 = 3;

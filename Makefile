@@ -1,0 +1,65 @@
+# Each target first installs the Debian or Ubuntu packages that it lacks.
+
+PREFIX ?= /usr/local
+CARGO ?= cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+RELEASE := $(TARGET)/release
+
+BUILD_PACKAGES := gcc libc6-dev pkg-config libhwloc-dev libudev-dev
+TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iproute2 procps bsdutils \
+	mpich openmpi-bin munge slurmctld slurmd slurm-client \
+	qemu-system-x86 busybox-static cpio kmod xz-utils ibverbs-providers
+
+# All tests come from one build.
+CHECKED := --workspace --all-features --profile checked
+LIBFABRIC2 := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/partita/libfabric2
+export PARTITA_TEST_LIBFABRIC2 ?= $(LIBFABRIC2)/lib/libfabric.so.1
+
+.PHONY: build demo install test test-build test-host test-softroce test-installation lint docs
+.NOTPARALLEL:
+
+build:
+	@scripts/need-packages $(BUILD_PACKAGES)
+	$(CARGO) build --release --package partita --package partita-abi --features partita/hwloc
+	ln -sfn libmpi_abi.so $(RELEASE)/libmpi_abi.so.1
+
+demo:
+	@scripts/need-packages $(BUILD_PACKAGES)
+	$(CARGO) build --release --features hwloc --bin partita --example stencil
+	$(RELEASE)/partita run -n 4 $(RELEASE)/examples/stencil
+
+# Under sudo there is often no cargo; then this installs what `make build` has built.
+install: $(if $(shell command -v $(CARGO)),build)
+	@DESTDIR='$(DESTDIR)' scripts/install '$(RELEASE)' '$(PREFIX)'
+
+test: test-host test-softroce
+
+test-build:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@[ -e '$(PARTITA_TEST_LIBFABRIC2)' ] || ! command -v micromamba >/dev/null || { \
+		echo 'Installing libfabric 2 from conda-forge in $(LIBFABRIC2)'; \
+		micromamba create -qy -p '$(LIBFABRIC2)' -c conda-forge 'libfabric>=2'; }
+	$(CARGO) build $(CHECKED) --lib --bins --tests --examples
+
+test-host: test-build
+	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=shm,shm-ring,tcp,rxm,mixed $(CARGO) test $(CHECKED) --no-fail-fast
+
+# One boot of the emulated guest. The tests of launchers and settings do not depend on the transport.
+test-softroce: test-build
+	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-rxm,verbs-mixed $(CARGO) test $(CHECKED) --test jobs \
+		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce"' -- --skip cluster::
+
+test-installation: build
+	@scripts/need-packages cmake g++ git iproute2
+	tests/installation/check
+
+lint:
+	@scripts/need-packages $(BUILD_PACKAGES) git shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --all-features -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --all-features --no-deps
+	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck
+
+# Writes docs/settings.md anew.
+docs:
+	UPDATE_DOCS=1 $(CARGO) test --lib config::reference

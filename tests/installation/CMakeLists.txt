@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(sum C CXX)
+find_package(MPI 5.0 REQUIRED)
+add_executable(by-cmake sum.c)
+target_link_libraries(by-cmake MPI::MPI_C)
