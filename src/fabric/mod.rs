@@ -7,6 +7,7 @@ mod regions;
 mod router;
 pub mod shm;
 pub mod software;
+pub mod verbs;
 
 pub use interface::*;
 pub use regions::Regions;

@@ -1,0 +1,376 @@
+//! One connection: its set-up, and each operation as work requests.
+//!
+//! Set-up is the same on both sides, so it does not matter who starts. A [`Hello`] describes the sender's end, and says
+//! whether that end listens and whether it still asks. Whoever gets one connects and, if asked, answers. An end sends
+//! once it knows that the other listens, and asks again, ever more slowly, while it has something to send.
+
+use super::{
+    nic::Nic,
+    objects::Memory,
+    queue::{SendQueue, Target, Then, Verb},
+    random,
+    ring::{self, MAX_FRAME},
+    transfer::Transfer,
+    wire::{Card, End, Hello, MASK_24},
+};
+use crate::{
+    Rank, Result,
+    error::ensure,
+    fabric::{
+        Events, Local, Op, Posted, Regions, Remote,
+        software::{self, Software, Wire},
+    },
+};
+use partita_ibverbs_sys::*;
+use std::{
+    ptr,
+    sync::atomic::{AtomicU64, Ordering},
+    time::{Duration, Instant},
+};
+
+/// The kind of a frame that only wakes its receiver.
+const RING: u8 = software::LAST_KIND + 1;
+
+/// The most reads and atomics under way on a connection.
+const MAX_READS: u32 = 16;
+
+/// 0.64 ms: how long a sender waits when the shared receive queue is empty. It tries for ever.
+const RNR_TIMER: u8 = 12;
+const RNR_FOR_EVER: u8 = 7;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// The other end is unknown.
+    New,
+    /// This end takes packets.
+    Listening,
+    /// Both ends do.
+    Ready,
+}
+
+/// A wish to send on a connection that is not ready.
+pub struct Asking {
+    pub since: Instant,
+    pub next: Instant,
+    pub pause: Duration,
+}
+
+/// The sending half, apart so that [`Software`] can borrow it.
+struct Outbound {
+    queue: SendQueue,
+    frames: ring::Sender,
+    /// The start of the peer's connection memory.
+    theirs: Target,
+    /// This end's credit word.
+    credit: *mut u64,
+    /// A frame was refused for want of credit.
+    is_starved: bool,
+}
+
+pub struct Link {
+    peer: Rank,
+    out: Outbound,
+    transfer: Option<Transfer>,
+    memory: Memory,
+    inbound: ring::Receiver,
+    software: Software,
+    state: State,
+    /// The number of the work request of the latest ring.
+    last_ring: u64,
+    pub end: End,
+    pub asking: Option<Asking>,
+    /// Whether the link is on the backend's list of links to push, and on that of links to pump.
+    pub is_held: bool,
+    pub is_unfinished: bool,
+}
+
+impl Link {
+    pub fn new(nic: &mut Nic, peer: Rank) -> Result<Self> {
+        let size = nic.options.ring_size.0;
+        let memory =
+            nic.domain.allocate(size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)?;
+        let pair = nic.connected_pair()?;
+        let attributes = ibv_qp_attr { qp_access_flags: nic.remote_access(), ..nic.binding() };
+        pair.enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, attributes)?;
+        nic.counts.connections += 1;
+        let end = End {
+            ring: memory.at(0) as u64,
+            rkey: memory.mr.rkey,
+            ring_size: size as u32,
+            qpn: pair.number,
+            psn: random()? & MASK_24,
+            mtu: nic.choice.mtu,
+            reads_in: nic.limits.reads_in.min(MAX_READS),
+        };
+        let out = Outbound {
+            queue: SendQueue::new(pair, peer),
+            frames: ring::Sender::new(size),
+            theirs: Target { address: 0, rkey: 0 },
+            credit: memory.at(0).cast(),
+            is_starved: false,
+        };
+        Ok(Self {
+            peer,
+            out,
+            transfer: None,
+            memory,
+            inbound: ring::Receiver::new(size),
+            software: Software::default(),
+            state: State::New,
+            last_ring: 0,
+            end,
+            asking: None,
+            is_held: false,
+            is_unfinished: false,
+        })
+    }
+
+    /// Takes what the other end says of itself.
+    pub fn meet(&mut self, nic: &Nic, card: &Card, theirs: &End, listens: bool) -> Result<()> {
+        if self.state == State::New {
+            let attributes = ibv_qp_attr {
+                ah_attr: nic.path(card),
+                path_mtu: self.end.mtu.min(theirs.mtu).ilog2() - 7,
+                dest_qp_num: theirs.qpn,
+                rq_psn: theirs.psn,
+                max_dest_rd_atomic: self.end.reads_in as u8,
+                min_rnr_timer: RNR_TIMER,
+                sq_psn: self.end.psn,
+                timeout: nic.options.ack_timeout as u8,
+                retry_cnt: nic.options.retries as u8,
+                rnr_retry: RNR_FOR_EVER,
+                max_rd_atomic: nic.limits.reads_out.min(theirs.reads_in).min(MAX_READS) as u8,
+                ..Default::default()
+            };
+            let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
+            let receiving = path | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+            let sending = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+            self.out.queue.pair.enter(IBV_QPS_RTR, receiving, attributes)?;
+            self.out.queue.pair.enter(IBV_QPS_RTS, sending, attributes)?;
+            self.out.frames = ring::Sender::new(theirs.ring_size as usize);
+            self.out.theirs = Target { address: theirs.ring, rkey: theirs.rkey };
+            self.state = State::Listening;
+        }
+        if listens {
+            (self.state, self.asking) = (State::Ready, None);
+        }
+        Ok(())
+    }
+
+    /// What this end says of itself.
+    pub fn flags(&self) -> u64 {
+        match self.state {
+            State::New => Hello::ASKS,
+            State::Listening => Hello::ASKS | Hello::LISTENS,
+            State::Ready => Hello::LISTENS,
+        }
+    }
+
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.state == State::Ready
+    }
+
+    #[inline]
+    pub fn queue(&mut self) -> &mut SendQueue {
+        &mut self.out.queue
+    }
+
+    /// Whether [`Link::pump`] or the set-up has something to do, now or later.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.transfer.is_some() || self.inbound.owes_credit() || self.awaits_peer()
+    }
+
+    /// Whether something here needs the peer to poll.
+    #[inline]
+    pub fn awaits_peer(&self) -> bool {
+        self.asking.is_some() || self.out.is_starved || self.software.awaits_peer()
+    }
+
+    /// # Safety
+    /// See [`Op`]. The link is ready.
+    #[inline]
+    pub unsafe fn post(&mut self, nic: &mut Nic, op: &Op<'_>, serial: u64) -> Posted {
+        if self.transfer.is_some() {
+            return Posted::Retry;
+        }
+        let queue = &mut self.out.queue;
+        // SAFETY: the caller lends the operation's memory until it is reported, and the sink outlives every link.
+        unsafe {
+            match *op {
+                Op::Write { from, to } => self.start(nic, true, from, to, serial),
+                Op::Read { into, from } => self.start(nic, false, into, from, serial),
+                // What must stay behind a software atomic takes the same way.
+                _ if !nic.atomics || matches!(op, Op::Send { .. }) => {
+                    self.software.post(&mut Frames(&mut self.out, nic), op, serial)
+                }
+                Op::Signal { at, value } if queue.add_copy(nic, Verb::Signal, &value.to_ne_bytes(), &[], target(at)) => {
+                    queue.note_change();
+                    Posted::Done
+                }
+                Op::Add { at, value } if queue.has_room(nic) => {
+                    let sink = nic.staging.sink();
+                    queue.add(nic, Verb::FetchAdd(value), sink, target(at));
+                    queue.note_change();
+                    Posted::Done
+                }
+                Op::FetchAdd { at, value, result } => self.fetch(nic, Verb::FetchAdd(value), at, result, serial),
+                Op::CompareSwap { at, expected, value, result } => {
+                    self.fetch(nic, Verb::CompareSwap { expected, value }, at, result, serial)
+                }
+                Op::Flush if !queue.needs_read() || queue.has_room(nic) => {
+                    if queue.needs_read() {
+                        let sink = nic.staging.sink();
+                        queue.add(nic, Verb::Read, sink, self.out.theirs);
+                    }
+                    if queue.report_after_read(serial) { Posted::Pending } else { Posted::Done }
+                }
+                _ => Posted::Retry,
+            }
+        }
+    }
+
+    /// # Safety
+    /// See [`Op`].
+    #[inline]
+    unsafe fn fetch(&mut self, nic: &mut Nic, verb: Verb, at: Remote, result: *mut u64, serial: u64) -> Posted {
+        let queue = &mut self.out.queue;
+        // SAFETY: the caller's promise.
+        if !unsafe { queue.add_fetch(nic, verb, result.cast(), 8, target(at)) } {
+            return Posted::Retry;
+        }
+        queue.note_change();
+        queue.then(Then::Report(serial));
+        Posted::Pending
+    }
+
+    /// # Safety
+    /// See [`Op`].
+    #[inline]
+    unsafe fn start(&mut self, nic: &mut Nic, is_write: bool, local: Local, remote: Remote, serial: u64) -> Posted {
+        let queue = &mut self.out.queue;
+        if !queue.has_room(nic) {
+            return Posted::Retry;
+        }
+        // SAFETY: the caller's promise.
+        let mut transfer = unsafe { Transfer::new(nic, is_write, local, target(remote), serial) };
+        match transfer.feed(nic, queue) {
+            true if transfer.is_copied_write() => return Posted::Done,
+            true => transfer.finish(queue),
+            false if transfer.remaining() == local.len => return Posted::Retry,
+            false => self.transfer = Some(transfer),
+        }
+        Posted::Pending
+    }
+
+    /// Goes on with what had no room before.
+    pub fn pump(&mut self, nic: &mut Nic, regions: &Regions, events: &mut Events) -> Result<()> {
+        if !self.is_ready() {
+            return Ok(());
+        }
+        self.return_credit(nic);
+        self.out.is_starved &= !self.out.frames.fits(MAX_FRAME, self.out.credit());
+        self.software.pump(&mut Frames(&mut self.out, nic), self.peer, regions, events)?;
+        if let Some(mut transfer) = self.transfer.take() {
+            let before = transfer.remaining();
+            let is_whole = transfer.feed(nic, &mut self.out.queue);
+            events.served |= transfer.remaining() < before;
+            if is_whole { transfer.finish(&mut self.out.queue) } else { self.transfer = Some(transfer) }
+        }
+        Ok(())
+    }
+
+    /// Carries out the next frame, which came with `word`. It stays in place until [`Link::release`], and is returned if
+    /// it is a message.
+    #[inline]
+    pub fn take_frame(&mut self, word: u32, regions: &Regions, events: &mut Events) -> Result<Option<*const [u8]>> {
+        let (kind, len) = ((word >> 16) as u8, word as u16 as usize);
+        ensure!(len <= MAX_FRAME && self.state != State::New, Internal, "{} sent a frame that makes no sense", self.peer);
+        // The answer to our last hello may have been lost.
+        (self.state, self.asking) = (State::Ready, None);
+        let bytes = ptr::slice_from_raw_parts(self.memory.at(self.inbound.take(len)), len);
+        // SAFETY: the frame lies in the ring, its completion has come, and the sender has no credit to overwrite it.
+        let is_message = kind != RING && self.software.apply(kind, unsafe { &*bytes }, self.peer, regions, events)?;
+        Ok(is_message.then_some(bytes))
+    }
+
+    #[inline]
+    pub fn release(&mut self, nic: &mut Nic) {
+        self.inbound.release();
+        self.return_credit(nic);
+    }
+
+    #[inline]
+    fn return_credit(&mut self, nic: &mut Nic) {
+        if self.inbound.owes_credit()
+            && self.out.queue.add_copy(nic, Verb::Write, &self.inbound.credit().to_ne_bytes(), &[], self.out.theirs)
+        {
+            self.inbound.mark_reported();
+            nic.counts.credits += 1;
+        }
+    }
+
+    /// Wakes the peer behind all that was posted, unless the connection is congested or has a ring under way. On a dead
+    /// peer the ring fails, which is how an idle connection finds out.
+    pub fn ring(&mut self, nic: &mut Nic) -> bool {
+        let out = &mut self.out;
+        out.queue.push(nic);
+        let is_rung = self.state == State::Ready
+            && out.queue.is_complete(self.last_ring)
+            && out.frames.is_relaxed(out.credit())
+            && out.queue.add_copy(nic, Verb::Ring(u32::from(RING) << 16), &[], &[], out.theirs);
+        if is_rung {
+            out.frames.place(0);
+            self.last_ring = out.queue.latest();
+            out.queue.push(nic);
+        }
+        is_rung
+    }
+
+    /// Ends the connection. The memory comes back, since a message in it may still be in use.
+    pub fn close(self, nic: &mut Nic) -> Memory {
+        self.out.queue.close(nic);
+        self.memory
+    }
+}
+
+#[inline]
+fn target(remote: Remote) -> Target {
+    Target { address: remote.address(), rkey: remote.network.0 as u32 }
+}
+
+impl Outbound {
+    #[inline]
+    fn credit(&self) -> u64 {
+        // Acquire pairs with the NIC's write, which the peer posts after it has read the frames.
+        // SAFETY: the word is aligned, and lives as long as the link.
+        unsafe { AtomicU64::from_ptr(self.credit) }.load(Ordering::Acquire)
+    }
+}
+
+/// A connection as a pipe of frames. Each is a write into the peer's ring, with its kind and length as immediate data.
+struct Frames<'a>(&'a mut Outbound, &'a mut Nic);
+
+impl Wire for Frames<'_> {
+    fn max_frame(&self) -> usize {
+        MAX_FRAME
+    }
+
+    #[inline]
+    fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
+        let Self(out, nic) = self;
+        let len = head.len() + body.len();
+        assert!(len <= MAX_FRAME, "a message of {len} bytes is longer than the transport allows");
+        let place = out.frames.next_place(len, out.credit());
+        out.is_starved = place.is_none();
+        let Some(place) = place else { return false };
+        let at = Target { address: out.theirs.address + place as u64, ..out.theirs };
+        let is_sent = out.queue.add_copy(nic, Verb::Frame(u32::from(kind) << 16 | len as u32), head, body, at);
+        if is_sent {
+            out.frames.place(len);
+            nic.counts.frames += 1;
+        }
+        is_sent
+    }
+}

@@ -1,0 +1,433 @@
+//! Native verbs, on InfiniBand and RoCE.
+//!
+//! Each peer in use has one reliable queue pair (`link`), set up over datagrams (`datagram`). Writes, reads and atomics
+//! are the NIC's; a signal is an 8-byte write, and a flush is a read behind the writes. A message is a write with
+//! immediate data into a ring at the receiver (`ring`), so receives need no buffers and all peers share one queue of
+//! them. Work requests leave in chains (`queue`), and everything completes on one queue (`nic`).
+
+mod bell;
+mod datagram;
+mod link;
+mod nic;
+mod objects;
+mod queue;
+mod ring;
+mod staging;
+mod survey;
+mod transfer;
+mod wire;
+
+pub use nic::Counts;
+pub use survey::{Choice, Device, Gid, GidKind, Limits, Port, Probe, probe};
+
+use super::{Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, RemoteKey};
+use crate::{
+    Error, Rank, Result,
+    config::Settings,
+    error::{ensure, error},
+};
+use bell::Bell;
+use bytemuck::Zeroable;
+use datagram::Datagrams;
+use link::{Asking, Link};
+use nic::Nic;
+use objects::{Memory, Owned, string};
+use partita_ibverbs_sys::*;
+use queue::SendQueue;
+use rustc_hash::{FxHashMap, FxHashSet};
+use slab::Slab;
+use std::{
+    collections::VecDeque,
+    mem,
+    time::{Duration, Instant},
+};
+use wire::{Card, End, Hello};
+
+/// The pauses between requests for a connection double from the first to the last.
+const FIRST_PAUSE: Duration = Duration::from_millis(4);
+const LAST_PAUSE: Duration = Duration::from_millis(256);
+
+/// The verbs backend of one rank.
+pub struct Verbs {
+    /// By rank. An untouched peer costs this one pointer.
+    links: Vec<Option<Box<Link>>>,
+    datagrams: Datagrams,
+    registrations: Slab<Owned<ibv_mr>>,
+    /// The memory of lost peers' links, until the next poll.
+    orphans: Vec<Memory>,
+    bell: Option<Bell>,
+    nic: Nic,
+
+    rank: Rank,
+    secret: Option<u128>,
+    patience: Option<Duration>,
+    /// The peers by the number of their local queue pair.
+    peers: FxHashMap<u32, Rank>,
+    lost: FxHashSet<Rank>,
+    /// Losses that were noticed where they could not be reported.
+    failed: Vec<(Rank, Error)>,
+    /// The links with a chain to push.
+    held: Vec<Rank>,
+    /// The links to pump.
+    unfinished: Vec<Rank>,
+    completions: Vec<ibv_wc>,
+    /// Frames that have landed, with their immediate data.
+    arrivals: VecDeque<(Rank, u32)>,
+    /// The sender of the message that the engine is looking at.
+    lent: Option<Rank>,
+}
+
+// SAFETY: libibverbs objects belong to no thread, and lent memory stays valid whichever thread drives the backend.
+unsafe impl Send for Verbs {}
+
+/// Opens the port that the settings select. The error says why there is none, and the cure.
+pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
+    let nic = Nic::open(&settings.verbs)?;
+    let Choice { device, port, gid, mtu, .. } = &nic.choice;
+    log::info!("verbs uses port {port} of {device}, GID {} ({}), MTU {mtu}", gid.index, gid.address);
+    if !nic.atomics && identity.rank == Rank(0) {
+        log::warn!("{}", survey::no_atomics(device));
+    }
+    Ok(Verbs {
+        links: (0..identity.size).map(|_| None).collect(),
+        bell: Some(Bell::new(&nic)?),
+        datagrams: Datagrams::new(&nic, identity.directory)?,
+        registrations: Slab::new(),
+        orphans: Vec::new(),
+        nic,
+        rank: identity.rank,
+        secret: None,
+        patience: Duration::try_from_secs_f64(settings.peer_timeout_seconds).ok().filter(|time| !time.is_zero()),
+        peers: FxHashMap::default(),
+        lost: FxHashSet::default(),
+        failed: Vec::new(),
+        held: Vec::new(),
+        unfinished: Vec::new(),
+        completions: Vec::new(),
+        arrivals: VecDeque::new(),
+        lent: None,
+    })
+}
+
+fn random() -> Result<u32> {
+    let mut bytes = [0; 4];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .map_err(|cause| error!(Resources, "cannot get random bytes: {cause}"))?;
+    Ok(u32::from_ne_bytes(bytes))
+}
+
+impl Verbs {
+    /// What has been asked of the NIC so far.
+    pub fn counts(&self) -> Counts {
+        self.nic.counts
+    }
+
+    /// The port in use.
+    pub fn choice(&self) -> &Choice {
+        &self.nic.choice
+    }
+
+    /// Puts a link that was just used on the lists where it now belongs.
+    #[inline]
+    fn review(&mut self, peer: Rank) {
+        let Some(link) = &mut self.links[peer.index()] else { return };
+        if link.queue().holds_any() && !mem::replace(&mut link.is_held, true) {
+            self.held.push(peer);
+        }
+        if link.has_work() && !mem::replace(&mut link.is_unfinished, true) {
+            self.unfinished.push(peer);
+        }
+    }
+
+    fn ensure_link(&mut self, peer: Rank) -> Result<()> {
+        ensure!(!self.lost.contains(&peer), PeerLost, "the connection to {peer} is lost");
+        if self.links[peer.index()].is_none() {
+            let link = Link::new(&mut self.nic, peer)?;
+            self.peers.insert(link.end.qpn, peer);
+            self.links[peer.index()] = Some(Box::new(link));
+        }
+        Ok(())
+    }
+
+    /// Starts to connect, if nobody has. A rank's queue pair to itself is its own other end, and is ready at once.
+    #[cold]
+    fn connect(&mut self, peer: Rank) -> Result<()> {
+        self.ensure_link(peer)?;
+        let Some(link) = &mut self.links[peer.index()] else { return Ok(()) };
+        if peer == self.rank {
+            let end = link.end;
+            return link.meet(&self.nic, &self.datagrams.card, &end, true);
+        }
+        if link.asking.is_none() {
+            let now = Instant::now();
+            link.asking = Some(Asking { since: now, next: now, pause: FIRST_PAUSE });
+            self.review(peer);
+            self.ask(peer)?;
+        }
+        Ok(())
+    }
+
+    /// Asks for a connection, if it is time to.
+    fn ask(&mut self, peer: Rank) -> Result<()> {
+        let Some(link) = &mut self.links[peer.index()] else { return Ok(()) };
+        let Some(asking) = link.asking.as_mut().filter(|asking| asking.next <= Instant::now()) else { return Ok(()) };
+        ensure!(
+            self.patience.is_none_or(|patience| asking.since.elapsed() < patience),
+            PeerLost,
+            "{peer} has not answered requests for a verbs connection in {:.1} s: it has died, or the fabric does not \
+             reach it; compare `partita info` on both hosts",
+            asking.since.elapsed().as_secs_f64()
+        );
+        (asking.next, asking.pause) = (Instant::now() + asking.pause, LAST_PAUSE.min(2 * asking.pause));
+        let (flags, end) = (link.flags(), link.end);
+        self.say(peer, flags, end, None)
+    }
+
+    fn say(&mut self, to: Rank, flags: u64, end: End, known: Option<Card>) -> Result<()> {
+        let secret = self.secret.ok_or_else(|| error!(Internal, "verbs is used before it is started"))?.to_ne_bytes();
+        let hello = Hello { secret, from: self.rank, to, flags, card: self.datagrams.card, end };
+        self.datagrams.send(&mut self.nic, &hello, known)
+    }
+
+    #[cold]
+    fn hear(&mut self, hello: &Hello) -> Result<()> {
+        let peer = hello.from;
+        self.datagrams.card.suits(&hello.card, peer)?;
+        self.ensure_link(peer)?;
+        let Some(link) = &mut self.links[peer.index()] else { return Ok(()) };
+        link.meet(&self.nic, &hello.card, &hello.end, hello.flags & Hello::LISTENS != 0)?;
+        let (flags, end) = (link.flags(), link.end);
+        if hello.flags & Hello::ASKS == 0 { Ok(()) } else { self.say(peer, flags, end, Some(hello.card)) }
+    }
+
+    /// Ends a connection at once, so that nothing more is reported of it, and tells the engine.
+    #[cold]
+    fn lose(&mut self, peer: Rank, error: Error) {
+        if !self.lost.contains(&peer) {
+            self.disconnect(peer);
+            self.failed.push((peer, error));
+        }
+    }
+
+    /// The device itself failed.
+    #[cold]
+    fn lose_all(&mut self, error: &Error) {
+        for peer in self.peers.values().copied().collect::<Vec<_>>() {
+            self.lose(peer, error.clone());
+        }
+    }
+
+    #[inline]
+    fn complete(&mut self, completion: &ibv_wc, events: &mut Events) -> Result<()> {
+        let peer = match completion.wr_id {
+            nic::SHARED_RECEIVE => {
+                self.nic.consumed += 1;
+                let Some(&peer) = self.peers.get(&completion.qp_num) else { return Ok(()) };
+                if completion.status == IBV_WC_SUCCESS {
+                    // SAFETY: both members of the union are plain words.
+                    self.arrivals.push_back((peer, u32::from_be(unsafe { completion.__bindgen_anon_1.imm_data })));
+                }
+                peer
+            }
+            datagram::SEND => {
+                self.datagrams.sent(completion);
+                return Ok(());
+            }
+            datagram::RECEIVE.. => {
+                let parse = |bytes: &[u8]| Hello::parse(bytes, self.secret?, self.rank, self.links.len());
+                if let Some(hello) = self.datagrams.received(&self.nic, completion, parse)?.filter(|it| it.flags != 0) {
+                    events.served = true;
+                    self.hear(&hello).unwrap_or_else(|error| self.lose(hello.from, error));
+                }
+                return Ok(());
+            }
+            id => {
+                let (peer, count) = SendQueue::identify(id);
+                if let (Some(link), IBV_WC_SUCCESS) = (&mut self.links[peer.index()], completion.status) {
+                    link.queue().retire(&mut self.nic, count, events);
+                }
+                peer
+            }
+        };
+        if completion.status != IBV_WC_SUCCESS && !self.lost.contains(&peer) {
+            self.lose(peer, self.explain(peer, completion.status));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn explain(&self, peer: Rank, status: ibv_wc_status) -> Error {
+        // SAFETY: the library returns a static string for any status.
+        let what = unsafe { string((self.nic.domain.library.ibv_wc_status_str)(status)) };
+        match status {
+            IBV_WC_RETRY_EXC_ERR => error!(
+                PeerLost,
+                "{peer} does not acknowledge packets: it has died or is cut off; on a congested fabric, raise \
+                 verbs.ack_timeout"
+            ),
+            IBV_WC_REM_ACCESS_ERR => error!(PeerLost, "{peer} refused an access to memory that it has not registered"),
+            _ => error!(PeerLost, "the verbs connection to {peer} broke: {what}"),
+        }
+    }
+
+    /// Gives the latest message's place back to its sender.
+    #[inline]
+    fn take_back(&mut self) {
+        if let Some(peer) = self.lent.take()
+            && let Some(link) = &mut self.links[peer.index()]
+        {
+            link.release(&mut self.nic);
+            self.review(peer);
+        }
+    }
+
+    fn pump(&mut self, regions: &Regions, events: &mut Events) {
+        // A link that still has work goes back on the end of the list.
+        let count = self.unfinished.len();
+        for index in 0..count {
+            let peer = self.unfinished[index];
+            let Some(link) = &mut self.links[peer.index()] else { continue };
+            link.is_unfinished = false;
+            match link.pump(&mut self.nic, regions, events).and_then(|()| self.ask(peer)) {
+                Ok(()) => self.review(peer),
+                Err(error) => self.lose(peer, error),
+            }
+        }
+        self.unfinished.drain(..count);
+    }
+}
+
+impl Backend for Verbs {
+    fn card(&self) -> Vec<u8> {
+        bytemuck::bytes_of(&self.datagrams.card).to_vec()
+    }
+
+    fn start(&mut self, secret: u128) -> Result<()> {
+        self.secret = Some(secret);
+        Ok(())
+    }
+
+    fn max_message(&self) -> usize {
+        ring::MAX_FRAME
+    }
+
+    fn is_offloaded(&self) -> bool {
+        self.nic.atomics
+    }
+
+    fn has_nic_atomics(&self) -> bool {
+        self.nic.atomics
+    }
+
+    unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        let (device, most) = (&self.nic.choice.device, self.nic.limits.registration_bytes);
+        ensure!(len as u64 <= most, Resources, "cannot register {len} bytes: {device} takes at most {most} in one piece");
+        let is_open = access == Access::Target;
+        let flags = if is_open { IBV_ACCESS_LOCAL_WRITE | self.nic.remote_access() } else { 0 };
+        // SAFETY: the caller's promise.
+        let mr = unsafe { self.nic.domain.register(base, len, flags) }?;
+        let (lkey, remote) = (mr.lkey, if is_open { RemoteKey(mr.rkey.into()) } else { RemoteKey::NONE });
+        Ok((LocalKey((self.registrations.insert(mr) as u64) << 32 | u64::from(lkey)), remote))
+    }
+
+    fn deregister(&mut self, key: LocalKey) {
+        self.registrations.remove((key.0 >> 32) as usize);
+    }
+
+    #[inline]
+    unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
+        if !self.links[peer.index()].as_ref().is_some_and(|link| link.is_ready()) {
+            self.connect(peer)?;
+        }
+        let Some(link) = self.links[peer.index()].as_mut().filter(|link| link.is_ready()) else {
+            return Ok(Posted::Retry);
+        };
+        // SAFETY: the caller's promise.
+        let posted = unsafe { link.post(&mut self.nic, op, serial) };
+        self.review(peer);
+        Ok(posted)
+    }
+
+    #[inline]
+    fn push(&mut self, events: &mut Events) {
+        while let Some(peer) = self.held.pop() {
+            let Some(link) = &mut self.links[peer.index()] else { continue };
+            link.is_held = false;
+            link.queue().push(&mut self.nic);
+            if let Some(error) = link.queue().fault.take() {
+                self.lose(peer, error);
+            }
+        }
+        if !self.failed.is_empty() {
+            events.failed.append(&mut self.failed);
+        }
+    }
+
+    fn poll(&mut self, regions: &Regions, events: &mut Events) {
+        self.take_back();
+        self.orphans.clear();
+        let mut outcome = self.nic.drain(&mut self.completions);
+        // Losing a peer appends to the list.
+        let mut next = 0;
+        while let Some(&completion) = self.completions.get(next) {
+            outcome = outcome.and(self.complete(&completion, events));
+            next += 1;
+        }
+        self.completions.clear();
+        if let Err(error) = outcome.and(self.nic.refill()) {
+            self.lose_all(&error);
+        }
+        if !self.unfinished.is_empty() {
+            self.pump(regions, events);
+        }
+        self.push(events);
+    }
+
+    fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
+        loop {
+            self.take_back();
+            let (from, word) = self.arrivals.pop_front()?;
+            let Some(link) = &mut self.links[from.index()] else { continue };
+            self.lent = Some(from);
+            match link.take_frame(word, regions, events) {
+                Ok(Some(bytes)) => return Some(Message { from, bytes }),
+                Ok(None) => {}
+                Err(error) => self.lose(from, error),
+            }
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        !(self.held.is_empty() && self.unfinished.is_empty() && self.failed.is_empty())
+    }
+
+    fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
+        let awaits = |peer: &Rank| self.links[peer.index()].as_ref().is_some_and(|link| link.awaits_peer());
+        self.unfinished.iter().copied().filter(awaits).for_each(visit);
+    }
+
+    fn ring(&mut self, peer: Rank) {
+        let is_rung = self.links[peer.index()].as_mut().is_some_and(|link| link.ring(&mut self.nic));
+        self.review(peer);
+        if !is_rung && !self.lost.contains(&peer) {
+            self.say(peer, 0, End::zeroed(), None).unwrap_or_else(|error| self.lose(peer, error));
+        }
+    }
+
+    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>> {
+        Some(Box::new(self.bell.take()?))
+    }
+
+    fn disconnect(&mut self, peer: Rank) {
+        self.lost.insert(peer);
+        let Some(mut link) = self.links[peer.index()].take() else { return };
+        self.peers.remove(&link.end.qpn);
+        // Some drivers erase a destroyed pair's completions, and its shared receives would never be posted again. A
+        // failure of either call shows at the next poll.
+        let _ = link.queue().pair.enter(IBV_QPS_ERR, 0, Default::default());
+        let _ = self.nic.drain(&mut self.completions);
+        self.orphans.push(link.close(&mut self.nic));
+        // Others keep them, and they must not take the room that the budget now gives to others.
+        let _ = self.nic.drain(&mut self.completions);
+    }
+}
