@@ -5,3 +5,4 @@ mod support;
 
 mod cluster;
 mod ofi;
+mod verbs;

@@ -19,6 +19,7 @@
 mod c;
 mod command;
 mod job;
+pub mod net;
 mod path;
 
 pub use c::{CProgram, build_library, c_program};

@@ -82,11 +82,10 @@ unsafe impl Send for Verbs {}
 
 /// Opens the port that the settings select. The error says why there is none, and the cure.
 pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
-    let nic = Nic::open(&settings.verbs)?;
-    let Choice { device, port, gid, mtu, .. } = &nic.choice;
-    log::info!("verbs uses port {port} of {device}, GID {} ({}), MTU {mtu}", gid.index, gid.address);
+    let nic = Nic::open(&settings.verbs, identity.rank.index())?;
+    log::info!("verbs uses {}", nic.choice);
     if !nic.atomics && identity.rank == Rank(0) {
-        log::warn!("{}", survey::no_atomics(device));
+        log::warn!("{}", survey::no_atomics(&nic.choice.device));
     }
     Ok(Verbs {
         links: (0..identity.size).map(|_| None).collect(),

@@ -86,7 +86,7 @@ pub struct Nic {
 }
 
 impl Nic {
-    pub fn open(options: &Options) -> Result<Self> {
+    pub fn open(options: &Options, turn: usize) -> Result<Self> {
         let library = survey::load()?;
         // Older kernels would leave registered pages with the child of a fork.
         // SAFETY: neither call takes an argument.
@@ -94,7 +94,7 @@ impl Nic {
             log::warn!("fork is unsafe, because other code registered memory first; set RDMAV_FORK_SAFE=1");
         }
         let (devices, contexts): (Vec<_>, Vec<_>) = survey::survey(library)?.into_iter().unzip();
-        let (device, port, choice) = survey::choose(&devices, options)?;
+        let (device, port, choice) = survey::choose(&devices, options, turn)?;
         let (context, _) = contexts.into_iter().zip(&devices).find(|(_, other)| other.name == device.name).unwrap();
 
         let limits = device.limits;

@@ -5,10 +5,11 @@ use crate::{
     Error, ErrorKind, Result,
     config::{Settings, sections::verbs::Verbs as Options},
     error::{ensure, error},
+    topology,
 };
 use partita_ibverbs_sys::*;
 use serde::Serialize;
-use std::{net::Ipv6Addr, slice};
+use std::{fmt, net::Ipv6Addr, slice};
 
 /// A locked-memory limit below this leaves little room for windows and partition buffers.
 const LOW_MEMLOCK: u64 = 256 << 20;
@@ -91,12 +92,44 @@ pub struct Choice {
     pub pkey_index: u16,
 }
 
+impl fmt::Display for GidKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { device, port, gid: Gid { index, address, kind }, mtu, .. } = self;
+        write!(f, "port {port} of {device}, GID {index} ({address}, {kind}), MTU {mtu}")
+    }
+}
+
+impl fmt::Display for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Device { name, firmware, atomics, ports, .. } in &self.devices {
+            writeln!(f, "{name}: firmware {firmware}, {}", if *atomics { "atomics" } else { "no atomics" })?;
+            for Port { number, state, ethernet, lid, mtu, gids, .. } in ports {
+                let layer = if *ethernet { "Ethernet".into() } else { format!("InfiniBand, LID {lid}") };
+                writeln!(f, "  port {number}: {state}, {layer}, MTU {mtu}")?;
+                for Gid { index, address, kind } in gids {
+                    writeln!(f, "    GID {index}: {address}, {kind}")?;
+                }
+            }
+        }
+        if let Some(choice) = &self.choice {
+            writeln!(f, "chosen: {choice}")?;
+        }
+        self.diagnoses.iter().try_for_each(|diagnosis| writeln!(f, "problem: {diagnosis}"))
+    }
+}
+
 /// Describes the devices, and diagnoses what would keep a job from using them.
 pub fn probe(settings: &Settings) -> Probe {
     let mut probe = Probe { memlock: memlock_limit(), ..Probe::default() };
     let chosen = load().and_then(survey).and_then(|found| {
         probe.devices = found.into_iter().map(|(device, _)| device).collect();
-        choose(&probe.devices, &settings.verbs)
+        choose(&probe.devices, &settings.verbs, 0)
     });
     match chosen {
         Ok((device, _, choice)) => {
@@ -228,8 +261,8 @@ unsafe fn describe(library: &Library, device: *mut ibv_device) -> Result<(Device
 }
 
 /// Picks the usable port that the settings allow: InfiniBand before RoCE, since hosts that have both keep Ethernet for
-/// management, and then the nearest.
-pub fn choose<'a>(devices: &'a [Device], options: &Options) -> Result<(&'a Device, &'a Port, Choice)> {
+/// management, and then the nearest. Ranks take equally near ports in turn.
+pub fn choose<'a>(devices: &'a [Device], options: &Options, turn: usize) -> Result<(&'a Device, &'a Port, Choice)> {
     check_ranges(options)?;
     let (mut usable, mut problems) = (Vec::new(), Vec::new());
     for device in devices.iter().filter(|device| options.device.is_empty() || device.name == options.device) {
@@ -244,7 +277,8 @@ pub fn choose<'a>(devices: &'a [Device], options: &Options) -> Result<(&'a Devic
         usable.retain(|(_, port, _)| !port.ethernet);
     }
     if !usable.is_empty() {
-        return Ok(usable.swap_remove(0));
+        let names: Vec<_> = usable.iter().map(|(device, ..)| device.name.as_str()).collect();
+ return Ok(usable.swap_remove(topology::nearest(&names, turn)));
     }
     let all = devices.iter().flat_map(|device| device.ports.iter().map(|port| format!("{}:{}", device.name, port.number)));
     ensure!(
@@ -343,8 +377,12 @@ mod tests {
         device
     }
 
+    fn pick<'a>(devices: &'a [Device], options: &Options) -> Result<(&'a Device, &'a Port, Choice)> {
+ choose(devices, options, 0)
+}
+
     fn refusal(device: Device, options: Options) -> String {
-        choose(&[device], &options).unwrap_err().to_string()
+        pick(&[device], &options).unwrap_err().to_string()
     }
 
     #[test]
@@ -357,7 +395,7 @@ mod tests {
             ("::ffff:192.0.2.1", GidKind::RoceV2),
         ];
         while !gids.is_empty() {
-            let (_, _, choice) = choose(&[roce("a", &gids)], &Options::default()).unwrap();
+            let (_, _, choice) = pick(&[roce("a", &gids)], &Options::default()).unwrap();
             gids.pop();
             assert_eq!(usize::from(choice.gid.index), gids.len());
         }
@@ -367,10 +405,10 @@ mod tests {
     fn an_active_infiniband_port_beats_roce_unless_a_device_is_named() {
         let mut devices = [roce("eth", &[("::ffff:192.0.2.1", GidKind::RoceV2)]), infiniband("down"), infiniband("ib")];
         devices[1].ports[0].active = false;
-        let (_, _, choice) = choose(&devices, &Options { pkey: 0x12, ..Options::default() }).unwrap();
+        let (_, _, choice) = pick(&devices, &Options { pkey: 0x12, ..Options::default() }).unwrap();
         assert_eq!((choice.device.as_str(), choice.pkey_index), ("ib", 1));
-        assert_eq!(choose(&devices, &Options::default()).unwrap().2.device, "ib");
-        assert_eq!(choose(&devices, &Options { device: "eth".into(), ..Options::default() }).unwrap().2.device, "eth");
+        assert_eq!(pick(&devices, &Options::default()).unwrap().2.device, "ib");
+        assert_eq!(pick(&devices, &Options { device: "eth".into(), ..Options::default() }).unwrap().2.device, "eth");
     }
 
     #[test]
