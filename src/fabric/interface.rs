@@ -16,7 +16,7 @@
 use super::Regions;
 use crate::{Error, Rank, Result};
 use bytemuck::{Pod, Zeroable};
-use std::os::fd::BorrowedFd;
+use std::{any::Any, os::fd::BorrowedFd};
 
 /// A backend's name for a registration, for local use. [`LocalKey::NONE`] is memory that is not registered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +182,7 @@ pub struct Identity {
 /// A transport. One thread at a time calls it, and no call blocks.
 ///
 /// Connections are made on first use, by either side or both at once, and a rank may be its own peer.
-pub trait Backend: Send {
+pub trait Backend: Any + Send {
     /// What peers need to reach this rank.
     fn card(&self) -> Vec<u8>;
 

@@ -7,7 +7,7 @@ use super::{
     shm::{self, PeerId, Shm},
 };
 use crate::{
-    Rank, Result,
+    ErrorKind, Rank, Result,
     bootstrap::Launcher,
     config::{Settings, Transport},
     error::{ensure, error},
@@ -52,6 +52,17 @@ pub struct Fabric {
 
 /// Opens the network backend that the settings ask for, and says which it is.
 fn open_network(settings: &Settings, identity: impl Fn() -> Identity) -> Result<(Box<dyn Backend>, Transport)> {
+    let automatic = settings.transport == Transport::Auto;
+    if settings.transport == Transport::Verbs || automatic && settings.verbs.enabled {
+        match super::verbs::open(settings, identity()) {
+            Ok(backend) => return Ok((Box::new(backend), Transport::Verbs)),
+            Err(cause) if automatic && cause.kind() != ErrorKind::Settings => log::log!(
+                if identity().rank == Rank(0) { log::Level::Warn } else { log::Level::Info },
+                "hosts talk over TCP, not RDMA (verbs.enabled = false silences this): {cause}"
+            ),
+            Err(cause) => return Err(cause),
+        }
+    }
     let kind = if settings.transport == Transport::Ofi { Transport::Ofi } else { Transport::Tcp };
     Ok((Box::new(super::ofi::open(settings, identity())?), kind))
 }

@@ -62,8 +62,7 @@ impl<B: Backend> Net<B> {
         let node = |rank| {
             let known = cards.clone();
             let directory = Box::new(move |rank: Rank| Ok(known.lock().unwrap()[rank.index()].clone()));
-            let mut backend =
-                open(settings.clone(), Identity { rank: Rank(rank), size, one_machine: true, directory });
+            let mut backend = open(settings.clone(), Identity { rank: Rank(rank), size, one_machine: true, directory });
             cards.lock().unwrap().push(backend.card());
             backend.start(SECRET).unwrap();
             Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), serial: 0 }
@@ -177,4 +176,3 @@ pub fn a_flood_stops_at_a_rank_that_does_not_poll(net: &mut Net<impl Backend>) {
     assert!(net.0[1].messages.iter().zip(0_u32..).all(|((_, bytes), index)| bytes[..4] == index.to_ne_bytes()));
     net.settle();
 }
-

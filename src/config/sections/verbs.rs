@@ -5,6 +5,8 @@ use crate::config::Size;
 section! {
     /// The native transport for InfiniBand and RoCE.
     pub struct Verbs {
+        /// Whether `auto` tries verbs between hosts, and warns when it has to use TCP.
+        enabled: bool = true,
         /// The device, such as `mlx5_0`. Empty picks the nearest one that has an active port.
         device: String = String::new(),
         /// The port of the device; 0 picks the first that is active.

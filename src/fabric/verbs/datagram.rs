@@ -44,8 +44,13 @@ pub struct Datagrams {
 impl Datagrams {
     pub fn new(nic: &Nic, directory: Directory) -> Result<Self> {
         let memory = nic.domain.allocate(SPILL + MAX_MTU, IBV_ACCESS_LOCAL_WRITE)?;
-        let cap =
-            ibv_qp_cap { max_send_wr: SENDS, max_recv_wr: RECEIVES, max_send_sge: 1, max_recv_sge: 2, max_inline_data: 0 };
+        let cap = ibv_qp_cap {
+            max_send_wr: SENDS,
+            max_recv_wr: RECEIVES,
+            max_send_sge: 1,
+            max_recv_sge: 2,
+            max_inline_data: 0,
+        };
         let pair = nic.queue_pair(IBV_QPT_UD, cap, ptr::null_mut())?;
         // Keys with the top bit are reserved for the kernel.
         let qkey = random()? >> 1;
@@ -68,8 +73,12 @@ impl Datagrams {
 
     fn listen(&self, nic: &Nic, slot: usize) -> Result<()> {
         let mut pieces = [self.memory.piece(slot * SLOT, SLOT), self.memory.piece(SPILL, MAX_MTU)];
-        let mut request =
-            ibv_recv_wr { wr_id: RECEIVE | slot as u64, next: ptr::null_mut(), sg_list: pieces.as_mut_ptr(), num_sge: 2 };
+        let mut request = ibv_recv_wr {
+            wr_id: RECEIVE | slot as u64,
+            next: ptr::null_mut(),
+            sg_list: pieces.as_mut_ptr(),
+            num_sge: 2,
+        };
         // SAFETY: the memory outlives the queue pair, and `Nic::open` saw that the call exists.
         let status = unsafe {
             let post = (*nic.context.as_ptr()).ops.post_recv.unwrap_unchecked();

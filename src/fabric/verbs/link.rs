@@ -144,7 +144,8 @@ impl Link {
             };
             let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
             let receiving = path | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-            let sending = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+            let sending =
+                IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
             self.out.queue.pair.enter(IBV_QPS_RTR, receiving, attributes)?;
             self.out.queue.pair.enter(IBV_QPS_RTS, sending, attributes)?;
             self.out.frames = ring::Sender::new(theirs.ring_size as usize);
@@ -205,7 +206,9 @@ impl Link {
                 _ if !nic.atomics || matches!(op, Op::Send { .. }) => {
                     self.software.post(&mut Frames(&mut self.out, nic), op, serial)
                 }
-                Op::Signal { at, value } if queue.add_copy(nic, Verb::Signal, &value.to_ne_bytes(), &[], target(at)) => {
+                Op::Signal { at, value }
+                    if queue.add_copy(nic, Verb::Signal, &value.to_ne_bytes(), &[], target(at)) =>
+                {
                     queue.note_change();
                     Posted::Done
                 }
@@ -286,7 +289,12 @@ impl Link {
     #[inline]
     pub fn take_frame(&mut self, word: u32, regions: &Regions, events: &mut Events) -> Result<Option<*const [u8]>> {
         let (kind, len) = ((word >> 16) as u8, word as u16 as usize);
-        ensure!(len <= MAX_FRAME && self.state != State::New, Internal, "{} sent a frame that makes no sense", self.peer);
+        ensure!(
+            len <= MAX_FRAME && self.state != State::New,
+            Internal,
+            "{} sent a frame that makes no sense",
+            self.peer
+        );
         // The answer to our last hello may have been lost.
         (self.state, self.asking) = (State::Ready, None);
         let bytes = ptr::slice_from_raw_parts(self.memory.at(self.inbound.take(len)), len);

@@ -296,6 +296,12 @@ impl Verbs {
     }
 }
 
+impl Drop for Verbs {
+    fn drop(&mut self) {
+        log::debug!("verbs closes after {:?}", self.nic.counts);
+    }
+}
+
 impl Backend for Verbs {
     fn card(&self) -> Vec<u8> {
         bytemuck::bytes_of(&self.datagrams.card).to_vec()
@@ -320,7 +326,11 @@ impl Backend for Verbs {
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
         let (device, most) = (&self.nic.choice.device, self.nic.limits.registration_bytes);
-        ensure!(len as u64 <= most, Resources, "cannot register {len} bytes: {device} takes at most {most} in one piece");
+        ensure!(
+            len as u64 <= most,
+            Resources,
+            "cannot register {len} bytes: {device} takes at most {most} in one piece"
+        );
         let is_open = access == Access::Target;
         let flags = if is_open { IBV_ACCESS_LOCAL_WRITE | self.nic.remote_access() } else { 0 };
         // SAFETY: the caller's promise.

@@ -74,8 +74,7 @@ pub fn memlock_limit() -> Option<u64> {
     getrlimit(Resource::Memlock).current
 }
 
-pub const MEMLOCK_CURE: &str =
-    "raise it with `ulimit -l unlimited`, in /etc/security/limits.conf, or with LimitMEMLOCK in the batch daemon's unit";
+pub const MEMLOCK_CURE: &str = "raise it with `ulimit -l unlimited`, in /etc/security/limits.conf, or with LimitMEMLOCK in the batch daemon's unit";
 
 #[cold]
 fn failure(cause: io::Error, action: impl Display) -> Error {

@@ -37,7 +37,10 @@ pub enum Verb {
     Ring(u32),
     Read,
     FetchAdd(u64),
-    CompareSwap { expected: u64, value: u64 },
+    CompareSwap {
+        expected: u64,
+        value: u64,
+    },
 }
 
 /// An address and a key at the peer.

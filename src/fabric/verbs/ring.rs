@@ -38,7 +38,8 @@ impl Cursor {
     #[inline]
     fn advance(&mut self, len: usize) -> usize {
         let len = len.next_multiple_of(LINE);
-        let (place, skipped) = if self.offset + len > self.size { (LINE, self.size - self.offset) } else { (self.offset, 0) };
+        let (place, skipped) =
+            if self.offset + len > self.size { (LINE, self.size - self.offset) } else { (self.offset, 0) };
         self.offset = place + len;
         self.frames = self.frames.wrapping_add(1);
         self.bytes = self.bytes.wrapping_add((skipped + len) as u32);

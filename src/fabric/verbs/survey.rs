@@ -197,7 +197,8 @@ unsafe fn describe(library: &Library, device: *mut ibv_device) -> Result<(Device
             Transport,
             "{name} is neither InfiniBand nor RoCE; reach it with `--transport ofi`"
         );
-        let owner = Owned::new((library.ibv_open_device)(device), library.ibv_close_device, format_args!("open {name}"))?;
+        let owner =
+            Owned::new((library.ibv_open_device)(device), library.ibv_close_device, format_args!("open {name}"))?;
         let context = owner.as_ptr();
         let mut about = ibv_device_attr::default();
         check((library.ibv_query_device)(context, &mut about), format_args!("query {name}"))?;
@@ -212,7 +213,8 @@ unsafe fn describe(library: &Library, device: *mut ibv_device) -> Result<(Device
             let mut pkeys: Vec<u16> = (0..port.pkey_tbl_len)
                 .map_while(|index| {
                     let mut pkey = 0;
-                    ((library.ibv_query_pkey)(context, number, index.into(), &mut pkey) == 0).then(|| u16::from_be(pkey))
+                    ((library.ibv_query_pkey)(context, number, index.into(), &mut pkey) == 0)
+                        .then(|| u16::from_be(pkey))
                 })
                 .collect();
             pkeys.truncate(pkeys.iter().rposition(|&pkey| pkey != 0).map_or(0, |last| last + 1));
@@ -278,9 +280,10 @@ pub fn choose<'a>(devices: &'a [Device], options: &Options, turn: usize) -> Resu
     }
     if !usable.is_empty() {
         let names: Vec<_> = usable.iter().map(|(device, ..)| device.name.as_str()).collect();
- return Ok(usable.swap_remove(topology::nearest(&names, turn)));
+        return Ok(usable.swap_remove(topology::nearest(&names, turn)));
     }
-    let all = devices.iter().flat_map(|device| device.ports.iter().map(|port| format!("{}:{}", device.name, port.number)));
+    let all =
+        devices.iter().flat_map(|device| device.ports.iter().map(|port| format!("{}:{}", device.name, port.number)));
     ensure!(
         !problems.is_empty(),
         Settings,
@@ -326,9 +329,11 @@ fn examine(device: &Device, port: &Port, options: &Options) -> Result<Choice, St
         return Err(format!("is not active ({}); check the cable, and {cure}", port.state));
     }
     let gid = match options.gid_index {
-        Some(index) => port.gids.iter().find(|gid| u32::from(gid.index) == index).ok_or_else(|| {
-            format!("has no GID at verbs.gid_index = {index}; `partita info` lists those it has")
-        })?,
+        Some(index) => port
+            .gids
+            .iter()
+            .find(|gid| u32::from(gid.index) == index)
+            .ok_or_else(|| format!("has no GID at verbs.gid_index = {index}; `partita info` lists those it has"))?,
         None => port
             .gids
             .iter()
@@ -364,7 +369,8 @@ mod tests {
     use super::*;
 
     fn roce(name: &str, gids: &[(&str, GidKind)]) -> Device {
-        let gids = (0..).zip(gids).map(|(index, &(address, kind))| Gid { index, address: address.parse().unwrap(), kind });
+        let gids =
+            (0..).zip(gids).map(|(index, &(address, kind))| Gid { index, address: address.parse().unwrap(), kind });
         let port = Port { number: 1, active: true, ethernet: true, mtu: 1024, gids: gids.collect(), ..Port::default() };
         let limits = Limits { shared_receive_depth: 4096, ..Limits::default() };
         Device { name: name.into(), limits, ports: vec![port], ..Device::default() }
@@ -378,8 +384,8 @@ mod tests {
     }
 
     fn pick<'a>(devices: &'a [Device], options: &Options) -> Result<(&'a Device, &'a Port, Choice)> {
- choose(devices, options, 0)
-}
+        choose(devices, options, 0)
+    }
 
     fn refusal(device: Device, options: Options) -> String {
         pick(&[device], &options).unwrap_err().to_string()

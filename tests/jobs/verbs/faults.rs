@@ -177,7 +177,8 @@ impl Drop for Cable {
 fn packet_loss_loses_nothing_and_a_cut_link_is_an_error() {
     on_the_device(|| {
         let cable = Cable::new();
-        let mut net = net(3, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{}", rank % 2), 14));
+        let mut net =
+            net(3, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{}", rank % 2), 14));
         // The neighbours are found first, or the kernel would give up on the path.
         for (from, to) in [(0, 1), (1, 0), (2, 1), (1, 2)] {
             net.0[from].backend.ring(Rank(to));
@@ -193,7 +194,8 @@ fn packet_loss_loses_nothing_and_a_cut_link_is_an_error() {
         }
         net.complete(0, 1, Op::Flush);
         assert_eq!(word(memory), 300);
-        let repeated = |counter| fs::read_to_string(format!("/sys/class/infiniband/lossy1/ports/1/hw_counters/{counter}"));
+        let repeated =
+            |counter| fs::read_to_string(format!("/sys/class/infiniband/lossy1/ports/1/hw_counters/{counter}"));
         assert_ne!(repeated("out_of_seq_request").unwrap().trim(), "0", "no packet was lost");
 
         cable.lose(100);
