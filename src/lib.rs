@@ -1,13 +1,17 @@
 //! RDMA-native communication for HPC jobs.
 
+mod api;
 mod bootstrap;
 mod collective;
+mod comm;
 mod config;
 mod datatype;
 mod engine;
 mod error;
 mod fabric;
 mod group;
+mod message;
+mod partitioned;
 mod rank;
 mod sync;
 mod topology;
@@ -15,6 +19,7 @@ mod topology;
 #[doc(hidden)]
 pub mod raw;
 
+pub use api::*;
 pub use error::{Error, ErrorKind, Result};
 
 use rank::Rank;

@@ -8,11 +8,14 @@ macro_rules! layers {
 
 layers! {
     bootstrap
+    comm
     config
     topology
     collective
     datatype
     group
+    message
+    partitioned
     engine
     fabric
 }

@@ -31,3 +31,11 @@ impl<T> UnsafeCell<T> {
         write(self.0.get())
     }
 }
+
+/// Stands between two sequentially consistent accesses whose order matters. loom takes such accesses for acquire and
+/// release, and needs a fence to model them; a CPU needs nothing.
+#[inline(always)]
+pub fn between_seq_cst() {
+    #[cfg(loom)]
+    loom::sync::atomic::fence(Ordering::SeqCst);
+}

@@ -259,7 +259,8 @@ impl Call {
             return None;
         };
         let Self { kind, root, in_place, .. } = *self;
-        let (element, commutative) = self.reducer.as_ref().map_or((1, true), |r| (r.element_size(), r.is_commutative()));
+        let (element, commutative) =
+            self.reducer.as_ref().map_or((1, true), |r| (r.element_size(), r.is_commutative()));
         Some(Shape { kind, root, in_place, commutative, element, send: send.len(), receive: receive.len() })
     }
 
@@ -269,7 +270,9 @@ impl Call {
         let size = members.peers().size();
         match self.root {
             _ if !self.kind.is_rooted() => {}
-            Root::At(root) => ensure!(root < size, Root, "the root of the {name} is {root}, but there are {size} ranks"),
+            Root::At(root) => {
+                ensure!(root < size, Root, "the root of the {name} is {root}, but there are {size} ranks")
+            }
             _ => ensure!(members.remote.is_some(), Root, "the root of the {name} must be one of the {size} ranks"),
         }
         if self.in_place && !matches!(self.kind, Kind::Barrier | Kind::Broadcast) {

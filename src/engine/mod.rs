@@ -259,6 +259,9 @@ impl State {
     /// False for the engine's own messages, which are no progress.
     #[inline]
     fn deliver(&mut self, message: Message) -> bool {
+        if self.port.check(message.from).is_err() {
+            return false;
+        }
         // SAFETY: the message is valid until the next poll or receive, and protocols do neither.
         let bytes = unsafe { &*message.bytes };
         let channel = bytes.first().map_or(CHANNELS, |&channel| channel as usize);

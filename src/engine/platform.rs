@@ -1,6 +1,6 @@
 //! Time and sleep: the operating system's, or the simulator's.
 
-use crate::{Rank, Result, error::error, fabric::Doorbell};
+use crate::{Rank, Result, bootstrap::Launcher, error::error, fabric::Doorbell};
 use rustix::{
     event::{PollFd, PollFlags},
     time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec},
@@ -8,7 +8,7 @@ use rustix::{
 use smallvec::SmallVec;
 use std::{
     os::fd::{AsFd, OwnedFd},
-    sync::{Condvar, Mutex, PoisonError},
+    sync::{Arc, Condvar, Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -46,11 +46,14 @@ pub trait Platform: Send + Sync {
 
     /// Shows the user one line.
     fn report(&self, line: &str);
+
+    /// Hears that a peer is lost, so that the peer and not this rank is blamed for what follows.
+    fn blame(&self, _peer: Rank) {}
 }
 
 /// The real thing.
 pub struct Os {
-    rank: Rank,
+    launcher: Arc<dyn Launcher>,
     pace: Pace,
     start: Instant,
     timer: OwnedFd,
@@ -59,14 +62,18 @@ pub struct Os {
 }
 
 impl Os {
-    /// `crowded` says that the machine has more ranks than cores, so that spinning keeps a peer from running.
-    pub fn new(rank: Rank, bells: Vec<Box<dyn Doorbell>>, spin: Duration, crowded: bool) -> Result<Self> {
+    pub fn new(launcher: Arc<dyn Launcher>, bells: Vec<Box<dyn Doorbell>>, spin: Duration) -> Result<Self> {
+        let (hosts, own) = (launcher.hosts(), launcher.hosts()[launcher.rank().index()]);
+        let neighbours = if launcher.one_machine() { hosts.len() } else { hosts.iter().filter(|&&h| h == own).count() };
+        // With more ranks than cores, spinning keeps a peer from running. The rank's own binding says nothing of that.
+        // SAFETY: `sysconf` has no preconditions.
+        let crowded = neighbours as libc::c_long > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
         let timer =
             rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)
                 .map_err(|cause| error!(Resources, "cannot create a timer: {cause}; see `ulimit -n`"))?;
         let (passes_per_look, spin) = if crowded { (2, Duration::ZERO) } else { (32, spin) };
         let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(2) };
-        Ok(Self { rank, pace, start: Instant::now(), timer, bells: Mutex::new(bells), waiters: Default::default() })
+        Ok(Self { launcher, pace, start: Instant::now(), timer, bells: Mutex::new(bells), waiters: Default::default() })
     }
 
     /// Drops the doorbells, which must go before their backends. The agent has ended.
@@ -123,9 +130,15 @@ impl Platform for Os {
         let _ = rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
     }
 
+    fn blame(&self, peer: Rank) {
+        self.launcher.lost(peer);
+    }
+
     fn report(&self, line: &str) {
         // One write, so that the lines of several ranks do not mix.
-        let _ =
-            std::io::Write::write_all(&mut std::io::stderr(), format!("partita: {}: {line}\n", self.rank).as_bytes());
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("partita: {}: {line}\n", self.launcher.rank()).as_bytes(),
+        );
     }
 }

@@ -363,6 +363,9 @@ impl Port {
             self.backlogged.retain(|&other| other != id);
         }
         self.fabric.disconnect(peer);
+        if error.kind() == ErrorKind::PeerLost {
+            self.platform.blame(peer);
+        }
         self.losses.push((peer, self.closed.is_none()));
         self.first_loss.get_or_insert(error);
     }

@@ -68,6 +68,11 @@ impl Completion {
         Arc::default()
     }
 
+    /// One that is done, for a persistent operation that has not started.
+    pub fn finished() -> Self {
+        Self { done: AtomicBool::new(true), ..Self::default() }
+    }
+
     #[inline]
     pub fn is_done(&self) -> bool {
         // Pairs with the store in `finish`.

@@ -21,18 +21,23 @@ impl State {
 impl Engine {
     /// Makes one pass, unless another thread is making them. True if anything moved.
     pub fn progress(&self) -> bool {
-        let Some(mut state) = self.state.try_lock() else {
-            // The holder may need this core.
+        self.try_progress().unwrap_or_else(|| {
+            // The lock's holder may need this core.
             self.platform.yield_now();
-            return false;
-        };
+            false
+        })
+    }
+
+    /// As [`Engine::progress`], but `None` at once if another thread has the lock.
+    pub fn try_progress(&self) -> Option<bool> {
+        let mut state = self.state.try_lock()?;
         let moved = state.pass();
         let idle = state.is_time_to_look(moved, self).then(|| state.look(self.platform.now(), true));
         self.leave(state);
         if idle.is_some_and(|idle| idle >= self.pace.spin) {
             self.platform.yield_now();
         }
-        moved
+        Some(moved)
     }
 
     /// Makes progress until `done` answers true. It is called with or without the lock, and must not call the engine.

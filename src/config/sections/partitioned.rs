@@ -1,7 +1,15 @@
 //! The `[partitioned]` table.
 
+use crate::config::Size;
+
 section! {
-    /// Settings of the table.
+    /// Partitioned transfers.
     pub struct Partitioned {
+        /// Smaller partitions are held so that neighbours travel together: until the last is marked, the sender tests or waits, the receiver polls, or a millisecond has passed. 0 sends each at once.
+        merge_below: Size = Size(32 << 10),
+        /// On shared memory, a round of up to this size goes into the library's slots without waiting for the receiver's start.
+        slot_limit: Size = Size(4 << 10),
+        /// The same limit on a network.
+        network_slot_limit: Size = Size(4 << 10),
     }
 }

@@ -1,0 +1,91 @@
+//! The handle of a started operation.
+
+use crate::{
+    Result,
+    engine::{self, Engine, Status},
+};
+use std::{
+    any::Any,
+    fmt,
+    future::Future,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+/// The buffers of an operation, and how they become its result.
+trait Buffers<T>: Any + Send {
+    fn into_result(self: Box<Self>, status: Status) -> T;
+}
+
+impl<T, F: FnOnce(Status) -> T + Send + 'static> Buffers<T> for F {
+    fn into_result(self: Box<Self>, status: Status) -> T {
+        self(status)
+    }
+}
+
+/// An operation under way. It owns the operation's buffers, and gives them back as a `T` when it ends.
+///
+/// [`wait`](Self::wait) for it, poll it with [`test`](Self::test), or `.await` it on any executor. It moves on while
+/// the program does something else. Dropping it is allowed: the operation runs to its end and frees the buffers then.
+/// The buffers of an operation that fails are leaked, because a peer may still write to them.
+#[must_use = "a dropped request still runs, but its result and its error are lost"]
+pub struct Request<T: 'static> {
+    engine: Arc<Engine>,
+    raw: engine::Request,
+    buffers: Option<Box<dyn Buffers<T>>>,
+}
+
+impl<T: 'static> Request<T> {
+    /// `finish` owns the buffers, whose memory must not move with it. If the request is dropped early, `finish` is
+    /// dropped under the engine's lock, so it must hold nothing whose `Drop` calls the engine.
+    pub(crate) fn new(
+        engine: &Arc<Engine>,
+        raw: engine::Request,
+        finish: impl FnOnce(Status) -> T + Send + 'static,
+    ) -> Self {
+        Self { engine: engine.clone(), raw, buffers: Some(Box::new(finish)) }
+    }
+
+    /// Blocks until the operation ends.
+    pub fn wait(mut self) -> Result<T> {
+        let outcome = self.raw.wait(&self.engine);
+        self.conclude(outcome)
+    }
+
+    /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
+    pub fn test(&self) -> bool {
+        self.raw.test(&self.engine).is_some()
+    }
+
+    fn conclude(&mut self, outcome: engine::Outcome) -> Result<T> {
+        let status = outcome.into_result()?;
+        Ok(self.buffers.take().expect("a request is not polled after it has ended").into_result(status))
+    }
+}
+
+impl<T: 'static> Future for Request<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let outcome = match &self.raw {
+            engine::Request::Done(status) => (*status).into(),
+            engine::Request::Pending(completion) => std::task::ready!(completion.poll(&self.engine, context)),
+        };
+        Poll::Ready(self.conclude(outcome))
+    }
+}
+
+impl<T> Drop for Request<T> {
+    fn drop(&mut self) {
+        if let (Some(buffers), engine::Request::Pending(completion)) = (self.buffers.take(), &self.raw) {
+            completion.keep(&self.engine, buffers);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Request<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("done", &self.raw.is_done()).finish()
+    }
+}

@@ -1,0 +1,143 @@
+//! Joining and leaving the job.
+
+use super::Comm;
+use crate::{
+    Result,
+    bootstrap::{self, Launcher},
+    config::Settings,
+    engine::{Engine, Os},
+    error::{ensure, error},
+    fabric::Fabric,
+    group::{Context, Contexts, Group},
+    message::Messages,
+};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::JoinHandle,
+    time::Duration,
+};
+
+/// The exit status of a Rust program that panics.
+const PANICKED: i32 = 101;
+
+/// What a rank has when it is a process, and not simulated.
+struct Process {
+    launcher: Arc<dyn Launcher>,
+    os: Arc<Os>,
+    agent: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// This rank's part in the job.
+pub struct Job {
+    engine: Arc<Engine>,
+    contexts: Contexts,
+    process: Option<Process>,
+}
+
+impl Job {
+    /// Joins the job that the launcher started. A process does that once.
+    pub fn join(settings: Settings) -> Result<Arc<Self>> {
+        static JOINED: AtomicBool = AtomicBool::new(false);
+        ensure!(!JOINED.swap(true, Ordering::Relaxed), Launcher, "this process has joined its job before");
+        let launcher = bootstrap::join(&settings)?;
+        let mut fabric = Fabric::open(&settings, &launcher)?;
+        let spin = Duration::from_micros(settings.progress.spin_microseconds);
+        let os = Arc::new(Os::new(launcher.clone(), fabric.doorbells(), spin)?);
+        let engine = Arc::new(Engine::new(fabric, os.clone(), Arc::new(settings)));
+        let job = Self::with_protocols(engine, Some(Process { launcher, os, agent: Mutex::new(None) }));
+        if job.engine.settings().progress.agent {
+            job.start_agent()?;
+        }
+        Ok(job)
+    }
+
+    /// A rank on an engine whose owner runs the agent, as the simulator does.
+    pub fn over(engine: Arc<Engine>) -> Arc<Self> {
+        Self::with_protocols(engine, None)
+    }
+
+    fn with_protocols(engine: Arc<Engine>, process: Option<Process>) -> Arc<Self> {
+        engine.install::<Messages>();
+        engine.install::<crate::partitioned::Partitioned>();
+        Arc::new(Self { engine, contexts: Contexts::default(), process })
+    }
+
+    fn start_agent(&self) -> Result<()> {
+        let Some(process) = &self.process else { return Ok(()) };
+        let mut agent = process.agent.lock().unwrap_or_else(PoisonError::into_inner);
+        if agent.is_none() {
+            let (engine, launcher) = (self.engine.clone(), process.launcher.clone());
+            let run = move || {
+                if std::panic::catch_unwind(AssertUnwindSafe(|| engine.run_agent())).is_err() {
+                    launcher.abort(PANICKED, "the progress thread panicked");
+                }
+            };
+            let thread = without_signals(|| std::thread::Builder::new().name("partita-agent".into()).spawn(run));
+            *agent = Some(thread.map_err(|cause| error!(Resources, "cannot start the progress thread: {cause}"))?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// A context that no communicator has had.
+    pub fn fresh_context(&self) -> Result<Context> {
+        self.contexts.fresh(self.engine.rank())
+    }
+
+    /// The communicator of all ranks. Make it once.
+    pub fn world(self: &Arc<Self>) -> Comm {
+        Comm::new(self.clone(), Context::WORLD, Group::world(self.engine.hosts().len()), None)
+    }
+
+    /// The communicator of this rank alone. Make it once.
+    pub fn alone(self: &Arc<Self>) -> Comm {
+        Comm::new(self.clone(), Context::SELF, Group::from_ranks(vec![self.engine.rank()]), None)
+    }
+
+    /// Finishes what was left to run, serves the peers until all have done the same, and closes the transports.
+    pub fn leave(&self) -> Result<()> {
+        self.engine.settle();
+        let Some(process) = &self.process else { return Ok(()) };
+        self.start_agent()?;
+        // A lost peer would never reach the barrier.
+        let lost = self.engine.with_port(|port| port.first_loss().cloned());
+        let together = lost.map_or_else(|| process.launcher.barrier(), Err);
+        self.engine.stop_agent();
+        if let Some(agent) = process.agent.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            // A panic there has aborted the job.
+            let _ = agent.join();
+        }
+        process.os.drop_doorbells();
+        self.engine.close();
+        together.and(process.launcher.finalize())
+    }
+
+    /// Ends the whole job.
+    pub fn abort(&self, status: i32, reason: &str) -> ! {
+        match &self.process {
+            Some(process) => process.launcher.abort(status, reason),
+            None => panic!("{} aborts with status {status}: {reason}", self.engine.rank()),
+        }
+    }
+}
+
+/// Runs `spawn` with every signal blocked, so that the new thread never runs the program's handlers.
+fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+    // SAFETY: both sets are this function's, and the mask is put back.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+        let spawned = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned
+    }
+}

@@ -1,0 +1,276 @@
+//! The message protocol: short messages, their credit, and the way into a rendezvous.
+
+use super::{
+    Envelope, Mode, Pattern,
+    matching::{Arrived, Content, Posted, Queues},
+    rendezvous::Rendezvous,
+    wire::{self, Control, Eager},
+};
+use crate::{
+    Error, Rank, Result,
+    datatype::{Sink, Source},
+    engine::{Activity, Channel, Completion, Installed, Need, Outcome, Port, Protocol, Request, Stall, Status},
+    error::error,
+    fabric::{self, split},
+};
+use slab::Slab;
+use std::{slice, sync::Arc};
+
+/// What a waiting message costs its receiver beyond its data.
+const OVERHEAD: usize = 96;
+
+/// The bytes of short messages between this rank and one peer.
+#[derive(Clone, Copy, Default)]
+struct Flow {
+    /// Sent, and not yet credited.
+    sent: u32,
+    /// Received by the program, and not yet credited.
+    owed: u32,
+}
+
+/// The tagged messages of one rank.
+pub struct Messages {
+    pub(super) queues: Queues,
+    /// What blocking probes wait for.
+    pub(super) probes: Slab<Pattern>,
+    rendezvous: Rendezvous,
+    flows: Vec<Flow>,
+    credit: u32,
+    eager_limit: usize,
+}
+
+/// The outcome of a receive of `len` bytes into `room`.
+#[inline]
+pub(super) fn received(from: Rank, envelope: &Envelope, len: usize, room: usize) -> Outcome {
+    #[cold]
+    fn truncated(from: Rank, tag: i32, len: usize, room: usize) -> Error {
+        error!(Truncated, "the message from {from} with tag {tag} has {len} bytes, but the buffer has room for {room}")
+    }
+    Outcome {
+        status: envelope.status(len.min(room)),
+        error: (len > room).then(|| truncated(from, envelope.tag, len, room)),
+    }
+}
+
+impl Messages {
+    #[inline(always)]
+    pub(super) unsafe fn send(
+        &mut self,
+        port: &mut Port,
+        peer: Rank,
+        envelope: Envelope,
+        data: &Source,
+        mode: Mode,
+    ) -> Result<Request> {
+        port.check(peer)?;
+        let (len, flow) = (data.len(), &mut self.flows[peer.index()]);
+        let fits = len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer);
+        if mode == Mode::Synchronous || len > self.eager_limit || !fits || flow.sent >= self.credit {
+            return Ok(self.rendezvous.offer(port, peer, envelope, data.clone()));
+        }
+        flow.sent += (len + OVERHEAD) as u32;
+        let head = Eager::new(wire::EAGER, envelope);
+        // SAFETY: the caller lends the buffer.
+        unsafe {
+            match data.as_contiguous().filter(|_| len > 0) {
+                Some(bytes) => port.send(peer, &head, slice::from_raw_parts(bytes, len)),
+                None => send_packed(port, peer, &head, data),
+            }
+        };
+        port.check(peer).map(|()| Request::DONE)
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn receive_into(&mut self, port: &mut Port, pattern: Pattern, buffer: Sink) -> Result<Request> {
+        if let Some(message) = self.queues.take_arrived(&pattern) {
+            // SAFETY: the caller lends the buffer.
+            return Ok(unsafe { self.deliver_arrived(port, message, buffer) });
+        }
+        pattern.check(port)?;
+        let completion = Completion::new();
+        self.queues.post(Posted { pattern, buffer, completion: completion.clone() });
+        Ok(Request::Pending(completion))
+    }
+
+    pub(super) unsafe fn deliver_arrived(&mut self, port: &mut Port, message: Arrived, buffer: Sink) -> Request {
+        let Arrived { from, envelope, content } = message;
+        let completion = match content {
+            // SAFETY: the caller lends the buffer.
+            Content::Data(data) => match unsafe { self.deliver(port, from, &envelope, &data, &buffer) } {
+                Outcome { status, error: None } => return Request::Done(status),
+                failed => {
+                    let completion = Completion::new();
+                    completion.finish(port, failed);
+                    completion
+                }
+            },
+            Content::Offer(offer) => {
+                let completion = Completion::new();
+                self.rendezvous.accept(port, from, envelope, offer, buffer, completion.clone());
+                completion
+            }
+        };
+        Request::Pending(completion)
+    }
+
+    /// Copies a short message into its buffer, and gives its credit back.
+    #[inline(always)]
+    unsafe fn deliver(
+        &mut self,
+        port: &mut Port,
+        from: Rank,
+        envelope: &Envelope,
+        data: &[u8],
+        buffer: &Sink,
+    ) -> Outcome {
+        let taken = &data[..data.len().min(buffer.len())];
+        // SAFETY: the receive lends the buffer, and `taken` fits.
+        unsafe {
+            match buffer.as_contiguous() {
+                Some(to) => fabric::copy(taken.as_ptr(), to, taken.len()),
+                None => buffer.write(0, taken),
+            }
+        }
+        let flow = &mut self.flows[from.index()];
+        flow.owed += (data.len() + OVERHEAD) as u32;
+        if flow.owed >= self.credit / 4 {
+            give_credit(port, from, std::mem::take(&mut flow.owed));
+        }
+        received(from, envelope, data.len(), buffer.len())
+    }
+
+    pub(super) fn cancel(&mut self, port: &mut Port, completion: &Arc<Completion>) {
+        self.queues.end_posted(|receive| {
+            let is_it = Arc::ptr_eq(&receive.completion, completion);
+            if is_it {
+                completion.finish(port, Status { cancelled: true, ..Status::default() });
+            }
+            is_it
+        });
+        self.rendezvous.withdraw(port, completion);
+    }
+
+    #[inline(never)]
+    fn receive_other(&mut self, port: &mut Port, from: Rank, kind: u8, message: &[u8]) -> Result<()> {
+        if kind == wire::OFFER {
+            let (Eager { envelope, .. }, rest) = split(message)?;
+            let offer = split(rest)?.0;
+            match self.queues.take_posted(from, &envelope) {
+                Some(Posted { buffer, completion, .. }) => {
+                    self.rendezvous.accept(port, from, envelope, offer, buffer, completion);
+                }
+                None => self.queues.arrive(Arrived { from, envelope, content: Content::Offer(offer) }),
+            }
+            return Ok(());
+        }
+        let (Control { number, .. }, rest) = split(message)?;
+        match kind {
+            wire::ACCEPT => return self.rendezvous.write(port, from, number, split(rest)?.0),
+            wire::WRITTEN => return self.rendezvous.written(port, from, number, rest),
+            wire::WITHDRAWN => return self.rendezvous.withdrawn(port, from, number),
+            wire::CREDIT => self.flows[from.index()].sent = self.flows[from.index()].sent.saturating_sub(number as u32),
+            wire::WITHDRAW => {
+                if self.queues.withdraw(from, number) {
+                    port.send(from, &Control::new(wire::WITHDRAWN, number), &[]);
+                }
+            }
+            _ => return Err(error!(Internal, "a message of unknown kind {kind}")),
+        }
+        Ok(())
+    }
+
+    fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.queues.posted().map(|receive| &receive.pattern).chain(self.probes.iter().map(|(_, pattern)| pattern))
+    }
+}
+
+#[inline(never)]
+unsafe fn send_packed(port: &mut Port, peer: Rank, head: &Eager, data: &Source) -> crate::engine::Ticket {
+    // SAFETY: the caller lends the buffer.
+    port.send(peer, head, &unsafe { data.to_vec() })
+}
+
+#[cold]
+fn give_credit(port: &mut Port, peer: Rank, bytes: u32) {
+    port.send(peer, &Control::new(wire::CREDIT, bytes.into()), &[]);
+}
+
+impl Installed for Messages {
+    const CHANNEL: Channel = Channel::Message;
+
+    fn new(port: &Port) -> Self {
+        let settings = &port.settings().message;
+        Self {
+            queues: Queues::default(),
+            probes: Slab::new(),
+            rendezvous: Rendezvous::default(),
+            flows: vec![Flow::default(); port.size()],
+            credit: settings.unreceived_limit.0.min(1 << 30) as u32,
+            eager_limit: settings.eager_limit.0,
+        }
+    }
+}
+
+impl Protocol for Messages {
+    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+        let ([_, kind], _) = split::<[u8; 2]>(message)?;
+        if kind != wire::EAGER {
+            return self.receive_other(port, from, kind, message);
+        }
+        let (Eager { envelope, .. }, data) = split(message)?;
+        match self.queues.take_posted(from, &envelope) {
+            Some(receive) => {
+                // SAFETY: the receive lends its buffer until it is finished.
+                let outcome = unsafe { self.deliver(port, from, &envelope, data, &receive.buffer) };
+                receive.completion.finish(port, outcome);
+            }
+            None => {
+                let content = Content::Data(smallvec::SmallVec::from_slice(data));
+                self.queues.arrive(Arrived { from, envelope, content });
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, port: &mut Port) -> Activity {
+        Activity::new(self.rendezvous.advance(port), self.is_busy())
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.queues.has_posted() || self.rendezvous.is_busy() || !self.probes.is_empty()
+    }
+
+    /// A receive that nothing has matched does not hold the rank back: its message may never be sent.
+    fn is_settled(&self) -> bool {
+        !self.rendezvous.is_busy()
+    }
+
+    fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
+        self.patterns().for_each(|pattern| pattern.awaited(visit));
+        self.rendezvous.awaited(visit);
+    }
+
+    fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
+        for pattern in self.patterns() {
+            let near = self.queues.arrived().find(|message| pattern.depends_on(message.from));
+            let hint = near.map(|Arrived { from, envelope, .. }| {
+                let place = if envelope.context == pattern.context { "" } else { " on another communicator" };
+                format!("; a message from {from} with tag {}{place} is waiting", envelope.tag)
+            });
+            stall.waits(format!("receive {pattern}: no message matches{}", hint.unwrap_or_default()));
+        }
+        self.rendezvous.describe(stall);
+    }
+
+    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+        self.queues.end_posted(|receive| {
+            let ends = receive.pattern.depends_on(peer);
+            if ends {
+                receive.completion.finish(port, error.clone());
+            }
+            ends
+        });
+        self.rendezvous.peer_lost(port, peer, error);
+    }
+}

@@ -1,0 +1,220 @@
+//! Messages that wait for their receive, and then go straight into its buffer.
+
+use super::{
+    Envelope,
+    protocol::received,
+    wire::{self, Accept, Control, Eager, Offer},
+};
+use crate::{
+    Error, Rank, Result,
+    datatype::{Sink, Source},
+    engine::{Completion, Need, Outcome, Port, Request, Stall, Status, Ticket},
+    error::{ensure, error},
+    fabric::{Access, Local, Region},
+};
+use bytemuck::Zeroable;
+use rustc_hash::FxHashMap;
+use std::{collections::VecDeque, sync::Arc};
+
+/// Up to this many bytes ride in the last message, and need no registration.
+const CARRIED: usize = 2048;
+/// From this size on, the agent should take over soon from a caller that leaves.
+const LONG: usize = 128 * 1024;
+
+struct Offered {
+    peer: Rank,
+    tag: i32,
+    data: Source,
+    completion: Arc<Completion>,
+}
+
+struct Writing {
+    ticket: Ticket,
+    completion: Arc<Completion>,
+    /// The packed copy of a buffer with gaps.
+    _staged: Vec<u8>,
+}
+
+struct Accepted {
+    peer: Rank,
+    len: usize,
+    buffer: Sink,
+    /// Where the data of a buffer with gaps lands first.
+    staged: Vec<u8>,
+    region: Option<Region>,
+    outcome: Outcome,
+    completion: Arc<Completion>,
+}
+
+#[derive(Default)]
+pub(super) struct Rendezvous {
+    /// Numbers are never reused, so that a late withdrawal cannot meet another send.
+    last_number: u64,
+    offered: FxHashMap<u64, Offered>,
+    /// Only peers with a write under way, each in the order of its tickets.
+    writing: Vec<(Rank, VecDeque<Writing>)>,
+    accepted: FxHashMap<u64, Accepted>,
+}
+
+/// Takes the entry that a peer's message names, if it is that peer's.
+fn claim<T>(table: &mut FxHashMap<u64, T>, number: u64, is_theirs: impl Fn(&T) -> bool) -> Result<T> {
+    let entry = table.get(&number).is_some_and(is_theirs).then(|| table.remove(&number));
+    entry.flatten().ok_or_else(|| error!(Internal, "no transfer has the number {number}"))
+}
+
+impl Rendezvous {
+    #[inline(never)]
+    pub fn offer(&mut self, port: &mut Port, peer: Rank, envelope: Envelope, data: Source) -> Request {
+        self.last_number += 1;
+        let offer = Offer { send: self.last_number, len: data.len() as u64 };
+        port.send(peer, &Eager::new(wire::OFFER, envelope), bytemuck::bytes_of(&offer));
+        if data.len() >= LONG {
+            port.hurry();
+        }
+        let completion = Completion::new();
+        self.offered.insert(offer.send, Offered { peer, tag: envelope.tag, data, completion: completion.clone() });
+        Request::Pending(completion)
+    }
+
+    pub fn accept(
+        &mut self,
+        port: &mut Port,
+        peer: Rank,
+        envelope: Envelope,
+        offer: Offer,
+        buffer: Sink,
+        completion: Arc<Completion>,
+    ) {
+        let mut outcome = received(peer, &envelope, offer.len as usize, buffer.len());
+        let (mut len, mut staged, mut region) = (outcome.status.bytes, Vec::new(), None);
+        if len > CARRIED {
+            let base = buffer.as_contiguous().unwrap_or_else(|| {
+                staged = vec![0; len];
+                staged.as_mut_ptr()
+            });
+            // SAFETY: the receive lends its buffer, and the entry keeps `staged`, until the region is gone.
+            match unsafe { port.register(base, len, Access::Target, port.is_network(peer)) } {
+                Ok(registered) => region = Some(registered),
+                Err(error) => (len, outcome.error) = (0, Some(error)),
+            }
+        }
+        self.last_number += 1;
+        let remote = region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote);
+        let accept = Accept { receive: self.last_number, len: len as u64, buffer: remote };
+        port.send(peer, &Control::new(wire::ACCEPT, offer.send), bytemuck::bytes_of(&accept));
+        if len >= LONG {
+            port.hurry();
+        }
+        self.accepted.insert(accept.receive, Accepted { peer, len, buffer, staged, region, outcome, completion });
+    }
+
+    pub fn write(&mut self, port: &mut Port, peer: Rank, send: u64, accept: Accept) -> Result<()> {
+        let fits = |offered: &Offered| offered.peer == peer && accept.len <= offered.data.len() as u64;
+        let Offered { data, completion, .. } = claim(&mut self.offered, send, fits)?;
+        let (len, written) = (accept.len as usize, Control::new(wire::WRITTEN, accept.receive));
+        let mut staged = Vec::new();
+        let base = data.as_contiguous().filter(|_| len > CARRIED).unwrap_or_else(|| {
+            staged = vec![0; len];
+            // SAFETY: the send lends its buffer until it is finished.
+            unsafe { data.read(0, &mut staged) };
+            staged.as_ptr()
+        });
+        if len <= CARRIED {
+            port.send(peer, &written, &staged);
+            completion.finish(port, Status::default());
+            return Ok(());
+        }
+        // SAFETY: the entry below keeps the source until the ticket is complete, and the receiver offered `len` bytes.
+        unsafe { port.write(peer, Local::new(base, len), accept.buffer) };
+        let writing = Writing { ticket: port.send(peer, &written, &[]), completion, _staged: staged };
+        match self.writing.iter_mut().find(|(rank, _)| *rank == peer) {
+            Some((_, queue)) => queue.push_back(writing),
+            None => self.writing.push((peer, VecDeque::from([writing]))),
+        }
+        Ok(())
+    }
+
+    pub fn written(&mut self, port: &mut Port, peer: Rank, receive: u64, carried: &[u8]) -> Result<()> {
+        let expected =
+            self.accepted.get(&receive).map_or(0, |entry| if entry.region.is_none() { entry.len } else { 0 });
+        ensure!(carried.len() == expected, Internal, "a transfer carries {} bytes, not {expected}", carried.len());
+        let entry = claim(&mut self.accepted, receive, |entry| entry.peer == peer)?;
+        let data = match entry.region {
+            Some(region) => {
+                port.deregister(region);
+                &entry.staged
+            }
+            None => carried,
+        };
+        // SAFETY: the receive lends its buffer until it is finished, and the data is no longer than it.
+        unsafe { entry.buffer.write(0, data) };
+        entry.completion.finish(port, entry.outcome);
+        Ok(())
+    }
+
+    pub fn withdraw(&mut self, port: &mut Port, completion: &Arc<Completion>) {
+        if let Some((&send, offered)) =
+            self.offered.iter().find(|(_, entry)| Arc::ptr_eq(&entry.completion, completion))
+        {
+            port.send(offered.peer, &Control::new(wire::WITHDRAW, send), &[]);
+        }
+    }
+
+    pub fn withdrawn(&mut self, port: &mut Port, peer: Rank, send: u64) -> Result<()> {
+        let offered = claim(&mut self.offered, send, |offered| offered.peer == peer)?;
+        offered.completion.finish(port, Status { cancelled: true, ..Status::default() });
+        Ok(())
+    }
+
+    #[inline]
+    pub fn advance(&mut self, port: &mut Port) -> bool {
+        !self.writing.is_empty() && self.finish_writes(port)
+    }
+
+    fn finish_writes(&mut self, port: &mut Port) -> bool {
+        let mut moved = false;
+        self.writing.retain_mut(|(_, queue)| {
+            while let Some(done) = queue.pop_front_if(|writing| port.is_complete(writing.ticket)) {
+                done.completion.finish(port, Status::default());
+                moved = true;
+            }
+            !queue.is_empty()
+        });
+        moved
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        !self.offered.is_empty() || !self.writing.is_empty() || !self.accepted.is_empty()
+    }
+
+    pub fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
+        self.offered.values().for_each(|entry| visit(entry.peer, Need::Service));
+        self.accepted.values().for_each(|entry| visit(entry.peer, Need::Service));
+        self.writing.iter().for_each(|(peer, _)| visit(*peer, Need::Arrival));
+    }
+
+    pub fn describe(&self, stall: &mut Stall) {
+        for Offered { peer, tag, data, .. } in self.offered.values() {
+            stall.waits(format!("send of {} bytes to {peer}, tag {tag}: no receive matches it there", data.len()));
+        }
+        for Accepted { peer, len, outcome, .. } in self.accepted.values() {
+            stall.waits(format!("receive from {peer}, tag {}: its {len} bytes have not come", outcome.status.tag));
+        }
+    }
+
+    pub fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+        for (_, entry) in self.offered.extract_if(|_, entry| entry.peer == peer) {
+            entry.completion.finish(port, error.clone());
+        }
+        for entry in self.writing.extract_if(.., |(rank, _)| *rank == peer).flat_map(|(_, queue)| queue) {
+            entry.completion.finish(port, error.clone());
+        }
+        for (_, entry) in self.accepted.extract_if(|_, entry| entry.peer == peer) {
+            entry.region.into_iter().for_each(|region| port.deregister(region));
+            // A peer that was given up for lost may still write to it.
+            std::mem::forget(entry.staged);
+            entry.completion.finish(port, error.clone());
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The headers of tagged messages.
+
+use super::Envelope;
+use crate::{engine::Channel, fabric::Remote};
+use bytemuck::{Pod, Zeroable};
+
+/// An [`Eager`] head, then the data.
+pub const EAGER: u8 = 0;
+/// An [`Eager`] head, then an [`Offer`].
+pub const OFFER: u8 = 1;
+/// The rest are [`Control`] heads. An [`Accept`] follows this one.
+pub const ACCEPT: u8 = 2;
+/// The data of a rendezvous follows, or has been written if nothing does.
+pub const WRITTEN: u8 = 3;
+/// Its number is the credit returned.
+pub const CREDIT: u8 = 4;
+/// The sender takes its offer back, if it can.
+pub const WITHDRAW: u8 = 5;
+pub const WITHDRAWN: u8 = 6;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Eager {
+    kind: u64,
+    pub envelope: Envelope,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Control {
+    kind: u64,
+    /// The send or receive that it is about.
+    pub number: u64,
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Offer {
+    pub send: u64,
+    pub len: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Accept {
+    pub receive: u64,
+    /// The bytes that the receiver takes: fewer than offered if it truncates, none if it has failed.
+    pub len: u64,
+    /// Unused for data that fits a message.
+    pub buffer: Remote,
+}
+
+const fn tagged(kind: u8) -> u64 {
+    u64::from_ne_bytes([Channel::Message as u8, kind, 0, 0, 0, 0, 0, 0])
+}
+
+impl Eager {
+    #[inline]
+    pub fn new(kind: u8, envelope: Envelope) -> Self {
+        Self { kind: tagged(kind), envelope }
+    }
+}
+
+impl Control {
+    pub fn new(kind: u8, number: u64) -> Self {
+        Self { kind: tagged(kind), number }
+    }
+}

@@ -1,0 +1,397 @@
+//! Partitioned transfers.
+//!
+//! A send and a receive match once, in the order of their creation, and exchange keys. After that there are no
+//! messages, only writes into this memory:
+//!
+//! ```text
+//! sender:    | credit: the last round that it may write |
+//! receiver:  | log: a word per partition | data |  x slots      and the program's buffer
+//! ```
+//!
+//! 1. A thread marks a partition in the [`ready::ReadySet`], and tries the engine's lock. Small partitions are held to
+//!    travel together, until the last is marked, somebody makes progress, or the agent ticks.
+//! 2. Each run of ready partitions is one write and one signal. The signal is the next entry of the receiver's log, and
+//!    names the run. Entries carry their lap of the log, so nothing is ever reset.
+//! 3. The receiver reads the log into a bitmap, which [`Receive::arrived`] loads without a lock.
+//!
+//! A large round has one slot, without data: it is written straight into the buffer, and the receiver's start gives
+//! the credit. A small round goes into the next of several slots without waiting, and is copied out after the start.
+//!
+//! Each side keeps its words until the other has said that it is closed.
+
+mod protocol;
+pub mod ready;
+mod receiver;
+mod sender;
+mod wire;
+
+pub use protocol::Partitioned;
+pub use receiver::Next;
+
+use crate::{
+    Error, Result,
+    comm::Comm,
+    datatype::{Sink, Source},
+    engine::{Completion, Engine, Status},
+    error::{ensure, error},
+    sync::{AtomicBool, AtomicU64, Ordering},
+};
+use ready::{Marked, ReadySet, masks};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock, atomic},
+};
+
+/// The most partitions of one request.
+pub const MAX_PARTITIONS: usize = 1 << 26;
+
+/// Held partitions leave when about this many bytes of them are ready.
+const HELD_BYTES: usize = 1 << 20;
+
+/// A marking thread stops pushing a long write after this many passes in which the receiver took nothing.
+const PATIENCE: u32 = 100;
+
+fn check_shape(partitions: usize, bytes: usize) -> Result<()> {
+    ensure!(partitions <= MAX_PARTITIONS, Count, "{partitions} partitions are more than the limit of {MAX_PARTITIONS}");
+    ensure!(bytes.is_multiple_of(partitions), Count, "{bytes} bytes do not divide into {partitions} partitions");
+    Ok(())
+}
+
+#[cold]
+fn out_of_range(partition: usize, partitions: usize) -> Error {
+    error!(Argument, "there is no partition {} in a request of {partitions}", partition as isize)
+}
+
+/// A partitioned send. Dropping it frees it; a round whose partitions are all marked runs to its end.
+pub struct Send {
+    engine: Arc<Engine>,
+    shared: Arc<sender::Shared>,
+    /// `None` for a send to nobody, whose rounds end as they start.
+    number: Option<usize>,
+    /// The record that a send to nobody resets its set with.
+    drained: Option<std::sync::Mutex<ready::Drained>>,
+    /// Each partition is worth a transfer of its own.
+    is_coarse: bool,
+    /// Full words of the ready set between two early departures, less one; all ones.
+    held_words: usize,
+}
+
+impl Send {
+    /// Sends `data`, in `partitions` equal parts, to the rank at position `destination`. It waits for nobody.
+    ///
+    /// # Safety
+    /// The buffer stays valid until this is dropped and its round has ended. Nobody writes a partition from its mark to
+    /// the end of the round.
+    pub unsafe fn new(
+        comm: &Comm,
+        destination: Option<usize>,
+        tag: i32,
+        data: Source,
+        partitions: usize,
+    ) -> Result<Self> {
+        check_shape(partitions, data.len())?;
+        let (engine, context) = (comm.engine().clone(), comm.envelope(tag)?.context);
+        let size = data.len().checked_div(partitions).unwrap_or(0);
+        let (ready, drained) = ReadySet::new(partitions);
+        let shared = Arc::new(sender::Shared {
+            partitions,
+            ready,
+            completion: Completion::finished(),
+            round: AtomicU64::new(0),
+            draining: AtomicBool::new(false),
+            flags: OnceLock::new(),
+        });
+        let (number, drained) = match destination.map(|position| comm.peer(position)).transpose()? {
+            None => (None, Some(drained.into())),
+            Some(peer) => engine.with(|all: &mut Partitioned, port| {
+                let address = (all.senders.vacant_key(), peer, context, tag);
+                // SAFETY: by this function's contract.
+                let sender = unsafe { sender::Sender::open(port, address, data, shared.clone(), drained)? };
+                Ok::<_, Error>((Some(all.senders.insert(sender)), None))
+            })?,
+        };
+        let is_coarse = size >= engine.settings().partitioned.merge_below.0;
+        let held_words = (HELD_BYTES / (64 * size.max(1))).next_power_of_two() - 1;
+        Ok(Self { engine, shared, number, drained, is_coarse, held_words })
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.shared.partitions
+    }
+
+    /// Done while no round is under way.
+    #[inline]
+    pub fn completion(&self) -> &Completion {
+        &self.shared.completion
+    }
+
+    /// Begins a round.
+    ///
+    /// # Safety
+    /// No other thread uses the request meanwhile.
+    #[inline]
+    pub unsafe fn start(&self) -> Result<()> {
+        let Some(number) = self.number else {
+            self.shared.round.fetch_add(1, Ordering::Relaxed);
+            self.drained
+                .iter()
+                .flat_map(|drained| drained.lock())
+                .for_each(|mut drained| self.shared.ready.reset(&mut drained));
+            return Ok(());
+        };
+        self.engine
+            .with(|all: &mut Partitioned, _| all.senders[number].start().map(|()| all.active_senders.push(number)))
+    }
+
+    /// Marks a partition ready. Any thread may call it, and it waits for no other.
+    #[inline(always)]
+    pub fn ready(&self, partition: usize) -> Result<()> {
+        if partition >= self.shared.partitions {
+            return Err(out_of_range(partition, self.shared.partitions));
+        }
+        match self.shared.ready.mark(partition / 64, 1 << (partition % 64)) {
+            Marked::Some if !self.is_coarse => Ok(()),
+            marked => self.after_mark(marked),
+        }
+    }
+
+    /// Marks a range of partitions, or on an error none.
+    pub fn ready_range(&self, range: Range<usize>) -> Result<()> {
+        if range.end > self.shared.partitions {
+            return Err(out_of_range(range.end - 1, self.shared.partitions));
+        }
+        if let Some(partition) = self.shared.ready.first_marked(range.clone()) {
+            return Err(self.marked_twice(partition));
+        }
+        self.mark_all(masks(range))
+    }
+
+    /// Marks a list of partitions. On an error none is marked, unless the list names one twice.
+    pub fn ready_list(&self, list: impl Iterator<Item = usize> + Clone) -> Result<()> {
+        for partition in list.clone() {
+            if partition >= self.shared.partitions {
+                return Err(out_of_range(partition, self.shared.partitions));
+            } else if self.shared.ready.first_marked(partition..partition + 1).is_some() {
+                return Err(self.marked_twice(partition));
+            }
+        }
+        self.mark_all(list.map(|partition| (partition / 64, 1 << (partition % 64))))
+    }
+
+    fn mark_all(&self, masks: impl Iterator<Item = (usize, u64)>) -> Result<()> {
+        let mut is_due = self.is_coarse;
+        for (word, mask) in masks {
+            match self.shared.ready.mark(word, mask) {
+                Marked::Twice(partition) => return Err(self.marked_twice(partition)),
+                marked => is_due |= self.is_due(marked),
+            }
+        }
+        if is_due {
+            self.depart();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_due(&self, marked: Marked) -> bool {
+        marked == Marked::All || matches!(marked, Marked::Word(full) if full & self.held_words == 0)
+    }
+
+    #[inline(never)]
+    fn after_mark(&self, marked: Marked) -> Result<()> {
+        if let Marked::Twice(partition) = marked {
+            return Err(self.marked_twice(partition));
+        }
+        if self.is_coarse || self.is_due(marked) {
+            self.depart();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn depart(&self) {
+        let Some(number) = self.number else { return };
+        self.engine.try_with(|all: &mut Partitioned, port| {
+            all.advance_sender(port, number);
+            if all.senders[number].is_behind(port) {
+                port.hurry();
+            }
+        });
+        // On shared memory a long write is this thread's copy, and the receiver takes it while it is warm.
+        let mut patience = PATIENCE;
+        while self.shared.draining.load(Ordering::Relaxed) && patience > 0 {
+            patience = match self.engine.try_progress() {
+                Some(true) => PATIENCE,
+                Some(false) => patience - 1,
+                None => 0,
+            };
+        }
+    }
+
+    #[cold]
+    fn marked_twice(&self, partition: usize) -> Error {
+        let is_active = !self.shared.completion.is_done() || self.number.is_none() && self.round() > 0;
+        if is_active {
+            error!(Request, "partition {partition} is marked ready twice in one round")
+        } else {
+            error!(Request, "partition {partition} cannot be marked ready: no round is under way; start the request")
+        }
+    }
+
+    /// Fails the round, on both sides, because a partition will never be marked.
+    pub fn abandon(&self, partition: usize) {
+        let Some(number) = self.number else { return };
+        self.engine.with(|all: &mut Partitioned, port| {
+            all.senders[number].abandon(partition);
+            all.advance_sender(port, number);
+        });
+    }
+
+    /// The number of the round last started, from 1.
+    pub fn round(&self) -> u64 {
+        self.shared.round.load(Ordering::Relaxed)
+    }
+
+    /// A word per partition, page-aligned, at the same place for the request's life. Storing [`Send::round`] in one, with
+    /// release ordering, marks its partition ready.
+    pub fn flags(&self) -> Result<&[atomic::AtomicU64]> {
+        if self.shared.flags.get().is_none() {
+            let memory = self.engine.heap().allocate(8 * self.shared.partitions)?;
+            self.shared.flags.get_or_init(|| memory);
+        }
+        Ok(self.shared.flags().unwrap_or_default())
+    }
+}
+
+impl Drop for Send {
+    fn drop(&mut self) {
+        let Some(number) = self.number else { return };
+        self.engine.with(|all: &mut Partitioned, port| {
+            all.senders[number].free();
+            if all.senders[number].is_active {
+                all.advance_sender(port, number);
+            } else {
+                all.tidy_sender(port, number);
+            }
+        });
+    }
+}
+
+/// A partitioned receive. Dropping it frees it; a round under way runs to its end.
+pub struct Receive {
+    engine: Arc<Engine>,
+    shared: Arc<receiver::Shared>,
+    /// `None` for a receive from nobody, whose rounds end as they start.
+    number: Option<usize>,
+}
+
+impl Receive {
+    /// Receives into `buffer`, seen as `partitions` equal parts, from the rank at position `source`. It waits for nobody.
+    ///
+    /// # Safety
+    /// The buffer stays valid until this is dropped and its round has ended. During a round, nobody uses a partition
+    /// before it has arrived.
+    pub unsafe fn new(comm: &Comm, source: Option<usize>, tag: i32, buffer: Sink, partitions: usize) -> Result<Self> {
+        check_shape(partitions, buffer.len())?;
+        let (engine, context) = (comm.engine().clone(), comm.envelope(tag)?.context);
+        let (completion, is_polled) = (Completion::finished(), AtomicBool::new(false));
+        let shared = Arc::new(receiver::Shared { partitions, completion, landed: OnceLock::new(), is_polled });
+        let open = |position: usize| {
+            let peer = comm.peer(position)?;
+            let status = Status { source: position as u32, tag, bytes: buffer.len(), cancelled: false };
+            let receiver = receiver::Receiver::new(peer, status, buffer, shared.clone());
+            engine.with(|all: &mut Partitioned, port| {
+                port.check(peer).map(|()| all.add_receiver(port, context, tag, receiver))
+            })
+        };
+        let number = source.map(open).transpose()?;
+        Ok(Self { engine, shared, number })
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.shared.partitions
+    }
+
+    /// Done while no round is under way.
+    #[inline]
+    pub fn completion(&self) -> &Completion {
+        &self.shared.completion
+    }
+
+    /// Begins a round: from here on the buffer may be written.
+    ///
+    /// # Safety
+    /// No other thread uses the request meanwhile.
+    #[inline]
+    pub unsafe fn start(&self) -> Result<()> {
+        let Some(number) = self.number else { return Ok(()) };
+        self.engine.with(|all: &mut Partitioned, port| {
+            all.receivers[number].start(port).map(|()| all.active_receivers.push(number))
+        })
+    }
+
+    /// Whether a partition has arrived, which is true of all while no round is under way. If not, it makes progress.
+    #[inline]
+    pub fn arrived(&self, partition: usize) -> Result<bool> {
+        if partition >= self.shared.partitions {
+            return Err(out_of_range(partition, self.shared.partitions));
+        }
+        if self.shared.has_landed(partition) { Ok(true) } else { self.poll_for(partition) }
+    }
+
+    #[inline(never)]
+    fn poll_for(&self, partition: usize) -> Result<bool> {
+        if !self.shared.completion.is_done() {
+            self.note_polling();
+            self.engine.progress();
+        }
+        let outcome = self.shared.completion.outcome();
+        match outcome.filter(|_| !self.shared.has_landed(partition)) {
+            Some(outcome) => outcome.into_result().map(|_| true),
+            None => Ok(self.shared.has_landed(partition)),
+        }
+    }
+
+    fn note_polling(&self) {
+        if !self.shared.is_polled.load(Ordering::Relaxed) {
+            self.shared.is_polled.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Hands out an arrived partition; each goes to one caller in each round. Unless told to `wait`, it may find none.
+    pub fn next(&self, wait: bool) -> Result<Next> {
+        let Some(number) = self.number else { return Ok(Next::Exhausted) };
+        let mut take = |all: &mut Partitioned, _: &mut _| all.receivers[number].next();
+        self.note_polling();
+        match self.engine.with(&mut take)? {
+            Next::NotYet if wait => {
+                self.engine.wait_with(|all, port| Some(take(all, port)).filter(|n| *n != Ok(Next::NotYet)))
+            }
+            Next::NotYet => {
+                self.engine.progress();
+                self.engine.with(take)
+            }
+            next => Ok(next),
+        }
+    }
+}
+
+impl Drop for Receive {
+    fn drop(&mut self) {
+        let Some(number) = self.number else { return };
+        self.engine.with(|all: &mut Partitioned, port| {
+            all.receivers[number].is_freed = true;
+            all.tidy_receiver(port, number);
+        });
+    }
+}

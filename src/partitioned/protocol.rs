@@ -1,0 +1,189 @@
+//! The partitioned requests of one rank: matching them, routing their messages, and driving the active ones.
+
+use super::{
+    receiver::Receiver,
+    sender::Sender,
+    wire::{self, Head, Offer},
+};
+use crate::{
+    Error, ErrorKind, Rank, Result,
+    engine::{Activity, Channel, Installed, Need, Port, Protocol, Stall},
+    error::error,
+    fabric::split,
+    group::Context,
+};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use std::collections::{VecDeque, hash_map::Entry};
+
+/// The side that came first. One key's queue holds one kind at a time.
+enum Unmatched {
+    Send(usize, Offer),
+    Receive(usize),
+}
+
+/// The partitioned transfers of one rank.
+pub struct Partitioned {
+    pub(super) senders: Slab<Sender>,
+    pub(super) receivers: Slab<Receiver>,
+    pub(super) active_senders: Vec<usize>,
+    pub(super) active_receivers: Vec<usize>,
+    unmatched: FxHashMap<(Rank, Context, i32), VecDeque<Unmatched>>,
+    merge_below: usize,
+}
+
+impl Partitioned {
+    pub(super) fn add_receiver(&mut self, port: &mut Port, context: Context, tag: i32, receiver: Receiver) -> usize {
+        let key = (receiver.peer, context, tag);
+        let number = self.receivers.insert(receiver);
+        self.meet(port, key, Unmatched::Receive(number));
+        number
+    }
+
+    /// Pairs a send or receive with the oldest of the other kind, or queues it.
+    fn meet(&mut self, port: &mut Port, key: (Rank, Context, i32), new: Unmatched) {
+        let Entry::Occupied(mut queue) = self.unmatched.entry(key) else {
+            self.unmatched.insert(key, VecDeque::from([new]));
+            return;
+        };
+        let (receiver, sender, offer) = match (&queue.get()[0], new) {
+            (&Unmatched::Send(sender, offer), Unmatched::Receive(receiver))
+            | (&Unmatched::Receive(receiver), Unmatched::Send(sender, offer)) => (receiver, sender, offer),
+            (_, new) => return queue.get_mut().push_back(new),
+        };
+        queue.get_mut().pop_front();
+        if queue.get().is_empty() {
+            queue.remove();
+        }
+        self.receivers[receiver].pair(port, receiver, sender, &offer);
+        self.tidy_receiver(port, receiver);
+    }
+
+    /// Advances one active send, for a thread that has just marked it.
+    #[inline]
+    pub(super) fn advance_sender(&mut self, port: &mut Port, number: usize) -> bool {
+        let sender = &mut self.senders[number];
+        let moved = sender.is_active && sender.advance(port);
+        if moved && !sender.is_active {
+            if let Some(at) = self.active_senders.iter().rposition(|&other| other == number) {
+                self.active_senders.swap_remove(at);
+            }
+            if sender.is_freed {
+                self.tidy_sender(port, number);
+            }
+        }
+        moved
+    }
+
+    pub(super) fn tidy_sender(&mut self, port: &mut Port, number: usize) {
+        if self.senders[number].tidy(port) {
+            self.senders.remove(number).remove(port);
+        }
+    }
+
+    pub(super) fn tidy_receiver(&mut self, port: &mut Port, number: usize) {
+        if self.receivers[number].tidy(port) {
+            self.receivers.remove(number).remove(port);
+        }
+    }
+}
+
+impl Installed for Partitioned {
+    const CHANNEL: Channel = Channel::Partitioned;
+
+    fn new(port: &Port) -> Self {
+        Self {
+            senders: Slab::new(),
+            receivers: Slab::new(),
+            active_senders: Vec::new(),
+            active_receivers: Vec::new(),
+            unmatched: FxHashMap::default(),
+            merge_below: port.settings().partitioned.merge_below.0,
+        }
+    }
+}
+
+impl Protocol for Partitioned {
+    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+        let (Head { kind, number, .. }, body) = split(message)?;
+        let number = number as usize;
+        let unknown = || error!(Internal, "no partitioned request takes a message of kind {kind} for number {number}");
+        if kind == wire::OFFER {
+            let offer: Offer = split(body)?.0;
+            self.meet(port, (from, offer.context, offer.tag), Unmatched::Send(number, offer));
+        } else if kind == wire::SENDER_CLOSED {
+            self.receivers
+                .get_mut(number)
+                .filter(|receiver| receiver.peer == from)
+                .ok_or_else(unknown)?
+                .sender_closed(body);
+            self.tidy_receiver(port, number);
+        } else {
+            let sender = self.senders.get_mut(number).filter(|sender| sender.peer == from).ok_or_else(unknown)?;
+            match (kind, body) {
+                (wire::ACCEPT, _) => sender.accepted(split(body)?.0)?,
+                (wire::RECEIVER_CLOSED, _) => sender.receiver_closed(),
+                (wire::REFUSE, [is_count, text @ ..]) => {
+                    let kind = if *is_count == b'1' { ErrorKind::Count } else { ErrorKind::Resources };
+                    sender.refused(&Error::new(kind, String::from_utf8_lossy(text)));
+                }
+                _ => return Err(unknown()),
+            }
+            self.tidy_sender(port, number);
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, port: &mut Port) -> Activity {
+        let mut moved = false;
+        // Backwards, because a request that ends swaps the last into its place.
+        for at in (0..self.active_senders.len()).rev() {
+            moved |= self.advance_sender(port, self.active_senders[at]);
+        }
+        for at in (0..self.active_receivers.len()).rev() {
+            let number = self.active_receivers[at];
+            let receiver = &mut self.receivers[number];
+            moved |= receiver.advance(port);
+            if !receiver.is_active {
+                self.active_receivers.swap_remove(at);
+                if receiver.is_freed {
+                    self.tidy_receiver(port, number);
+                }
+            }
+        }
+        Activity::new(moved, self.is_busy())
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        !self.active_senders.is_empty() || !self.active_receivers.is_empty()
+    }
+
+    fn is_settled(&self) -> bool {
+        !self.active_senders.iter().any(|&number| self.senders[number].is_freed)
+            && !self.active_receivers.iter().any(|&number| self.receivers[number].is_freed)
+    }
+
+    fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
+        for sender in self.active_senders.iter().map(|&number| &self.senders[number]) {
+            visit(sender.peer, sender.need());
+        }
+        for receiver in self.active_receivers.iter().map(|&number| &self.receivers[number]) {
+            visit(receiver.peer, receiver.need(self.merge_below));
+        }
+    }
+
+    fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
+        self.active_senders.iter().for_each(|&number| self.senders[number].describe(stall));
+        self.active_receivers.iter().for_each(|&number| self.receivers[number].describe(stall));
+    }
+
+    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+        self.unmatched.retain(|key, _| key.0 != peer);
+        // What has landed before the loss still counts.
+        self.advance(port);
+        self.senders.iter_mut().filter(|(_, sender)| sender.peer == peer).for_each(|(_, sender)| sender.lose(error));
+        self.receivers.iter_mut().filter(|(_, receiver)| receiver.peer == peer).for_each(|(_, r)| r.lose(error));
+        self.advance(port);
+    }
+}

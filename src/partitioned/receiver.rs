@@ -1,0 +1,359 @@
+//! The engine's side of a partitioned receive.
+
+use super::{
+    MAX_PARTITIONS,
+    ready::masks,
+    wire::{self, Accept, Offer, Slots, tell},
+};
+use crate::{
+    Error, ErrorKind, Rank, Result,
+    datatype::Sink,
+    engine::{Block, Completion, Need, Port, Stall, Status},
+    error::{ensure, error},
+    fabric::{self, Access, Region, Remote},
+    sync::{AtomicBool, AtomicU64, Ordering},
+};
+use bytemuck::Zeroable;
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    sync::{Arc, OnceLock, atomic},
+};
+
+/// Rounds that go into slots have no more partitions than this, which bounds the logs.
+const SLOT_PARTITIONS: usize = 1024;
+
+/// The partitions of the other side that overlap `run`, when this side has `own` and that side `other`.
+#[inline]
+fn overlap(run: Range<usize>, own: usize, other: usize) -> Range<usize> {
+    if own == other { run } else { run.start * other / own..(run.end * other).div_ceil(own) }
+}
+
+/// Which of the sender's partitions have landed in this round.
+pub(super) struct Landed {
+    partitions: usize,
+    bits: Box<[AtomicU64]>,
+}
+
+/// What the polling threads share with the engine.
+pub(super) struct Shared {
+    pub partitions: usize,
+    pub completion: Completion,
+    /// Set when the request is matched.
+    pub landed: OnceLock<Landed>,
+    /// The program has asked for a single partition in this round.
+    pub is_polled: AtomicBool,
+}
+
+impl Shared {
+    /// Whether a partition of the receiver's has arrived in the round under way.
+    #[inline]
+    pub fn has_landed(&self, partition: usize) -> bool {
+        self.landed.get().is_some_and(|landed| {
+            let sent = overlap(partition..partition + 1, self.partitions, landed.partitions);
+            // Pairs with the store in `Receiver::land`.
+            masks(sent).all(|(word, mask)| landed.bits[word].load(Ordering::Acquire) & mask == mask)
+        })
+    }
+}
+
+/// The answer to a request for the next partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Partition(usize),
+    /// No other has arrived yet.
+    NotYet,
+    /// All of this round's have been handed out.
+    Exhausted,
+}
+
+struct Pairing {
+    sender: usize,
+    credit: Remote,
+    block: Block,
+    slots: Slots,
+    partitions: usize,
+    partition_bytes: usize,
+}
+
+pub(super) struct Receiver {
+    pub peer: Rank,
+    /// What a finished round reports.
+    status: Status,
+    shared: Arc<Shared>,
+    buffer: Sink,
+    /// Where the data of a buffer with gaps lands first.
+    staged: Vec<u8>,
+    region: Option<Region>,
+    pairing: Option<Pairing>,
+    /// It waits in the queue of unmatched receives, which holds its number.
+    is_queued: bool,
+    round: u64,
+    pub is_active: bool,
+    /// The sender's partitions that this round still lacks.
+    missing: usize,
+    /// Arrived partitions that have not been handed out; `None` until the program first asks for one.
+    fresh: Option<VecDeque<u32>>,
+    handed: usize,
+    /// Why no further round can finish.
+    failure: Option<Error>,
+    /// What the sender said as it closed.
+    farewell: Option<String>,
+    pub is_freed: bool,
+    told_closed: bool,
+    is_lost: bool,
+}
+
+impl Receiver {
+    pub fn new(peer: Rank, status: Status, buffer: Sink, shared: Arc<Shared>) -> Self {
+        Self {
+            peer,
+            status,
+            shared,
+            buffer,
+            staged: Vec::new(),
+            region: None,
+            pairing: None,
+            is_queued: true,
+            round: 0,
+            is_active: false,
+            missing: 0,
+            fresh: None,
+            handed: 0,
+            failure: None,
+            farewell: None,
+            is_freed: false,
+            told_closed: false,
+            is_lost: false,
+        }
+    }
+
+    fn name(&self) -> String {
+        format!("partitioned receive from {}, tag {}", self.peer, self.status.tag)
+    }
+
+    /// Answers the offer that matches this request.
+    pub fn pair(&mut self, port: &mut Port, number: usize, sender: usize, offer: &Offer) {
+        self.is_queued = false;
+        match self.prepare(port, number, sender, offer) {
+            Ok(accept) => {
+                tell(port, self.peer, wire::ACCEPT, sender, bytemuck::bytes_of(&accept));
+                if self.is_active {
+                    self.open_round(port);
+                }
+            }
+            Err(cause) => {
+                let text = format!("{}{cause}", u8::from(cause.kind() == ErrorKind::Count));
+                tell(port, self.peer, wire::REFUSE, sender, text.as_bytes());
+                self.failure = Some(Error::new(cause.kind(), format_args!("{}: {cause}", self.name())));
+            }
+        }
+    }
+
+    fn prepare(&mut self, port: &mut Port, number: usize, sender: usize, offer: &Offer) -> Result<Accept> {
+        let (bytes, partitions, network) = (self.buffer.len(), offer.partitions as usize, port.is_network(self.peer));
+        ensure!(
+            offer.bytes == bytes as u64,
+            Count,
+            "the sender has {} bytes in all, but the receiver has {bytes}",
+            offer.bytes
+        );
+        let is_sane = partitions <= MAX_PARTITIONS && bytes.is_multiple_of(partitions);
+        ensure!(is_sane, Internal, "{bytes} bytes do not make {partitions} partitions");
+        let settings = &port.settings().partitioned;
+        let limit = if network { settings.network_slot_limit } else { settings.slot_limit };
+        let depth = match bytes {
+            _ if bytes > limit.0 || partitions > SLOT_PARTITIONS => 1,
+            ..=256 if partitions <= 16 => 16,
+            _ => 4,
+        };
+        if depth == 1 && !self.is_freed | self.is_active {
+            let base = self.buffer.as_contiguous().unwrap_or_else(|| {
+                self.staged = vec![0; bytes];
+                self.staged.as_mut_ptr()
+            });
+            // SAFETY: the program lends the buffer until the request is freed and inactive, when `tidy` ends this.
+            self.region = Some(unsafe { port.register(base, bytes, Access::Target, network)? });
+        }
+        let slots = Slots::new(depth, partitions, bytes);
+        let block = port.allocate(slots.size())?;
+        let bits = (0..partitions.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
+        self.shared.landed.get_or_init(|| Landed { partitions, bits });
+        let buffer = self.region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote);
+        let accept = Accept { receiver: number as u32, depth: depth as u32, slots: block.remote(), buffer };
+        let partition_bytes = bytes.checked_div(partitions).unwrap_or(0);
+        self.pairing = Some(Pairing { sender, credit: offer.credit, block, slots, partitions, partition_bytes });
+        Ok(accept)
+    }
+
+    #[inline]
+    pub fn start(&mut self, port: &mut Port) -> Result<()> {
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
+        ensure!(!self.is_active, Request, "{}: it is started, and its round has not ended", self.name());
+        (self.round, self.is_active, self.handed) = (self.round + 1, true, 0);
+        self.fresh.iter_mut().for_each(VecDeque::clear);
+        self.shared.is_polled.store(false, Ordering::Relaxed);
+        self.open_round(port);
+        // SAFETY: the program starts a request only when nobody waits for it.
+        unsafe { self.shared.completion.reset() };
+        Ok(())
+    }
+
+    #[inline]
+    fn open_round(&mut self, port: &mut Port) {
+        let (Some(pairing), Some(landed)) = (&self.pairing, self.shared.landed.get()) else { return };
+        landed.bits.iter().for_each(|word| word.store(0, Ordering::Relaxed));
+        self.missing = pairing.partitions;
+        if pairing.slots.depth() == 1 {
+            // SAFETY: the sender keeps its word until this side has closed.
+            unsafe { port.signal(self.peer, pairing.credit, self.round) };
+        }
+    }
+
+    /// Reads the log, and ends the round when all has come. True if anything moved.
+    #[inline]
+    pub fn advance(&mut self, port: &mut Port) -> bool {
+        let mut moved = false;
+        while self.missing > 0 && self.failure.is_none() {
+            let Some(pairing) = &mut self.pairing else { break };
+            // Pairs with the sender's signal, which follows the data.
+            let entry = pairing.block.word(pairing.slots.entry(self.round)).load(atomic::Ordering::Acquire);
+            let Some(run) = pairing.slots.decode(self.round, entry) else { break };
+            pairing.slots.step(self.round);
+            if run.is_empty() || run.end > pairing.partitions || run.len() > self.missing {
+                self.failure = Some(error!(Internal, "{}: partitions {run:?} make no sense", self.name()));
+                break;
+            }
+            self.land(run);
+            moved = true;
+        }
+        match &self.pairing {
+            Some(pairing) if self.missing == 0 && self.failure.is_none() => {
+                let depth = pairing.slots.depth() as u64;
+                // Credit for half the slots at a time, so that the sender never waits and few rounds pay for it.
+                if depth > 1 && self.round & (depth / 2 - 1) == 0 {
+                    // SAFETY: the sender keeps its word until this side has closed.
+                    unsafe { port.signal(self.peer, pairing.credit, self.round + depth) };
+                }
+                if let (Some(fresh), 0) = (&mut self.fresh, pairing.partitions) {
+                    fresh.extend(0..self.shared.partitions as u32);
+                }
+                self.is_active = false;
+                self.shared.completion.finish(port, self.status);
+                true
+            }
+            _ if self.failure.is_some() || self.farewell.is_some() => self.end_in_failure(port),
+            _ => moved,
+        }
+    }
+
+    #[inline]
+    fn land(&mut self, run: Range<usize>) {
+        let (Some(pairing), Some(landed)) = (&self.pairing, self.shared.landed.get()) else { return };
+        let (offset, len) = (run.start * pairing.partition_bytes, run.len() * pairing.partition_bytes);
+        let staged = (!self.staged.is_empty()).then_some(self.staged.as_ptr());
+        let slot = pairing.slots.data(self.round).map(|data| pairing.block.local().ptr.cast_const().wrapping_add(data));
+        if let Some(from) = slot.or(staged) {
+            // SAFETY: the run was checked against the partitions, which fill both the buffer and its copy. The sender
+            // is done with these bytes, and the program does not use them before the bits below are set.
+            unsafe {
+                match self.buffer.as_contiguous() {
+                    Some(to) => fabric::copy(from.add(offset), to.wrapping_add(offset), len),
+                    None => self.buffer.write(offset, std::slice::from_raw_parts(from.add(offset), len)),
+                }
+            }
+        }
+        self.missing -= run.len();
+        for (word, mask) in masks(run.clone()) {
+            // Only the engine writes these words. Pairs with `Shared::has_landed`.
+            landed.bits[word].store(landed.bits[word].load(Ordering::Relaxed) | mask, Ordering::Release);
+        }
+        if let Some(fresh) = &mut self.fresh {
+            // A partition that overlaps this run cannot have been whole before it.
+            let touched = overlap(run, pairing.partitions, self.shared.partitions);
+            fresh.extend(
+                touched.filter(|&partition| self.shared.has_landed(partition)).map(|partition| partition as u32),
+            );
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Next> {
+        let shared = &self.shared;
+        let fresh = self.fresh.get_or_insert_with(|| {
+            let mut fresh = VecDeque::with_capacity(shared.partitions);
+            let is_whole = self.pairing.as_ref().is_some_and(|pairing| pairing.partitions > 0) || !self.is_active;
+            fresh.extend((0..shared.partitions as u32).filter(|&at| is_whole && shared.has_landed(at as usize)));
+            fresh
+        });
+        match (fresh.pop_front().filter(|_| self.round > 0), &self.failure) {
+            (Some(partition), _) => {
+                self.handed += 1;
+                Ok(Next::Partition(partition as usize))
+            }
+            (None, Some(error)) => Err(error.clone()),
+            (None, None) if self.is_active && self.handed < shared.partitions => Ok(Next::NotYet),
+            (None, None) => Ok(Next::Exhausted),
+        }
+    }
+
+    #[cold]
+    fn end_in_failure(&mut self, port: &mut Port) -> bool {
+        let error = self.failure.clone().unwrap_or_else(|| match self.farewell.as_deref() {
+            None | Some("") => error!(Request, "{}: the sender has freed its request", self.name()),
+            Some(why) => error!(Request, "{}: the sender has failed ({why})", self.name()),
+        });
+        (self.failure, self.is_active) = (Some(error.clone()), false);
+        self.shared.completion.finish(port, error);
+        self.tidy(port);
+        true
+    }
+
+    /// Its last message follows all its signals, so a round that the log cannot finish now never ends.
+    pub fn sender_closed(&mut self, why: &[u8]) {
+        self.farewell = Some(String::from_utf8_lossy(why).into_owned());
+    }
+
+    pub fn lose(&mut self, error: &Error) {
+        (self.is_lost, self.is_queued, self.told_closed) = (true, false, true);
+        self.failure.get_or_insert_with(|| error.clone());
+    }
+
+    /// Lets go of what an inactive request that is freed or has failed no longer needs. True when it can be removed.
+    pub fn tidy(&mut self, port: &mut Port) -> bool {
+        if self.is_active || !self.is_freed && self.failure.is_none() {
+            return false;
+        }
+        self.region.take().into_iter().for_each(|region| port.deregister(region));
+        if let (Some(pairing), false) = (&self.pairing, self.told_closed) {
+            self.told_closed = true;
+            tell(port, self.peer, wire::RECEIVER_CLOSED, pairing.sender, &[]);
+        }
+        self.is_freed && !self.is_queued && (self.pairing.is_none() || self.farewell.is_some() || self.is_lost)
+    }
+
+    pub fn remove(self, port: &mut Port) {
+        match self.pairing {
+            // A peer that was given up for lost may still write to them.
+            Some(_) if self.is_lost => std::mem::forget(self.staged),
+            Some(pairing) => port.free(pairing.block),
+            None => {}
+        }
+    }
+
+    /// A program that polls for small partitions wants those that the sender is holding to merge them.
+    pub fn need(&self, merge_below: usize) -> Need {
+        let may_be_held = self.pairing.as_ref().is_some_and(|pairing| pairing.partition_bytes < merge_below);
+        if may_be_held && self.shared.is_polled.load(Ordering::Relaxed) { Need::Service } else { Need::Arrival }
+    }
+
+    pub fn describe(&self, stall: &mut Stall) {
+        let (name, count) = (self.name(), self.shared.partitions);
+        stall.waits(match (&self.pairing, (0..count).find(|&partition| !self.shared.has_landed(partition))) {
+            (None, _) => format!("{name}: no partitioned send matches it"),
+            (_, Some(partition)) => format!("{name}: partition {partition} of {count} has not arrived"),
+            (_, None) => format!("{name}: the sender has not marked all its partitions"),
+        });
+    }
+}
