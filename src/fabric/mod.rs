@@ -6,6 +6,8 @@ pub mod ofi;
 mod regions;
 mod router;
 pub mod shm;
+#[cfg(feature = "sim")]
+pub mod sim;
 pub mod software;
 pub mod verbs;
 

@@ -1,0 +1,231 @@
+//! The steps of each operation, and the little that orders them.
+//!
+//! Every step gets a time of its own when the operation leaves. The only bounds on those times are the interface's
+//! promises, which a link keeps as two marks: the end of its stores, and the end of its messages.
+
+use super::{
+    Nic,
+    network::{Arrival, Ends, Held, Network},
+    scheduler::{self, Cue, now},
+};
+use crate::{
+    Rank,
+    fabric::{Access, Local, Op, Remote},
+};
+use std::{
+    cell::{Cell, RefCell},
+    ops::Range,
+    rc::Rc,
+    time::Duration,
+};
+
+/// One operation on its way.
+#[derive(Clone, Copy)]
+struct Transfer {
+    ends: Ends,
+    /// When it has left the origin's NIC.
+    sent: Duration,
+    /// Set if the origin expects a completion.
+    serial: Option<u64>,
+}
+
+impl Network {
+    /// Sends an operation that was held.
+    pub(super) fn launch(&mut self, from: Rank, Held { to, op, copy, serial }: Held) {
+        let len = match op {
+            Op::Write { from: local, .. } | Op::Read { into: local, .. } => local.len,
+            _ => copy.as_ref().map_or(8, Vec::len),
+        };
+        let busy =
+            self.conditions.gap + Duration::from_nanos(1000 * len as u64 / self.conditions.bytes_per_microsecond);
+        let node = self.node(from);
+        node.sending_until = node.sending_until.max(now()) + busy;
+        node.traffic.bytes += len as u64;
+        let transfer = Transfer { ends: Ends { from, to }, sent: node.sending_until, serial };
+        match op {
+            Op::Send { .. } => self.send(transfer, copy.unwrap_or_default()),
+            Op::Write { from, to } => self.write(transfer, from, copy, to),
+            Op::Read { into, from } => self.read(transfer, into, from),
+            Op::Signal { at, value } => self.update(transfer, at, false, None, move |_| Some(value)),
+            Op::Add { at, value } => self.update(transfer, at, true, None, move |old| Some(old.wrapping_add(value))),
+            Op::FetchAdd { at, value, result } => {
+                self.update(transfer, at, true, Some(result), move |old| Some(old.wrapping_add(value)));
+            }
+            Op::CompareSwap { at, expected, value, result } => {
+                self.update(transfer, at, true, Some(result), move |old| (old == expected).then_some(value));
+            }
+            Op::Flush => {
+                let time = self.after_stores(transfer);
+                self.at_target(time, transfer.ends, move |network| network.answer(transfer, |_| {}));
+            }
+        }
+    }
+
+    fn after_stores(&mut self, transfer: Transfer) -> Duration {
+        (transfer.sent + self.flight()).max(self.link(transfer.ends).stores_until)
+    }
+
+    /// A step that the target's NIC takes at `time`, or its software in the first poll from then on.
+    fn at_target(&mut self, time: Duration, ends: Ends, step: impl FnOnce(&mut Self) + 'static) {
+        match self.conditions.nic {
+            Nic::Offloaded => self.at(time, ends, step),
+            Nic::Software => self.at(time, ends, move |network| network.deliver(ends, Arrival::Work(Box::new(step)))),
+        }
+    }
+
+    /// Makes room in the link's queue.
+    fn retire(&mut self, ends: Ends) {
+        let link = self.link(ends);
+        link.under_way -= 1;
+        if link.under_way + 1 >= self.conditions.queue_depth {
+            scheduler::notify(ends.from, Cue::Traffic);
+        }
+    }
+
+    /// Reports the completion, if one is expected, some time after `earliest`.
+    fn complete(&mut self, Transfer { ends, serial, .. }: Transfer, earliest: Duration) {
+        if let Some(serial) = serial {
+            let time = earliest + self.lateness();
+            self.at(time, ends, move |network| {
+                network.node(ends.from).events.completed.push((ends.to, serial));
+                scheduler::notify(ends.from, Cue::Traffic);
+            });
+        }
+    }
+
+    /// Ends an operation whose completion comes from the target. `fill` stores what it fetched.
+    fn answer(&mut self, transfer: Transfer, fill: impl FnOnce(&mut Self) + 'static) {
+        self.link(transfer.ends).unanswered -= 1;
+        self.retire(transfer.ends);
+        let time = now() + self.flight();
+        self.at(time, transfer.ends, fill);
+        self.complete(transfer, time);
+    }
+
+    /// Tells the atomics in progress of a store by the same NIC, which they do not lose, and the rank's pollers too.
+    fn stored(&mut self, rank: Rank, start: *mut u8, len: usize) {
+        for (_, (address, believed)) in &mut self.node(rank).open_atomics {
+            if *address < start.addr() + len && start.addr() < *address + 8 {
+                // SAFETY: the word overlaps the registered bytes just written, and is aligned.
+                *believed = unsafe { start.with_addr(*address).cast::<u64>().read() };
+            }
+        }
+        scheduler::notify(rank, Cue::Traffic);
+    }
+
+    fn pieces(&mut self, len: usize) -> Vec<Range<usize>> {
+        let mut cuts = vec![0, len];
+        if self.chance(self.conditions.tearing) {
+            cuts.extend((0..self.rng.usize(1..4)).map(|_| self.rng.usize(..len)));
+            cuts.sort_unstable();
+            cuts.dedup();
+        }
+        cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+    }
+
+    fn send(&mut self, transfer: Transfer, bytes: Vec<u8>) {
+        let ends = transfer.ends;
+        let time = self.after_stores(transfer).max(self.link(ends).messages_until);
+        self.link(ends).messages_until = time;
+        self.at(time, ends, move |network| {
+            network.retire(ends);
+            network.deliver(ends, Arrival::Message(bytes));
+        });
+        self.complete(transfer, transfer.sent);
+    }
+
+    fn write(&mut self, transfer: Transfer, from: Local, copy: Option<Vec<u8>>, to: Remote) {
+        let (ends, is_copied) = (transfer.ends, copy.is_some());
+        let bytes = Rc::new(RefCell::new(copy.unwrap_or_default()));
+        let taken = if is_copied { transfer.sent } else { transfer.sent + self.lateness() };
+        if !is_copied {
+            let bytes = bytes.clone();
+            self.at(taken, ends, move |network| {
+                if network.is_lent(ends, from, Access::Source) {
+                    // SAFETY: the source is lent until the write is complete.
+                    bytes.replace(unsafe { std::slice::from_raw_parts(from.ptr, from.len) }.to_vec());
+                }
+            });
+        }
+        self.complete(transfer, taken);
+        let pieces = self.pieces(from.len);
+        let left = Rc::new(Cell::new(pieces.len()));
+        for piece in pieces {
+            let (time, bytes, left) = (taken + self.flight(), bytes.clone(), left.clone());
+            let link = self.link(ends);
+            link.stores_until = link.stores_until.max(time);
+            self.at_target(time, ends, move |network| {
+                let Some(target) = network.reach(ends, to, from.len) else { return };
+                let target = target.wrapping_add(piece.start);
+                // SAFETY: the piece lies in a live registration.
+                unsafe { target.copy_from(bytes.borrow()[piece.clone()].as_ptr(), piece.len()) };
+                network.stored(ends.to, target, piece.len());
+                if left.replace(left.get() - 1) == 1 {
+                    network.retire(ends);
+                }
+            });
+        }
+    }
+
+    fn read(&mut self, transfer: Transfer, into: Local, from: Remote) {
+        let (ends, pieces) = (transfer.ends, self.pieces(into.len));
+        let (bytes, left) = (Rc::new(RefCell::new(vec![0; into.len])), Rc::new(Cell::new(pieces.len())));
+        for piece in pieces {
+            let (time, bytes, left) = (transfer.sent + self.flight(), bytes.clone(), left.clone());
+            self.at_target(time, ends, move |network| {
+                let Some(source) = network.reach(ends, from, into.len) else { return };
+                // SAFETY: the piece lies in a live registration.
+                unsafe { source.add(piece.start).copy_to(bytes.borrow_mut()[piece.clone()].as_mut_ptr(), piece.len()) };
+                if left.replace(left.get() - 1) == 1 {
+                    network.answer(transfer, move |network| {
+                        if network.is_lent(ends, into, Access::Target) {
+                            // SAFETY: the memory is lent until the read is complete.
+                            unsafe { into.ptr.copy_from(bytes.borrow().as_ptr(), into.len) };
+                        }
+                    });
+                }
+            });
+        }
+    }
+
+    /// A signal or an atomic. A NIC's atomic loads the word some time before it stores, and ignores the CPU meanwhile.
+    fn update(
+        &mut self,
+        transfer: Transfer,
+        at: Remote,
+        is_atomic: bool,
+        result: Option<*mut u64>,
+        change: impl FnOnce(u64) -> Option<u64> + 'static,
+    ) {
+        let (ends, mut time) = (transfer.ends, self.after_stores(transfer));
+        let opened = (is_atomic && self.conditions.nic == Nic::Offloaded).then(|| Rc::new(Cell::new(0)));
+        if let Some(opened) = opened.clone() {
+            self.at(time, ends, move |network| {
+                let Some(word) = network.reach(ends, at, 8) else { return };
+                // SAFETY: the word lies in a live registration, and the post checked its alignment.
+                opened.set(network.node(ends.to).open_atomics.insert((word.addr(), unsafe { *word.cast::<u64>() })));
+            });
+            time += self.lateness();
+        }
+        self.link(ends).stores_until = time;
+        self.at_target(time, ends, move |network| {
+            let Some(word) = network.reach(ends, at, 8).map(<*mut u8>::cast::<u64>) else { return };
+            let believed = opened.map(|key| network.node(ends.to).open_atomics.remove(key.get()).1);
+            // SAFETY: as above.
+            let old = believed.unwrap_or(unsafe { word.read() });
+            if let Some(new) = change(old) {
+                // SAFETY: as above.
+                unsafe { word.write(new) };
+                network.stored(ends.to, word.cast(), 8);
+            }
+            match result {
+                // SAFETY: the result is lent until the operation is complete.
+                Some(result) => network.answer(transfer, move |_| unsafe { result.write_unaligned(old) }),
+                None => network.retire(ends),
+            }
+        });
+        if result.is_none() {
+            self.complete(transfer, transfer.sent);
+        }
+    }
+}

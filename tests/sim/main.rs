@@ -1,0 +1,5 @@
+//! Tests on the simulator. See `harness` for how to write one, and `docs/testing.md`.
+
+mod harness;
+mod messages;
+mod network;

@@ -1,0 +1,106 @@
+//! Tagged messages, and the progress that the engine gives them.
+
+use crate::harness::{Sim, compute, dawdle, now, seeds, threads};
+use partita::{
+    Result, World,
+    raw::{
+        datatype::{Sink, Source},
+        engine::{Request, Status},
+        message::{self, Mode},
+    },
+};
+use std::time::Duration;
+
+/// # Safety
+/// `data` outlives the request.
+pub unsafe fn start_send(world: &World, to: usize, tag: i32, data: &[u8], mode: Mode) -> Result<Request> {
+    let comm = world.raw();
+    // SAFETY: by this function's contract.
+    unsafe {
+        let source = Source::bytes(data.as_ptr(), data.len());
+        message::send(comm.engine(), comm.peer(to)?, comm.envelope(tag)?, &source, mode)
+    }
+}
+
+/// # Safety
+/// `buffer` outlives the request, and is not used meanwhile.
+pub unsafe fn start_receive(
+    world: &World,
+    from: Option<usize>,
+    tag: Option<i32>,
+    buffer: &mut [u8],
+) -> Result<Request> {
+    let comm = world.raw();
+    // SAFETY: by this function's contract.
+    unsafe { message::receive(comm.engine(), comm.pattern(from, tag)?, Sink::bytes(buffer.as_mut_ptr(), buffer.len())) }
+}
+
+pub fn wait(world: &World, request: Request) -> Result<Status> {
+    request.wait(world.raw().engine()).into_result()
+}
+
+pub fn send(world: &World, to: usize, tag: i32, data: &[u8]) -> Result<()> {
+    // SAFETY: the request ends here.
+    wait(world, unsafe { start_send(world, to, tag, data, Mode::Standard)? }).map(drop)
+}
+
+pub fn receive(world: &World, from: usize, tag: i32, len: usize) -> Result<Vec<u8>> {
+    let mut buffer = vec![0; len];
+    // SAFETY: the request ends here.
+    let status = wait(world, unsafe { start_receive(world, Some(from), Some(tag), &mut buffer)? })?;
+    buffer.truncate(status.bytes);
+    Ok(buffer)
+}
+
+fn ping_pong(world: &World, tag: i32) {
+    for len in [0, 8, 3000, 9000, 70_000] {
+        let data = vec![tag as u8 + 1; len];
+        dawdle();
+        if world.rank() == 0 {
+            send(world, 1, tag, &data).unwrap();
+        }
+        assert!(receive(world, 1 - world.rank(), tag, len).unwrap() == data);
+        if world.rank() == 1 {
+            send(world, 0, tag, &data).unwrap();
+        }
+    }
+}
+
+#[test]
+fn several_threads_of_a_rank_send_and_wait_at_once() {
+    seeds(60, |seed| _ = Sim::new(seed).run(|world| threads(0..3, |tag| ping_pong(world, tag))));
+}
+
+#[test]
+fn messages_need_no_agent() {
+    seeds(30, |seed| _ = Sim::new(seed).settings(|s| s.progress.agent = false).run(|world| ping_pong(world, 0)));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let course = |seed| Sim::new(seed).inspect(|world| threads(0..2, |tag| ping_pong(world, tag))).fingerprint;
+    seeds(10, |seed| {
+        assert_eq!(course(seed), course(seed));
+        assert_ne!(course(seed), course(seed + 2));
+    });
+}
+
+#[test]
+fn a_long_message_arrives_while_its_sender_computes_for_longer_than_the_peer_timeout() {
+    seeds(20, |seed| {
+        Sim::new(seed).run(|world| {
+            let data = vec![7; 50_000];
+            if world.rank() == 0 {
+                // SAFETY: the request ends below.
+                let request = unsafe { start_send(world, 1, 0, &data, Mode::Standard).unwrap() };
+                compute(Duration::from_secs(2));
+                assert!(request.is_done());
+                send(world, 1, 1, &[]).unwrap();
+            } else {
+                assert!(receive(world, 0, 0, data.len()).unwrap() == data);
+                assert!(now() < Duration::from_secs(1));
+                receive(world, 0, 1, 0).unwrap();
+            }
+        });
+    });
+}
