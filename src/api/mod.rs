@@ -1,11 +1,19 @@
 //! The safe API. All that is public here is re-exported from the crate's root.
 
 mod communicator;
+mod grid;
+mod group;
 mod job;
+mod layout;
+mod message;
 mod partitioned;
 mod request;
 
 pub use communicator::Communicator;
+pub use grid::Grid;
+pub use group::Group;
 pub use job::{World, init};
+pub use layout::Layout;
+pub use message::Status;
 pub use partitioned::{FlaggedPartition, Partition, PartitionedReceive, PartitionedSend, Round};
 pub use request::Request;

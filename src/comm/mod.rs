@@ -1,8 +1,15 @@
 //! Communicators, their constructors and topologies; joining and leaving the job.
 
+mod construct;
+mod founders;
 mod job;
+mod pending;
+mod topology;
 
+pub use construct::Domain;
 pub use job::Job;
+pub use pending::PendingComm;
+pub use topology::{Adjacency, Axis, Cartesian, Edge, Graph, Neighbour, Neighbours, Topology, dims_create};
 
 use crate::{
     Rank, Result,
@@ -22,6 +29,7 @@ pub struct Comm {
     /// The other side of an intercommunicator.
     remote: Option<Group>,
     rank: usize,
+    topology: Option<Arc<topology::Placed>>,
 }
 
 impl Comm {
@@ -29,7 +37,7 @@ impl Comm {
     pub fn new(job: Arc<Job>, context: Context, group: Group, remote: Option<Group>) -> Self {
         let engine = job.engine().clone();
         let rank = group.position(engine.rank()).expect("a rank is in its own communicator");
-        Self { job, engine, context, group, remote, rank }
+        Self { job, engine, context, group, remote, rank, topology: None }
     }
 
     pub fn job(&self) -> &Arc<Job> {

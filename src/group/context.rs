@@ -1,6 +1,9 @@
 //! The name of a communicator on the wire.
 
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustc_hash::FxBuildHasher;
 
 use crate::error::error;
 use crate::{Rank, Result};
@@ -22,6 +25,17 @@ impl Context {
     /// The context number `serial` of those that `creator` owns.
     pub const fn new(creator: Rank, serial: u32) -> Self {
         Self((creator.0 as u64 + 1) << 32 | serial as u64)
+    }
+
+    /// The context of the library's own messages on this communicator. A job has fewer than 2^30 ranks, which leaves
+    /// the two highest bits free.
+    pub const fn hidden(self) -> Self {
+        Self(self.0 | 0b10 << 62)
+    }
+
+    /// The context on which ranks meet that share nothing but a name.
+    pub fn named(name: &str) -> Self {
+        Self(FxBuildHasher.hash_one(name) | 0b11 << 62)
     }
 }
 

@@ -22,7 +22,9 @@ use crate::{
     Rank, Result,
     datatype::{Sink, Source},
     engine::{Engine, Request, Status},
+    error::error,
 };
+use std::mem::ManuallyDrop;
 
 /// When a send may finish.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,23 @@ pub fn probe(engine: &Engine, pattern: &Pattern, wait: bool) -> Result<Option<St
 /// As [`probe`], and takes the message, so that no other receive can match it.
 pub fn take(engine: &Engine, pattern: &Pattern, wait: bool) -> Result<Option<Matched>> {
     search(engine, pattern, wait, |queues| queues.take_arrived(pattern).map(Matched))
+}
+
+/// Waits for a message of any length. One that is no whole number of elements is dropped, with an error.
+pub fn receive_vec<T: bytemuck::Pod>(engine: &Engine, pattern: &Pattern) -> Result<(Vec<T>, Status)> {
+    let message = take(engine, pattern, true)?.expect("a probe that waits finds a message");
+    let (bytes, size) = (message.status().bytes, size_of::<T>());
+    let room = match bytes.is_multiple_of(size).then(|| bytemuck::allocation::try_zeroed_vec(bytes / size.max(1))) {
+        None => Err(error!(Count, "the message {pattern} has {bytes} bytes, which are no whole elements of {size}")),
+        Some(room) => room.map_err(|()| error!(Resources, "no memory for the {bytes} bytes of the message {pattern}")),
+    };
+    // Leaked unless the receive succeeds, because a peer that was given up for lost may still write to it.
+    let mut data: ManuallyDrop<Vec<T>> = ManuallyDrop::default();
+    let fits = room.map(|room| *data = room);
+    // SAFETY: `data` outlives the receive, and any bytes make a `T`.
+    let request = unsafe { receive_matched(engine, message, Sink::bytes(data.as_mut_ptr().cast(), data.len() * size)) };
+    let status = fits.and(request.wait(engine).into_result())?;
+    Ok((ManuallyDrop::into_inner(data), status))
 }
 
 fn search<T>(

@@ -1,0 +1,81 @@
+//! Parts of a slice that have gaps.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use crate::Result;
+use crate::datatype::{Datatype, Order, Sink, Source};
+use crate::error::ensure;
+
+/// A choice of elements in a slice of `T`, such as a column of a matrix or a face of a cube.
+///
+/// Only the chosen elements travel, in order, so the other side may use another layout or a plain slice.
+///
+/// ```
+/// use partita::Layout;
+///
+/// let world = partita::init()?;
+/// let matrix = [1, 2, 3, 4, 5, 6];
+/// let last_column = Layout::subarray([2, 3], [0..2, 2..3])?;
+/// let sent = world.start_send_layout(matrix.to_vec(), &last_column, world.rank(), 0)?;
+/// let mut column = [0; 2];
+/// world.receive(&mut column, world.rank(), 0)?;
+/// assert_eq!(column, [3, 6]);
+/// sent.wait()?;
+/// # world.finalize()
+/// ```
+#[derive(Clone, Debug)]
+pub struct Layout<T> {
+    datatype: Datatype,
+    element: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Pod> Layout<T> {
+    /// `count` blocks of `block` elements. The first starts at the index `first`, and each next one `stride` later.
+    pub fn strided(first: usize, count: usize, block: usize, stride: usize) -> Result<Self> {
+        ensure!(count <= 1 || block <= stride, Datatype, "blocks of {block} elements overlap at a stride of {stride}");
+        let [first, stride] =
+            [first, stride].map(|index| index.saturating_mul(size_of::<T>()).min(isize::MAX as usize));
+        Self::new(|element| element.hvector(count, block, stride as isize)?.hindexed([(1, first as isize)]))
+    }
+
+    /// The elements whose indices lie in `ranges`, of an array with that `shape` whose last index runs fastest.
+    pub fn subarray<const N: usize>(shape: [usize; N], ranges: [Range<usize>; N]) -> Result<Self> {
+        ensure!(ranges.iter().all(|range| range.start <= range.end), Argument, "a range of {ranges:?} runs backwards");
+        let (lengths, starts) = (ranges.each_ref().map(Range::len), ranges.each_ref().map(|range| range.start));
+        Self::new(|element| element.subarray(&shape, &lengths, &starts, Order::C))
+    }
+
+    fn new(build: impl FnOnce(Datatype) -> Result<Datatype>) -> Result<Self> {
+        Ok(Self { datatype: build(Datatype::bytes().repeated(size_of::<T>())?)?, element: PhantomData })
+    }
+
+    /// The chosen elements of `data`, which the caller keeps alive while it uses the result.
+    pub(super) fn source(&self, data: &[T]) -> Result<Source> {
+        self.check(data)?;
+        // SAFETY: the layout lies within `data`.
+        Ok(unsafe { Source::new(data.as_ptr().cast(), 1, &self.datatype) })
+    }
+
+    /// As `source`.
+    pub(super) fn sink(&self, buffer: &mut [T]) -> Result<Sink> {
+        self.check(buffer)?;
+        // SAFETY: the layout lies within `buffer`, where any bytes make a `T`.
+        Ok(unsafe { Sink::new(buffer.as_mut_ptr().cast(), 1, &self.datatype) })
+    }
+
+    /// No constructor gives a negative offset, so only the end can be out of bounds.
+    fn check(&self, slice: &[T]) -> Result<()> {
+        let end = self.datatype.span(1).end as usize;
+        ensure!(
+            end <= size_of_val(slice),
+            Buffer,
+            "the layout needs a slice of {} elements, but this one has {}",
+            end / size_of::<T>(),
+            slice.len()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! Tagged messages.
+
+use bytemuck::Pod;
+
+use super::{Communicator, Layout, Request};
+use crate::datatype::{Sink, Source};
+use crate::message::{self, Mode};
+use crate::{Result, engine};
+
+/// What is known of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The rank that sent it.
+    pub source: usize,
+    /// The tag that it was sent with.
+    pub tag: i32,
+    /// Its length in bytes.
+    pub bytes: usize,
+}
+
+impl Status {
+    /// Its length in elements of `T`, unless it ends within one.
+    pub fn count<T>(&self) -> Option<usize> {
+        self.bytes.is_multiple_of(size_of::<T>()).then(|| self.bytes / size_of::<T>().max(1))
+    }
+
+    fn new(status: engine::Status) -> Self {
+        Self { source: status.source as usize, tag: status.tag, bytes: status.bytes }
+    }
+}
+
+/// Stands between an operation on a borrowed buffer and its end. Progress may run a program's reduction or waker, and a
+/// panic in one must not free a buffer that is still in use.
+struct Lent<'a>(&'a Communicator);
+
+impl Lent<'_> {
+    fn end<T>(self, result: T) -> T {
+        std::mem::forget(self);
+        result
+    }
+}
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        self.0.raw().job().abort(101, "a panic interrupted a message that was using a borrowed buffer")
+    }
+}
+
+fn source<T: Pod>(data: &[T]) -> Source {
+    // SAFETY: whoever starts an operation on it keeps `data` alive.
+    unsafe { Source::bytes(data.as_ptr().cast(), size_of_val(data)) }
+}
+
+fn sink<T: Pod>(buffer: &mut [T]) -> Sink {
+    // SAFETY: whoever starts an operation on it keeps `buffer` alive, and any bytes make a `T`.
+    unsafe { Sink::bytes(buffer.as_mut_ptr().cast(), size_of_val(buffer)) }
+}
+
+/// # Messages
+///
+/// A receive takes the first message from the rank `from` with the `tag`; `None` for either means any. Tags are not
+/// negative. Messages from one rank that a receive could take arrive in the order in which they were sent. A message
+/// may be shorter than the buffer. A longer one fills the buffer, and is an error of the kind
+/// [`Truncated`](crate::ErrorKind::Truncated).
+///
+/// ```
+/// let world = partita::init()?;
+/// let next = (world.rank() + 1) % world.size();
+/// let sent = world.start_send(vec![1u64, 2, 3], next, 7)?;
+/// let mut buffer = [0u64; 8];
+/// let status = world.receive(&mut buffer, None, 7)?;
+/// assert_eq!(status.count::<u64>(), Some(3));
+/// let reusable: Vec<u64> = sent.wait()?;
+/// # world.finalize()
+/// ```
+impl Communicator {
+    /// Sends `data`. This may wait for the receive, so ranks that send to each other use [`exchange`](Self::exchange).
+    #[inline]
+    pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        self.send_borrowed(&source(data), to, tag)
+    }
+
+    /// Waits for a message, and puts it at the start of `buffer`.
+    #[inline]
+    pub fn receive<T: Pod>(
+        &self,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<i32>>,
+    ) -> Result<Status> {
+        self.receive_borrowed(sink(buffer), from.into(), tag.into())
+    }
+
+    /// Waits for a message of any length. One that is no whole number of elements is an error.
+    pub fn receive_vec<T: Pod>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<i32>>,
+    ) -> Result<(Vec<T>, Status)> {
+        let (data, status) = message::receive_vec(self.raw().engine(), &self.raw().pattern(from.into(), tag.into())?)?;
+        Ok((data, Status::new(status)))
+    }
+
+    /// Sends and receives at once, which cannot deadlock. Here `None` means no rank, as at the edge of a
+    /// [`Grid`](crate::Grid): that half is left out.
+    pub fn exchange<T: Pod>(
+        &self,
+        data: &[T],
+        to: impl Into<Option<usize>>,
+        buffer: &mut [T],
+        from: impl Into<Option<usize>>,
+        tag: i32,
+    ) -> Result<Option<Status>> {
+        let (to, from, engine) = (to.into(), from.into(), self.raw().engine());
+        from.map(|from| self.raw().peer(from)).transpose()?;
+        // SAFETY: `data` is borrowed until the wait below has ended.
+        let sending = to.map(|to| unsafe { self.post_send(&source(data), to, tag) }).transpose()?;
+        let lent = Lent(self);
+        let received = from.map(|from| self.receive(buffer, from, tag)).transpose();
+        lent.end(sending.map(|request| request.wait(engine).into_result())).transpose().and(received)
+    }
+
+    /// Starts a send. The request gives `data` back.
+    pub fn start_send<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: i32) -> Result<Request<Vec<T>>> {
+        self.send_owned(&source(&data), data, to, tag)
+    }
+
+    /// Starts a receive. The request gives `buffer` back with its length unchanged, and the message at its start.
+    pub fn start_receive<T: Pod + Send>(
+        &self,
+        mut buffer: Vec<T>,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<i32>>,
+    ) -> Result<Request<(Vec<T>, Status)>> {
+        self.receive_owned(sink(&mut buffer), buffer, from.into(), tag.into())
+    }
+
+    /// Like [`send`](Self::send), for the elements that `layout` chooses.
+    pub fn send_layout<T: Pod>(&self, data: &[T], layout: &Layout<T>, to: usize, tag: i32) -> Result<()> {
+        self.send_borrowed(&layout.source(data)?, to, tag)
+    }
+
+    /// Like [`receive`](Self::receive), into the elements that `layout` chooses.
+    pub fn receive_layout<T: Pod>(
+        &self,
+        buffer: &mut [T],
+        layout: &Layout<T>,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<i32>>,
+    ) -> Result<Status> {
+        self.receive_borrowed(layout.sink(buffer)?, from.into(), tag.into())
+    }
+
+    /// Like [`start_send`](Self::start_send), for the elements that `layout` chooses.
+    pub fn start_send_layout<T: Pod + Send>(
+        &self,
+        data: Vec<T>,
+        layout: &Layout<T>,
+        to: usize,
+        tag: i32,
+    ) -> Result<Request<Vec<T>>> {
+        self.send_owned(&layout.source(&data)?, data, to, tag)
+    }
+
+    /// Like [`start_receive`](Self::start_receive), into the elements that `layout` chooses.
+    pub fn start_receive_layout<T: Pod + Send>(
+        &self,
+        mut buffer: Vec<T>,
+        layout: &Layout<T>,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<i32>>,
+    ) -> Result<Request<(Vec<T>, Status)>> {
+        self.receive_owned(layout.sink(&mut buffer)?, buffer, from.into(), tag.into())
+    }
+
+    /// The message that a receive would take now, if there is one. It stays where it is.
+    pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<i32>>) -> Result<Option<Status>> {
+        Ok(message::probe(self.raw().engine(), &self.raw().pattern(from.into(), tag.into())?, false)?.map(Status::new))
+    }
+
+    #[inline]
+    unsafe fn post_send(&self, data: &Source, to: usize, tag: i32) -> Result<engine::Request> {
+        let comm = self.raw();
+        // SAFETY: the caller lends the buffer until the request is done.
+        unsafe { message::send(comm.engine(), comm.peer(to)?, comm.envelope(tag)?, data, Mode::Standard) }
+    }
+
+    #[inline]
+    unsafe fn post_receive(&self, buffer: Sink, from: Option<usize>, tag: Option<i32>) -> Result<engine::Request> {
+        // SAFETY: the caller lends the buffer until the request is done.
+        unsafe { message::receive(self.raw().engine(), self.raw().pattern(from, tag)?, buffer) }
+    }
+
+    #[inline]
+    fn see_through(&self, post: impl FnOnce() -> Result<engine::Request>) -> Result<engine::Status> {
+        let lent = Lent(self);
+        lent.end(post().and_then(|request| request.wait(self.raw().engine()).into_result()))
+    }
+
+    fn send_borrowed(&self, data: &Source, to: usize, tag: i32) -> Result<()> {
+        // SAFETY: the caller's borrow outlasts the operation.
+        self.see_through(|| unsafe { self.post_send(data, to, tag) }).map(drop)
+    }
+
+    fn receive_borrowed(&self, buffer: Sink, from: Option<usize>, tag: Option<i32>) -> Result<Status> {
+        // SAFETY: the caller's borrow outlasts the operation.
+        self.see_through(|| unsafe { self.post_receive(buffer, from, tag) }).map(Status::new)
+    }
+
+    fn send_owned<T: Send>(&self, data: &Source, owner: Vec<T>, to: usize, tag: i32) -> Result<Request<Vec<T>>> {
+        let lent = Lent(self);
+        // SAFETY: the request keeps `owner`, whose elements do not move with it.
+        let raw = lent.end(unsafe { self.post_send(data, to, tag) })?;
+        Ok(Request::new(self.raw().engine(), raw, move |_| owner))
+    }
+
+    fn receive_owned<T: Send>(
+        &self,
+        buffer: Sink,
+        owner: Vec<T>,
+        from: Option<usize>,
+        tag: Option<i32>,
+    ) -> Result<Request<(Vec<T>, Status)>> {
+        let lent = Lent(self);
+        // SAFETY: the request keeps `owner`, whose elements do not move with it.
+        let raw = lent.end(unsafe { self.post_receive(buffer, from, tag) })?;
+        Ok(Request::new(self.raw().engine(), raw, move |status| (owner, Status::new(status))))
+    }
+}
