@@ -158,6 +158,11 @@ impl Shared {
                 .map_err(|cause| error!(Resources, "cannot grow shared memory: {cause}; see `ulimit -f`"))?;
             self.file_len = range.end;
         }
+        let extent = (range.start / FIRST + 1).ilog2() as usize;
+        if self.view.bases[extent] == 0 {
+            let len = (FIRST << extent) as usize;
+            crate::topology::keep_local(self.view.locate(extent_range(extent).start, len)?, len);
+        }
         self.view.locate(range.start, (range.end - range.start) as usize)
     }
 

@@ -6,3 +6,4 @@ mod support;
 mod cluster;
 mod ofi;
 mod verbs;
+mod profiles;

@@ -1,6 +1,7 @@
 //! The `partita` command.
 
 mod cc;
+mod info;
 mod installation;
 mod run;
 
@@ -20,11 +21,14 @@ enum Command {
     /// Compile and link a C++ program
     #[command(disable_help_flag = true)]
     Cxx(cc::Arguments),
+    /// Show devices, topology, settings and routes, and diagnose what is wrong
+    Info(info::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse_from(installation::arguments()) {
         Command::Run(arguments) => run::main(arguments),
+        Command::Info(arguments) => info::main(arguments),
         Command::Cc(arguments) => cc::main(arguments, cc::C),
         Command::Cxx(arguments) => cc::main(arguments, cc::CXX),
     };

@@ -20,6 +20,8 @@ pub struct Probe {
     pub devices: Vec<Device>,
     /// The port that a job would use.
     pub choice: Option<Choice>,
+    /// The device of each port that ranks choose among.
+    pub candidates: Vec<String>,
     /// The locked-memory limit in bytes; none means unlimited.
     pub memlock: Option<u64>,
     /// What is wrong, each with its cure.
@@ -120,7 +122,7 @@ impl fmt::Display for Probe {
         if let Some(choice) = &self.choice {
             writeln!(f, "chosen: {choice}")?;
         }
-        self.diagnoses.iter().try_for_each(|diagnosis| writeln!(f, "problem: {diagnosis}"))
+        Ok(())
     }
 }
 
@@ -129,6 +131,7 @@ pub fn probe(settings: &Settings) -> Probe {
     let mut probe = Probe { memlock: memlock_limit(), ..Probe::default() };
     let chosen = load().and_then(survey).and_then(|found| {
         probe.devices = found.into_iter().map(|(device, _)| device).collect();
+        probe.candidates = usable(&probe.devices, &settings.verbs)?.into_iter().map(|port| port.2.device).collect();
         choose(&probe.devices, &settings.verbs, 0)
     });
     match chosen {
@@ -262,9 +265,15 @@ unsafe fn describe(library: &Library, device: *mut ibv_device) -> Result<(Device
     }
 }
 
-/// Picks the usable port that the settings allow: InfiniBand before RoCE, since hosts that have both keep Ethernet for
-/// management, and then the nearest. Ranks take equally near ports in turn.
+/// Picks the nearest usable port. Ranks take equally near ports in turn.
 pub fn choose<'a>(devices: &'a [Device], options: &Options, turn: usize) -> Result<(&'a Device, &'a Port, Choice)> {
+    let mut usable = usable(devices, options)?;
+    let names: Vec<_> = usable.iter().map(|(device, ..)| device.name.as_str()).collect();
+    Ok(usable.swap_remove(topology::nearest(&names, turn)))
+}
+
+/// The ports that the settings allow: InfiniBand before RoCE, since hosts that have both keep Ethernet for management.
+fn usable<'a>(devices: &'a [Device], options: &Options) -> Result<Vec<(&'a Device, &'a Port, Choice)>> {
     check_ranges(options)?;
     let (mut usable, mut problems) = (Vec::new(), Vec::new());
     for device in devices.iter().filter(|device| options.device.is_empty() || device.name == options.device) {
@@ -279,8 +288,7 @@ pub fn choose<'a>(devices: &'a [Device], options: &Options, turn: usize) -> Resu
         usable.retain(|(_, port, _)| !port.ethernet);
     }
     if !usable.is_empty() {
-        let names: Vec<_> = usable.iter().map(|(device, ..)| device.name.as_str()).collect();
-        return Ok(usable.swap_remove(topology::nearest(&names, turn)));
+        return Ok(usable);
     }
     let all =
         devices.iter().flat_map(|device| device.ports.iter().map(|port| format!("{}:{}", device.name, port.number)));

@@ -1,4 +1,8 @@
 //! Launchers, settings and topology. `make test` leaves this module out of the Soft-RoCE guest.
 
+mod access;
 mod bootstrap;
+mod info;
+mod launchers;
 mod run;
+mod settings;

@@ -1,0 +1,122 @@
+//! Jobs under the launchers that sites have, on one host and on several. Each runs in a sandbox of `tests/cluster`.
+
+use std::process::{Command, Stdio};
+
+use crate::support::{Outcome, c_program, cannot_run, repository, run};
+
+const HYDRA_ON_HOSTS: &str =
+    "with-hosts mpiexec.hydra -launcher ssh -launcher-exec $TOOLS/on-host -localhost 198.18.0.1";
+
+/// Runs a shell script in the sandbox, with the compiled `program` as `$PROGRAM`. `None` if it cannot run here.
+fn sandboxed(needs: &str, program: &str, script: &str) -> Option<Outcome> {
+    let tools = repository().join("tests/cluster");
+    let sandbox = |script: &str| {
+        let mut command = Command::new(tools.join("sandbox"));
+        command
+            .args(["bash", "-ec", &format!("PATH=$TOOLS:$PATH; {script}")])
+            .env("TOOLS", &tools)
+            .stdin(Stdio::null());
+        command
+    };
+    let ready = run(&mut sandbox(needs));
+    if ready.status != 0 {
+        cannot_run(&format!("`{needs}` fails in the sandbox: {}", ready.stderr));
+        return None;
+    }
+    let (program, configs) = (c_program(program).compile(), repository().join("cluster-configs"));
+    Some(run(sandbox(script)
+        .env("PROGRAM", program)
+        .env("CONFIGS", configs)
+        .env("PARTITA", env!("CARGO_BIN_EXE_partita"))))
+}
+
+/// Asserts that `launch` runs a job of four ranks, and that it passes on the code of an abort.
+fn runs_and_aborts(launcher: &str, cluster: &str, launch: &str, on_this_host: u32) {
+    let script = format!("{cluster} sh -ec '{launch} $PROGRAM; {launch} $PROGRAM abort'");
+    let Some(outcome) = sandboxed(&format!("type {launcher}"), "cluster_job", &script) else { return };
+    assert!(outcome.stdout.contains(&format!("ok: 4 ranks, {on_this_host} on this host")), "{outcome}");
+    assert_eq!(outcome.assert_failure("partita: rank 2: error: aborting with code 42").status, 42, "{outcome}");
+}
+
+#[test]
+fn hydra_runs_a_job() {
+    runs_and_aborts("mpiexec.hydra", "", "mpiexec.hydra -launcher fork -n 4", 4);
+}
+
+#[test]
+fn open_mpi_runs_a_job() {
+    runs_and_aborts("mpirun.openmpi", "", "mpirun.openmpi --oversubscribe -n 4", 4);
+}
+
+#[test]
+fn open_mpi_runs_a_job_on_two_hosts() {
+    let launch = "mpirun.openmpi --mca plm_rsh_agent $TOOLS/on-host --bind-to none -H host1:3,host2:1 -n 4";
+    runs_and_aborts("mpirun.openmpi", "with-hosts", launch, 3);
+}
+
+#[test]
+fn hosts_use_shared_memory_inside_and_tcp_between() {
+    let script = format!("{HYDRA_ON_HOSTS} -hosts host1:2,host2:2 -n 4 sh -c '$PROGRAM && cat /proc/net/dev'");
+    let Some(outcome) = sandboxed("type mpiexec.hydra", "cluster_job", &script) else { return };
+    assert!(outcome.assert_success().stdout.contains("ok: 4 ranks, 2 on this host"), "{outcome}");
+    let received = |link: &str| -> Vec<u64> {
+        let counters = outcome.stdout.lines().filter_map(|line| line.trim_start().strip_prefix(link));
+        counters.map(|counters| counters.split_whitespace().next().unwrap().parse().unwrap()).collect()
+    };
+    // A host gets 4 MiB from the other, and its own ranks trade 2 MiB.
+    assert!(received("eth0:").iter().filter(|&&bytes| bytes >= 4 << 20).count() == 4, "{outcome}");
+    assert!(received("lo:").iter().filter(|&&bytes| bytes < 1 << 18).count() == 4, "{outcome}");
+    assert_eq!(
+        outcome.stderr.lines().filter(|line| line.contains("warning") && line.contains("TCP")).count(),
+        1,
+        "{outcome}"
+    );
+}
+
+#[test]
+fn a_cut_link_is_an_error_that_names_the_peer() {
+    let script = format!(
+        "PARTITA_PEER_TIMEOUT_SECONDS=2 PARTITA_CONFIG=$CONFIGS/ethernet.toml \
+         {HYDRA_ON_HOSTS} -hosts host1,host2 -n 2 $PROGRAM 'on-host head sysctl -q net.ipv4.ip_forward=0'"
+    );
+    let Some(outcome) = sandboxed("type mpiexec.hydra", "cluster_cut", &script) else { return };
+    for peer in 0..2 {
+        let error = |line: &str| {
+            line.starts_with(&format!("rank {}", 1 - peer))
+                && line.contains("PROC_ABORTED")
+                && line.contains(&format!("rank {peer} has not answered within 2s"))
+        };
+        assert!(outcome.stdout.lines().any(error), "{outcome}");
+    }
+    assert!(!outcome.stderr.contains("warning"), "{outcome}");
+}
+
+#[test]
+fn slurm_runs_jobs_through_pmi2_and_pmix_and_the_batch_scripts() {
+    let script = r#"with-slurm bash -ec '
+        cd $TMPDIR
+        srun -n 4 --mpi=pmi2 $PROGRAM
+        srun -n 3 --mpi=pmix $PROGRAM
+        srun -n 1 --mpi=pmix $PARTITA run -n 6 $PROGRAM
+        ! srun -n 2 --mpi=none $PROGRAM
+        for mpi in pmi2 pmix; do srun -n 4 --mpi=$mpi $PROGRAM abort || echo $mpi aborted; done
+        sbatch --output ranks --ntasks-per-node 5 $CONFIGS/slurm-ranks.sbatch $PROGRAM
+        sbatch --output threads $CONFIGS/slurm-threads.sbatch $PROGRAM
+        while [[ $(squeue --noheader) ]]; do sleep 0.1; done
+        cat ranks threads'"#;
+    // Slurm sets the groups of its tasks, which a user namespace forbids.
+    let Some(outcome) =
+        sandboxed("type slurmd slurmctld srun munged; setpriv --clear-groups true", "cluster_job", script)
+    else {
+        return;
+    };
+    outcome.assert_success();
+    for expected in (2..=6)
+        .map(|ranks| format!("ok: {ranks} ranks, {ranks} on this host"))
+        .chain(["pmi2 aborted".into(), "pmix aborted".into()])
+    {
+        assert!(outcome.stdout.contains(&expected), "no `{expected}`: {outcome}");
+    }
+    assert!(outcome.stderr.contains("add --mpi=pmi2 or --mpi=pmix"), "{outcome}");
+    assert_eq!(outcome.stderr.matches("partita: rank 2: error: aborting with code 42").count(), 2, "{outcome}");
+}
