@@ -1,26 +1,22 @@
 //! The libfabric backend by itself, on each provider and each major version of the library.
-//!
-//! One thread drives several backends, so a test decides who polls.
 
-use crate::support::{Path, cannot_run, job};
+use crate::support::{
+    Path, cannot_run, job,
+    net::{self, SECRET, is_readable, local, pattern, word},
+};
 use partita::raw::{
     Rank,
     config::Settings,
-    fabric::{Access, Backend, Events, Identity, Local, LocalKey, Op, Posted, Regions, Remote, RemoteKey, ofi},
+    fabric::{Backend, Identity, Local, Op, Remote, RemoteKey, ofi},
 };
-use rustix::event::{PollFd, PollFlags, Timespec};
 use std::{
     env, fs,
     io::Write,
     net::{TcpStream, UdpSocket},
     os::fd::BorrowedFd,
     path::PathBuf,
-    sync::{Arc, Mutex},
-    thread,
-    time::{Duration, Instant},
 };
 
-const SECRET: u128 = 0x0123_4567_89ab_cdef_1357_9bdf_2468_ace0;
 const MIB: usize = 1 << 20;
 
 /// Runs `body` in a process of its own for each provider, with the system's libfabric and with version 2.
@@ -37,154 +33,25 @@ fn on_every_provider(body: fn()) {
     });
 }
 
-struct Node {
-    backend: ofi::Ofi,
-    regions: Regions,
-    events: Events,
-    messages: Vec<(Rank, Vec<u8>)>,
-    serial: u64,
-}
+type Net = net::Net<ofi::Ofi>;
 
-impl Node {
-    fn step(&mut self) {
-        self.backend.poll(&self.regions, &mut self.events);
-        while let Some(message) = self.backend.receive(&self.regions, &mut self.events) {
-            // SAFETY: a message is valid until the next receive.
-            self.messages.push((message.from, unsafe { &*message.bytes }.to_vec()));
-        }
-        self.backend.push(&mut self.events);
-    }
-
-    /// Registers zeroes that are never freed.
-    fn region(&mut self, len: usize) -> (&'static mut [u8], Remote, LocalKey) {
-        let memory: &mut [u8] = bytemuck::cast_slice_mut(vec![0_u64; len.div_ceil(8)].leak());
-        let base = memory.as_mut_ptr();
-        // SAFETY: the memory is leaked.
-        let ((key, network), software) =
-            unsafe { (self.backend.register(base, len, Access::Target).unwrap(), self.regions.insert(base, len)) };
-        (memory, Remote { base: base.addr() as u64, offset: 0, network, software, shared: Remote::PRIVATE }, key)
-    }
-
-    fn try_post(&mut self, to: u32, op: Op<'_>) -> Posted {
-        // SAFETY: the tests keep their buffers until the operations are complete.
-        let posted = unsafe { self.backend.post(Rank(to), &op, self.serial) }.unwrap();
-        self.serial += u64::from(posted != Posted::Retry);
-        posted
-    }
-}
-
-struct Net(Vec<Node>);
-
-impl Net {
-    fn new(size: usize) -> Self {
-        let cards = Arc::new(Mutex::new(Vec::<Vec<u8>>::new()));
-        let settings = Settings::load().unwrap();
-        let open = |rank| {
-            let known = cards.clone();
-            let directory = Box::new(move |rank: Rank| Ok(known.lock().unwrap()[rank.index()].clone()));
-            let mut backend =
-                ofi::open(&settings, Identity { rank: Rank(rank), size, one_machine: true, directory }).unwrap();
-            cards.lock().unwrap().push(backend.card());
-            backend.start(SECRET).unwrap();
-            Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), serial: 0 }
-        };
-        Self((0..size as u32).map(open).collect())
-    }
-
-    /// Polls every rank until `holds`.
-    fn until(&mut self, mut holds: impl FnMut(&mut [Node]) -> bool) {
-        let deadline = Instant::now() + Duration::from_secs(if Path::in_guest() { 200 } else { 40 });
-        while !holds(&mut self.0) {
-            let failed: Vec<_> = self.0.iter().map(|node| &node.events.failed).collect();
-            assert!(Instant::now() < deadline, "no end; failures: {failed:?}");
-            self.0.iter_mut().for_each(Node::step);
-            thread::yield_now();
-        }
-    }
-
-    /// Gives the serial number, if the operation is pending.
-    fn post(&mut self, from: usize, to: u32, op: Op<'_>) -> Option<u64> {
-        let mut posted = Posted::Retry;
-        self.until(|nodes| {
-            posted = nodes[from].try_post(to, op);
-            posted != Posted::Retry
-        });
-        (posted == Posted::Pending).then(|| self.0[from].serial - 1)
-    }
-
-    fn complete(&mut self, from: usize, to: u32, op: Op<'_>) {
-        if let Some(serial) = self.post(from, to, op) {
-            self.until(|nodes| nodes[from].events.completed.contains(&(Rank(to), serial)));
-        }
-    }
-
-    fn settle(&mut self) {
-        self.until(|nodes| nodes.iter().all(|node| !node.backend.is_busy()));
-        for node in &self.0 {
-            assert!(node.events.failed.is_empty(), "{:?}", node.events.failed);
-            node.backend.awaited(&mut |peer| panic!("{peer} is still awaited"));
-        }
-    }
-}
-
-fn pattern(len: usize, seed: usize) -> Vec<u8> {
-    let period: Vec<u8> = (0..251).map(|index| (index * 7 + seed) as u8).collect();
-    let mut bytes = period.repeat(len.div_ceil(251));
-    bytes.truncate(len);
-    bytes
-}
-
-fn local(bytes: &[u8]) -> Local {
-    Local::new(bytes.as_ptr(), bytes.len())
-}
-
-fn word(memory: &[u8]) -> u64 {
-    // SAFETY: regions are aligned; the backend writes behind the reference's back.
-    unsafe { memory.as_ptr().cast::<u64>().read_volatile() }
-}
-
-fn is_readable(fd: BorrowedFd<'_>, milliseconds: i64) -> bool {
-    let timeout = Timespec { tv_sec: milliseconds / 1000, tv_nsec: milliseconds % 1000 * 1_000_000 };
-    rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&timeout)).unwrap() == 1
+fn open(size: usize) -> Net {
+    Net::open(size, |settings, identity| ofi::open(&settings, identity).unwrap())
 }
 
 #[test]
 fn every_operation_keeps_its_promise() {
     on_every_provider(|| {
-        let mut net = Net::new(3);
-        messages_keep_their_order_whatever_their_size(&mut net);
+        let mut net = open(3);
+        assert!(net.0[0].backend.max_message() > 64 << 10);
+        net::messages_keep_their_order_whatever_their_size(&mut net);
         for target in [1, 0] {
             a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, target);
         }
         long_transfers_cross_and_queue(&mut net);
-        atomics_apply_in_order(&mut net);
-        a_flood_stops_at_a_rank_that_does_not_poll(&mut net);
+        net::atomics_apply_in_order(&mut net);
+        net::a_flood_stops_at_a_rank_that_does_not_poll(&mut net);
     });
-}
-
-fn messages_keep_their_order_whatever_their_size(net: &mut Net) {
-    let longest = net.0[0].backend.max_message();
-    assert!(longest > 64 << 10);
-    let message = |index: usize| pattern([1, longest, 9, 20_000, 8, 3, 4096][index % 7], index);
-    // Everybody connects to everybody at once.
-    for index in 0..42 {
-        for (from, to) in (0..9).map(|pair| (pair / 3, pair as u32 % 3)) {
-            let message = message(index);
-            let (head, body) = message.split_at(index % 2);
-            net.post(from, to, Op::Send { head, body });
-            let Node { backend, events, .. } = &mut net.0[from];
-            backend.push(events);
-        }
-    }
-    net.until(|nodes| nodes.iter().all(|node| node.messages.len() == 3 * 42));
-    for node in &mut net.0 {
-        for sender in (0..3).map(Rank) {
-            let received = node.messages.iter().filter(|(from, _)| *from == sender).map(|(_, bytes)| bytes.clone());
-            assert!(received.eq((0..42).map(message)));
-        }
-        node.messages.clear();
-    }
-    net.settle();
 }
 
 fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u32) {
@@ -235,36 +102,10 @@ fn long_transfers_cross_and_queue(net: &mut Net) {
     }
 }
 
-fn atomics_apply_in_order(net: &mut Net) {
-    let (memory, at, _) = net.0[2].region(8);
-    let mut fetched = [0; 3];
-    net.post(0, 2, Op::Add { at, value: 5 });
-    net.post(0, 2, Op::FetchAdd { at, value: 2, result: &raw mut fetched[0] });
-    net.post(0, 2, Op::CompareSwap { at, expected: 6, value: 1, result: &raw mut fetched[1] });
-    net.complete(0, 2, Op::CompareSwap { at, expected: 7, value: 40, result: &raw mut fetched[2] });
-    assert_eq!((fetched, word(memory)), ([5, 7, 7], 40));
-    net.settle();
-}
-
-fn a_flood_stops_at_a_rank_that_does_not_poll(net: &mut Net) {
-    let mut sent = 0_u32;
-    while net.0[0].try_post(1, Op::Send { head: &sent.to_ne_bytes(), body: &[0; 500] }) != Posted::Retry {
-        net.0[0].step();
-        sent += 1;
-        assert!(sent < 2000, "the sender is never held back");
-    }
-    let mut awaited = Vec::new();
-    net.0[0].backend.awaited(&mut |peer| awaited.push(peer));
-    assert!(net.0[0].backend.is_busy() && awaited == [Rank(1)]);
-    net.until(|nodes| nodes[1].messages.len() == sent as usize);
-    assert!(net.0[1].messages.iter().zip(0_u32..).all(|((_, bytes), index)| bytes[..4] == index.to_ne_bytes()));
-    net.settle();
-}
-
 #[test]
 fn faults_are_reported_and_touch_no_memory() {
     on_every_provider(|| {
-        let mut net = Net::new(6);
+        let mut net = open(6);
         let data = pattern(MIB, 1);
         let (memory, remote, key) = net.0[0].region(MIB);
         let stale = Remote { network: RemoteKey(remote.network.0 + (1 << 32)), ..remote };
@@ -303,7 +144,7 @@ fn faults_are_reported_and_touch_no_memory() {
 #[test]
 fn a_transfer_that_has_begun_stops_when_its_peer_is_given_up() {
     job(1).on(&[Path::Tcp], || {
-        let mut net = Net::new(2);
+        let mut net = open(2);
         let (source, remote, _) = net.0[1].region(60 * MIB);
         source.fill(1);
         let mut back = vec![0_u8; source.len()];
@@ -320,7 +161,7 @@ fn a_transfer_that_has_begun_stops_when_its_peer_is_given_up() {
 #[test]
 fn only_rings_and_first_packets_wake_a_rank() {
     on_every_provider(|| {
-        let mut net = Net::new(2);
+        let mut net = open(2);
         let mut bell = net.0[1].backend.doorbell().unwrap();
         net.post(0, 1, Op::Send { head: b"first", body: &[] });
         net.0[0].step();
@@ -363,7 +204,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
     };
     job(1).on(&[Path::Tcp, Path::Rxm], || {
         let before = ["Threads", "SigCgt"].map(status);
-        let mut net = Net::new(3);
+        let mut net = open(3);
         net.complete(0, 1, Op::Flush);
         assert_eq!(["Threads", "SigCgt"].map(status), before);
 
@@ -402,7 +243,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
 #[test]
 fn both_ends_of_a_connection_get_the_congestion_control() {
     job(1).on(&[Path::Tcp, Path::Rxm], || {
-        let mut net = Net::new(2);
+        let mut net = open(2);
         net.complete(0, 1, Op::Flush);
         // SAFETY: asking a descriptor that is closed, or no TCP socket, only fails.
         let ask = |number| rustix::net::sockopt::tcp_congestion(unsafe { BorrowedFd::borrow_raw(number) }).ok();
