@@ -65,8 +65,7 @@ impl Loaded {
     /// Applies the text of a settings file, which errors call `file`.
     pub fn apply_file(&mut self, file: &str, text: &str) -> Result<()> {
         let source = Source { file, text };
-        let table =
-            DeTable::parse(text).map_err(|cause| source.error(cause.span().unwrap_or_default(), cause.message()))?;
+        let table = DeTable::parse(text).map_err(|cause| source.syntax_error(&cause))?;
         self.apply_table(source, "", table.get_ref())
     }
 
@@ -149,6 +148,20 @@ impl Source<'_> {
         format!("{}:{}", self.file, self.line_index(span) + 1)
     }
 
+    /// The parser takes a bare `tcp` for a misspelt `true`, and `64KiB` for a bad number.
+    fn syntax_error(self, cause: &toml::de::Error) -> Error {
+        let span = cause.span().unwrap_or_default();
+        let line = self.text.lines().nth(self.line_index(span.clone())).unwrap_or_default();
+        let value = line.split('#').next().and_then(|code| code.split_once('=')).map_or("", |(_, value)| value.trim());
+        if value.starts_with(char::is_alphanumeric) && DeValue::parse(value).is_err() {
+            return self.error(
+                span,
+                &format!("`{value}` is not a TOML value; text and sizes must be quoted, as in \"{value}\""),
+            );
+        }
+        self.error(span, cause.message())
+    }
+
     /// Quotes the line, with whatever is not plain ASCII made visible, such as a curly quote or a no-break space.
     fn error(self, span: Range<usize>, what: &str) -> Error {
         let line = self.text.lines().nth(self.line_index(span.clone())).unwrap_or_default();
@@ -203,7 +216,8 @@ mod tests {
             ("stall_seconds = [1]", "found a TOML array"),
             ("pretend_hosts = 5000000000", "a whole number from 0 to 4294967295"),
             ("log = \"info\"\nlog = \"off\"", "site.toml:2: duplicate key"),
-            ("transport = tcp", "must be quoted"),
+            ("transport = tcp", "must be quoted, as in \"tcp\""),
+            ("shm.ring_memory = 4MiB # each", "must be quoted, as in \"4MiB\""),
             ("transport = “tcp”", "\\u{201c}tcp"),
         ] {
             let error = from_text(text).unwrap_err().to_string();
