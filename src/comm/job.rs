@@ -4,6 +4,7 @@ use super::Comm;
 use crate::{
     Result,
     bootstrap::{self, Launcher},
+    collective::Collectives,
     config::Settings,
     engine::{Engine, Os},
     error::{ensure, error},
@@ -62,6 +63,7 @@ impl Job {
 
     fn with_protocols(engine: Arc<Engine>, process: Option<Process>) -> Arc<Self> {
         engine.install::<Messages>();
+        engine.install::<Collectives>();
         engine.install::<crate::partitioned::Partitioned>();
         Arc::new(Self { engine, contexts: Contexts::default(), process })
     }

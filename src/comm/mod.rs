@@ -13,6 +13,7 @@ pub use topology::{Adjacency, Axis, Cartesian, Edge, Graph, Neighbour, Neighbour
 
 use crate::{
     Rank, Result,
+    collective::Team,
     engine::Engine,
     error::ensure,
     group::{Context, Group},
@@ -29,6 +30,7 @@ pub struct Comm {
     /// The other side of an intercommunicator.
     remote: Option<Group>,
     rank: usize,
+    team: Team,
     topology: Option<Arc<topology::Placed>>,
 }
 
@@ -37,7 +39,14 @@ impl Comm {
     pub fn new(job: Arc<Job>, context: Context, group: Group, remote: Option<Group>) -> Self {
         let engine = job.engine().clone();
         let rank = group.position(engine.rank()).expect("a rank is in its own communicator");
-        Self { job, engine, context, group, remote, rank, topology: None }
+        let team = Team::new(engine.clone(), context, group.clone(), rank, remote.clone());
+        Self { job, engine, context, group, remote, rank, team, topology: None }
+    }
+
+    /// Where collectives are started.
+    #[inline]
+    pub fn team(&self) -> &Team {
+        &self.team
     }
 
     pub fn job(&self) -> &Arc<Job> {

@@ -3,7 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod abi;
 mod cluster;
 mod ofi;
-mod verbs;
 mod profiles;
+mod programs;
+mod verbs;

@@ -1,0 +1,124 @@
+//! Reads the declarations, and expands each into its entry points.
+
+use syn::{Item, Signature, parse::ParseStream, parse_quote};
+
+use crate::{c, parse, summary};
+
+/// One module of `src/calls/`.
+pub struct Area {
+    pub module: String,
+    pub title: String,
+    pub entries: Vec<Entry>,
+}
+
+impl Area {
+    pub fn is_extension(&self) -> bool {
+        self.module == "extensions"
+    }
+}
+
+/// One C function, and its profiling twin.
+#[derive(Clone)]
+pub struct Entry {
+    pub name: String,
+    pub summary: Option<String>,
+    pub parameters: Vec<(String, syn::Type)>,
+    /// `None` for an error code that goes through an error handler.
+    pub result: Option<syn::Type>,
+    pub body: Body,
+}
+
+#[derive(Clone)]
+pub enum Body {
+    /// Calls `function` with `arguments`.
+    Call { function: String, arguments: Vec<String> },
+    /// Raises `MPI_ERR_UNSUPPORTED_OPERATION`.
+    Unsupported,
+    /// Returns this error code of the tool interface.
+    Answer(String),
+}
+
+pub fn read_areas() -> Vec<Area> {
+    let modules = parse("src/calls/mod.rs").items.into_iter().filter_map(|item| match item {
+        Item::Mod(module) => Some(module.ident.to_string()),
+        _ => None,
+    });
+    modules.map(read_area).collect()
+}
+
+fn read_area(module: String) -> Area {
+    let file = parse(format!("src/calls/{module}.rs"));
+    let title = summary(&file.attrs).expect("a module of calls opens with its title");
+    let mut area = Area { module, title: title.trim_end_matches('.').to_owned(), entries: Vec::new() };
+    for item in file.items {
+        match item {
+            Item::Fn(item) if matches!(item.vis, syn::Visibility::Public(_)) => {
+                expand(&mut area, &item.sig, summary(&item.attrs), true);
+            }
+            Item::Macro(item) if item.mac.path.is_ident("not_offered") => {
+                for signature in item.mac.parse_body_with(signatures).expect("not_offered! holds signatures") {
+                    expand(&mut area, &signature, None, false);
+                }
+            }
+            _ => {}
+        }
+    }
+    area
+}
+
+fn signatures(input: ParseStream) -> syn::Result<Vec<Signature>> {
+    Ok(input.parse_terminated(<Signature as syn::parse::Parse>::parse, syn::Token![;])?.into_iter().collect())
+}
+
+fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offered: bool) {
+    let function = signature.ident.to_string();
+    let mut parameters: Vec<_> = signature.inputs.iter().map(parameter).collect();
+    let result = match &signature.output {
+        syn::ReturnType::Type(_, result) if c::head(result) != "Result" => Some((**result).clone()),
+        _ => None,
+    };
+    let info = ("info".to_owned(), parse_quote!(Info));
+    let request: (String, syn::Type) = ("request".to_owned(), parse_quote!(Out<Request>));
+    let family = parameters.last().map(|(_, last)| c::head(last)).filter(|last| last.ends_with("Form"));
+    let mut forms = vec![(function.clone(), Vec::new(), "Blocking")];
+    if let Some(family) = &family {
+        parameters.pop();
+        forms.push((format!("i{function}"), vec![request.clone()], "Nonblocking(request)"));
+        forms.push(match family.as_str() {
+            "Form" => (format!("{function}_init"), vec![info, request], "Persistent(info, request)"),
+            _ => (format!("{function}_init"), vec![request], "Persistent(request)"),
+        });
+    }
+
+    let prefix = if area.is_extension() { "MPIX" } else { "MPI" };
+    let widths: &[bool] = if signature.generics.params.is_empty() { &[false] } else { &[false, true] };
+    for (name, extra, form) in forms {
+        let mut arguments: Vec<_> = parameters.iter().map(|(name, _)| name.clone()).collect();
+        arguments.extend(family.as_ref().map(|family| format!("{family}::{form}")));
+        let body = match (offered, &result) {
+            (true, _) => Body::Call { function: format!("calls::{}::{function}", area.module), arguments },
+            (false, None) => Body::Unsupported,
+            (false, Some(code)) => Body::Answer(c::head(code)),
+        };
+        for &large in widths {
+            area.entries.push(Entry {
+                name: format!("{prefix}_{}{}{}", name[..1].to_uppercase(), &name[1..], if large { "_c" } else { "" }),
+                summary: summary.clone(),
+                parameters: (parameters.iter().chain(&extra))
+                    .map(|(name, kind)| (name.clone(), c::widen(kind, large)))
+                    .collect(),
+                result: if matches!(body, Body::Answer(_)) { Some(parse_quote!(i32)) } else { result.clone() },
+                body: body.clone(),
+            });
+        }
+    }
+}
+
+fn parameter(input: &syn::FnArg) -> (String, syn::Type) {
+    if let syn::FnArg::Typed(input) = input
+        && let syn::Pat::Ident(name) = &*input.pat
+    {
+        return (name.ident.to_string().trim_start_matches('_').to_owned(), (*input.ty).clone());
+    }
+    panic!("every parameter of an entry point has a plain name");
+}

@@ -1,0 +1,51 @@
+//! Derives the exported symbols, the C headers and the coverage page from the declarations in `src/`.
+//!
+//! Every `pub fn` under `src/calls/` is one entry point, named after it: `comm_rank` is `MPI_Comm_rank`, and has a
+//! `PMPI_` twin. Its signature says the rest:
+//!
+//! | In the signature | Yields |
+//! |---|---|
+//! | type parameters `N`, `D`, `W` | a `_c` form, in which they are wider (see [`c::widen`]) |
+//! | a last parameter of type `Form` | blocking, nonblocking and persistent forms of a collective |
+//! | a last parameter of type `SendForm` | the same three forms of a send |
+//! | the result `Result` | an `int` error code, raised on the first handle that has an error handler |
+//!
+//! A signature inside `not_offered!` has no body, and fails.
+
+mod c;
+mod coverage;
+mod entry;
+mod exports;
+
+use std::{env, fs, path::Path};
+
+/// Parses a source file of this crate.
+fn parse(path: impl AsRef<Path>) -> syn::File {
+    let path = path.as_ref();
+    let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    syn::parse_file(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// The first line of the documentation among `attributes`.
+fn summary(attributes: &[syn::Attribute]) -> Option<String> {
+    attributes.iter().find_map(|attribute| match &attribute.meta.require_name_value().ok()?.value {
+        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }) => Some(text.value().trim().to_owned()),
+        _ => None,
+    })
+}
+
+fn main() {
+    println!("cargo::rerun-if-changed=src");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
+
+    let areas = entry::read_areas();
+    let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    for (name, text) in [
+        ("exports.rs", exports::source(&areas)),
+        ("mpi.h", c::standard_header(&areas)),
+        ("mpi_ext.h", c::extension_header(&areas)),
+        ("mpi-coverage.md", coverage::page(&areas)),
+    ] {
+        fs::write(Path::new(&out).join(name), text).expect("OUT_DIR is writable");
+    }
+}

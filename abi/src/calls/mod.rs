@@ -1,0 +1,31 @@
+//! The entry points. Each `pub fn` here is exported; `build/main.rs` says how.
+
+/// Declares entry points that have no body. Only the build script reads them. A result names the code to return.
+macro_rules! not_offered {
+    ($($signatures:tt)*) => {};
+}
+
+pub mod attributes;
+pub mod buffering;
+pub mod collectives;
+pub mod communicators;
+pub mod datatypes;
+pub mod environment;
+pub mod errors;
+pub mod extensions;
+pub mod files;
+pub mod groups;
+pub mod info;
+pub mod integers;
+pub mod messages;
+pub mod one_sided;
+pub mod operations;
+pub mod packing;
+pub mod partitioned;
+pub mod processes;
+pub mod requests;
+pub mod sessions;
+pub mod statuses;
+pub mod tools;
+pub mod topologies;
+pub mod windows;

@@ -1,0 +1,147 @@
+//! The C ABI: its calls, its headers, and binaries that were built for another implementation.
+
+use std::{
+    collections::BTreeSet,
+    env, fs,
+    path::{Path as FilePath, PathBuf},
+    process::Command,
+};
+
+use crate::support::{Path, build_library, c_program, cannot_run, job, partita, repository, run, scratch};
+
+#[test]
+fn local_objects_behave() {
+    c_program("abi_objects").run();
+}
+
+#[test]
+fn every_send_mode_and_every_completion_call_works() {
+    c_program("abi_messages").on_every_transport();
+}
+
+#[test]
+fn every_collective_has_three_forms() {
+    c_program("abi_collectives").on_every_transport();
+}
+
+#[test]
+fn windows_have_attributes_hints_and_requests() {
+    c_program("abi_windows").on_every_transport();
+}
+
+#[test]
+fn sessions_work_without_init() {
+    c_program("abi_sessions").on_every_transport();
+}
+
+#[test]
+fn a_profiler_sees_only_the_programs_calls() {
+    c_program("abi_profiler").run();
+}
+
+#[test]
+fn a_fatal_error_names_the_rank_the_call_and_the_cause() {
+    c_program("abi_fatal").inspect_on(&[Path::Shm], |outcome| {
+        outcome.assert_failure("rank 1").assert_failure("MPI_Send: there is no rank 7").assert_failure("MPI_ERR_RANK");
+    });
+}
+
+/// Builds `source` with `compiler`, and runs it on two ranks.
+fn build_and_run(compiler: &mut Command, source: &str) {
+    build_library();
+    let folder = scratch();
+    let binary = folder.path().join("program");
+    run(compiler.arg(repository().join("tests/c").join(source)).arg("-o").arg(&binary)).assert_success();
+    let outcome = job(2).launch(Path::Shm, &[binary.into()]);
+    assert!(outcome.assert_success().stdout.contains("ok"), "{outcome}");
+}
+
+#[test]
+fn cxx_programs_can_include_the_headers() {
+    if Path::Shm.enabled() {
+        build_and_run(partita().args(["cxx", "-Wall", "-Wextra", "-pedantic", "-Werror"]), "abi_cxx.cpp");
+    }
+}
+
+/// The prefix of an MPICH that has the standard ABI. `make test` installs one.
+fn mpich() -> Option<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let prefix = env::var_os("PARTITA_TEST_MPICH").map(PathBuf::from).or_else(|| Some(cache?.join("partita/mpich")));
+    let prefix = prefix.filter(|prefix| prefix.join("include/mpi_abi.h").exists());
+    if prefix.is_none() && Path::Shm.enabled() {
+        cannot_run("no MPICH with mpi_abi.h; set PARTITA_TEST_MPICH to its prefix");
+    }
+    prefix.filter(|_| Path::Shm.enabled())
+}
+
+#[test]
+fn a_binary_built_by_mpich_runs() {
+    if let Some(prefix) = mpich() {
+        // The program checks that the library is Partita.
+        build_and_run(Command::new(prefix.join("bin/mpicc_abi")).env("MPICH_CC", "cc"), "abi_foreign.c");
+    }
+}
+
+/// The standard names in a header: its constants, and its functions and types.
+fn names(header: &FilePath) -> (BTreeSet<String>, BTreeSet<String>) {
+    let text = fs::read_to_string(header).unwrap();
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let standard = words.filter(|word| word.starts_with("MPI_") || word.starts_with("PMPI_"));
+    // Fields, the include guard, and the tags of structures.
+    let is_part = |word: &str| {
+        ["MPI_SOURCE", "MPI_TAG", "MPI_ERROR", "MPI_internal", "MPI_H_ABI", "MPI_T", "PMPI_T"].contains(&word)
+            || word.ends_with("_t")
+            || word.starts_with("MPI_ABI_") && !word.ends_with("VERSION")
+    };
+    standard.filter(|word| !is_part(word)).map(String::from).partition(|word| !word.contains(char::is_lowercase))
+}
+
+#[test]
+fn every_constant_layout_and_signature_equals_mpichs() {
+    let Some(prefix) = mpich() else { return };
+    let headers = [prefix.join("include/mpi_abi.h"), repository().join("abi/include/mpi.h")];
+    let (constants, others) = names(&headers[0]);
+    assert!(constants.len() > 350 && others.len() > 1300, "{} and {}", constants.len(), others.len());
+    assert_eq!(names(&headers[1]).0, constants);
+
+    let mut program = String::from("#include <cstddef>\n#include <cstdio>\n#include <typeinfo>\nint main() {\n");
+    let mut show = |name: &str, kind: &str, value: &str| {
+        program += &format!("std::printf(\"{name} %s %ld\\n\", typeid({kind}).name(), (long)({value}));\n");
+    };
+    constants.iter().for_each(|name| show(name, &format!("+{name}"), name));
+    others.iter().for_each(|name| show(name, name, "0"));
+    for measure in ["sizeof(MPI_Status)", "alignof(MPI_Status)", "sizeof(MPI_T_cb_safety)"] {
+        show(measure, "int", measure);
+    }
+    for field in ["MPI_SOURCE", "MPI_TAG", "MPI_ERROR", "MPI_internal"] {
+        show(field, &format!("MPI_Status().{field}"), &format!("offsetof(MPI_Status, {field})"));
+    }
+    let folder = scratch();
+    let (source, binary) = (folder.path().join("show.cpp"), folder.path().join("show"));
+    fs::write(&source, program + "}\n").unwrap();
+    let [theirs, ours] = headers.map(|header| {
+        run(Command::new("c++").arg("-include").args([&header, &source]).arg("-o").arg(&binary)).assert_success();
+        run(&mut Command::new(&binary)).assert_success().stdout.clone()
+    });
+    assert_eq!(theirs.lines().count(), ours.lines().count());
+    theirs.lines().zip(ours.lines()).for_each(|(theirs, ours)| assert_eq!(theirs, ours));
+}
+
+#[test]
+fn the_library_exports_all_that_the_headers_declare_and_nothing_else() {
+    if !Path::Shm.enabled() {
+        return;
+    }
+    build_library();
+    let library = FilePath::new(env!("CARGO_BIN_EXE_partita")).with_file_name("libmpi_abi.so");
+    let symbols = run(Command::new("nm").args(["--dynamic", "--defined-only", "--format=just-symbols"]).arg(&library));
+    let headers =
+        ["mpi.h", "mpi_ext.h"].map(|name| fs::read_to_string(repository().join("abi/include").join(name)).unwrap());
+    let prototypes = headers
+        .iter()
+        .flat_map(|text| text.lines())
+        .filter(|line| line.ends_with(");") && !line.starts_with("typedef"));
+    let declared: BTreeSet<_> = prototypes.filter_map(|line| line.split([' ', '(']).nth(1)).collect();
+    assert_eq!(symbols.assert_success().stdout.lines().collect::<BTreeSet<_>>(), declared);
+    assert!(run(Command::new("readelf").arg("--dynamic").arg(&library)).stdout.contains("[libmpi_abi.so.1]"));
+}
