@@ -8,4 +8,8 @@ mod cluster;
 mod ofi;
 mod profiles;
 mod programs;
+mod allocations;
+mod cluster;
+mod ofi;
+mod partitioned;
 mod verbs;
