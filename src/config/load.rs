@@ -152,7 +152,11 @@ impl Source<'_> {
     fn syntax_error(self, cause: &toml::de::Error) -> Error {
         let span = cause.span().unwrap_or_default();
         let line = self.text.lines().nth(self.line_index(span.clone())).unwrap_or_default();
-        let value = line.split('#').next().and_then(|code| code.split_once('=')).map_or("", |(_, value)| value.trim());
+        let code = line.trim_start_matches('\u{feff}').split('#').next().unwrap_or_default();
+        let value = code.split_once('=').map_or("", |(_, value)| value.trim());
+        if !code.is_ascii() {
+            return self.error(span, "a curly quote, no-break space or other special character; type the line again");
+        }
         if value.starts_with(char::is_alphanumeric) && DeValue::parse(value).is_err() {
             return self.error(
                 span,
@@ -218,7 +222,7 @@ mod tests {
             ("log = \"info\"\nlog = \"off\"", "site.toml:2: duplicate key"),
             ("transport = tcp", "must be quoted, as in \"tcp\""),
             ("shm.ring_memory = 4MiB # each", "must be quoted, as in \"4MiB\""),
-            ("transport = “tcp”", "\\u{201c}tcp"),
+            ("transport = “tcp”", "special character; type the line again\n    transport = \\u{201c}tcp"),
         ] {
             let error = from_text(text).unwrap_err().to_string();
             assert!(error.contains(expected), "{error}");
