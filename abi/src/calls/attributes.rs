@@ -16,12 +16,12 @@ fn get_name<T: Owner>(object: Handle<T>, name: TextOut, length: Out<i32>) -> Res
 }
 
 pub fn comm_create_keyval(
-    copy: Callback<CommCopyAttrFunction>,
-    delete: Callback<CommDeleteAttrFunction>,
+    copy_fn: Callback<CommCopyAttrFunction>,
+    delete_fn: Callback<CommDeleteAttrFunction>,
     keyval: Out<i32>,
     extra_state: Opaque,
 ) -> Result {
-    keyval.required()?.set(attributes::create_key(copy, delete, extra_state))
+    keyval.required()?.set(attributes::create_key(copy_fn, delete_fn, extra_state))
 }
 
 pub fn comm_free_keyval(keyval: InOut<i32>) -> Result {
@@ -49,12 +49,12 @@ pub fn comm_get_name(comm: Comm, name: TextOut, resultlen: Out<i32>) -> Result {
 }
 
 pub fn type_create_keyval(
-    copy: Callback<TypeCopyAttrFunction>,
-    delete: Callback<TypeDeleteAttrFunction>,
+    copy_fn: Callback<TypeCopyAttrFunction>,
+    delete_fn: Callback<TypeDeleteAttrFunction>,
     keyval: Out<i32>,
     extra_state: Opaque,
 ) -> Result {
-    keyval.required()?.set(attributes::create_key(copy, delete, extra_state))
+    keyval.required()?.set(attributes::create_key(copy_fn, delete_fn, extra_state))
 }
 
 pub fn type_free_keyval(keyval: InOut<i32>) -> Result {
@@ -82,12 +82,12 @@ pub fn type_get_name(datatype: Datatype, name: TextOut, resultlen: Out<i32>) -> 
 }
 
 pub fn win_create_keyval(
-    copy: Callback<WinCopyAttrFunction>,
-    delete: Callback<WinDeleteAttrFunction>,
+    copy_fn: Callback<WinCopyAttrFunction>,
+    delete_fn: Callback<WinDeleteAttrFunction>,
     keyval: Out<i32>,
     extra_state: Opaque,
 ) -> Result {
-    keyval.required()?.set(attributes::create_key(copy, delete, extra_state))
+    keyval.required()?.set(attributes::create_key(copy_fn, delete_fn, extra_state))
 }
 
 pub fn win_free_keyval(keyval: InOut<i32>) -> Result {
@@ -115,12 +115,12 @@ pub fn win_get_name(win: Win, name: TextOut, resultlen: Out<i32>) -> Result {
 }
 
 pub fn keyval_create(
-    copy: Callback<CopyFunction>,
-    delete: Callback<DeleteFunction>,
+    copy_fn: Callback<CopyFunction>,
+    delete_fn: Callback<DeleteFunction>,
     keyval: Out<i32>,
     extra_state: Opaque,
 ) -> Result {
-    comm_create_keyval(copy, delete, keyval, extra_state)
+    comm_create_keyval(copy_fn, delete_fn, keyval, extra_state)
 }
 
 pub fn keyval_free(keyval: InOut<i32>) -> Result {
