@@ -15,6 +15,7 @@ mod partitioned;
 mod rank;
 mod sync;
 mod topology;
+mod window;
 
 #[doc(hidden)]
 pub mod raw;

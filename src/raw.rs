@@ -16,6 +16,7 @@ layers! {
     group
     message
     partitioned
+    window
     engine
     fabric
 }

@@ -65,6 +65,7 @@ impl Job {
         engine.install::<Messages>();
         engine.install::<Collectives>();
         engine.install::<crate::partitioned::Partitioned>();
+        engine.install::<crate::window::Windows>();
         Arc::new(Self { engine, contexts: Contexts::default(), process })
     }
 

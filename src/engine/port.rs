@@ -315,6 +315,18 @@ impl Port {
         (self.hurried, self.has_chores) = (true, true);
     }
 
+    /// Sends what has been held, for a caller of [`super::Engine::with_held`] that turns out to be in a hurry.
+    #[inline]
+    pub fn push(&mut self) {
+        self.fabric.push();
+    }
+
+    /// Wakes a peer's agent, for a message that nothing waits for.
+    pub fn ring(&mut self, peer: Rank) {
+        self.fabric.push();
+        self.fabric.ring(peer);
+    }
+
     /// Shows the user one line, tagged with this rank.
     pub fn report(&self, line: &str) {
         self.platform.report(line);

@@ -1,0 +1,159 @@
+//! The words that each rank keeps beside its part of a window.
+//!
+//! The lock is a ticket lock of two words, so readers and writers enter in the order in which they asked, and
+//! fetch-add is all that it needs. Each word counts exclusive locks in its low half and shared ones in its high half:
+//! `DRAWN` those asked for, `RELEASED` those given up.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(super) const DRAWN: usize = 0;
+pub(super) const RELEASED: usize = 8;
+/// Not 0 while a CPU accumulates.
+const BUSY: usize = 64;
+/// A word for each round of a barrier, which holds the barrier's number.
+pub(super) const ROUNDS: usize = 128;
+/// The description of a dynamic window's table.
+pub(super) const TABLE: usize = 384;
+/// Each notification counter is the sum of a word that CPUs add to and one that the NIC adds to.
+const CPU_COUNTERS: usize = 512;
+const NIC_COUNTERS: usize = CPU_COUNTERS + 8 * COUNTERS;
+pub(super) const SIZE: usize = NIC_COUNTERS + 8 * COUNTERS;
+
+/// The notification counters that each rank has in a window.
+pub const COUNTERS: usize = 32;
+
+/// How often a thread looks at a word that another CPU is about to change, before it does something else.
+pub(super) const SPINS: usize = 64;
+
+/// Whether other ranks may hold the same lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// Any number of ranks hold it together.
+    Shared,
+    /// One rank holds it alone.
+    Exclusive,
+}
+
+impl Lock {
+    /// What it adds to the lock's words.
+    #[inline]
+    pub(super) fn step(self) -> u64 {
+        if self == Self::Exclusive { 1 } else { 1 << 32 }
+    }
+
+    /// Whether all that conflict with `ticket`, and drew before it, have released.
+    #[inline]
+    pub(super) fn admits(self, ticket: u64, released: u64) -> bool {
+        if self == Self::Exclusive { ticket == released } else { ticket as u32 == released as u32 }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        if self == Self::Exclusive { "exclusive" } else { "shared" }
+    }
+}
+
+pub(super) fn counter_offset(counter: usize, nic: bool) -> usize {
+    (if nic { NIC_COUNTERS } else { CPU_COUNTERS }) + 8 * counter
+}
+
+/// The words of a rank whose memory is mapped.
+#[derive(Clone, Copy)]
+pub(super) struct Control(*mut u8);
+
+// SAFETY: it only gives access to atomics.
+unsafe impl Send for Control {}
+// SAFETY: as above.
+unsafe impl Sync for Control {}
+
+impl Control {
+    /// # Safety
+    /// `base` is aligned, and [`SIZE`] bytes stay mapped there while the result is used.
+    #[inline]
+    pub unsafe fn new(base: *mut u8) -> Self {
+        Self(base)
+    }
+
+    #[inline]
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(8) && offset < SIZE);
+        // SAFETY: the word is aligned and lies in the block.
+        unsafe { AtomicU64::from_ptr(self.0.add(offset).cast()) }
+    }
+
+    #[inline]
+    pub fn draw(self, lock: Lock) -> u64 {
+        // Relaxed: a ticket orders nothing, its turn does.
+        self.word(DRAWN).fetch_add(lock.step(), Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn released(self) -> u64 {
+        // Pairs with `release`.
+        self.word(RELEASED).load(Ordering::Acquire)
+    }
+
+    /// Also a full fence, as a flush is.
+    #[inline]
+    pub fn release(self, lock: Lock) {
+        // Pairs with `released`.
+        self.word(RELEASED).fetch_add(lock.step(), Ordering::SeqCst);
+    }
+
+    /// Runs `work` while no other CPU accumulates here, unless one does not finish soon.
+    #[inline(always)]
+    pub fn try_alone(self, work: impl FnOnce()) -> bool {
+        let busy = self.word(BUSY);
+        // Pairs with the store below.
+        let take = || busy.swap(1, Ordering::Acquire) == 0;
+        let taken = take()
+            || (0..SPINS).any(|_| {
+                std::hint::spin_loop();
+                !self.is_busy() && take()
+            });
+        if taken {
+            work();
+            busy.store(0, Ordering::Release);
+        }
+        taken
+    }
+
+    #[inline]
+    pub fn is_busy(self) -> bool {
+        // Relaxed: only a hint of when to try.
+        self.word(BUSY).load(Ordering::Relaxed) != 0
+    }
+
+    #[inline]
+    pub fn notify(self, counter: usize) {
+        // Pairs with `notifications`.
+        self.word(counter_offset(counter, false)).fetch_add(1, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn notifications(self, counter: usize) -> u64 {
+        // Pairs with `notify`, and with a backend's add.
+        [false, true].iter().map(|&nic| self.word(counter_offset(counter, nic)).load(Ordering::Acquire)).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tickets_are_served_in_order_also_where_the_halves_wrap() {
+        for start in [0, u64::from(u32::MAX), u64::MAX, u64::MAX << 32] {
+            let mut words = [0; SIZE / 8];
+            (words[DRAWN / 8], words[RELEASED / 8]) = (start, start);
+            // SAFETY: the words outlive it.
+            let control = unsafe { Control::new(words.as_mut_ptr().cast()) };
+            let locks = [Lock::Shared, Lock::Shared, Lock::Exclusive, Lock::Shared, Lock::Exclusive];
+            let tickets = locks.map(|lock| control.draw(lock));
+            for (first, admitted) in [&[0, 1][..], &[1], &[2], &[3], &[4]].into_iter().enumerate() {
+                let inside = (first..locks.len()).filter(|&i| locks[i].admits(tickets[i], control.released()));
+                assert_eq!(inside.collect::<Vec<_>>(), admitted);
+                control.release(locks[first]);
+            }
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! What an origin has under way to one target that it does not reach by load and store.
+//!
+//! Completion is four rising numbers, a [`Mark`]. Only operations that still have bytes to move keep a record.
+
+use super::{
+    dynamic::Cache,
+    wire::{Head, Kind, Runs, Single},
+};
+use crate::{
+    Error, Rank, Result,
+    datatype::Sink,
+    engine::{Completion, Port, Request, Route, Status, Ticket},
+    error::{ensure, error},
+    fabric::Op,
+};
+use std::{collections::VecDeque, sync::Arc};
+
+/// The bytes of messages and replies that may be under way before the origin waits for the target to catch up.
+const CREDIT: usize = 2 << 20;
+const MOST_STAGED: usize = 32;
+const MOST_REQUESTS: usize = 1024;
+
+/// The operations up to some moment.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mark {
+    tickets: [Ticket; 2],
+    asked: u64,
+    staged: u64,
+}
+
+/// Some packed bytes of a buffer that wait for data.
+pub(super) struct Destination {
+    pub sink: Sink,
+    pub skip: usize,
+    pub len: usize,
+}
+
+/// A packed copy that the NIC reads or fills.
+struct Staged {
+    ticket: Ticket,
+    bytes: Vec<u8>,
+    unpack: Option<Destination>,
+}
+
+pub(super) struct Link {
+    pub rank: Rank,
+    /// The window's number at the target, and here.
+    numbers: (u32, u32),
+    /// All that has been issued. The tickets are of the usual route and of the NIC's.
+    issued: Mark,
+    last_read: Ticket,
+    /// Whether each route has changes that no flush follows.
+    dirty: [bool; 2],
+    /// A message has been sent that no request for a reply follows.
+    told: bool,
+    /// Messages may be waiting at the target until this many replies have come, and nothing may overtake them.
+    open_at: u64,
+    spent: usize,
+    replies: VecDeque<Destination>,
+    staged: VecDeque<Staged>,
+    requests: VecDeque<(Mark, Arc<Completion>)>,
+    failure: Option<Error>,
+    pub table: Cache,
+}
+
+impl Link {
+    pub fn new(rank: Rank, there: u32, here: u32) -> Self {
+        Self {
+            rank,
+            numbers: (there, here),
+            issued: Mark::default(),
+            last_read: Ticket::default(),
+            dirty: [false; 2],
+            told: false,
+            open_at: 0,
+            spent: 0,
+            replies: VecDeque::new(),
+            staged: VecDeque::new(),
+            requests: VecDeque::new(),
+            failure: None,
+            table: Cache::default(),
+        }
+    }
+
+    /// # Safety
+    /// See [`Port::post`].
+    #[inline]
+    pub unsafe fn post(&mut self, port: &mut Port, nic: bool, op: Op<'_>) {
+        let route = if nic { Route::nic(self.rank) } else { self.rank.into() };
+        // SAFETY: by this function's contract.
+        let ticket = unsafe { port.post(route, op) };
+        self.issued.tickets[usize::from(nic)] = ticket;
+        match op {
+            Op::Write { .. } | Op::Add { .. } => self.dirty[usize::from(nic)] = true,
+            Op::Flush => self.dirty[usize::from(nic)] = false,
+            Op::Read { .. } => self.last_read = ticket,
+            _ => {}
+        }
+    }
+
+    /// Posts an atomic that changes a word and fetches it. Its result does not show that the change is visible.
+    ///
+    /// # Safety
+    /// See [`Port::post`].
+    pub unsafe fn post_update(&mut self, port: &mut Port, op: Op<'_>) {
+        // SAFETY: by this function's contract.
+        unsafe { self.post(port, true, op) };
+        self.dirty[1] = true;
+    }
+
+    /// Keeps `bytes` until all that is posted on the usual route is complete, then unpacks them if they were read.
+    pub fn stage(&mut self, bytes: Vec<u8>, unpack: Option<Destination>) {
+        self.issued.staged += 1;
+        self.staged.push_back(Staged { ticket: self.issued.tickets[0], bytes, unpack });
+    }
+
+    /// Sends a message that has no reply and that no flush need cover.
+    pub fn tell(&self, port: &mut Port, mut head: Head, body: &[u8]) {
+        (head.window, head.sender) = self.numbers;
+        port.send(self.rank, &head, body);
+    }
+
+    /// Sends a message that the target takes in order. `reply` is for the kinds that have one.
+    #[inline]
+    pub fn send(
+        &mut self,
+        port: &mut Port,
+        mut head: Head,
+        run: Option<Runs>,
+        body: &[u8],
+        reply: Option<Destination>,
+    ) {
+        (head.window, head.sender) = self.numbers;
+        head.runs += u32::from(run.is_some());
+        match run {
+            Some(run) => port.send(self.rank, &Single(head, run), body),
+            None => port.send(self.rank, &head, body),
+        };
+        self.spent += size_of::<Single>() + body.len();
+        self.told = reply.is_none();
+        if let Some(reply) = reply {
+            (self.spent, self.dirty[0]) = (self.spent + reply.len, false);
+            self.issued.asked += 1;
+            self.replies.push_back(reply);
+        }
+    }
+
+    /// Sends a message behind which later ones may wait at the target.
+    pub fn send_gate(&mut self, port: &mut Port, head: Head, body: &[u8]) {
+        self.send(port, head, None, body, None);
+        self.open_at = self.issued.asked + 1;
+    }
+
+    fn answered(&self) -> u64 {
+        self.issued.asked - self.replies.len() as u64
+    }
+
+    /// Whether the target's memory may be reached without a message.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.answered() >= self.open_at
+    }
+
+    /// Whether a message may be under way, which an atomic could overtake.
+    pub fn has_messages(&self) -> bool {
+        self.told || !self.replies.is_empty() || self.answered() < self.open_at
+    }
+
+    /// Whether all reads, writes and atomics have given their memory back.
+    pub fn has_posted_all(&self, port: &Port) -> bool {
+        self.issued.tickets.iter().all(|&ticket| port.is_complete(ticket))
+    }
+
+    /// What must be reached for the buffers of all operations to be free.
+    #[inline]
+    pub fn mark(&mut self) -> Mark {
+        self.table.doubt();
+        self.issued
+    }
+
+    /// What must be reached for all operations to be visible at the target.
+    #[inline]
+    pub fn flush(&mut self, port: &mut Port) -> Mark {
+        if self.told {
+            let nothing = Destination { sink: Sink::empty(), skip: 0, len: 0 };
+            self.send(port, Head::new(Kind::Sync), None, &[], Some(nothing));
+        }
+        for nic in [false, true] {
+            if self.dirty[usize::from(nic)] {
+                // SAFETY: a flush lends no memory.
+                unsafe { self.post(port, nic, Op::Flush) };
+            }
+        }
+        self.spent = 0;
+        self.mark()
+    }
+
+    /// Whether all reads are complete. Anything may overtake one that is not.
+    pub fn has_read_all(&self, port: &Port) -> bool {
+        port.is_complete(self.last_read)
+    }
+
+    /// Whether a message sent now would take effect after all operations. Posts what that needs.
+    pub fn is_ready_to_close(&mut self, port: &mut Port) -> bool {
+        if self.dirty[1] {
+            // SAFETY: a flush lends no memory.
+            unsafe { self.post(port, true, Op::Flush) };
+        }
+        self.has_read_all(port) && port.is_complete(self.issued.tickets[1])
+    }
+
+    fn has_reached(&self, port: &Port, mark: &Mark) -> bool {
+        self.answered() >= mark.asked
+            && self.issued.staged - self.staged.len() as u64 >= mark.staged
+            && mark.tickets.iter().all(|&ticket| port.is_complete(ticket))
+    }
+
+    #[inline]
+    pub fn reach(&mut self, port: &mut Port, mark: &Mark) -> bool {
+        if self.has_records() {
+            self.retire(port);
+        }
+        self.has_reached(port, mark)
+    }
+
+    /// Whether the origin should let operations finish before it adds more.
+    #[inline]
+    pub fn is_full(&self, port: &mut Port) -> bool {
+        self.spent > CREDIT
+            || self.staged.len() > MOST_STAGED
+            || self.requests.len() > MOST_REQUESTS
+            || port.is_congested(self.rank)
+            || self.dirty[1] && port.is_congested(Route::nic(self.rank))
+    }
+
+    pub fn request(&mut self, port: &mut Port) -> Request {
+        let mark = self.mark();
+        if self.reach(port, &mark) {
+            return Request::DONE;
+        }
+        let completion = Completion::new();
+        self.requests.push_back((mark, completion.clone()));
+        Request::Pending(completion)
+    }
+
+    #[inline]
+    pub fn has_records(&self) -> bool {
+        !self.staged.is_empty() || !self.requests.is_empty() || !self.replies.is_empty()
+    }
+
+    /// Whether the target's engine owes a reply.
+    pub fn awaits_reply(&self) -> bool {
+        !self.replies.is_empty()
+    }
+
+    /// Ends the records of operations that are complete. True if there were any.
+    pub fn retire(&mut self, port: &mut Port) -> bool {
+        let before = self.staged.len() + self.requests.len();
+        while let Some(staged) = self.staged.pop_front_if(|staged| port.is_complete(staged.ticket)) {
+            if let Some(Destination { sink, skip, .. }) = staged.unpack {
+                // SAFETY: the caller lends the buffer until the operation is complete.
+                unsafe { sink.write(skip, &staged.bytes) };
+            }
+        }
+        while let Some((_, completion)) = self.requests.front().filter(|(mark, _)| self.has_reached(port, mark)) {
+            completion.finish(port, Status::default());
+            self.requests.pop_front();
+        }
+        self.staged.len() + self.requests.len() < before
+    }
+
+    pub fn take_reply(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.failure.is_some() {
+            return Ok(());
+        }
+        let reply = self.replies.front().ok_or_else(|| error!(Internal, "a window's reply to no request"))?;
+        ensure!(bytes.len() == reply.len, Internal, "a reply of {} bytes instead of {}", bytes.len(), reply.len);
+        // SAFETY: the caller lends the buffer until the operation is complete.
+        unsafe { reply.sink.write(reply.skip, bytes) };
+        self.replies.pop_front();
+        Ok(())
+    }
+
+    /// The error of a target that is lost. No operation touches a caller's buffer after it.
+    #[inline]
+    pub fn check(&mut self, port: &mut Port) -> Result<()> {
+        match &self.failure {
+            Some(error) => Err(error.clone()),
+            None => port.check(self.rank).inspect_err(|error| self.fail(port, error)),
+        }
+    }
+
+    /// Lets go of the caller's buffers, once the target is lost, or the holder of its lock may be.
+    #[cold]
+    pub fn fail(&mut self, port: &mut Port, error: &Error) {
+        self.failure.get_or_insert_with(|| error.clone());
+        self.replies.clear();
+        // A read from a target that lives may still land there.
+        self.staged.drain(..).filter(|_| port.check(self.rank).is_ok()).for_each(std::mem::forget);
+        self.requests.drain(..).for_each(|(_, completion)| completion.finish(port, error.clone()));
+    }
+}

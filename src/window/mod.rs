@@ -1,0 +1,326 @@
+//! One-sided windows (MPI 5.0, chapter 12).
+//!
+//! Each rank has its part of the window's memory and a block of [`control`] words, and knows every member's card. An
+//! origin reaches a target in one of three ways:
+//!
+//! - **Mapped** memory by load and store, without the engine or its lock.
+//! - By the fabric's writes, reads and atomics, counted on a [`link`].
+//! - By messages that the target's engine [`serve`]s: accumulates, finely scattered data, and small accesses that
+//!   travel behind a lock request or a fence.
+//!
+//! If any two members are joined by a network with its own atomics, all members, the owner too, change lock words and
+//! promised integers through the NIC. Otherwise only CPUs change them.
+
+mod access;
+mod active;
+mod control;
+mod create;
+mod dynamic;
+mod link;
+mod nic;
+mod notify;
+mod passive;
+mod protocol;
+mod serve;
+mod stall;
+mod transfer;
+mod update;
+mod wire;
+
+pub use access::Place;
+pub use active::Assertions;
+pub use control::{COUNTERS, Lock};
+pub use create::{Flavor, Options, Segment};
+pub use protocol::Windows;
+
+use crate::{
+    Error, Rank, Result,
+    engine::{Engine, Port},
+    error::error,
+    group::Group,
+};
+use control::Control;
+use link::{Link, Mark};
+use protocol::{State, Wait};
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, Ordering},
+};
+use wire::Card;
+
+/// An origin's right to reach one target, or all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+enum Epoch {
+    Closed,
+    /// A thread is taking or giving up the lock.
+    Changing,
+    /// A fence has been left, and no access has followed it.
+    Fenced,
+    /// From here on, access is allowed.
+    Fence,
+    Started,
+    /// From here on, the epoch is passive. This one holds no lock, by the caller's assertion.
+    Unchecked,
+    Shared,
+    Exclusive,
+    /// The target's engine holds the lock, or will.
+    Served,
+}
+
+impl Epoch {
+    #[inline]
+    fn allows_access(self) -> bool {
+        self as u8 >= Self::Fence as u8
+    }
+
+    #[inline]
+    fn is_passive(self) -> bool {
+        self as u8 >= Self::Unchecked as u8
+    }
+
+    #[inline]
+    fn held_directly(self) -> Option<Lock> {
+        match self {
+            Self::Shared => Some(Lock::Shared),
+            Self::Exclusive => Some(Lock::Exclusive),
+            _ => None,
+        }
+    }
+}
+
+/// An [`Epoch`] that threads share. A release store pairs with the acquire load of the next call in that epoch.
+#[derive(Default)]
+struct EpochCell(AtomicU8);
+
+impl EpochCell {
+    #[inline]
+    fn get(&self) -> Epoch {
+        // SAFETY: it starts as `Closed`, which is 0, and only epochs are stored.
+        unsafe { std::mem::transmute::<u8, Epoch>(self.0.load(Ordering::Acquire)) }
+    }
+
+    #[inline]
+    fn set(&self, epoch: Epoch) {
+        self.0.store(epoch as u8, Ordering::Release);
+    }
+}
+
+/// A member, as an origin sees it.
+struct Target {
+    /// Where its memory and its words are mapped, from the first use on. Null where they are not.
+    data: AtomicPtr<u8>,
+    control: AtomicPtr<u8>,
+    is_located: AtomicBool,
+    epoch: EpochCell,
+    card: Card,
+}
+
+impl Target {
+    #[inline]
+    fn epoch(&self) -> Epoch {
+        self.epoch.get()
+    }
+
+    #[inline]
+    fn data(&self) -> *mut u8 {
+        // Pairs with the store in `Window::locate`.
+        self.data.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    fn control(&self) -> Option<Control> {
+        // Pairs with the store in `Window::locate`.
+        let base = self.control.load(Ordering::Acquire);
+        // SAFETY: the engine keeps its mappings, and the target its words until all members have freed the window.
+        (!base.is_null()).then(|| unsafe { Control::new(base) })
+    }
+}
+
+/// What a window's callers share with its engine.
+struct Members {
+    group: Group,
+    /// This rank's position.
+    index: usize,
+    targets: Box<[Target]>,
+}
+
+/// What the routes between the members allow. All members agree on it.
+#[derive(Clone, Copy)]
+struct Routes {
+    /// Lock words and promised integers belong to the NIC.
+    nic: bool,
+    /// Writes and reads on the network need no CPU at the target.
+    offloaded: bool,
+    /// No member maps another, and they are so few that a fence is a message to each.
+    fence_by_message: bool,
+    /// No origin ever needs this rank's engine.
+    all_mapped: bool,
+}
+
+/// A rank's handle of a window. Any thread may call it. Targets are positions in its group.
+///
+/// Dropping it waits for nobody: the window closes, and its memory goes, once all members have dropped or freed it.
+pub struct Window {
+    members: Arc<Members>,
+    /// The epoch of a fence or of a lock on all.
+    everyone: EpochCell,
+    /// Every accumulate is on aligned 8-byte integers.
+    integers: bool,
+    routes: Routes,
+    flavor: Flavor,
+    /// Set by each lock, and cleared by a search that finds none held.
+    may_hold_locks: AtomicBool,
+    /// A lock may have been asked for and not yet granted.
+    has_lazy_locks: AtomicBool,
+    /// Counts flushes of mapped targets, roughly.
+    flushes: AtomicU32,
+    /// The targets of the access epoch that `start` opened.
+    started: Mutex<Option<Vec<usize>>>,
+    engine: Arc<Engine>,
+    number: u32,
+}
+
+impl Window {
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    pub fn group(&self) -> &Group {
+        &self.members.group
+    }
+
+    /// This rank's position in the group.
+    pub fn rank(&self) -> usize {
+        self.members.index
+    }
+
+    pub fn size(&self) -> usize {
+        self.members.targets.len()
+    }
+
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// Whether all members have promised that accumulates are on 8-byte integers only.
+    pub fn has_integers_only(&self) -> bool {
+        self.integers
+    }
+
+    #[inline]
+    fn target(&self, index: usize) -> Result<&Target> {
+        self.members.targets.get(index).ok_or_else(|| self.no_such_rank(index))
+    }
+
+    #[cold]
+    fn no_such_rank(&self, index: usize) -> Error {
+        error!(Rank, "there is no rank {} in a window of {}", index as isize, self.size())
+    }
+
+    #[inline]
+    fn peer(&self, index: usize) -> Rank {
+        self.members.group.member(index)
+    }
+
+    /// The target, with whatever of it can be mapped.
+    #[inline]
+    fn located(&self, index: usize) -> Result<&Target> {
+        let target = self.target(index)?;
+        // Pairs with the store in `locate`.
+        if !target.is_located.load(Ordering::Acquire) {
+            self.locate(index, target)?;
+        }
+        Ok(target)
+    }
+
+    #[cold]
+    fn locate(&self, index: usize, target: &Target) -> Result<()> {
+        let (peer, card) = (self.peer(index), &target.card);
+        self.engine.with_port(|port| {
+            if !port.is_network(peer) || self.flavor == Flavor::Shared {
+                let control = port.map(peer, &card.control, control::SIZE)?;
+                target.control.store(control.unwrap_or_default(), Ordering::Release);
+                let data = match self.flavor {
+                    Flavor::Dynamic => None,
+                    Flavor::Shared => port.map(self.peer(0), &card.data, card.size as usize)?,
+                    _ if card.size == 0 => Some(std::ptr::dangling_mut()),
+                    _ => port.map(peer, &card.data, card.size as usize)?,
+                };
+                target.data.store(data.unwrap_or_default(), Ordering::Release);
+            }
+            target.is_located.store(true, Ordering::Release);
+            Ok(())
+        })
+    }
+
+    /// Runs `work` under the engine's lock. What it posts may wait for a later call.
+    #[inline(always)]
+    fn with_state<R>(&self, work: impl FnOnce(&mut State, &mut Port) -> Result<R>) -> Result<R> {
+        self.engine.with_held(|windows: &mut Windows, port| {
+            windows.with(self.number, |state| work(state, port)).unwrap_or_else(|| Err(freed()))
+        })
+    }
+
+    /// Runs `work` on the link to a target that is not lost, and waits if the link is full then.
+    #[inline(always)]
+    fn with_link<R>(&self, index: usize, work: impl FnOnce(&mut Link, &mut Port) -> R) -> Result<R> {
+        let (result, is_full) = self.with_state(|state, port| {
+            state.link(index, |link| link.check(port).map(|()| (work(link, port), link.is_full(port))))
+        })?;
+        if is_full {
+            self.relieve(index)?;
+        }
+        Ok(result)
+    }
+
+    #[cold]
+    fn relieve(&self, index: usize) -> Result<()> {
+        self.reach(index, Link::flush)
+    }
+
+    /// Makes progress until `step` has an answer. It runs at once, and under the engine's lock.
+    #[inline]
+    fn wait<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Port) -> Result<Option<R>>) -> Result<R> {
+        let mut key = None;
+        self.engine.wait_with(|windows: &mut Windows, port| {
+            let answer = windows.with(self.number, |state| step(state, port)).unwrap_or_else(|| Err(freed()));
+            let answer = answer.transpose();
+            match (&answer, key) {
+                (None, None) => key = Some(windows.waits.insert((self.number, wait))),
+                (Some(_), Some(key)) => _ = windows.waits.remove(key),
+                _ => {}
+            }
+            answer
+        })
+    }
+
+    /// Takes a mark on the link to a target, and waits for it.
+    #[inline]
+    fn reach(&self, index: usize, take: impl FnOnce(&mut Link, &mut Port) -> Mark) -> Result<()> {
+        let (mut take, mut mark) = (Some(take), Mark::default());
+        self.wait(Wait::Target(self.peer(index)), |state, port| {
+            state.link(index, |link| {
+                link.check(port)?;
+                if let Some(take) = take.take() {
+                    mark = take(link, port);
+                }
+                Ok(link.reach(port, &mark).then_some(()))
+            })
+        })
+    }
+
+    /// Takes a mark on every link, and waits for them all.
+    fn reach_all(&self, take: impl Fn(&mut Link, &mut Port) -> Mark) -> Result<()> {
+        let mut marks = None;
+        self.wait(Wait::Targets, |state, port| {
+            let marks = marks.get_or_insert_with(|| state.mark_all(port, &take));
+            Ok(state.reach_all(port, marks)?.then_some(()))
+        })
+    }
+}
+
+#[cold]
+fn freed() -> Error {
+    error!(Window, "the window has been freed")
+}

@@ -1,0 +1,354 @@
+//! Locks and flushes.
+//!
+//! A lock is taken by the CPU on mapped words, by the NIC, or by a message. That message is not waited for: short
+//! accesses and the unlock follow it, in one packet where they can. A thread's next lock on the window does wait for it,
+//! and a lock on all takes the ranks in order, so that programs that order their locks do not deadlock.
+
+use super::{
+    Epoch, Lock, Target, Window,
+    control::{Control, SPINS},
+    link::Link,
+    protocol::Wait,
+    wire::{Head, Kind},
+};
+use crate::{
+    Error, Result,
+    error::{ensure, error},
+};
+use std::sync::atomic::{Ordering, fence};
+
+/// A program that watches a word calls flush or sync in a loop. One in this many gives others a turn.
+const FLUSHES_PER_TURN: u32 = 1024;
+
+impl Window {
+    /// Opens a passive epoch on a target. With `unchecked` the caller asserts that no other lock conflicts.
+    #[inline]
+    pub fn lock(&self, index: usize, lock: Lock, unchecked: bool) -> Result<()> {
+        let target = self.located(index)?;
+        if target.epoch() != Epoch::Closed || self.everyone.get() != Epoch::Closed {
+            self.admit_lock(index, target)?;
+        }
+        // Relaxed: the caller orders this call before any that reads it.
+        self.may_hold_locks.store(true, Ordering::Relaxed);
+        if unchecked {
+            target.epoch.set(Epoch::Unchecked);
+            return Ok(());
+        }
+        self.acquire(index, target, lock)
+    }
+
+    #[cold]
+    fn admit_lock(&self, index: usize, target: &Target) -> Result<()> {
+        let rule = match (self.everyone.get(), target.epoch()) {
+            (Epoch::Fenced, Epoch::Closed) => {
+                self.everyone.set(Epoch::Closed);
+                return Ok(());
+            }
+            (Epoch::Fence, _) => "its accesses since the last fence need another fence first",
+            (Epoch::Changing, _) => "the window is freed, or being locked on all ranks",
+            (_, Epoch::Started) => "it has started on that rank and not completed",
+            _ => "it holds a lock on that rank already",
+        };
+        Err(error!(Epoch, "rank {} cannot lock rank {index}: {rule}", self.rank()))
+    }
+
+    #[inline]
+    fn acquire(&self, index: usize, target: &Target, lock: Lock) -> Result<()> {
+        let held = if lock == Lock::Shared { Epoch::Shared } else { Epoch::Exclusive };
+        // Relaxed: only this thread's own lazy locks matter.
+        let outcome = match target.control() {
+            Some(control) if !self.routes.nic && !self.has_lazy_locks.load(Ordering::Relaxed) => {
+                self.lock_by_cpu(index, control, lock).map(|()| held)
+            }
+            _ => self.acquire_slowly(index, target, lock, held),
+        };
+        target.epoch.set(*outcome.as_ref().unwrap_or(&Epoch::Closed));
+        outcome.map(drop)
+    }
+
+    #[inline(never)]
+    fn acquire_slowly(&self, index: usize, target: &Target, lock: Lock, held: Epoch) -> Result<Epoch> {
+        target.epoch.set(Epoch::Changing);
+        self.await_lazy_lock()?;
+        match target.control() {
+            _ if self.routes.nic => self.lock_by_nic(index, lock).map(|()| held),
+            Some(control) => self.lock_by_cpu(index, control, lock).map(|()| held),
+            None => self.with_state(|state, port| {
+                state.check().and(port.check(self.peer(index)))?;
+                state.link(index, |link| link.send_gate(port, Head::locking(Kind::Lock, lock), &[]));
+                state.lazy.push((self.peer(index), lock, std::thread::current().id()));
+                self.has_lazy_locks.store(true, Ordering::Relaxed);
+                Ok(Epoch::Served)
+            }),
+        }
+    }
+
+    /// Waits for the lock that this thread last asked for by message.
+    fn await_lazy_lock(&self) -> Result<()> {
+        if !self.has_lazy_locks.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let thread = std::thread::current().id();
+        let own = self.with_state(|state, _| Ok(state.lazy.iter().find(|lazy| lazy.2 == thread).copied()))?;
+        let Some((rank, lock, _)) = own else { return Ok(()) };
+        let index = self.members.group.position(rank).expect("a lock is on a member");
+        let outcome = self.await_grant(index, lock);
+        self.forget_lazy_lock(index).and(outcome)
+    }
+
+    fn forget_lazy_lock(&self, index: usize) -> Result<()> {
+        self.with_state(|state, _| {
+            state.lazy.retain(|lazy| lazy.0 != self.peer(index));
+            self.has_lazy_locks.store(!state.lazy.is_empty(), Ordering::Relaxed);
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn lock_by_cpu(&self, index: usize, control: Control, lock: Lock) -> Result<()> {
+        let ticket = control.draw(lock);
+        if lock.admits(ticket, control.released()) { Ok(()) } else { self.await_turn(index, control, lock, ticket) }
+    }
+
+    #[inline(never)]
+    fn await_turn(&self, index: usize, control: Control, lock: Lock, ticket: u64) -> Result<()> {
+        self.members.targets[index].epoch.set(Epoch::Changing);
+        let is_admitted = || lock.admits(ticket, control.released());
+        if (0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| is_admitted()) {
+            return Ok(());
+        }
+        self.wait(Wait::Lock(self.peer(index), lock), |state, _| {
+            if is_admitted() { Ok(Some(())) } else { state.check().map(|()| None) }
+        })
+    }
+
+    /// Completes the operations on a target, and closes the epoch on it.
+    #[inline]
+    pub fn unlock(&self, index: usize) -> Result<()> {
+        let target = self.target(index)?;
+        if !target.epoch().is_passive() || self.everyone.get().is_passive() {
+            return Err(self.no_lock("unlock", index));
+        }
+        self.release(index, target)
+    }
+
+    #[inline]
+    fn release(&self, index: usize, target: &Target) -> Result<()> {
+        match (target.epoch().held_directly(), target.control()) {
+            (Some(lock), Some(control)) if !self.routes.nic && !target.data().is_null() => {
+                target.epoch.set(Epoch::Closed);
+                control.release(lock);
+                self.take_turns();
+                Ok(())
+            }
+            _ => self.release_slowly(index, target),
+        }
+    }
+
+    #[inline(never)]
+    fn release_slowly(&self, index: usize, target: &Target) -> Result<()> {
+        let epoch = target.epoch();
+        let outcome = match (epoch.held_directly(), target.control()) {
+            (Some(lock), _) if self.routes.nic => self.unlock_by_nic(index, lock),
+            (Some(lock), Some(control)) => self.complete_at(index, target).map(|()| control.release(lock)),
+            _ if epoch == Epoch::Served => self.unlock_by_message(index),
+            _ => self.complete_at(index, target),
+        };
+        target.epoch.set(Epoch::Closed);
+        outcome
+    }
+
+    fn unlock_by_message(&self, index: usize) -> Result<()> {
+        let mut mark = None;
+        let outcome = self.wait(Wait::Target(self.peer(index)), |state, port| {
+            state.link(index, |link| {
+                link.check(port)?;
+                // Anything may overtake a read.
+                if mark.is_none() && link.has_read_all(port) {
+                    link.send(port, Head::new(Kind::Unlock), None, &[], None);
+                    mark = Some(link.flush(port));
+                }
+                Ok(mark.is_some_and(|mark| link.reach(port, &mark)).then_some(()))
+            })
+        });
+        self.forget_lazy_lock(index).and(outcome)
+    }
+
+    /// Opens a passive epoch on all ranks, with a shared lock on each unless `unchecked`.
+    pub fn lock_all(&self, unchecked: bool) -> Result<()> {
+        self.check_no_access_epoch("locked on all ranks")?;
+        self.everyone.set(Epoch::Changing);
+        let locked = (0..if unchecked { 0 } else { self.size() })
+            .try_for_each(|index| self.acquire(index, self.located(index)?, Lock::Shared))
+            .and_then(|()| self.await_lazy_lock());
+        if locked.is_err() {
+            // The first error is the one to tell.
+            let _ = self.release_all();
+        } else {
+            self.everyone.set(if unchecked { Epoch::Unchecked } else { Epoch::Shared });
+        }
+        locked
+    }
+
+    /// Completes all operations, and closes the epoch that [`Window::lock_all`] opened.
+    pub fn unlock_all(&self) -> Result<()> {
+        let epoch = self.everyone.get();
+        ensure!(epoch.is_passive(), Epoch, "rank {} cannot unlock all ranks: it has not locked all", self.rank());
+        let flushed = self.complete_all();
+        if epoch == Epoch::Unchecked {
+            self.everyone.set(Epoch::Closed);
+            return flushed;
+        }
+        flushed.and(self.release_all())
+    }
+
+    fn release_all(&self) -> Result<()> {
+        let held = self.members.targets.iter().enumerate().filter(|(_, target)| target.epoch().is_passive());
+        let outcome = held.map(|(index, target)| self.release(index, target)).fold(Ok(()), Result::and);
+        self.everyone.set(Epoch::Closed);
+        outcome
+    }
+
+    #[inline]
+    fn passive_target(&self, call: &str, index: usize) -> Result<&Target> {
+        let target = self.target(index)?;
+        let is_open = self.everyone.get().is_passive() || target.epoch().is_passive();
+        if is_open { Ok(target) } else { Err(self.no_lock(call, index)) }
+    }
+
+    #[cold]
+    fn no_lock(&self, call: &str, index: usize) -> Error {
+        let rule = match self.everyone.get().is_passive() {
+            true => "it has locked all ranks, and must unlock all",
+            false => "it holds no lock on that rank",
+        };
+        error!(Epoch, "rank {} cannot {call} rank {index}: {rule}", self.rank())
+    }
+
+    /// Waits until the operations on a target are visible to all ranks.
+    #[inline(always)]
+    pub fn flush(&self, index: usize) -> Result<()> {
+        self.complete_at(index, self.passive_target("flush", index)?)
+    }
+
+    #[inline(always)]
+    fn complete_at(&self, index: usize, target: &Target) -> Result<()> {
+        if self.is_direct(target) {
+            self.sync();
+            return Ok(());
+        }
+        self.complete_link(index)
+    }
+
+    #[inline(never)]
+    fn complete_link(&self, index: usize) -> Result<()> {
+        self.reach(index, Link::flush)?;
+        self.sync();
+        Ok(())
+    }
+
+    /// Waits until the buffers of the operations on a target are free.
+    #[inline]
+    pub fn flush_local(&self, index: usize) -> Result<()> {
+        self.passive_target("flush", index)?;
+        self.finish_locally(index)
+    }
+
+    /// [`Window::flush_local`] in any epoch.
+    #[inline]
+    pub fn finish_locally(&self, index: usize) -> Result<()> {
+        if self.is_direct(self.target(index)?) {
+            // Loads of a later call come after those of a get.
+            fence(Ordering::Acquire);
+            self.take_turns();
+            return Ok(());
+        }
+        self.reach(index, |link, _| link.mark())
+    }
+
+    /// [`Window::flush`] on every target.
+    pub fn flush_all(&self) -> Result<()> {
+        self.check_some_lock()?;
+        self.complete_all()
+    }
+
+    pub(super) fn complete_all(&self) -> Result<()> {
+        if !self.routes.all_mapped {
+            self.reach_all(Link::flush)?;
+        }
+        self.sync();
+        Ok(())
+    }
+
+    /// [`Window::flush_local`] on every target.
+    pub fn flush_local_all(&self) -> Result<()> {
+        self.check_some_lock()?;
+        self.take_turns();
+        if self.routes.all_mapped { Ok(()) } else { self.reach_all(|link, _| link.mark()) }
+    }
+
+    /// Orders this thread's loads and stores on the window with all operations.
+    #[inline(always)]
+    pub fn sync(&self) {
+        // Pairs with the same fence on the rank that is told afterwards.
+        fence(Ordering::SeqCst);
+        self.take_turns();
+    }
+
+    /// Lets the origins that this rank's engine serves, and other ranks on this core, get on now and then.
+    #[inline(always)]
+    fn take_turns(&self) {
+        // Relaxed, and no read-modify-write: a lost count does no harm.
+        let count = self.flushes.load(Ordering::Relaxed).wrapping_add(1);
+        self.flushes.store(count, Ordering::Relaxed);
+        if count.is_multiple_of(if self.routes.all_mapped { FLUSHES_PER_TURN } else { FLUSHES_PER_TURN / 64 }) {
+            self.give_turn();
+        }
+    }
+
+    #[cold]
+    fn give_turn(&self) {
+        if self.routes.all_mapped {
+            std::thread::yield_now();
+        } else {
+            self.engine.progress();
+        }
+    }
+
+    /// A target that this rank has locked singly.
+    fn find_lock(&self) -> Option<usize> {
+        let is_locked = |target: &Target| target.epoch().is_passive() || target.epoch() == Epoch::Changing;
+        self.may_hold_locks.load(Ordering::Relaxed).then(|| self.members.targets.iter().position(is_locked))?
+    }
+
+    fn check_some_lock(&self) -> Result<()> {
+        let holds = self.everyone.get().is_passive() || self.find_lock().is_some();
+        ensure!(holds, Epoch, "rank {} cannot flush: it holds no lock", self.rank());
+        Ok(())
+    }
+
+    /// Refuses a call that no lock and no start may precede. `done` says what would happen to the window.
+    pub(super) fn check_no_lock_or_start(&self, done: &str) -> Result<()> {
+        let refuse = |rule: String| Err(error!(Epoch, "the window cannot be {done} by rank {}: {rule}", self.rank()));
+        match (self.everyone.get(), self.find_lock()) {
+            (Epoch::Changing, _) => refuse("it is freed, or being locked on all ranks".into()),
+            (everyone, _) if everyone.is_passive() => refuse("it has locked all ranks; unlock them first".into()),
+            (_, Some(index)) => refuse(format!("it holds a lock on rank {index}; unlock that first")),
+            _ if self.started().is_some() => refuse("it has started an epoch; complete that first".into()),
+            _ => {
+                self.may_hold_locks.store(false, Ordering::Relaxed);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn check_no_access_epoch(&self, done: &str) -> Result<()> {
+        ensure!(
+            self.everyone.get() != Epoch::Fence,
+            Epoch,
+            "the window cannot be {done} by rank {}: its accesses since the last fence need another fence first",
+            self.rank()
+        );
+        self.check_no_lock_or_start(done)
+    }
+}
