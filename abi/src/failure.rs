@@ -123,10 +123,10 @@ impl From<partita::Error> for Failure {
     }
 }
 
-/// Runs `make` out of line, so that the values in a message cost the fast path no stack slots.
+/// Runs `make` out of line, so that the values that it needs cost the fast path no stack slots.
 #[cold]
 #[inline(never)]
-pub fn cold(make: impl FnOnce() -> Failure) -> Failure {
+pub fn cold<R>(make: impl FnOnce() -> R) -> R {
     make()
 }
 

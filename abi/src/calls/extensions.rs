@@ -1,7 +1,8 @@
 //! Beyond MPI 5.0.
 
-use partita::raw::partitioned::Next;
+use partita::raw::{partitioned::Next, window};
 
+use super::{one_sided::place, windows::on_target};
 use crate::prelude::*;
 
 /// Hands out an arrived partition, each once a round. After the last, *flag is true and *partition is MPI_UNDEFINED.
@@ -22,4 +23,38 @@ pub fn pready_flags(request: Request, flags: Out<Out<u64>>, round: Out<u64>) -> 
         flags.set(Out::at(send.flags()?.as_ptr().expose_provenance()))?;
         round.set(send.round())
     })
+}
+
+const _: () = assert!(window::COUNTERS == 32, "build/mpi_ext.h.in states MPIX_WIN_NOTIFY_COUNTERS");
+
+/// MPI_Put, which then adds 1 to a counter of the target. It needs no flush to arrive.
+pub fn put_notify<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    counter: i32,
+    win: Win,
+) -> Result {
+    on_target(target_rank, win, |window, target| {
+        let (from, place) = (
+            origin_addr.source(origin_count, origin_datatype)?,
+            place(target, target_disp, target_count, target_datatype)?,
+        );
+        // SAFETY: the program leaves the buffer alone until the operation is locally complete.
+        Ok(unsafe { window.put_notify(&from, place, counter as usize) }?)
+    })
+}
+
+/// Says whether count notified puts have arrived on a counter since the window was made.
+pub fn win_notify_test(win: Win, counter: i32, count: i64, flag: Out<i32>) -> Result {
+    flag.set((win.window()?.notifications(counter as usize)? >= count.count()? as u64).into())
+}
+
+/// Waits until they have.
+pub fn win_notify_wait(win: Win, counter: i32, count: i64) -> Result {
+    Ok(win.window()?.wait_notifications(counter as usize, count.count()? as u64)?)
 }

@@ -1,22 +1,283 @@
 //! One-sided operations.
+//!
+//! The program leaves an origin's buffers alone until the operation is locally complete. That is the premise of each
+//! `unsafe` block here.
 
-not_offered! {
-    fn accumulate(origin_addr: Input, origin_count: i32, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, op: Op, win: Win);
-    fn accumulate_c(origin_addr: Input, origin_count: i64, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, op: Op, win: Win);
-    fn compare_and_swap(origin_addr: Input, compare_addr: Input, result_addr: Buffer, datatype: Datatype, target_rank: i32, target_disp: isize, win: Win);
-    fn fetch_and_op(origin_addr: Input, result_addr: Buffer, datatype: Datatype, target_rank: i32, target_disp: isize, op: Op, win: Win);
-    fn get(origin_addr: Buffer, origin_count: i32, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, win: Win);
-    fn get_c(origin_addr: Buffer, origin_count: i64, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, win: Win);
-    fn get_accumulate(origin_addr: Input, origin_count: i32, origin_datatype: Datatype, result_addr: Buffer, result_count: i32, result_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, op: Op, win: Win);
-    fn get_accumulate_c(origin_addr: Input, origin_count: i64, origin_datatype: Datatype, result_addr: Buffer, result_count: i64, result_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, op: Op, win: Win);
-    fn put(origin_addr: Input, origin_count: i32, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, win: Win);
-    fn put_c(origin_addr: Input, origin_count: i64, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, win: Win);
-    fn raccumulate(origin_addr: Input, origin_count: i32, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, op: Op, win: Win, request: Out<Request>);
-    fn raccumulate_c(origin_addr: Input, origin_count: i64, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, op: Op, win: Win, request: Out<Request>);
-    fn rget(origin_addr: Buffer, origin_count: i32, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, win: Win, request: Out<Request>);
-    fn rget_c(origin_addr: Buffer, origin_count: i64, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, win: Win, request: Out<Request>);
-    fn rget_accumulate(origin_addr: Input, origin_count: i32, origin_datatype: Datatype, result_addr: Buffer, result_count: i32, result_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, op: Op, win: Win, request: Out<Request>);
-    fn rget_accumulate_c(origin_addr: Input, origin_count: i64, origin_datatype: Datatype, result_addr: Buffer, result_count: i64, result_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, op: Op, win: Win, request: Out<Request>);
-    fn rput(origin_addr: Input, origin_count: i32, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i32, target_datatype: Datatype, win: Win, request: Out<Request>);
-    fn rput_c(origin_addr: Input, origin_count: i64, origin_datatype: Datatype, target_rank: i32, target_disp: isize, target_count: i64, target_datatype: Datatype, win: Win, request: Out<Request>);
+use partita::raw::{
+    datatype::{Operator, Primitive},
+    window::Place,
+};
+
+use super::windows::on_target;
+use crate::{
+    objects::request::{Class, Started},
+    prelude::*,
+};
+
+#[inline(always)]
+pub(super) fn place<'call>(
+    target: usize,
+    displacement: isize,
+    count: impl Int,
+    datatype: Datatype,
+) -> Result<Place<'call>> {
+    let (datatype, count) = datatype.elements(count)?;
+    Ok(Place { target, displacement, count, datatype })
+}
+
+#[inline(always)]
+pub fn put<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    win: Win,
+) -> Result {
+    let window = win.window()?;
+    if target_rank == MPI_PROC_NULL {
+        return Ok(());
+    }
+    origin_addr.with_sink(
+        origin_count,
+        origin_datatype,
+        #[inline(always)]
+        move |from| {
+            let place = place(target_rank as usize, target_disp, target_count, target_datatype)?;
+            // SAFETY: the premise of this file.
+            Ok(unsafe { window.put(&from.as_source(), place) }?)
+        },
+    )
+}
+
+#[inline(always)]
+pub fn get<N: Int>(
+    origin_addr: Buffer,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    win: Win,
+) -> Result {
+    let window = win.window()?;
+    if target_rank == MPI_PROC_NULL {
+        return Ok(());
+    }
+    origin_addr.with_sink(
+        origin_count,
+        origin_datatype,
+        #[inline(always)]
+        move |into| {
+            let place = place(target_rank as usize, target_disp, target_count, target_datatype)?;
+            // SAFETY: the premise of this file.
+            Ok(unsafe { window.get(&into, place) }?)
+        },
+    )
+}
+
+#[inline(always)]
+pub fn accumulate<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    op: Op,
+    win: Win,
+) -> Result {
+    on_target(
+        target_rank,
+        win,
+        #[inline(always)]
+        move |window, target| {
+            let (from, place) = (
+                origin_addr.source(origin_count, origin_datatype)?,
+                place(target, target_disp, target_count, target_datatype)?,
+            );
+            // SAFETY: the premise of this file.
+            Ok(unsafe { window.accumulate(&from, place, op.operator()?) }?)
+        },
+    )
+}
+
+pub fn get_accumulate<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    result_addr: Buffer,
+    result_count: N,
+    result_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    op: Op,
+    win: Win,
+) -> Result {
+    on_target(target_rank, win, |window, target| {
+        let from = if op == MPI_NO_OP { Source::empty() } else { origin_addr.source(origin_count, origin_datatype)? };
+        let (into, place) = (
+            result_addr.sink(result_count, result_datatype)?,
+            place(target, target_disp, target_count, target_datatype)?,
+        );
+        // SAFETY: the premise of this file.
+        Ok(unsafe { window.get_accumulate(&from, &into, place, op.operator()?) }?)
+    })
+}
+
+/// The kind of a single element, which each of `buffers` holds.
+#[inline(always)]
+fn element<const BUFFERS: usize>(datatype: Datatype, buffers: [Buffer; BUFFERS]) -> Result<Primitive> {
+    let kind = datatype.committed()?.primitive();
+    ensure!(!buffers.contains(&MPI_BOTTOM), MPI_ERR_BUFFER, "a buffer is a null pointer");
+    match kind {
+        Some(kind) if datatype.is_constant() || datatype.get()?.is_predefined() => Ok(kind),
+        _ => Err(failure!(MPI_ERR_TYPE, "this call takes only a predefined datatype")),
+    }
+}
+
+#[inline(always)]
+pub fn fetch_and_op(
+    origin_addr: Input,
+    result_addr: Buffer,
+    datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    op: Op,
+    win: Win,
+) -> Result {
+    on_target(
+        target_rank,
+        win,
+        #[inline(always)]
+        move |window, target| {
+            let operator = op.operator()?;
+            let kind =
+                element(datatype, [if operator == Operator::NoOp { result_addr } else { origin_addr }, result_addr])?;
+            // SAFETY: the premise of this file.
+            Ok(unsafe { window.fetch_and_op(origin_addr.0, result_addr.0, kind, target, target_disp, operator) }?)
+        },
+    )
+}
+
+pub fn compare_and_swap(
+    origin_addr: Input,
+    compare_addr: Input,
+    result_addr: Buffer,
+    datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    win: Win,
+) -> Result {
+    on_target(target_rank, win, |window, target| {
+        let kind = element(datatype, [origin_addr, compare_addr, result_addr])?;
+        // SAFETY: the premise of this file.
+        Ok(unsafe { window.compare_and_swap(origin_addr.0, compare_addr.0, result_addr.0, kind, target, target_disp) }?)
+    })
+}
+
+/// Runs `issue`, and gives a request for its local completion.
+fn requested(rank: i32, win: Win, request: Out<Request>, issue: impl FnOnce() -> Result) -> Result {
+    let (object, request) = (win.get()?, request.required()?);
+    issue()?;
+    let started = if rank == MPI_PROC_NULL { Started::DONE } else { object.window().request(rank as usize)? };
+    request.set(Request::once(object.handler.origin(), Class::OneSided, started))
+}
+
+pub fn rput<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    win: Win,
+    request: Out<Request>,
+) -> Result {
+    requested(target_rank, win, request, || {
+        put(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win)
+    })
+}
+
+pub fn rget<N: Int>(
+    origin_addr: Buffer,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    win: Win,
+    request: Out<Request>,
+) -> Result {
+    requested(target_rank, win, request, || {
+        get(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win)
+    })
+}
+
+pub fn raccumulate<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    op: Op,
+    win: Win,
+    request: Out<Request>,
+) -> Result {
+    requested(target_rank, win, request, || {
+        accumulate(
+            origin_addr,
+            origin_count,
+            origin_datatype,
+            target_rank,
+            target_disp,
+            target_count,
+            target_datatype,
+            op,
+            win,
+        )
+    })
+}
+
+pub fn rget_accumulate<N: Int>(
+    origin_addr: Input,
+    origin_count: N,
+    origin_datatype: Datatype,
+    result_addr: Buffer,
+    result_count: N,
+    result_datatype: Datatype,
+    target_rank: i32,
+    target_disp: isize,
+    target_count: N,
+    target_datatype: Datatype,
+    op: Op,
+    win: Win,
+    request: Out<Request>,
+) -> Result {
+    requested(target_rank, win, request, || {
+        get_accumulate(
+            origin_addr,
+            origin_count,
+            origin_datatype,
+            result_addr,
+            result_count,
+            result_datatype,
+            target_rank,
+            target_disp,
+            target_count,
+            target_datatype,
+            op,
+            win,
+        )
+    })
 }

@@ -8,7 +8,7 @@ use std::sync::{
 use partita::raw::datatype::Primitive;
 
 use super::attributes::{Labels, Owner};
-use crate::prelude::*;
+use crate::{failure::cold, prelude::*};
 
 macro_rules! named {
     ($($kind:ident: $($name:ident)*;)*) => { &[$($(($name, stringify!($name), Primitive::$kind),)*)*] };
@@ -246,11 +246,23 @@ impl Buffer {
     }
 
     #[inline(always)]
+    fn plain_sink(self, count: impl Int, datatype: Datatype) -> Option<Sink> {
+        let bytes = datatype.plain_bytes(count).filter(|_| self.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr())?;
+        // SAFETY: the program vouches for a buffer until the operation on it is complete.
+        Some(unsafe { Sink::bytes(self.0, bytes) })
+    }
+
+    #[inline(always)]
     pub fn sink(self, count: impl Int, datatype: Datatype) -> Result<Sink> {
-        match datatype.plain_bytes(count) {
-            // SAFETY: the program vouches for a buffer until the operation on it is complete.
-            Some(bytes) if self.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr() => Ok(unsafe { Sink::bytes(self.0, bytes) }),
-            _ => self.general_sink(count.wide(), datatype),
+        self.plain_sink(count, datatype).map_or_else(|| self.general_sink(count.wide(), datatype), Ok)
+    }
+
+    /// Runs `work` on [`Buffer::sink`], in a copy of its own for a buffer without gaps.
+    #[inline(always)]
+    pub fn with_sink(self, count: impl Int, datatype: Datatype, work: impl FnOnce(Sink) -> Result) -> Result {
+        match self.plain_sink(count, datatype) {
+            Some(sink) => work(sink),
+            None => cold(move || work(self.general_sink(count.wide(), datatype)?)),
         }
     }
 
