@@ -14,8 +14,10 @@ TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iprou
 CHECKED := --workspace --all-features --profile checked
 LIBFABRIC2 := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/partita/libfabric2
 export PARTITA_TEST_LIBFABRIC2 ?= $(LIBFABRIC2)/lib/libfabric.so.1
+MPICH := $(dir $(LIBFABRIC2))mpich
+export PARTITA_TEST_MPICH ?= $(MPICH)
 
-.PHONY: build demo install test test-build test-host test-softroce test-installation lint docs
+.PHONY: build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
 .NOTPARALLEL:
 
 build:
@@ -39,6 +41,9 @@ test-build:
 	@[ -e '$(PARTITA_TEST_LIBFABRIC2)' ] || ! command -v micromamba >/dev/null || { \
 		echo 'Installing libfabric 2 from conda-forge in $(LIBFABRIC2)'; \
 		micromamba create -qy -p '$(LIBFABRIC2)' -c conda-forge 'libfabric>=2'; }
+	@[ -e '$(PARTITA_TEST_MPICH)/include/mpi_abi.h' ] || ! command -v micromamba >/dev/null || { \
+		echo 'Installing MPICH 5, whose header ours is compared with, from conda-forge in $(MPICH)'; \
+		micromamba create -qy -p '$(MPICH)' -c conda-forge 'mpich>=5'; }
 	$(CARGO) build $(CHECKED) --lib --bins --tests --examples
 
 test-host: test-build
@@ -52,6 +57,15 @@ test-softroce: test-build
 test-installation: build
 	@scripts/need-packages cmake g++ git iproute2
 	tests/installation/check
+
+# Builds mpi4py from PyPI's source against Partita, and runs its tests.
+test-mpi4py: build
+	@scripts/need-packages python3 python3-dev python3-venv
+	tests/mpi4py-check $(RELEASE)/partita $(TARGET)/mpi4py
+
+# The C programs that need minutes or 8 GiB of memory.
+stress: test-build
+	PARTITA_TEST_PREBUILT=1 $(CARGO) test $(CHECKED) --test jobs programs:: -- --ignored --test-threads 1
 
 lint:
 	@scripts/need-packages $(BUILD_PACKAGES) git shellcheck

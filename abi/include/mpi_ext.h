@@ -5,6 +5,9 @@
 
 #include <mpi.h>
 
+/* The counters that each rank of a window has for notified puts. */
+#define MPIX_WIN_NOTIFY_COUNTERS 32
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -18,6 +21,22 @@ int PMPIX_Parrived_any(MPI_Request request, int *partition, int *flag);
 /* Gives a word per partition, and the round last started. Storing the round in a word marks its partition ready. */
 int MPIX_Pready_flags(MPI_Request request, uint64_t **flags, uint64_t *round);
 int PMPIX_Pready_flags(MPI_Request request, uint64_t **flags, uint64_t *round);
+
+/* MPI_Put, which then adds 1 to a counter of the target. It needs no flush to arrive. */
+int MPIX_Put_notify(const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank, MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, int counter, MPI_Win win);
+int PMPIX_Put_notify(const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank, MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, int counter, MPI_Win win);
+
+/* MPI_Put, which then adds 1 to a counter of the target. It needs no flush to arrive. */
+int MPIX_Put_notify_c(const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype, int target_rank, MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype, int counter, MPI_Win win);
+int PMPIX_Put_notify_c(const void *origin_addr, MPI_Count origin_count, MPI_Datatype origin_datatype, int target_rank, MPI_Aint target_disp, MPI_Count target_count, MPI_Datatype target_datatype, int counter, MPI_Win win);
+
+/* Says whether count notified puts have arrived on a counter since the window was made. */
+int MPIX_Win_notify_test(MPI_Win win, int counter, MPI_Count count, int *flag);
+int PMPIX_Win_notify_test(MPI_Win win, int counter, MPI_Count count, int *flag);
+
+/* Waits until they have. */
+int MPIX_Win_notify_wait(MPI_Win win, int counter, MPI_Count count);
+int PMPIX_Win_notify_wait(MPI_Win win, int counter, MPI_Count count);
 
 #ifdef __cplusplus
 }
