@@ -12,6 +12,8 @@ extern "C" {
 typedef intptr_t MPI_Aint;
 typedef int64_t MPI_Offset;
 typedef int64_t MPI_Count;
+/* Not part of the ABI: the default INTEGER, which Fortran bindings look for here. */
+typedef int MPI_Fint;
 
 typedef struct {
     int MPI_SOURCE, MPI_TAG, MPI_ERROR;
