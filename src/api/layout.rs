@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use crate::Result;
 use crate::datatype::{Datatype, Order, Sink, Source};
 use crate::error::ensure;
+use crate::window::Place;
 
 /// A choice of elements in a slice of `T`, such as a column of a matrix or a face of a cube.
 ///
@@ -64,6 +65,11 @@ impl<T: Pod> Layout<T> {
         self.check(buffer)?;
         // SAFETY: the layout lies within `buffer`, where any bytes make a `T`.
         Ok(unsafe { Sink::new(buffer.as_mut_ptr().cast(), 1, &self.datatype) })
+    }
+
+    /// The chosen elements of a target's part of a window.
+    pub(super) fn in_window(&self, target: usize) -> Place<'_> {
+        Place { target, displacement: 0, count: 1, datatype: &self.datatype }
     }
 
     /// No constructor gives a negative offset, so only the end can be out of bounds.

@@ -32,10 +32,10 @@ impl Status {
 
 /// Stands between an operation on a borrowed buffer and its end. Progress may run a program's reduction or waker, and a
 /// panic in one must not free a buffer that is still in use.
-struct Lent<'a>(&'a Communicator);
+pub(super) struct Lent<'a>(pub &'a crate::comm::Job);
 
 impl Lent<'_> {
-    fn end<T>(self, result: T) -> T {
+    pub fn end<T>(self, result: T) -> T {
         std::mem::forget(self);
         result
     }
@@ -43,16 +43,16 @@ impl Lent<'_> {
 
 impl Drop for Lent<'_> {
     fn drop(&mut self) {
-        self.0.raw().job().abort(101, "a panic interrupted a message that was using a borrowed buffer")
+        self.0.abort(101, "a panic interrupted an operation that was using a borrowed buffer")
     }
 }
 
-fn source<T: Pod>(data: &[T]) -> Source {
+pub(super) fn source<T: Pod>(data: &[T]) -> Source {
     // SAFETY: whoever starts an operation on it keeps `data` alive.
     unsafe { Source::bytes(data.as_ptr().cast(), size_of_val(data)) }
 }
 
-fn sink<T: Pod>(buffer: &mut [T]) -> Sink {
+pub(super) fn sink<T: Pod>(buffer: &mut [T]) -> Sink {
     // SAFETY: whoever starts an operation on it keeps `buffer` alive, and any bytes make a `T`.
     unsafe { Sink::bytes(buffer.as_mut_ptr().cast(), size_of_val(buffer)) }
 }
@@ -116,7 +116,7 @@ impl Communicator {
         from.map(|from| self.raw().peer(from)).transpose()?;
         // SAFETY: `data` is borrowed until the wait below has ended.
         let sending = to.map(|to| unsafe { self.post_send(&source(data), to, tag) }).transpose()?;
-        let lent = Lent(self);
+        let lent = Lent(self.raw().job());
         let received = from.map(|from| self.receive(buffer, from, tag)).transpose();
         lent.end(sending.map(|request| request.wait(engine).into_result())).transpose().and(received)
     }
@@ -194,7 +194,7 @@ impl Communicator {
 
     #[inline]
     fn see_through(&self, post: impl FnOnce() -> Result<engine::Request>) -> Result<engine::Status> {
-        let lent = Lent(self);
+        let lent = Lent(self.raw().job());
         lent.end(post().and_then(|request| request.wait(self.raw().engine()).into_result()))
     }
 
@@ -209,7 +209,7 @@ impl Communicator {
     }
 
     fn send_owned<T: Send>(&self, data: &Source, owner: Vec<T>, to: usize, tag: i32) -> Result<Request<Vec<T>>> {
-        let lent = Lent(self);
+        let lent = Lent(self.raw().job());
         // SAFETY: the request keeps `owner`, whose elements do not move with it.
         let raw = lent.end(unsafe { self.post_send(data, to, tag) })?;
         Ok(Request::new(self.raw().engine(), raw, move |_| owner))
@@ -222,7 +222,7 @@ impl Communicator {
         from: Option<usize>,
         tag: Option<i32>,
     ) -> Result<Request<(Vec<T>, Status)>> {
-        let lent = Lent(self);
+        let lent = Lent(self.raw().job());
         // SAFETY: the request keeps `owner`, whose elements do not move with it.
         let raw = lent.end(unsafe { self.post_receive(buffer, from, tag) })?;
         Ok(Request::new(self.raw().engine(), raw, move |status| (owner, Status::new(status))))

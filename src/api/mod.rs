@@ -6,8 +6,11 @@ mod group;
 mod job;
 mod layout;
 mod message;
+mod number;
 mod partitioned;
 mod request;
+mod window;
+mod window_access;
 
 pub use communicator::Communicator;
 pub use grid::Grid;
@@ -15,5 +18,10 @@ pub use group::Group;
 pub use job::{World, init};
 pub use layout::Layout;
 pub use message::Status;
+pub use number::Number;
 pub use partitioned::{FlaggedPartition, Partition, PartitionedReceive, PartitionedSend, Round};
 pub use request::Request;
+pub use window::{AtomicWindow, Locked, Window};
+pub use window_access::Update;
+
+pub use crate::window::Lock;

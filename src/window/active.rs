@@ -5,6 +5,7 @@
 
 use super::{
     Epoch, Window,
+    control::FENCE_ROUNDS,
     link::Link,
     protocol::{State, Wait},
     wire::{Head, Kind},
@@ -44,7 +45,10 @@ impl Window {
         if !self.routes.all_mapped {
             self.reach_all(Link::flush)?;
         }
-        self.wait(Wait::Fence, |state, port| if state.meet(port) { Ok(Some(())) } else { state.check().map(|()| None) })
+        self.wait(
+            Wait::Fence,
+            |state, port| if state.meet(port, FENCE_ROUNDS) { Ok(Some(())) } else { state.check().map(|()| None) },
+        )
     }
 
     fn fence_by_message(&self) -> Result<()> {

@@ -9,13 +9,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub(super) const DRAWN: usize = 0;
 pub(super) const RELEASED: usize = 8;
 /// Not 0 while a CPU accumulates.
-const BUSY: usize = 64;
-/// A word for each round of a barrier, which holds the barrier's number.
-pub(super) const ROUNDS: usize = 128;
-/// The description of a dynamic window's table.
-pub(super) const TABLE: usize = 384;
+const BUSY: usize = 16;
+/// The summary of a dynamic window's table.
+pub(super) const TABLE: usize = 56;
+/// A word for each round of a barrier, which holds the barrier's number. The barrier that closes the window has its
+/// own, so that a rank in a fence never passes for one that has let go.
+pub(super) const FENCE_ROUNDS: usize = 128;
+pub(super) const CLOSE_ROUNDS: usize = FENCE_ROUNDS + 8 * ROUNDS;
+pub(super) const ROUNDS: usize = 24;
 /// Each notification counter is the sum of a word that CPUs add to and one that the NIC adds to.
-const CPU_COUNTERS: usize = 512;
+const CPU_COUNTERS: usize = CLOSE_ROUNDS + 8 * ROUNDS;
 const NIC_COUNTERS: usize = CPU_COUNTERS + 8 * COUNTERS;
 pub(super) const SIZE: usize = NIC_COUNTERS + 8 * COUNTERS;
 

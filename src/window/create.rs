@@ -5,6 +5,7 @@
 
 use super::{
     Epoch, EpochCell, Members, Routes, Target, Window, Windows,
+    control::ROUNDS,
     link::Link,
     protocol::{Closing, State, Wait},
     wire::Card,
@@ -192,6 +193,32 @@ impl Window {
         Ok(Segment { base, size: size as usize, unit: unit as usize })
     }
 
+    /// The address of `len` bytes of this rank's own part, or of memory that it has attached.
+    pub fn own_bytes(&self, displacement: usize, len: usize) -> Result<*mut u8> {
+        let Segment { base, size, unit } = self.segment(self.rank())?;
+        let (start, rank) = (displacement.saturating_mul(unit), self.rank());
+        let bytes = start..start.saturating_add(len);
+        if self.flavor == Flavor::Dynamic {
+            let is_attached = self.with_state(|state, _| Ok(state.server.contains(start as u64..bytes.end as u64)))?;
+            ensure!(is_attached, Range, "rank {rank} has not attached its bytes {bytes:?}");
+            return Ok(std::ptr::with_exposed_provenance_mut(start));
+        }
+        ensure!(
+            bytes.end <= size,
+            Range,
+            "the bytes {bytes:?} lie outside the window, which has {size} on rank {rank}"
+        );
+        Ok(base.wrapping_add(start))
+    }
+
+    /// Keeps something until no peer can reach the window any more. It is dropped under the engine's lock.
+    pub fn keep(&self, owner: Box<dyn Any + Send>) -> Result<()> {
+        self.with_state(|state, _| {
+            state.kept.push(owner);
+            Ok(())
+        })
+    }
+
     /// The bytes of a member's part.
     pub fn size_at(&self, index: usize) -> Result<usize> {
         Ok(self.target(index)?.card.size as usize)
@@ -216,6 +243,7 @@ impl Window {
 
 fn check_communicator(comm: &Comm) -> Result<()> {
     ensure!(comm.remote_group().is_none(), Communicator, "a window cannot be made on an intercommunicator");
+    ensure!(comm.size() <= 1 << ROUNDS, Communicator, "a window has at most {} ranks", 1 << ROUNDS);
     Ok(())
 }
 
@@ -245,7 +273,7 @@ impl State {
         } else {
             port.deregister(region);
         }
-        self.owners.insert(data.base, owner);
+        self.kept.push(owner);
         Ok(Card {
             data,
             control: self.block.remote(),
@@ -258,6 +286,7 @@ impl State {
 
     fn close(&mut self, port: &mut Port) {
         if self.closing.is_none() {
+            self.barrier = Default::default();
             self.closing = Some(Closing::Flushing(self.mark_all(port, Link::flush)));
         }
     }

@@ -295,8 +295,11 @@ impl Link {
     pub fn fail(&mut self, port: &mut Port, error: &Error) {
         self.failure.get_or_insert_with(|| error.clone());
         self.replies.clear();
-        // A read from a target that lives may still land there.
-        self.staged.drain(..).filter(|_| port.check(self.rank).is_ok()).for_each(std::mem::forget);
+        if !self.has_posted_all(port) {
+            // Nothing else stops a write or a read.
+            port.lose(self.rank, error!(Window, "operations on {} were given up: {error}", self.rank));
+        }
+        self.staged.clear();
         self.requests.drain(..).for_each(|(_, completion)| completion.finish(port, error.clone()));
     }
 }

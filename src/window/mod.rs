@@ -100,6 +100,14 @@ impl EpochCell {
         unsafe { std::mem::transmute::<u8, Epoch>(self.0.load(Ordering::Acquire)) }
     }
 
+    /// Goes from `Closed` to `Changing`, for one thread.
+    #[inline]
+    fn claim(&self) -> bool {
+        self.0
+            .compare_exchange(Epoch::Closed as u8, Epoch::Changing as u8, Ordering::Acquire, Ordering::Relaxed)
+            .is_ok()
+    }
+
     #[inline]
     fn set(&self, epoch: Epoch) {
         self.0.store(epoch as u8, Ordering::Release);

@@ -25,7 +25,7 @@ impl Window {
     #[inline]
     pub fn lock(&self, index: usize, lock: Lock, unchecked: bool) -> Result<()> {
         let target = self.located(index)?;
-        if target.epoch() != Epoch::Closed || self.everyone.get() != Epoch::Closed {
+        if self.everyone.get() != Epoch::Closed || !target.epoch.claim() {
             self.admit_lock(index, target)?;
         }
         // Relaxed: the caller orders this call before any that reads it.
@@ -40,7 +40,7 @@ impl Window {
     #[cold]
     fn admit_lock(&self, index: usize, target: &Target) -> Result<()> {
         let rule = match (self.everyone.get(), target.epoch()) {
-            (Epoch::Fenced, Epoch::Closed) => {
+            (Epoch::Fenced, _) if target.epoch.claim() => {
                 self.everyone.set(Epoch::Closed);
                 return Ok(());
             }
@@ -68,7 +68,6 @@ impl Window {
 
     #[inline(never)]
     fn acquire_slowly(&self, index: usize, target: &Target, lock: Lock, held: Epoch) -> Result<Epoch> {
-        target.epoch.set(Epoch::Changing);
         self.await_lazy_lock()?;
         match target.control() {
             _ if self.routes.nic => self.lock_by_nic(index, lock).map(|()| held),
@@ -112,7 +111,6 @@ impl Window {
 
     #[inline(never)]
     fn await_turn(&self, index: usize, control: Control, lock: Lock, ticket: u64) -> Result<()> {
-        self.members.targets[index].epoch.set(Epoch::Changing);
         let is_admitted = || lock.admits(ticket, control.released());
         if (0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| is_admitted()) {
             return Ok(());
@@ -263,7 +261,12 @@ impl Window {
             self.take_turns();
             return Ok(());
         }
-        self.reach(index, |link, _| link.mark())
+        // What is free already may stay held, to share a packet with later operations.
+        let (mark, is_reached) = self.with_link(index, |link, port| {
+            let mark = link.mark();
+            (mark, link.reach(port, &mark))
+        })?;
+        if is_reached { Ok(()) } else { self.reach(index, |_, _| mark) }
     }
 
     /// [`Window::flush`] on every target.

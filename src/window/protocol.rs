@@ -81,6 +81,8 @@ pub(super) struct State {
     pub failure: Option<Error>,
     /// What owns the window's memory, by address. It is dropped under the engine's lock.
     pub owners: FxHashMap<u64, Box<dyn Any + Send>>,
+    /// More that lives until the window has closed.
+    pub kept: Vec<Box<dyn Any + Send>>,
     is_listed: bool,
 }
 
@@ -146,16 +148,16 @@ impl State {
         Ok(true)
     }
 
-    /// Enters a barrier unless this rank is in one, and says whether it is through.
+    /// Enters a barrier unless this rank is in one, and says whether it is through. `words` is where its rounds lie.
     #[inline]
-    pub fn meet(&mut self, port: &mut Port) -> bool {
+    pub fn meet(&mut self, port: &mut Port, words: usize) -> bool {
         let control = self.control();
         let Members { group, index, targets } = &**self.members.as_ref().expect("the window is complete");
         let Barrier { number, round } = &mut self.barrier;
         loop {
             let next = match *round {
                 // Pairs with the signal.
-                Some(k) if control.word(control::ROUNDS + 8 * k as usize).load(Ordering::Acquire) < *number => {
+                Some(k) if control.word(words + 8 * k as usize).load(Ordering::Acquire) < *number => {
                     return false;
                 }
                 Some(k) => k + 1,
@@ -169,7 +171,7 @@ impl State {
                 return true;
             }
             let partner = (index + (1 << next)) % targets.len();
-            let word = targets[partner].card.control.at(control::ROUNDS + 8 * next as usize);
+            let word = targets[partner].card.control.at(words + 8 * next as usize);
             // SAFETY: the partner keeps its words until it is through its last barrier, which needs this signal.
             unsafe { port.signal(group.member(partner), word, *number) };
         }
@@ -188,7 +190,9 @@ impl State {
             let is_flushed = self.reach_all(port, &mut marks).unwrap_or(false);
             self.closing = Some(if is_flushed { Closing::Meeting } else { Closing::Flushing(marks) });
         }
-        let is_closed = matches!(self.closing, Some(Closing::Meeting)) && self.failure.is_none() && self.meet(port);
+        let is_closed = matches!(self.closing, Some(Closing::Meeting))
+            && self.failure.is_none()
+            && self.meet(port, control::CLOSE_ROUNDS);
         (moved || is_closed, is_closed)
     }
 
@@ -231,6 +235,7 @@ impl Windows {
             holders_named: 0,
             failure: None,
             owners: FxHashMap::default(),
+            kept: Vec::new(),
             is_listed: false,
         };
         Ok(self.windows.entry(self.last_number).or_insert(Box::new(state)))

@@ -198,7 +198,7 @@ impl Server {
         Ok(true)
     }
 
-    fn contains(&self, span: Range<u64>) -> bool {
+    pub fn contains(&self, span: Range<u64>) -> bool {
         let below = self.regions.range(..=span.start).next_back();
         below.is_some_and(|(base, region)| span.end - base <= region.local.len as u64)
     }
