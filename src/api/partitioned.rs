@@ -55,8 +55,7 @@ impl<T> Buffer<T> {
 }
 
 fn wait(engine: &Engine, completion: &Completion) -> Result<()> {
-    engine.wait_until(|| completion.is_done());
-    completion.outcome().unwrap_or_default().into_result().map(drop)
+    completion.wait(engine).into_result().map(drop)
 }
 
 impl Communicator {

@@ -52,10 +52,18 @@ pub trait Launcher: Send + Sync {
     fn abort(&self, status: i32, reason: &str) -> !;
 }
 
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some()
+}
+
+/// Whether a launcher started this process as a rank.
+pub fn has_launcher() -> bool {
+    is_set("PMI_FD") || is_set("PMIX_NAMESPACE")
+}
+
 /// Connects to the launcher that started this process, and starts the log. Without one, the job has one rank.
 pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
     start_logging(settings.log, None);
-    let is_set = |name| std::env::var_os(name).is_some();
     // PMI-1 comes first, for `partita run` inside a step of Slurm.
     let launcher: Arc<dyn Launcher> = if is_set("PMI_FD") {
         Arc::new(pmi::Pmi::inherit(settings)?)

@@ -86,6 +86,12 @@ impl Completion {
         self.is_done().then(|| self.outcome.with(|outcome| unsafe { (*outcome).clone() }))
     }
 
+    #[inline]
+    pub fn wait(&self, engine: &Engine) -> Outcome {
+        engine.wait_until(|| self.is_done());
+        self.outcome().unwrap_or_default()
+    }
+
     /// Ends the operation, unless it has ended. Without an error, nothing touches its buffers from here on.
     #[inline]
     pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
@@ -194,7 +200,9 @@ impl Request {
 
     #[inline]
     pub fn wait(&self, engine: &Engine) -> Outcome {
-        engine.wait_until(|| self.is_done());
-        self.outcome().unwrap_or_default()
+        match self {
+            Self::Done(status) => (*status).into(),
+            Self::Pending(completion) => completion.wait(engine),
+        }
     }
 }

@@ -163,7 +163,8 @@ impl Shared {
             let len = (FIRST << extent) as usize;
             crate::topology::keep_local(self.view.locate(extent_range(extent).start, len)?, len);
         }
-        self.view.locate(range.start, (range.end - range.start) as usize)
+        let len = (range.end - range.start) as usize;
+        self.view.locate(range.start, len).inspect(|&start| crate::topology::keep_local(start, len))
     }
 
     fn release(&mut self, range: Range<u64>) {
