@@ -32,10 +32,17 @@ impl<T> UnsafeCell<T> {
     }
 }
 
-/// Stands between two sequentially consistent accesses whose order matters. loom takes such accesses for acquire and
-/// release, and needs a fence to model them; a CPU needs nothing.
+/// A number other than 0 that no other living thread has.
 #[inline(always)]
-pub fn between_seq_cst() {
+pub fn thread_id() -> u64 {
     #[cfg(loom)]
-    loom::sync::atomic::fence(Ordering::SeqCst);
+    {
+        loom::thread_local!(static ANCHOR: u8 = 0);
+        ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr() as u64)
+    }
+    #[cfg(not(loom))]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::pthread_self() as u64
+    }
 }

@@ -19,7 +19,7 @@ pub use arena::Block;
 pub use platform::{Os, Pace, Platform};
 pub use port::{Port, Route, Ticket};
 pub use protocol::{Activity, Channel, Installed, Need, Protocol, Stall};
-pub use request::{Completion, Outcome, Request, Status};
+pub use request::{Completion, Notice, Outcome, Request, Status};
 
 use crate::{
     Error, Rank, Result,
@@ -35,6 +35,9 @@ use std::{
 
 const CHANNELS: usize = 5;
 
+/// After this many passes that stopped early comes a whole one, so that a stream of messages starves nothing.
+const SHORTCUTS: u32 = 8;
+
 struct Slot {
     protocol: Box<dyn Protocol>,
     id: TypeId,
@@ -47,6 +50,8 @@ struct State {
     protocols: [Option<Slot>; CHANNELS],
     /// A bit for each protocol that has work pending.
     busy: u32,
+    /// The passes in a row that stopped early.
+    shortcuts: u32,
     watch: watch::Watch,
     duty: agent::Duty,
 }
@@ -68,7 +73,8 @@ impl Engine {
         let (rank, hosts, heap) = (fabric.rank(), fabric.hosts().clone(), fabric.heap().clone());
         let watch = watch::Watch::new(&settings, fabric.network().is_some());
         let port = Port::new(fabric, platform.clone(), settings.clone());
-        let state = State { port, protocols: Default::default(), busy: 0, watch, duty: Default::default() };
+        let state =
+            State { port, protocols: Default::default(), busy: 0, shortcuts: 0, watch, duty: Default::default() };
         let (pace, stopping) = (platform.pace(), AtomicBool::new(false));
         Self { state: Lock::new(state), platform, pace, rank, hosts, heap, settings, stopping }
     }
@@ -218,13 +224,24 @@ impl State {
     }
 
     /// One round of progress. True if anything moved.
-    #[inline]
     fn pass(&mut self) -> bool {
+        self.pass_until(|| false)
+    }
+
+    /// As [`State::pass`], but it may stop right after a message that makes `done` true.
+    #[inline(always)]
+    fn pass_until(&mut self, mut done: impl FnMut() -> bool) -> bool {
         let mut moved = false;
         self.port.fabric.poll_local();
         while let Some(message) = self.port.fabric.receive_local() {
             moved |= self.deliver(message);
+            if self.shortcuts < SHORTCUTS && done() {
+                (self.shortcuts, self.watch.moved) = (self.shortcuts + 1, true);
+                self.port.fabric.push();
+                return true;
+            }
         }
+        self.shortcuts = 0;
         self.port.absorb_events(false, &mut moved);
         if self.port.fabric.poll_network() {
             while let Some(message) = self.port.fabric.receive_network() {
@@ -257,7 +274,7 @@ impl State {
     }
 
     /// False for the engine's own messages, which are no progress.
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, message: Message) -> bool {
         if self.port.check(message.from).is_err() {
             return false;

@@ -93,7 +93,7 @@ impl Completion {
     }
 
     /// Ends the operation, unless it has ended. Without an error, nothing touches its buffers from here on.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
         if self.done.load(Ordering::Relaxed) {
             return;
@@ -157,6 +157,32 @@ impl Completion {
             drop(replaced);
         }
         self.outcome().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// A protocol's hold on a completion.
+pub enum Notice {
+    Shared(Arc<Completion>),
+    /// Of a caller that is blocked until it is finished: see [`Engine::run_blocking`].
+    Borrowed(*const Completion),
+}
+
+// SAFETY: a completion may be used from any thread.
+unsafe impl Send for Notice {}
+
+impl Notice {
+    pub fn is(&self, completion: &Arc<Completion>) -> bool {
+        matches!(self, Self::Shared(own) if Arc::ptr_eq(own, completion))
+    }
+
+    /// See [`Completion::finish`]. A borrowed one may be gone once this returns.
+    #[inline(always)]
+    pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
+        match self {
+            Self::Shared(completion) => completion.finish(port, outcome),
+            // SAFETY: its owner is blocked until it is done, and setting that is the last access.
+            Self::Borrowed(completion) => unsafe { &**completion }.finish(port, outcome),
+        }
     }
 }
 

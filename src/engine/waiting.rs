@@ -1,7 +1,7 @@
 //! Progress by a caller: a test makes one pass, and a waiter spins, yields, then sleeps.
 
 use super::{
-    Engine, Installed, Port, State,
+    Completion, Engine, Installed, Notice, Outcome, Port, State,
     agent::{LONGEST_SLEEP, SHORTEST_SLEEP},
 };
 use std::time::Duration;
@@ -51,6 +51,34 @@ impl Engine {
         }
     }
 
+    /// Makes progress until an operation that was started under `start` ends. Its completion lies on this stack, which
+    /// saves the allocation and the counting. `start` gives an outcome if the operation ends at once.
+    ///
+    /// # Safety
+    /// The protocol drops the notice as it finishes it, or before `start` gives an outcome.
+    #[inline(always)]
+    pub unsafe fn run_blocking<P: Installed>(
+        &self,
+        start: impl FnOnce(&mut P, &mut Port, Notice) -> Option<Outcome>,
+    ) -> Outcome {
+        /// A panic would leave the protocol with a pointer into a stack frame that is gone.
+        struct AbortOnUnwind;
+        impl Drop for AbortOnUnwind {
+            fn drop(&mut self) {
+                std::process::abort();
+            }
+        }
+        let (completion, guard) = (Completion::default(), AbortOnUnwind);
+        let notice = Notice::Borrowed(&raw const completion);
+        let outcome = self.with(
+            #[inline(always)]
+            |protocol, port| start(protocol, port, notice),
+        );
+        let outcome = outcome.unwrap_or_else(|| completion.wait(self));
+        std::mem::forget(guard);
+        outcome
+    }
+
     /// Makes progress until `step`, which runs under the lock after each pass, has an answer.
     #[inline]
     pub fn wait_with<P: Installed, R>(&self, mut step: impl FnMut(&mut P, &mut Port) -> Option<R>) -> R {
@@ -76,7 +104,7 @@ impl Engine {
             if let Some(mut state) = self.state.try_lock() {
                 state.port.fabric.attend(true);
                 let finished = loop {
-                    let moved = state.pass();
+                    let moved = state.pass_until(|| done(None));
                     if done(Some(&mut state)) {
                         break true;
                     }

@@ -94,6 +94,12 @@ impl Software {
         self.has_output() || !self.questions.is_empty()
     }
 
+    /// Posts a message, while no write is streaming.
+    #[inline(always)]
+    pub fn send(wire: &mut impl Wire, head: &[u8], body: &[u8]) -> Posted {
+        if wire.send(MESSAGE, head, body) { Posted::Done } else { Posted::Retry }
+    }
+
     /// # Safety
     /// See [`Op`].
     #[inline]
@@ -104,7 +110,7 @@ impl Software {
         let word = |result: *mut u64| Some(Local::new(result.cast(), 8));
         let mut ask = |kind, words: &[u64]| wire.send(kind, bytemuck::cast_slice(words), &[]);
         let (sent, reply) = match *op {
-            Op::Send { head, body } => (wire.send(MESSAGE, head, body), None),
+            Op::Send { head, body } => return Self::send(wire, head, body),
             Op::Write { from, to } => {
                 let mut stream = Stream { rest: from, to, serial };
                 if stream.feed(wire) {

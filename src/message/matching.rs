@@ -4,12 +4,12 @@ use super::wire::Offer;
 use crate::{
     Rank, Result,
     datatype::Sink,
-    engine::{Completion, Need, Port, Status},
+    engine::{Need, Notice, Port, Status},
     group::{Context, Group},
 };
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
-use std::{collections::VecDeque, fmt, sync::Arc};
+use std::{collections::VecDeque, fmt};
 
 /// Contexts share queues by hash, so that a communicator costs nothing and a flood on one slows few others.
 const BUCKETS: usize = 16;
@@ -95,7 +95,7 @@ impl fmt::Display for Pattern {
 pub(super) struct Posted {
     pub pattern: Pattern,
     pub buffer: Sink,
-    pub completion: Arc<Completion>,
+    pub completion: Notice,
 }
 
 pub(super) enum Content {
@@ -155,7 +155,7 @@ impl Queues {
         self.posted[bucket(receive.pattern.context)].push_back(receive);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_posted(&mut self, from: Rank, envelope: &Envelope) -> Option<Posted> {
         let found = take_first(&mut self.posted[bucket(envelope.context)], |r| r.pattern.matches(from, envelope))?;
         self.posted_count -= 1;

@@ -21,7 +21,7 @@ pub use protocol::Messages;
 use crate::{
     Rank, Result,
     datatype::{Sink, Source},
-    engine::{Engine, Request, Status},
+    engine::{Completion, Engine, Notice, Outcome, Port, Request, Status},
     error::error,
 };
 use std::mem::ManuallyDrop;
@@ -48,10 +48,13 @@ impl Matched {
 ///
 /// # Safety
 /// Nobody writes the buffer until the request is done.
-#[inline]
+#[inline(always)]
 pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Source, mode: Mode) -> Result<Request> {
     // SAFETY: by this function's contract.
-    engine.with(|messages: &mut Messages, port| unsafe { messages.send(port, peer, envelope, data, mode) })
+    engine.with(
+        #[inline(always)]
+        |messages: &mut Messages, port| unsafe { messages.send(port, peer, envelope, data, mode) },
+    )
 }
 
 /// Starts a receive.
@@ -61,7 +64,44 @@ pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Sourc
 #[inline]
 pub unsafe fn receive(engine: &Engine, pattern: Pattern, buffer: Sink) -> Result<Request> {
     // SAFETY: by this function's contract.
-    engine.with(|messages: &mut Messages, port| unsafe { messages.receive_into(port, pattern, buffer) })
+    Ok(request(engine, |messages, port, notice| unsafe { messages.receive_into(port, pattern, buffer, notice) }))
+}
+
+/// Receives, and waits for the end.
+///
+/// # Safety
+/// Nobody uses the buffer meanwhile. A panic in the call aborts the process.
+#[inline(always)]
+pub unsafe fn receive_blocking(engine: &Engine, pattern: Pattern, buffer: Sink) -> Outcome {
+    // SAFETY: by this function's contract; a receive's notice is finished as its entry is removed.
+    unsafe {
+        engine.run_blocking(
+            #[inline(always)]
+            |messages: &mut Messages, port, notice| messages.receive_into(port, pattern, buffer, || notice),
+        )
+    }
+}
+
+/// Starts a receive that allocates a completion only if it needs one.
+#[inline(always)]
+fn request(
+    engine: &Engine,
+    start: impl FnOnce(&mut Messages, &mut Port, &mut dyn FnMut() -> Notice) -> Option<Outcome>,
+) -> Request {
+    let mut request = Request::DONE;
+    let mut notice = || {
+        let completion = Completion::new();
+        request = Request::Pending(completion.clone());
+        Notice::Shared(completion)
+    };
+    let status = engine.with(|messages, port| match start(messages, port, &mut notice)? {
+        Outcome { status, error: None } => Some(status),
+        failed => {
+            notice().finish(port, failed);
+            None
+        }
+    });
+    status.map_or(request, Request::Done)
 }
 
 /// Starts the receive of a message that [`take`] gave.
@@ -70,7 +110,7 @@ pub unsafe fn receive(engine: &Engine, pattern: Pattern, buffer: Sink) -> Result
 /// As [`receive`].
 pub unsafe fn receive_matched(engine: &Engine, message: Matched, buffer: Sink) -> Request {
     // SAFETY: by this function's contract.
-    engine.with(|messages: &mut Messages, port| unsafe { messages.deliver_arrived(port, message.0, buffer) })
+    request(engine, |messages, port, notice| unsafe { messages.deliver_arrived(port, message.0, buffer, notice) })
 }
 
 /// Looks at the first message that a receive would match. Unless told to `wait`, it may find none.

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
-    engine::{Activity, Channel, Completion, Installed, Need, Outcome, Port, Protocol, Request, Stall, Status},
+    engine::{Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Stall, Status},
     error::error,
     fabric::{self, split},
 };
@@ -80,37 +80,42 @@ impl Messages {
         port.check(peer).map(|()| Request::DONE)
     }
 
+    /// Gives the outcome of a receive that ends at once, and else takes a `notice` for it.
     #[inline(always)]
-    pub(super) unsafe fn receive_into(&mut self, port: &mut Port, pattern: Pattern, buffer: Sink) -> Result<Request> {
+    pub(super) unsafe fn receive_into(
+        &mut self,
+        port: &mut Port,
+        pattern: Pattern,
+        buffer: Sink,
+        notice: impl FnOnce() -> Notice,
+    ) -> Option<Outcome> {
         if let Some(message) = self.queues.take_arrived(&pattern) {
             // SAFETY: the caller lends the buffer.
-            return Ok(unsafe { self.deliver_arrived(port, message, buffer) });
+            return unsafe { self.deliver_arrived(port, message, buffer, notice) };
         }
-        pattern.check(port)?;
-        let completion = Completion::new();
-        self.queues.post(Posted { pattern, buffer, completion: completion.clone() });
-        Ok(Request::Pending(completion))
+        if let Err(error) = pattern.check(port) {
+            return Some(error.into());
+        }
+        self.queues.post(Posted { pattern, buffer, completion: notice() });
+        None
     }
 
-    pub(super) unsafe fn deliver_arrived(&mut self, port: &mut Port, message: Arrived, buffer: Sink) -> Request {
-        let Arrived { from, envelope, content } = message;
-        let completion = match content {
+    /// As [`Messages::receive_into`], for a message that is matched.
+    pub(super) unsafe fn deliver_arrived(
+        &mut self,
+        port: &mut Port,
+        Arrived { from, envelope, content }: Arrived,
+        buffer: Sink,
+        notice: impl FnOnce() -> Notice,
+    ) -> Option<Outcome> {
+        match content {
             // SAFETY: the caller lends the buffer.
-            Content::Data(data) => match unsafe { self.deliver(port, from, &envelope, &data, &buffer) } {
-                Outcome { status, error: None } => return Request::Done(status),
-                failed => {
-                    let completion = Completion::new();
-                    completion.finish(port, failed);
-                    completion
-                }
-            },
+            Content::Data(data) => Some(unsafe { self.deliver(port, from, &envelope, &data, &buffer) }),
             Content::Offer(offer) => {
-                let completion = Completion::new();
-                self.rendezvous.accept(port, from, envelope, offer, buffer, completion.clone());
-                completion
+                self.rendezvous.accept(port, from, envelope, offer, buffer, notice());
+                None
             }
-        };
-        Request::Pending(completion)
+        }
     }
 
     /// Copies a short message into its buffer, and gives its credit back.
@@ -141,7 +146,7 @@ impl Messages {
 
     pub(super) fn cancel(&mut self, port: &mut Port, completion: &Arc<Completion>) {
         self.queues.end_posted(|receive| {
-            let is_it = Arc::ptr_eq(&receive.completion, completion);
+            let is_it = receive.completion.is(completion);
             if is_it {
                 completion.finish(port, Status { cancelled: true, ..Status::default() });
             }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
-    engine::{Completion, Need, Outcome, Port, Request, Stall, Status, Ticket},
+    engine::{Completion, Need, Notice, Outcome, Port, Request, Stall, Status, Ticket},
     error::{ensure, error},
     fabric::{Access, Local, Region},
 };
@@ -43,7 +43,7 @@ struct Accepted {
     staged: Vec<u8>,
     region: Option<Region>,
     outcome: Outcome,
-    completion: Arc<Completion>,
+    completion: Notice,
 }
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl Rendezvous {
         envelope: Envelope,
         offer: Offer,
         buffer: Sink,
-        completion: Arc<Completion>,
+        completion: Notice,
     ) {
         let mut outcome = received(peer, &envelope, offer.len as usize, buffer.len());
         let (mut len, mut staged, mut region) = (outcome.status.bytes, Vec::new(), None);

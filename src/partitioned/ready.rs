@@ -13,7 +13,8 @@ pub(super) fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
-/// What a mark came to.
+/// What a mark came to. All but `Twice` are hints: two threads that finish a word at once may both miss that, or both
+/// count it. The engine drains whatever is marked in any case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marked {
     /// Others of its word are missing.
@@ -26,79 +27,121 @@ pub enum Marked {
     Twice(usize),
 }
 
+/// 64 partitions. The first thread to mark one of them marks the rest without a locked instruction.
+struct Word {
+    /// That thread, or 0.
+    owner: AtomicU64,
+    /// Its later marks.
+    own: AtomicU64,
+    /// All other marks. Bits past the end are set, and so is every bit before the first round.
+    shared: AtomicU64,
+}
+
+impl Word {
+    /// Pairs with the releases in `mark`: the data of these partitions is visible.
+    #[inline]
+    fn load(&self) -> u64 {
+        self.own.load(Ordering::Acquire) | self.shared.load(Ordering::Acquire)
+    }
+}
+
 /// Any number of threads mark; one at a time, under the engine's lock, resets and drains.
 pub struct ReadySet {
     len: usize,
-    /// A bit per partition. Bits past the end are set, and so is every bit before the first round.
-    marked: Box<[AtomicU64]>,
-    /// A bit per word of `marked` that may hold something undrained.
-    dirty: Box<[AtomicU64]>,
-    /// The full words of `marked`, if there are several.
+    words: Box<[Word]>,
+    /// A bit per word that has a mark in this round. A single word always has its bit, and never an owner.
+    opened: Box<[AtomicU64]>,
+    /// The full words, if there are several.
     full: AtomicU64,
 }
 
-/// The drainer's record of the bits it has seen.
-pub struct Drained(Box<[u64]>);
+/// The drainer's record of the partitions that it has seen, and of the words of which it has seen all.
+pub struct Drained {
+    seen: Box<[u64]>,
+    finished: Box<[u64]>,
+}
 
 impl ReadySet {
     pub fn new(len: usize) -> (Self, Drained) {
-        let words = len.div_ceil(64);
-        let marked = (0..words).map(|_| AtomicU64::new(u64::MAX)).collect();
-        let dirty = (0..words.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        (Self { len, marked, dirty, full: AtomicU64::new(0) }, Drained(vec![u64::MAX; words].into()))
+        let (count, zero) = (len.div_ceil(64), || AtomicU64::new(0));
+        let words = (0..count).map(|_| Word { owner: zero(), own: zero(), shared: AtomicU64::new(u64::MAX) }).collect();
+        let opened = (0..count.div_ceil(64)).map(|_| zero()).collect();
+        let drained = Drained { seen: vec![0; count].into(), finished: vec![0; count.div_ceil(64)].into() };
+        (Self { len, words, opened, full: zero() }, drained)
+    }
+
+    /// The bits of a word that lie past the end.
+    #[inline]
+    fn padding(&self, word: usize) -> u64 {
+        u64::MAX.checked_shl((self.len - word * 64).min(64) as u32).unwrap_or(0)
     }
 
     /// Begins a round. The program orders its marks after this call.
     #[inline]
     pub fn reset(&self, drained: &mut Drained) {
         self.full.store(0, Ordering::Relaxed);
-        for (index, (word, seen)) in self.marked.iter().zip(&mut drained.0).enumerate() {
-            *seen = u64::MAX.checked_shl((self.len - index * 64).min(64) as u32).unwrap_or(0);
-            word.store(*seen, Ordering::Relaxed);
+        for (opened, finished) in self.opened.iter().zip(&mut drained.finished) {
+            opened.store((self.words.len() == 1).into(), Ordering::Relaxed);
+            *finished = 0;
+        }
+        for (index, (word, seen)) in self.words.iter().zip(&mut drained.seen).enumerate() {
+            *seen = self.padding(index);
+            word.owner.store(0, Ordering::Relaxed);
+            word.own.store(0, Ordering::Relaxed);
+            word.shared.store(*seen, Ordering::Relaxed);
         }
     }
 
-    /// Marks the partitions of `mask` in one word.
+    /// Marks the partitions of `mask` in one word, and releases their data.
     #[inline(always)]
-    pub fn mark(&self, word: usize, mask: u64) -> Marked {
-        // The mark releases the partition's data. It and the load below are sequentially consistent against the two
-        // steps of `drain`: either this thread sees the dirty bit cleared and sets it, or the drainer sees the mark.
-        let before = self.marked[word].fetch_or(mask, Ordering::SeqCst);
-        crate::sync::between_seq_cst();
-        let (dirty, bit) = (&self.dirty[word / 64], 1 << (word % 64));
-        if dirty.load(Ordering::SeqCst) & bit == 0 {
-            dirty.fetch_or(bit, Ordering::SeqCst);
-        }
+    pub fn mark(&self, index: usize, mask: u64) -> Marked {
+        let (word, thread) = (&self.words[index], crate::sync::thread_id());
+        let before = if word.owner.load(Ordering::Relaxed) == thread {
+            let own = word.own.load(Ordering::Relaxed);
+            word.own.store(own | mask, Ordering::Release);
+            own | word.shared.load(Ordering::Acquire)
+        } else {
+            let shared = word.shared.fetch_or(mask, Ordering::AcqRel);
+            if self.words.len() > 1 && shared == self.padding(index) {
+                word.owner.store(thread, Ordering::Relaxed);
+                // Pairs with the load in `open_words`.
+                self.opened[index / 64].fetch_or(1 << (index % 64), Ordering::Release);
+            }
+            shared | word.own.load(Ordering::Acquire)
+        };
         if before & mask != 0 {
-            Marked::Twice(word * 64 + (before & mask).trailing_zeros() as usize)
+            Marked::Twice(index * 64 + (before & mask).trailing_zeros() as usize)
         } else if before | mask != u64::MAX {
             Marked::Some
-        } else if self.marked.len() == 1 {
+        } else if self.words.len() == 1 {
             Marked::All
         } else {
-            // Acquire and release, so that whoever counts the last word drains every mark.
+            // Acquire and release, so that whoever counts the last word drains the marks of the others.
             let full = self.full.fetch_add(1, Ordering::AcqRel) as usize + 1;
-            if full == self.marked.len() { Marked::All } else { Marked::Word(full) }
+            if full >= self.words.len() { Marked::All } else { Marked::Word(full) }
         }
     }
 
     pub fn first_marked(&self, range: Range<usize>) -> Option<usize> {
-        masks(range).find_map(|(word, mask)| {
-            bits(mask & self.marked[word].load(Ordering::Relaxed)).next().map(|bit| word * 64 + bit)
-        })
+        masks(range).find_map(|(word, mask)| bits(mask & self.words[word].load()).next().map(|bit| word * 64 + bit))
     }
 
     /// The unmarked partitions, in order.
     pub fn unmarked(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
-        masks(range).flat_map(|(word, mask)| {
-            let missing = mask & !self.marked[word].load(Ordering::Relaxed);
-            bits(missing).map(move |bit| word * 64 + bit)
-        })
+        masks(range).flat_map(|(word, mask)| bits(mask & !self.words[word].load()).map(move |bit| word * 64 + bit))
     }
 
+    /// The words of one group of 64 that have marks and are not drained whole.
     #[inline]
-    pub fn is_dirty(&self) -> bool {
-        self.dirty.iter().any(|word| word.load(Ordering::Relaxed) != 0)
+    fn open_words(&self, group: usize, finished: u64) -> impl Iterator<Item = usize> {
+        bits(self.opened[group].load(Ordering::Acquire) & !finished).map(move |bit| group * 64 + bit)
+    }
+
+    /// Whether a drain would find anything.
+    #[inline]
+    pub fn has_news(&self, drained: &Drained) -> bool {
+        let is_news = |word: usize| self.words[word].load() != drained.seen[word];
+        drained.finished.iter().enumerate().any(|(group, &finished)| self.open_words(group, finished).any(is_news))
     }
 
     /// Hands out each run of newly marked partitions once, as long as possible. It stops early, at a convenient place,
@@ -106,15 +149,14 @@ impl ReadySet {
     #[inline]
     pub fn drain(&self, drained: &mut Drained, mut take: impl FnMut(Range<usize>) -> bool) {
         let (mut run, mut more) = (0..0, true);
-        for (group, dirty) in self.dirty.iter().enumerate().filter(|(_, dirty)| dirty.load(Ordering::Relaxed) != 0) {
+        for (group, finished) in drained.finished.iter_mut().enumerate() {
             if !more {
                 break;
             }
-            let words = dirty.swap(0, Ordering::SeqCst);
-            crate::sync::between_seq_cst();
-            for word in bits(words).map(|bit| group * 64 + bit) {
-                let mut new = self.marked[word].load(Ordering::SeqCst) & !drained.0[word];
-                drained.0[word] |= new;
+            for word in self.open_words(group, *finished) {
+                let mut new = self.words[word].load() & !drained.seen[word];
+                drained.seen[word] |= new;
+                *finished |= u64::from(drained.seen[word] == u64::MAX) << (word % 64);
                 while new != 0 {
                     let low = new.trailing_zeros();
                     let high = low + (new >> low).trailing_ones();

@@ -210,7 +210,7 @@ impl Sender {
             self.collect_flags();
         }
         let unsent = self.unsent;
-        if self.shared.ready.is_dirty() && unsent > 0 {
+        if unsent > 0 && self.shared.ready.has_news(&self.drained) {
             if self.is_allowed() {
                 self.send_ready(port);
             } else if self.peer_closed {
@@ -231,7 +231,8 @@ impl Sender {
 
     /// Whether marked partitions wait for something other than a caller.
     pub fn is_behind(&self, port: &Port) -> bool {
-        self.is_active && (self.shared.ready.is_dirty() || self.needs_driving && !port.is_complete(self.ticket))
+        self.is_active
+            && (self.shared.ready.has_news(&self.drained) || self.needs_driving && !port.is_complete(self.ticket))
     }
 
     #[inline]

@@ -194,7 +194,12 @@ pub fn recv<N: Int>(
     status: Out<Status>,
 ) -> Result {
     let engine = comm.comm()?.engine();
-    finish_receive(engine, Incoming::new(buf.sink(count, datatype)?, source, tag, comm)?.start(engine)?, status)
+    let outcome = match Incoming::new(buf.sink(count, datatype)?, source, tag, comm)? {
+        // SAFETY: the program leaves the buffer alone during the call.
+        Incoming { pattern: Some(pattern), buffer } => unsafe { message::receive_blocking(engine, pattern, buffer) },
+        _ => FROM_NOBODY.into(),
+    };
+    conclude(outcome, Class::Receive, status)
 }
 
 #[inline(always)]

@@ -1,5 +1,6 @@
 //! The `partita` command.
 
+mod bench;
 mod cc;
 mod info;
 mod installation;
@@ -21,6 +22,8 @@ enum Command {
     /// Compile and link a C++ program
     #[command(disable_help_flag = true)]
     Cxx(cc::Arguments),
+    /// Time partitioned transfers, one-sided operations and collectives
+    Bench(bench::Arguments),
     /// Show devices, topology, settings and routes, and diagnose what is wrong
     Info(info::Arguments),
 }
@@ -28,6 +31,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse_from(installation::arguments()) {
         Command::Run(arguments) => run::main(arguments),
+        Command::Bench(arguments) => bench::main(arguments),
         Command::Info(arguments) => info::main(arguments),
         Command::Cc(arguments) => cc::main(arguments, cc::C),
         Command::Cxx(arguments) => cc::main(arguments, cc::CXX),

@@ -128,6 +128,7 @@ impl Peer {
             match self.do_directly(op)? {
                 true => Posted::Done,
                 false if self.defer(op, serial) => Posted::Pending,
+                false if let Op::Send { head, body } = *op => Software::send(&mut self.writer, head, body),
                 false => self.software.post(&mut self.writer, op, serial),
             }
         };
