@@ -40,7 +40,14 @@ pub fn thread_id() -> u64 {
         loom::thread_local!(static ANCHOR: u8 = 0);
         ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr() as u64)
     }
-    #[cfg(not(loom))]
+    #[cfg(all(not(loom), target_arch = "x86_64"))]
+    // SAFETY: by the x86-64 ABI, the first word of a thread's control block points to the block.
+    unsafe {
+        let block: u64;
+        std::arch::asm!("mov {}, fs:0", out(reg) block, options(nostack, preserves_flags, readonly, pure));
+        block
+    }
+    #[cfg(not(any(loom, target_arch = "x86_64")))]
     // SAFETY: it has no preconditions.
     unsafe {
         libc::pthread_self() as u64

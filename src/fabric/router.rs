@@ -233,14 +233,14 @@ impl Fabric {
     }
 
     /// Polls shared memory; the messages found then come from [`Fabric::receive_local`].
-    #[inline]
+    #[inline(always)]
     pub fn poll_local(&mut self) {
         if let Some(shm) = &mut self.shm {
             shm.poll(&self.regions, &mut self.events[0]);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive_local(&mut self) -> Option<Message> {
         self.shm.as_mut()?.receive(&self.regions, &mut self.events[0])
     }

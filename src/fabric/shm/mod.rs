@@ -236,7 +236,7 @@ impl Shm {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
         if let Some(reader) = self.lent.take().and_then(|index| self.peers[index].reader.as_ref()) {
             reader.release();
