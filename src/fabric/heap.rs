@@ -164,7 +164,7 @@ impl Shared {
             crate::topology::keep_local(self.view.locate(extent_range(extent).start, len)?, len);
         }
         let len = (range.end - range.start) as usize;
-        self.view.locate(range.start, len).inspect(|&start| crate::topology::keep_local(start, len))
+        self.view.locate(range.start, len)
     }
 
     fn release(&mut self, range: Range<u64>) {

@@ -9,7 +9,5 @@ mod ofi;
 mod profiles;
 mod programs;
 mod allocations;
-mod cluster;
-mod ofi;
 mod partitioned;
 mod verbs;
