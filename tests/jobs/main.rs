@@ -5,6 +5,8 @@ mod support;
 
 mod abi;
 mod cluster;
+mod communicators;
+mod messages;
 mod ofi;
 mod profiles;
 mod programs;

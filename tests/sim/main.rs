@@ -1,5 +1,6 @@
 //! Tests on the simulator. See `harness` for how to write one, and `docs/testing.md`.
 
+mod communicators;
 mod harness;
 mod messages;
 mod network;

@@ -146,3 +146,10 @@ impl Job {
 
 /// What a rank prints after its closure.
 const DONE: &str = "(the rank is done)";
+
+/// Joins the job, runs `body` and leaves again.
+pub fn in_world(body: impl FnOnce(&partita::World)) {
+    let world = partita::init().unwrap();
+    body(&world);
+    world.finalize().unwrap();
+}

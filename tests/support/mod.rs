@@ -24,5 +24,5 @@ mod path;
 
 pub use c::{CProgram, build_library, c_program};
 pub use command::{Outcome, Running, cannot_run, partita, repository, run, scratch};
-pub use job::{Job, is_rank, job};
+pub use job::{Job, in_world, is_rank, job};
 pub use path::Path;
