@@ -55,7 +55,7 @@ test-softroce: test-build
 		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce"' -- --skip cluster::
 
 test-installation: build
-	@scripts/need-packages cmake g++ git iproute2
+	@scripts/need-packages cmake environment-modules g++ git iproute2
 	tests/installation/check
 
 # Builds mpi4py from PyPI's source against Partita, and runs its tests.

@@ -85,6 +85,13 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
         Arc::new(singleton::Singleton::new()?)
     };
     start_logging(settings.log, Some(launcher.rank()));
+    let hosts = launcher.hosts();
+    log::info!(
+        "process {} joins a job of {} ranks, on host {}",
+        std::process::id(),
+        hosts.len(),
+        hosts[launcher.rank().index()]
+    );
     if launcher.rank() == Rank(0) {
         for name in Loaded::from_variables(std::env::vars_os()).map(|loaded| loaded.ignored).unwrap_or_default() {
             log::warn!("{name} is not a setting, and has no effect");

@@ -5,15 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { COUNT = 1 << 18, CULPRIT = 2 };
 static int out[COUNT], in[COUNT];
 
 static void fail(const char *how) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    printf("failing at %lld ms\n", now.tv_sec * 1000LL + now.tv_nsec / 1000000);
+    puts("last words");
     if (!strcmp(how, "abort")) MPI_Abort(MPI_COMM_WORLD, 42);
     if (!strcmp(how, "exit")) exit(0);
     fflush(stdout);
@@ -36,7 +33,6 @@ int main(int argc, char **argv) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_size(host, &here);
     MPI_Comm_free(&host);
-    MPI_Barrier(MPI_COMM_WORLD);
 
     if (argc > 1 && rank == CULPRIT) fail(argv[1]);
     if (argc > 1) MPI_Recv(in, 1, MPI_INT, CULPRIT, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -2,6 +2,7 @@
 
 mod access;
 mod bootstrap;
+mod faults;
 mod info;
 mod launchers;
 mod run;
