@@ -9,7 +9,7 @@ use crate::{
     config::Settings,
     fabric::{Access, Fabric, Lane, Local, Op, Posted, Region, Remote},
 };
-use std::{collections::VecDeque, sync::Arc, task::Waker};
+use std::{collections::VecDeque, ops::Range, sync::Arc, task::Waker};
 
 /// A backlog of this many operations makes a route congested.
 const CONGESTED: usize = 256;
@@ -57,6 +57,8 @@ struct Link {
     issued: u64,
     pending: VecDeque<u64>,
     backlog: VecDeque<Held>,
+    /// The latest run of the engine's own messages. Their leaving is no progress, or pings would hide a stall.
+    chatter: Range<u64>,
     loss: Option<Error>,
 }
 
@@ -88,7 +90,16 @@ unsafe impl Send for Port {}
 
 impl Link {
     fn new(peer: Rank, lane: Option<Lane>) -> Self {
-        Self { peer, lane, twin: 0, issued: 0, pending: VecDeque::new(), backlog: VecDeque::new(), loss: None }
+        Self {
+            peer,
+            lane,
+            twin: 0,
+            issued: 0,
+            pending: VecDeque::new(),
+            backlog: VecDeque::new(),
+            chatter: 0..0,
+            loss: None,
+        }
     }
 }
 
@@ -237,6 +248,13 @@ impl Port {
     pub fn send(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, body: &[u8]) -> Ticket {
         // SAFETY: a message lends no memory.
         unsafe { self.post(peer, Op::Send { head: bytemuck::bytes_of(head), body }) }
+    }
+
+    /// Sends a message of the engine's own.
+    pub(super) fn chat(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, body: &[u8]) {
+        let Ticket { link, serial } = self.send(peer, head, body);
+        let chatter = &mut self.links[link as usize].chatter;
+        *chatter = if chatter.end == serial { chatter.start } else { serial }..serial + 1;
     }
 
     /// Posts a write; an empty one posts nothing.
@@ -438,20 +456,21 @@ impl Port {
         let events = self.fabric.events(network);
         *moved |= std::mem::take(&mut events.served);
         if !events.completed.is_empty() || !events.failed.is_empty() {
-            self.absorb_lists(network);
-            *moved = true;
+            *moved |= self.absorb_lists(network);
         }
     }
 
     #[inline(never)]
-    fn absorb_lists(&mut self, network: bool) {
+    fn absorb_lists(&mut self, network: bool) -> bool {
         let events = self.fabric.events(network);
+        let mut moved = !events.failed.is_empty();
         for (peer, serial) in events.completed.drain(..) {
             let mut link = self.index[peer.index()] as usize;
             if network && self.links[link].twin != 0 {
                 link = self.links[link].twin as usize;
             }
             let link = &mut self.links[link];
+            moved |= !link.chatter.contains(&serial);
             if let (Some(_), Ok(place)) = (link.lane, link.pending.binary_search(&serial)) {
                 link.pending.remove(place);
                 self.pending -= 1;
@@ -460,6 +479,7 @@ impl Port {
         for (peer, error) in std::mem::take(&mut events.failed) {
             self.lose(peer, error);
         }
+        moved
     }
 
     /// Posts what has waited for room. True if any of it was taken.
@@ -487,7 +507,7 @@ impl Port {
                     }
                 }
                 link.backlog.pop_front();
-                moved = true;
+                moved |= !link.chatter.contains(&serial);
             }
             false
         });

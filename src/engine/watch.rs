@@ -38,7 +38,7 @@ struct Head {
 }
 
 fn tell(port: &mut Port, peer: Rank, kind: u8, subject: Rank, text: &[u8]) {
-    port.send(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
+    port.chat(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
 }
 
 pub(super) struct Watch {
