@@ -1,6 +1,6 @@
 //! The description of one collective call, and the checks that need no peer.
 
-use super::team::Members;
+use super::members::Members;
 use crate::{
     Result,
     datatype::{Reducer, Sink, Source},
@@ -93,7 +93,7 @@ kinds! {
 }
 
 impl Kind {
-    fn is_rooted(self) -> bool {
+    pub fn is_rooted(self) -> bool {
         (Self::Broadcast as u8..=Self::Reduce as u8).contains(&(self as u8))
     }
 }
@@ -113,6 +113,11 @@ impl Signature {
     pub fn new(kind: Kind, root: Option<usize>, bytes: usize) -> Self {
         let root = root.map_or(u32::MAX, |root| root as u32);
         Self { kind: kind as u8, root, bytes: bytes.try_into().unwrap_or(u32::MAX) }
+    }
+
+    /// Between two groups, not every rank knows the root and the length.
+    pub fn differs_from(self, other: Self, between_groups: bool) -> bool {
+        if between_groups { self.kind != other.kind } else { self != other }
     }
 }
 

@@ -1,40 +1,34 @@
-//! Collective operations.
+//! Collective operations: blocking, nonblocking, persistent and partitioned.
+//!
+//! A [`Call`] on a [`Team`] compiles to a *schedule*: a straight list of transfers, waits, copies and reductions, over
+//! buffers that are bound only when it starts. So one schedule serves every call of the same shape, and a team keeps its
+//! latest ones. A started schedule is an *operation*, which [`Collectives`] runs inside the engine.
+//!
+//! - Short data travels as messages. What a peer has not asked for yet is bounded by credit.
+//! - For long data the receiver offers its buffer unasked; the sender writes, then signals with a message.
+//! - A barrier adds to a counter at each of a few partners, and waits for its own.
+//!
+//! Operations match by context, 64-bit sequence number and, if persistent, round; transfers by their order between two
+//! ranks. An operation that cannot move is on no list that a pass walks.
 
+mod algorithm;
 mod call;
+mod compile;
+mod counters;
+mod credit;
+mod failure;
+mod inquiry;
+mod members;
+mod memory;
+mod operation;
+mod persistent;
+mod plan;
+mod protocol;
+mod schedule;
 mod team;
+mod wire;
 
 pub use call::{Blocks, Call, Neighbourhood, Root};
-pub use team::{Plan, Team};
-
-use crate::{
-    Error, Rank, Result,
-    engine::{Activity, Channel, Installed, Need, Port, Protocol, Stall},
-};
-
-/// The protocol that runs schedules.
-pub struct Collectives;
-
-impl Installed for Collectives {
-    const CHANNEL: Channel = Channel::Collective;
-    fn new(_: &Port) -> Self {
-        Self
-    }
-}
-
-impl Protocol for Collectives {
-    fn receive(&mut self, _: &mut Port, _: Rank, _: &[u8]) -> Result<()> {
-        Ok(())
-    }
-    fn advance(&mut self, _: &mut Port) -> Activity {
-        Activity::Idle
-    }
-    fn is_busy(&self) -> bool {
-        false
-    }
-    fn is_settled(&self) -> bool {
-        true
-    }
-    fn awaited(&self, _: &mut dyn FnMut(Rank, Need)) {}
-    fn describe(&mut self, _: &mut Port, _: &mut Stall) {}
-    fn peer_lost(&mut self, _: &mut Port, _: Rank, _: &Error) {}
-}
+pub use plan::{PartitionedPlan, Plan};
+pub use protocol::Collectives;
+pub use team::Team;

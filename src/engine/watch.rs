@@ -112,6 +112,13 @@ pub(super) fn spread_loss(port: &mut Port, lost: Rank, error: &Error) {
     }
 }
 
+impl Port {
+    /// Whether this is one of the few ranks that print what they wait for.
+    pub fn is_reporter(&self) -> bool {
+        self.rank().index().is_multiple_of(self.size().div_ceil(REPORTERS))
+    }
+}
+
 impl State {
     /// Does what is due at `now`, and gives the time since anything moved.
     pub(super) fn look(&mut self, now: Duration, by_caller: bool) -> Duration {
@@ -212,7 +219,7 @@ impl State {
         if stall.lines.is_empty() {
             self.port.awaited(&mut |peer| stall.waits(format!("{peer} has not taken what was sent to it")));
         }
-        if stall.is_cause || self.port.rank().index().is_multiple_of(self.port.size().div_ceil(REPORTERS)) {
+        if stall.is_cause || self.port.is_reporter() {
             self.port.report(&format!("no progress for {limit:?}, still waiting"));
             stall.lines.iter().take(LINES).for_each(|line| self.port.report(line));
             if stall.lines.len() > LINES {

@@ -1,7 +1,28 @@
 //! The `[collective]` table.
 
+use crate::config::Size;
+
 section! {
-    /// Settings of the table.
+    /// Collective operations. Every rank of a job needs the same values.
     pub struct Collective {
+        /// Makes every collective wait until all ranks have entered it, to find code that works only because some do not.
+        synchronize: bool = false,
+        /// Over shared memory and RDMA, data up to this length is sent without waiting for the receiver's buffer.
+        eager_limit: Size = Size(16 << 10),
+        /// The same over a network that needs the receiver's CPU, such as TCP.
+        eager_limit_tcp: Size = Size(64 << 10),
+        /// How much a rank may send to a peer for collectives that the peer has yet to enter, before its calls wait.
+        run_ahead: Size = Size(256 << 10),
+        /// Reductions and broadcasts of this length or more use the algorithms that move the least data. Shorter ones
+        /// use those with the fewest steps.
+        large_from: Size = Size(64 << 10),
+        /// Gathers, scatters and alltoalls pass blocks up to this length through other ranks, to take fewer steps.
+        small_block: Size = Size(256),
+        /// Long data goes through an algorithm in segments of this length, one behind the other.
+        segment: Size = Size(4 << 20),
+        /// A reduction works on pieces of this length while later ones still travel.
+        piece: Size = Size(256 << 10),
+        /// How much scratch memory a rank keeps for later calls.
+        scratch_memory: Size = Size(32 << 20),
     }
 }

@@ -1,0 +1,71 @@
+//! Blocks that go straight from their sender to their receiver, and the alltoall of small blocks.
+
+use super::distances;
+use crate::collective::{
+    call::Neighbourhood,
+    members::Circle,
+    schedule::{Builder, Span},
+};
+
+/// The peers in one batch of transfers.
+const BATCH: usize = 16;
+
+/// Sends each peer its block of `send`, and fills each one's block of `receive`. Either list may be empty, and empty
+/// blocks are skipped. A rank's block for itself is copied last, while the others travel.
+pub fn pairwise(b: &mut Builder, send: &[Span], receive: &[Span]) {
+    let (members, me) = (b.members, b.members.position);
+    let (size, is_inter) = (members.group.size().max(members.peers().size()), members.remote.is_some());
+    let block = |blocks: &[Span], place: usize| blocks.get(place).copied().filter(|block| block.len > 0);
+    for shift in usize::from(!is_inter)..size {
+        if shift.is_multiple_of(BATCH) {
+            b.next_batch();
+        }
+        let (from, to) = ((me + size - shift) % size, (me + shift) % size);
+        if let Some(block) = block(receive, from) {
+            b.receive(members.peers().member(from), block);
+        }
+        if let Some(block) = block(send, to) {
+            b.send(members.peers().member(to), block);
+        }
+    }
+    if let (Some(from), Some(to), false) = (block(send, me), block(receive, me), is_inter) {
+        b.copy(from, to);
+    }
+}
+
+/// Bruck's alltoall: a block travels by the binary digits of its distance, in the company of others.
+pub fn bruck(b: &mut Builder, circle: &Circle, send: Span, receive: Span) {
+    let (size, me) = (circle.size(), circle.me);
+    let block = send.len / size;
+    let run = |span: Span, first: usize, count: usize| span.part(first * block..(first + count) * block);
+    let work = b.scratch(send.len);
+    b.copy(run(send, me, size - me), run(work, 0, size - me));
+    b.copy(run(send, 0, me), run(work, size - me, me));
+    let (outgoing, incoming) = (b.scratch(size / 2 * block), b.scratch(size / 2 * block));
+    for distance in distances(size) {
+        let firsts = (distance..size).step_by(2 * distance);
+        let moving: Vec<_> = firsts.map(|first| run(work, first, distance.min(size - first))).collect();
+        let packed = |span: Span, index: usize| run(span, index * distance, moving[index].len / block);
+        let len = moving.iter().map(|span| span.len).sum();
+        b.receive(circle.rank((me + size - distance) % size), incoming.part(0..len));
+        moving.iter().enumerate().for_each(|(index, &span)| b.copy(span, packed(outgoing, index)));
+        b.send(circle.rank((me + distance) % size), outgoing.part(0..len));
+        moving.iter().enumerate().for_each(|(index, &span)| b.copy(packed(incoming, index), span));
+    }
+    (0..size).for_each(|distance| b.copy(run(work, distance, 1), run(receive, (me + size - distance) % size, 1)));
+}
+
+pub fn neighbours(b: &mut Builder, neighbourhood: &Neighbourhood, send: &[Span], receive: &[Span]) {
+    let group = &b.members.group;
+    for (source, &block) in neighbourhood.sources.iter().zip(receive) {
+        if let Some(source) = source.filter(|_| block.len > 0) {
+            b.receive(group.member(source), block);
+        }
+    }
+    // Transfers between two ranks match in order, and on a short periodic axis both directions lead to the same rank.
+    for index in (0..send.len()).map(|index| index ^ usize::from(neighbourhood.cartesian)) {
+        if let Some(destination) = neighbourhood.destinations[index].filter(|_| send[index].len > 0) {
+            b.send(group.member(destination), send[index]);
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! What the protocol keeps for persistent and partitioned collectives.
+//!
+//! A plan takes one sequence number, and its operations are told apart by their instance, so that ranks may start their
+//! plans in any order. Each partition of a partitioned plan is an operation of its own, on the ordinary schedule.
+
+use super::{
+    call::{Call, Kind, Root},
+    members::Members,
+    memory::{Pinned, pin},
+    protocol::Collectives,
+    schedule::Schedule,
+    wire::Key,
+};
+use crate::{
+    Error, Rank, Result,
+    engine::{Completion, Outcome, Port, Request, Stall},
+    error::{ensure, error},
+    sync::{AtomicU64, Ordering},
+};
+use std::{rc::Rc, sync::Arc};
+
+/// Gives the call of one partition. All have the same lengths.
+pub(super) type Partitions = Box<dyn Fn(usize) -> Call + Send>;
+
+pub(super) struct Persistent {
+    key: Key,
+    schedule: Rc<Schedule>,
+    /// The rounds that have been started.
+    rounds: u64,
+    running: usize,
+    is_released: bool,
+    form: Form,
+}
+
+enum Form {
+    Barrier { lane: usize },
+    Whole { call: Call, pinned: Pinned },
+    Partitioned(Round),
+}
+
+/// What the owner of a partitioned plan reads without the lock.
+pub(super) struct Arrivals {
+    pub round: AtomicU64,
+    /// The last round in which each partition was finished.
+    pub partitions: Box<[AtomicU64]>,
+}
+
+struct Round {
+    call_of: Partitions,
+    arrivals: Arc<Arrivals>,
+    /// This rank only receives, so its partitions start with the round.
+    is_passive: bool,
+    marked: Vec<bool>,
+    unmarked: usize,
+    /// `None` between rounds.
+    completion: Option<Arc<Completion>>,
+    /// A plan that has failed stays failed, because its ranks are out of step.
+    failure: Option<Error>,
+}
+
+impl Persistent {
+    fn round(&mut self) -> &mut Round {
+        match &mut self.form {
+            Form::Partitioned(round) => round,
+            _ => unreachable!("only a partitioned plan's handle has partitions"),
+        }
+    }
+}
+
+impl Collectives {
+    fn add_plan(&mut self, schedule: Rc<Schedule>, form: Form) -> usize {
+        let context = schedule.members.context;
+        let key = self.ledgers.entry(context).or_default().record(context, schedule.signature);
+        self.plans.insert(Persistent { key, schedule, rounds: 0, running: 0, is_released: false, form })
+    }
+
+    /// # Safety
+    /// The call's buffers stay valid until the plan is released and its last round has ended.
+    pub(super) unsafe fn plan(&mut self, port: &mut Port, members: &Arc<Members>, call: Call) -> Result<usize> {
+        let ledger = self.ledgers.entry(members.context).or_default();
+        let schedule = ledger.schedule(port, members, &call)?;
+        if call.kind == Kind::Barrier {
+            let name = Key { context: members.context, sequence: ledger.next, instance: 1 };
+            let lane = self.open_lane(port, members, name)?;
+            return Ok(self.add_plan(schedule, Form::Barrier { lane }));
+        }
+        let mut pinned = Vec::new();
+        // SAFETY: by this function's contract.
+        if let Err(error) = unsafe { pin(port, &call, &schedule, &mut pinned) } {
+            pinned.into_iter().for_each(|(_, region)| port.deregister(region));
+            return Err(error);
+        }
+        Ok(self.add_plan(schedule, Form::Whole { call, pinned }))
+    }
+
+    pub(super) fn plan_partitioned(
+        &mut self,
+        port: &mut Port,
+        members: &Arc<Members>,
+        call_of: Partitions,
+        arrivals: Arc<Arrivals>,
+    ) -> Result<usize> {
+        let call = call_of(0);
+        ensure!(matches!(call.kind, Kind::Allreduce | Kind::Broadcast), Unsupported, "this call cannot be partitioned");
+        ensure!(members.remote.is_none(), Communicator, "an intercommunicator has no partitioned collectives");
+        let schedule = self.ledgers.entry(members.context).or_default().schedule(port, members, &call)?;
+        let is_passive = call.kind == Kind::Broadcast && call.root != Root::At(members.position);
+        let marked = vec![false; arrivals.partitions.len()];
+        let round = Round { call_of, arrivals, is_passive, marked, unmarked: 0, completion: None, failure: None };
+        Ok(self.add_plan(schedule, Form::Partitioned(round)))
+    }
+
+    /// # Safety
+    /// The plan's buffers are left alone until the request is done; a partition's from when it is marked.
+    #[inline]
+    pub(super) unsafe fn start_round(&mut self, port: &mut Port, id: usize) -> Result<Request> {
+        let plan = &mut self.plans[id];
+        let is_open = matches!(&plan.form, Form::Partitioned(round) if round.completion.is_some());
+        ensure!(
+            plan.running == 0 && !is_open,
+            Request,
+            "the last round of this {} has not ended",
+            plan.schedule.signature
+        );
+        plan.rounds += 1;
+        let key = Key { instance: plan.rounds, ..plan.key };
+        match &plan.form {
+            &Form::Barrier { lane } => {
+                plan.running = 1;
+                self.start_barrier(port, lane, key, Some(id)).inspect_err(|_| self.plans[id].running = 0)
+            }
+            Form::Whole { call, pinned } => {
+                plan.running = 1;
+                let operation = self.operations.enter(key, plan.schedule.clone(), Some(id));
+                // SAFETY: by this function's contract.
+                unsafe { operation.bind(port, &mut self.shared.pool, call) };
+                if operation.error.is_none() {
+                    operation.memory.adopt(pinned);
+                }
+                let slot = operation.id;
+                Ok(self.launch(port, slot, true))
+            }
+            // SAFETY: by this function's contract.
+            Form::Partitioned(_) => unsafe { self.open_round(port, id) },
+        }
+    }
+
+    unsafe fn open_round(&mut self, port: &mut Port, id: usize) -> Result<Request> {
+        let plan = &mut self.plans[id];
+        let loss = self.lost.iter().find(|(peer, _)| plan.schedule.members.contains(*peer));
+        let (number, round, completion) = (plan.rounds, plan.round(), Completion::new());
+        if let Some(error) = round.failure.as_ref().or(loss.map(|(_, error)| error)) {
+            return Err(error.clone());
+        }
+        round.marked.fill(false);
+        (round.unmarked, round.completion) = (round.marked.len(), Some(completion.clone()));
+        // Relaxed: whoever asks about this round has learnt of its start in another way.
+        round.arrivals.round.store(number, Ordering::Relaxed);
+        self.open_rounds += 1;
+        if round.is_passive {
+            for partition in 0..round.marked.len() {
+                // SAFETY: the caller of `start_round` lends the buffers of a rank that only receives from now on.
+                unsafe { self.start_partition(port, id, partition, None) };
+            }
+        }
+        Ok(Request::Pending(completion))
+    }
+
+    /// Marks a partition ready, or gives it up with an error.
+    ///
+    /// # Safety
+    /// The partition's buffers are left alone until it has arrived or the round has ended.
+    pub(super) unsafe fn mark(
+        &mut self,
+        port: &mut Port,
+        id: usize,
+        partition: usize,
+        doom: Option<Error>,
+    ) -> Result<()> {
+        let round = self.plans[id].round();
+        round.failure.clone().map_or(Ok(()), Err)?;
+        let count = round.marked.len();
+        ensure!(partition < count, Argument, "there is no partition {partition}, only {count} from 0 on");
+        ensure!(!round.is_passive, Request, "only the root of a partitioned broadcast marks partitions ready");
+        ensure!(round.completion.is_some(), Request, "partition {partition} is marked ready, but no round is started");
+        ensure!(!round.marked[partition], Request, "partition {partition} is marked ready twice in one round");
+        // SAFETY: by this function's contract.
+        unsafe { self.start_partition(port, id, partition, doom) };
+        Ok(())
+    }
+
+    unsafe fn start_partition(&mut self, port: &mut Port, id: usize, partition: usize, doom: Option<Error>) {
+        let plan = &mut self.plans[id];
+        let (key, rounds, schedule) = (plan.key, plan.rounds, plan.schedule.clone());
+        plan.running += 1;
+        let round = plan.round();
+        round.marked[partition] = true;
+        round.unmarked -= 1;
+        let instance = (rounds - 1) * round.marked.len() as u64 + partition as u64 + 1;
+        let operation = self.operations.enter(Key { instance, ..key }, schedule, Some(id));
+        match doom {
+            Some(error) => operation.error = Some(error),
+            // SAFETY: the caller lends the buffers, and every partition's call has the shape of the first.
+            None => unsafe { operation.bind(port, &mut self.shared.pool, &(round.call_of)(partition)) },
+        }
+        let slot = operation.id;
+        self.launch(port, slot, true);
+    }
+
+    /// Takes note that an operation of a plan has ended.
+    #[inline]
+    pub(super) fn note_end(&mut self, port: &mut Port, id: usize, key: Key, error: Option<Error>) {
+        let plan = &mut self.plans[id];
+        plan.running -= 1;
+        match (&plan.form, error) {
+            (Form::Partitioned(_), Some(error)) => self.fail_round(port, id, &error),
+            (Form::Partitioned(round), None) => {
+                let partition = (key.instance - 1) % round.marked.len() as u64;
+                // Pairs with the load in `PartitionedPlan::has_arrived`.
+                round.arrivals.partitions[partition as usize].store(plan.rounds, Ordering::Release);
+                self.tidy(port, id);
+            }
+            _ if plan.is_released => self.tidy(port, id),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn fail_round(&mut self, port: &mut Port, id: usize, error: &Error) {
+        let round = self.plans[id].round();
+        if round.failure.is_none() {
+            round.failure = Some(error.clone());
+            let running = self.operations.running().filter(|(operation, _)| operation.plan == Some(id));
+            for slot in running.map(|(operation, _)| operation.id).collect::<Vec<_>>() {
+                self.fail(port, slot, error, None);
+            }
+        }
+        self.tidy(port, id);
+    }
+
+    pub(super) fn fail_rounds_with(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+        let affected = self
+            .plans
+            .iter()
+            .filter(|(_, plan)| matches!(plan.form, Form::Partitioned(_)) && plan.schedule.members.contains(peer));
+        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.fail_round(port, id, error);
+        }
+    }
+
+    /// Ends a round that is over, and frees a released plan that is idle.
+    fn tidy(&mut self, port: &mut Port, id: usize) {
+        let plan = &mut self.plans[id];
+        if plan.running > 0 {
+            return;
+        }
+        if let Form::Partitioned(round) = &mut plan.form
+            && let Some(completion) = round.completion.take_if(|_| round.unmarked == 0 || round.failure.is_some())
+        {
+            completion.finish(port, Outcome { error: round.failure.clone(), ..Outcome::default() });
+            self.open_rounds -= 1;
+        }
+        match plan.is_released.then(|| self.plans.remove(id).form) {
+            Some(Form::Barrier { lane }) => self.release_lane(port, lane),
+            Some(Form::Whole { pinned, .. }) => pinned.into_iter().for_each(|(_, region)| port.deregister(region)),
+            _ => {}
+        }
+    }
+
+    /// Lets a round run to its end, or fails it if it never could, and then frees the plan.
+    pub(super) fn release_plan(&mut self, port: &mut Port, id: usize) {
+        if let Form::Partitioned(round @ Round { completion: Some(_), failure: None, .. }) = &self.plans[id].form
+            && let Some(partition) = round.marked.iter().position(|marked| !marked)
+        {
+            let error = error!(Request, "{} freed a request whose partition {partition} was not ready", port.rank());
+            // SAFETY: a partition that is given up touches no buffer.
+            unsafe { self.start_partition(port, id, partition, Some(error)) };
+        }
+        self.plans[id].is_released = true;
+        self.tidy(port, id);
+    }
+
+    /// Whether this rank has started the operation of a plan that `key` names.
+    pub(super) fn has_started_instance(&self, key: Key) -> bool {
+        let plan = self.plans.iter().find(|(_, plan)| plan.key == Key { instance: 0, ..key } && key.instance > 0);
+        plan.is_some_and(|(_, plan)| match &plan.form {
+            Form::Partitioned(Round { marked, .. }) => {
+                let (round, partition) =
+                    ((key.instance - 1) / marked.len() as u64 + 1, (key.instance - 1) % marked.len() as u64);
+                round < plan.rounds || round == plan.rounds && marked[partition as usize]
+            }
+            _ => key.instance <= plan.rounds,
+        })
+    }
+
+    pub(super) fn describe_rounds(&self, stall: &mut Stall) {
+        for (_, plan) in &self.plans {
+            if let Form::Partitioned(Round { completion: Some(_), marked, .. }) = &plan.form
+                && let Some(partition) = marked.iter().position(|marked| !marked)
+            {
+                let (call, members, count) = (plan.schedule.signature, &plan.schedule.members, marked.len());
+                stall.causes(format!(
+                    "partitioned {call} on {members}: partition {partition} of {count} was never marked ready"
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The handles of persistent and partitioned collectives.
+
+use super::{Collectives, persistent::Arrivals};
+use crate::{
+    Error, Result,
+    engine::{Engine, Request},
+    error::error,
+    sync::Ordering,
+};
+use std::sync::Arc;
+
+/// A persistent collective. It outlives its team, and dropping it lets a started round run to its end.
+pub struct Plan {
+    pub(super) engine: Arc<Engine>,
+    pub(super) id: usize,
+}
+
+impl Plan {
+    /// Starts a round, after the last has ended. Nothing is allocated if the last round's request has been dropped.
+    ///
+    /// # Safety
+    /// The buffers are left alone until the request is done.
+    #[inline]
+    pub unsafe fn start(&self) -> Result<Request> {
+        // SAFETY: by this function's contract.
+        self.engine.with(|collectives: &mut Collectives, port| unsafe { collectives.start_round(port, self.id) })
+    }
+}
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        self.engine.with(|collectives: &mut Collectives, port| collectives.release_plan(port, self.id));
+    }
+}
+
+/// A persistent allreduce or broadcast whose partitions start one by one, in any order and from any thread.
+///
+/// Dropping it fails a round that has unmarked partitions.
+pub struct PartitionedPlan {
+    pub(super) plan: Plan,
+    pub(super) arrivals: Arc<Arrivals>,
+}
+
+impl PartitionedPlan {
+    pub fn partitions(&self) -> usize {
+        self.arrivals.partitions.len()
+    }
+
+    /// Starts a round. Its request is done when every partition has arrived.
+    ///
+    /// # Safety
+    /// On a rank that receives a broadcast, each partition is left alone until it has arrived or the request is done.
+    pub unsafe fn start(&self) -> Result<Request> {
+        // SAFETY: by this function's contract.
+        unsafe { self.plan.start() }
+    }
+
+    /// Marks a partition ready. In a broadcast only the root does.
+    ///
+    /// # Safety
+    /// The partition's buffers are left alone until it has arrived or the round's request is done.
+    pub unsafe fn ready(&self, partition: usize) -> Result<()> {
+        // SAFETY: by this function's contract.
+        self.plan.engine.with(|it: &mut Collectives, port| unsafe { it.mark(port, self.plan.id, partition, None) })
+    }
+
+    /// Fails the round on every rank, because this partition will never be ready.
+    pub fn abandon(&self, partition: usize, error: Error) -> Result<()> {
+        // SAFETY: a partition that is given up touches no buffer.
+        self.plan
+            .engine
+            .with(|it: &mut Collectives, port| unsafe { it.mark(port, self.plan.id, partition, Some(error)) })
+    }
+
+    /// Whether a partition of the latest round is finished on this rank; true before the first. Makes no progress.
+    #[inline]
+    pub fn has_arrived(&self, partition: usize) -> Result<bool> {
+        let count = self.partitions();
+        let flag = self.arrivals.partitions.get(partition);
+        let flag = flag.ok_or_else(|| error!(Argument, "there is no partition {partition}, only {count} from 0 on"))?;
+        // Pairs with the store that ends the partition's operation.
+        Ok(flag.load(Ordering::Acquire) == self.arrivals.round.load(Ordering::Relaxed))
+    }
+
+    /// As [`PartitionedPlan::has_arrived`], with progress if it has not. A failed round shows in its request.
+    #[inline]
+    pub fn test_arrived(&self, partition: usize) -> Result<bool> {
+        if !self.has_arrived(partition)? {
+            self.plan.engine.progress();
+        }
+        self.has_arrived(partition)
+    }
+}

@@ -1,0 +1,411 @@
+//! The protocol: it starts operations, hands them their messages, and runs those that can move.
+
+use super::{
+    call::{Call, Kind, Shape, Signature},
+    compile::compile,
+    counters::Closing,
+    inquiry::Inquiry,
+    members::Members,
+    operation::{Operation, Pause, Shared},
+    persistent::Persistent,
+    schedule::{Schedule, Step},
+    wire::{self, Head, Key},
+};
+use crate::{
+    Error, Rank, Result,
+    engine::{Activity, Channel, Completion, Installed, Need, Outcome, Port, Protocol, Request, Stall},
+    error::error,
+    fabric::split,
+    group::Context,
+};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use std::{collections::VecDeque, rc::Rc, sync::Arc};
+
+/// The schedules that a team keeps.
+const CACHED: usize = 8;
+/// The latest calls that a team remembers, to name them in a mismatch.
+const REMEMBERED: usize = 16;
+/// The counters, and the writes, that one pass looks at.
+const LOOKS: usize = 64;
+/// An idle slot keeps lists up to this size, and the first few keep any.
+const IDLE_BYTES: usize = 1024;
+const ROOMY_SLOTS: usize = 4;
+
+/// What a rank keeps for a team that it has used.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The sequence number of the next call.
+    pub next: u64,
+    recent: [Signature; REMEMBERED],
+    /// The latest first.
+    schedules: Vec<(Shape, Rc<Schedule>)>,
+    lane: Option<usize>,
+}
+
+impl Ledger {
+    /// Numbers a call.
+    #[inline]
+    pub fn record(&mut self, context: Context, signature: Signature) -> Key {
+        self.recent[self.next as usize % REMEMBERED] = signature;
+        self.next += 1;
+        Key { context, sequence: self.next - 1, instance: 0 }
+    }
+
+    pub fn recall(&self, sequence: u64) -> Option<Signature> {
+        let age = self.next.checked_sub(sequence)?;
+        (1..=REMEMBERED as u64).contains(&age).then(|| self.recent[sequence as usize % REMEMBERED])
+    }
+
+    #[inline]
+    pub fn schedule(&mut self, port: &Port, members: &Arc<Members>, call: &Call) -> Result<Rc<Schedule>> {
+        let Some(shape) = call.shape() else { return compile(port, members, call).map(Rc::new) };
+        if let Some((_, schedule)) = self.schedules.iter().find(|(known, _)| *known == shape) {
+            return Ok(schedule.clone());
+        }
+        let schedule = Rc::new(compile(port, members, call)?);
+        self.schedules.truncate(CACHED - 1);
+        self.schedules.insert(0, (shape, schedule.clone()));
+        Ok(schedule)
+    }
+}
+
+/// The operations that this rank has started, or has heard of.
+#[derive(Default)]
+pub(super) struct Operations {
+    pub slots: Vec<Operation>,
+    free: Vec<usize>,
+    pub by_key: FxHashMap<Key, usize>,
+    /// Those that may be able to move.
+    ready: VecDeque<usize>,
+    /// Those that wait for a counter.
+    polling: VecDeque<usize>,
+    started: usize,
+}
+
+impl Operations {
+    #[inline]
+    pub fn find_or_add(&mut self, key: Key) -> &mut Operation {
+        let id = *self.by_key.entry(key).or_insert_with(|| {
+            let id = self.free.pop().unwrap_or(self.slots.len());
+            if id == self.slots.len() {
+                self.slots.push(Operation { id, ..Operation::default() });
+            }
+            self.slots[id].key = key;
+            id
+        });
+        &mut self.slots[id]
+    }
+
+    /// Gives an operation its schedule. [`Collectives::launch`] must follow.
+    #[inline]
+    pub fn enter(&mut self, key: Key, schedule: Rc<Schedule>, plan: Option<usize>) -> &mut Operation {
+        self.started += 1;
+        let operation = self.find_or_add(key);
+        operation.transfers.clear();
+        operation.transfers.resize(schedule.transfers.len(), Default::default());
+        (operation.next, operation.open, operation.plan) = (0, schedule.transfers.len(), plan);
+        operation.schedule = Some(schedule);
+        match Arc::get_mut(&mut operation.completion) {
+            Some(unshared) => *unshared = Completion::default(),
+            None => operation.completion = Completion::new(),
+        }
+        operation
+    }
+
+    #[inline]
+    pub fn wake(&mut self, id: usize) {
+        if !std::mem::replace(&mut self.slots[id].is_queued, true) {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (&Operation, &Schedule)> {
+        self.by_key.values().filter_map(|&id| Some((&self.slots[id], self.slots[id].schedule.as_deref()?)))
+    }
+}
+
+/// The collective protocol of one rank.
+#[derive(Default)]
+pub struct Collectives {
+    pub(super) ledgers: FxHashMap<Context, Box<Ledger>>,
+    pub(super) operations: Operations,
+    pub(super) shared: Shared,
+    pub(super) plans: Slab<Persistent>,
+    /// The partitioned plans that are in a round.
+    pub(super) open_rounds: usize,
+    pub(super) closing: FxHashMap<Key, Closing>,
+    pub(super) inquiries: Vec<Inquiry>,
+    pub(super) lost: Vec<(Rank, Error)>,
+    /// The program has been given an error, so late messages are no news.
+    pub(super) has_failed: bool,
+}
+
+// SAFETY: no `Rc` leaves it, and the buffers that it points to are lent to it, whichever thread drives it.
+unsafe impl Send for Collectives {}
+
+impl Collectives {
+    /// # Safety
+    /// The call's buffers are left alone until the request is done.
+    #[inline]
+    pub(super) unsafe fn start(&mut self, port: &mut Port, members: &Arc<Members>, call: &Call) -> Result<Request> {
+        let context = members.context;
+        let ledger = self.ledgers.entry(context).or_default();
+        if call.kind == Kind::Barrier {
+            let (key, known) = (ledger.record(context, Signature::new(Kind::Barrier, None, 0)), ledger.lane);
+            let lane = known.map_or_else(|| self.open_lane(port, members, key), Ok)?;
+            if known.is_none() {
+                self.ledgers.entry(context).or_default().lane = Some(lane);
+            }
+            return self.start_barrier(port, lane, key, None);
+        }
+        let schedule = ledger.schedule(port, members, call)?;
+        let operation = self.operations.enter(ledger.record(context, schedule.signature), schedule, None);
+        // SAFETY: by this function's contract.
+        unsafe { operation.bind(port, &mut self.shared.pool, call) };
+        let id = operation.id;
+        Ok(self.launch(port, id, true))
+    }
+
+    /// Sets an operation going. A long one takes no step here, since the caller may have better things to do.
+    #[inline]
+    pub(super) fn launch(&mut self, port: &mut Port, id: usize, may_run: bool) -> Request {
+        let operation = &mut self.operations.slots[id];
+        let Some(schedule) = operation.schedule.clone() else { return Request::DONE };
+        let request = Request::Pending(operation.completion.clone());
+        let mut pause = Ok(Pause::Blocked);
+        if operation.error.is_some() || !self.lost.is_empty() {
+            self.fail_at_start(port, id, &schedule);
+        }
+        let operation = &mut self.operations.slots[id];
+        if schedule.is_long {
+            pause = Ok(Pause::Yielded);
+        } else if may_run && operation.error.is_none() {
+            pause = operation.run(&schedule, &mut self.shared, port);
+        }
+        if !operation.early.is_empty() {
+            self.replay(port, id);
+            let operation = &mut self.operations.slots[id];
+            if matches!(pause, Ok(Pause::Blocked)) && may_run && operation.error.is_none() {
+                pause = operation.run(&schedule, &mut self.shared, port);
+            }
+        }
+        if matches!(pause, Ok(Pause::Yielded)) {
+            port.hurry();
+        }
+        self.follow(port, id, pause);
+        request
+    }
+
+    /// Hands an operation the messages that came before it started.
+    fn replay(&mut self, port: &mut Port, id: usize) {
+        let operation = &mut self.operations.slots[id];
+        let (mut early, mut bytes) = (std::mem::take(&mut operation.early), std::mem::take(&mut operation.early_bytes));
+        let mut rest = &bytes[..];
+        for (from, len) in early.drain(..) {
+            let message;
+            (message, rest) = rest.split_at(len);
+            if let Ok((head, body)) = split(message) {
+                self.deliver(port, id, from, &head, body);
+            }
+        }
+        bytes.clear();
+        let operation = &mut self.operations.slots[id];
+        (operation.early, operation.early_bytes) = (early, bytes);
+    }
+
+    #[inline]
+    fn deliver(&mut self, port: &mut Port, id: usize, from: Rank, head: &Head, body: &[u8]) {
+        self.shared.credit.take(port, from, head, body.len());
+        let operation = &mut self.operations.slots[id];
+        if let (Some(schedule), None) = (operation.schedule.clone(), &operation.error)
+            && let Err(error) = operation.accept(&schedule, (from, head, body), &mut self.shared, port)
+        {
+            self.fail(port, id, &error, Some(from));
+        }
+    }
+
+    /// Runs an operation that may be able to move.
+    #[inline]
+    fn resume(&mut self, port: &mut Port, id: usize) {
+        let operation = &self.operations.slots[id];
+        let Some(schedule) = operation.schedule.clone() else { return };
+        if operation.error.is_some() {
+            self.end_if_drained(port, id);
+        } else if operation.lane.is_none_or(|lane| self.has_turn(lane, id)) {
+            let pause = self.operations.slots[id].run(&schedule, &mut self.shared, port);
+            self.follow(port, id, pause);
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, port: &mut Port, id: usize, pause: Result<Pause>) {
+        match pause {
+            Err(error) => self.fail(port, id, &error, None),
+            // Failing has woken it.
+            Ok(_) if self.operations.slots[id].error.is_some() => {}
+            Ok(Pause::Finished) => self.end(port, id),
+            Ok(Pause::Blocked) => {}
+            Ok(Pause::Polling) => self.operations.polling.push_back(id),
+            Ok(Pause::Yielded) => self.operations.wake(id),
+        }
+    }
+
+    /// Ends an operation that nothing touches any more, and frees its slot.
+    #[inline]
+    pub(super) fn end(&mut self, port: &mut Port, id: usize) {
+        let operation = &mut self.operations.slots[id];
+        let (key, error, lane, plan) = (operation.key, operation.error.take(), operation.lane.take(), operation.plan);
+        operation.memory.release(port, &mut self.shared.pool, error.is_none());
+        operation.completion.finish(port, Outcome { error: error.clone(), ..Outcome::default() });
+        if Arc::strong_count(&operation.completion) == 1 {
+            // Nobody waits, so it may hold the buffers.
+            operation.completion = Completion::new();
+        }
+        (operation.schedule, operation.reducer, operation.has_company) = (None, None, false);
+        operation.held.clear();
+        if id >= ROOMY_SLOTS && operation.held.capacity() + operation.early_bytes.capacity() > IDLE_BYTES {
+            (operation.held, operation.early_bytes) = (Vec::new(), Vec::new());
+        }
+        self.operations.by_key.remove(&key);
+        self.operations.free.push(id);
+        self.operations.started -= 1;
+        if let Some(lane) = lane {
+            self.leave_lane(port, lane, id, error.as_ref());
+        }
+        if let Some(plan) = plan {
+            self.note_end(port, plan, key, error);
+        }
+    }
+
+    pub(super) fn stop_polling(&mut self, id: usize) {
+        self.operations.polling.retain(|&other| other != id);
+    }
+
+    /// Forgets a team. Its pending operations and its plans go on.
+    pub(super) fn retire(&mut self, port: &mut Port, context: Context) {
+        if let Some(lane) = self.ledgers.remove(&context).and_then(|ledger| ledger.lane) {
+            self.release_lane(port, lane);
+        }
+    }
+
+    /// Whether this rank has made the call, for a key that names no operation here.
+    pub(super) fn is_past(&self, key: Key) -> bool {
+        key.instance == 0 && self.ledgers.get(&key.context).is_some_and(|ledger| key.sequence < ledger.next)
+    }
+
+    #[inline]
+    fn receive_transfer(&mut self, port: &mut Port, from: Rank, head: &Head, message: &[u8]) {
+        let body = &message[size_of::<Head>()..];
+        let operation = match self.operations.by_key.get(&head.key) {
+            Some(&id) => &mut self.operations.slots[id],
+            None if self.is_past(head.key) => return self.receive_late(port, from, head, body.len()),
+            None => self.operations.find_or_add(head.key),
+        };
+        if operation.schedule.is_none() {
+            operation.early.push((from, message.len()));
+            return operation.early_bytes.extend_from_slice(message);
+        }
+        let id = operation.id;
+        self.deliver(port, id, from, head, body);
+        self.operations.wake(id);
+    }
+
+    /// Looks at some of the counters and writes that operations wait for.
+    #[inline]
+    fn look(&mut self, port: &mut Port) -> bool {
+        let mut moved = false;
+        for _ in 0..self.operations.polling.len().min(LOOKS) {
+            let Some(&id) = self.operations.polling.front() else { break };
+            let operation = &self.operations.slots[id];
+            match operation.schedule.as_ref().map(|schedule| schedule.steps[operation.next]) {
+                Some(Step::Await(partner)) if !operation.lane(&self.shared).has_arrived(partner) => {
+                    if self.operations.polling.len() > 1 {
+                        self.operations.polling.rotate_left(1);
+                    }
+                }
+                _ => {
+                    self.operations.polling.pop_front();
+                    self.resume(port, id);
+                    moved = true;
+                }
+            }
+        }
+        for _ in 0..self.shared.writes.len().min(LOOKS) {
+            match self.shared.writes.pop_front_if(|(ticket, ..)| port.is_complete(*ticket)) {
+                Some((_, id, transfer)) => {
+                    self.operations.slots[id].complete(transfer);
+                    self.operations.wake(id);
+                }
+                None => self.shared.writes.rotate_left(1),
+            }
+        }
+        moved
+    }
+}
+
+impl Installed for Collectives {
+    const CHANNEL: Channel = Channel::Collective;
+
+    fn new(_: &Port) -> Self {
+        Self::default()
+    }
+}
+
+impl Protocol for Collectives {
+    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+        let (head, body): (Head, _) = split(message)?;
+        match head.kind {
+            wire::DATA | wire::TAKEN | wire::OFFER | wire::WRITTEN => self.receive_transfer(port, from, &head, message),
+            wire::CREDIT => self.shared.credit.regain(from, head.ordinal),
+            wire::CLOSE => self.note_closed(port, head.key, 1),
+            wire::ABORT => self.receive_abort(port, from, &head, body),
+            wire::ABORTED => self.receive_aborted(from, &head),
+            wire::ASK => self.answer(port, from, &head),
+            wire::ANSWER => self.receive_answer(port, from, &head, body),
+            kind => return Err(error!(Internal, "a collective message of unknown kind {kind}")),
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, port: &mut Port) -> Activity {
+        let moved = self.look(port) | !self.operations.ready.is_empty();
+        for _ in 0..self.operations.ready.len() {
+            let Some(id) = self.operations.ready.pop_front() else { break };
+            self.operations.slots[id].is_queued = false;
+            // It looks again, and must not be on that list twice.
+            if self.operations.slots[id].lane.is_some() && !self.operations.polling.is_empty() {
+                self.stop_polling(id);
+            }
+            self.resume(port, id);
+        }
+        Activity::new(moved, self.is_busy())
+    }
+
+    #[inline]
+    fn is_busy(&self) -> bool {
+        self.operations.started + self.open_rounds > 0
+    }
+
+    fn is_settled(&self) -> bool {
+        self.operations.started == 0
+    }
+
+    fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
+        for (operation, schedule) in self.operations.running() {
+            // A peer with a short operation pending soon looks by itself; one that has not entered has nothing to do.
+            let is_urgent = schedule.is_long && operation.has_company || operation.error.is_some();
+            let need = if is_urgent { Need::Service } else { Need::Arrival };
+            operation.awaited(schedule).for_each(|peer| visit(peer, need));
+        }
+    }
+
+    fn describe(&mut self, port: &mut Port, stall: &mut Stall) {
+        self.describe_rounds(stall);
+        self.inquire(port, stall);
+    }
+
+    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+        self.lose(port, peer, error);
+    }
+}

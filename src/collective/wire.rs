@@ -1,0 +1,78 @@
+//! The messages of the collective protocol. Each is a [`Head`] and a body.
+
+use super::call::Signature;
+use crate::{
+    Rank,
+    engine::{Channel, Port},
+    fabric::Remote,
+    group::Context,
+};
+use bytemuck::{Pod, Zeroable};
+
+/// The name of an operation, the same on all its ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Key {
+    pub context: Context,
+    /// The number of the call, or of the call that made the plan, among the team's.
+    pub sequence: u64,
+    /// 0 without a plan. A plan counts its rounds from 1 on, or the partitions of its rounds.
+    pub instance: u64,
+}
+
+/// A fragment of an eager transfer. Flags: [`LAST`], and [`ON_CREDIT`] or [`WANTS_ANSWER`].
+pub(super) const DATA: u8 = 0;
+/// The answer to data: its receiver has entered the operation.
+pub(super) const TAKEN: u8 = 1;
+/// An [`Offer`].
+pub(super) const OFFER: u8 = 2;
+/// The offered buffer has been written.
+pub(super) const WRITTEN: u8 = 3;
+/// Returns `ordinal` bytes of credit.
+pub(super) const CREDIT: u8 = 4;
+/// The operation has failed: `ordinal` says how and the body why. Flag: [`WANTS_ANSWER`].
+pub(super) const ABORT: u8 = 5;
+/// The answer to an abort: its receiver takes up no offer any more.
+pub(super) const ABORTED: u8 = 6;
+/// The sender will never again advance its barrier counter.
+pub(super) const CLOSE: u8 = 7;
+/// Asks how far the receiver is with an operation.
+pub(super) const ASK: u8 = 8;
+/// `ordinal` says how far, the signature with what, and the body whom the sender waits for.
+pub(super) const ANSWER: u8 = 9;
+
+pub(super) const LAST: u8 = 1;
+pub(super) const ON_CREDIT: u8 = 2;
+pub(super) const WANTS_ANSWER: u8 = 4;
+
+/// With 16 bytes of data it still fits one cache line of a shared-memory ring.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Head {
+    channel: u8,
+    pub kind: u8,
+    pub flags: u8,
+    pub signature: Signature,
+    pub ordinal: u32,
+    pub key: Key,
+}
+
+impl Head {
+    #[inline]
+    pub fn new(kind: u8, key: Key, signature: Signature, ordinal: u32) -> Self {
+        Self { channel: Channel::Collective as u8, kind, flags: 0, signature, ordinal, key }
+    }
+
+    /// Sends it back with another kind.
+    pub fn answer(self, port: &mut Port, peer: Rank, kind: u8) {
+        port.send(peer, &Self { kind, flags: 0, ..self }, &[]);
+    }
+}
+
+/// The buffer that a long transfer is to be written to.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Offer {
+    pub to: Remote,
+    pub len: u64,
+}
