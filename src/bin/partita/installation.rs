@@ -23,8 +23,12 @@ pub fn arguments() -> Vec<OsString> {
     }
     // Scripts written for other launchers say `-np`.
     if arguments.get(1).is_some_and(|subcommand| subcommand == "run") {
-        let count = arguments.iter_mut().find(|argument| *argument == "-n" || *argument == "-np");
-        count.into_iter().for_each(|flag| *flag = "-n".into());
+        let is_count = |argument: &&mut OsString| {
+            ["-n", "--ranks"].iter().any(|flag| argument.as_encoded_bytes().starts_with(flag.as_bytes()))
+        };
+        if let Some(flag) = arguments.iter_mut().find(is_count).filter(|flag| *flag == "-np") {
+            *flag = "-n".into();
+        }
     }
     arguments
 }

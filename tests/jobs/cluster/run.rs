@@ -45,6 +45,13 @@ fn arguments_output_and_input_reach_the_ranks() {
 }
 
 #[test]
+fn np_counts_ranks_before_the_program_and_not_after_it() {
+    for flags in [["-np", "1"], ["--ranks", "1"], ["-n1", "--"]] {
+        assert_eq!(run(partita().arg("run").args(flags).args(["echo", "-np"])).assert_success().stdout, "-np\n");
+    }
+}
+
+#[test]
 fn rank_0_reads_from_a_terminal() {
     let folder = scratch();
     fs::write(folder.path().join("input"), "typed\n").unwrap();
@@ -88,7 +95,7 @@ fn signals_reach_every_rank() {
 #[test]
 fn a_program_that_cannot_start_is_named() {
     assert_eq!(
-        run(partita().args(["run", "-n", "2", "no-such-program"])).assert_failure("no-such-program").status,
+        run(partita().args(["run", "-n", "2", "./no-such-program"])).assert_failure("no-such-program").status,
         127
     );
     run(partita().args(["run", "-n", "0", "true"])).assert_failure("--ranks");
