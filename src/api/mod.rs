@@ -1,5 +1,7 @@
 //! The safe API. All that is public here is re-exported from the crate's root.
 
+mod collective;
+mod collective_partitioned;
 mod communicator;
 mod grid;
 mod group;
@@ -8,10 +10,13 @@ mod layout;
 mod message;
 mod number;
 mod partitioned;
+mod reduction;
 mod request;
 mod window;
 mod window_access;
 
+pub use collective::{Collective, Plan};
+pub use collective_partitioned::{Contribution, PartitionedCollective};
 pub use communicator::Communicator;
 pub use grid::Grid;
 pub use group::Group;
@@ -20,6 +25,7 @@ pub use layout::Layout;
 pub use message::Status;
 pub use number::Number;
 pub use partitioned::{FlaggedPartition, Partition, PartitionedReceive, PartitionedSend, Round};
+pub use reduction::Reduction;
 pub use request::Request;
 pub use window::{AtomicWindow, Locked, Window};
 pub use window_access::Update;

@@ -21,15 +21,15 @@ use std::{
 };
 
 /// Zeroed library memory in equal partitions. It is zero-copy on every route, and never moves.
-struct Buffer<T> {
-    memory: Arc<Allocation>,
+pub(super) struct Buffer<T> {
+    pub memory: Arc<Allocation>,
     partitions: usize,
     partition_len: usize,
     elements: PhantomData<T>,
 }
 
 impl<T: Pod> Buffer<T> {
-    fn new(engine: &Engine, partitions: usize, partition_len: usize) -> Result<Self> {
+    pub fn new(engine: &Engine, partitions: usize, partition_len: usize) -> Result<Self> {
         ensure!(align_of::<T>() <= 128, Datatype, "elements may be aligned to at most 128 bytes");
         let bytes = partitions.checked_mul(partition_len).and_then(|len| len.checked_mul(size_of::<T>()));
         let bytes =
@@ -43,13 +43,13 @@ impl<T: Pod> Buffer<T> {
 }
 
 impl<T> Buffer<T> {
-    fn part(&self, first: usize, count: usize) -> *mut [T] {
+    pub fn part(&self, first: usize, count: usize) -> *mut [T] {
         let start = self.memory.as_ptr().cast::<T>().wrapping_add(first * self.partition_len);
         std::ptr::slice_from_raw_parts_mut(start, count * self.partition_len)
     }
 
     /// Lets a round that is under way finish with the memory. The request is dropped before this buffer.
-    fn lend_to(&self, engine: &Engine, completion: &Completion) {
+    pub fn lend_to(&self, engine: &Engine, completion: &Completion) {
         completion.keep(engine, Box::new(self.memory.clone()));
     }
 }
