@@ -18,7 +18,7 @@ static void fail(const char *how) {
 }
 
 int main(int argc, char **argv) {
-    int rank, size, here;
+    int rank, size, here, sum;
     MPI_Comm host;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -33,6 +33,8 @@ int main(int argc, char **argv) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_size(host, &here);
     MPI_Comm_free(&host);
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (sum != size * (size - 1) / 2) MPI_Abort(MPI_COMM_WORLD, 1);
 
     if (argc > 1 && rank == CULPRIT) fail(argv[1]);
     if (argc > 1) MPI_Recv(in, 1, MPI_INT, CULPRIT, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
