@@ -6,9 +6,9 @@ use criterion::{BenchmarkId, Criterion, Throughput};
 use partita::{
     World,
     raw::{
-        datatype::{Datatype, Operator, Primitive, Sink, Source},
-        window::{Options, Place, Window},
+        datatype::{Datatype, Operator, Primitive, Reducer, Sink, Source},
         partitioned::{Receive, Send},
+        window::{Options, Place, Window},
     },
 };
 use std::{
@@ -63,7 +63,10 @@ impl Transfer {
         let (start, end) = std::thread::scope(|scope| {
             let others: Vec<_> = (1..threads).map(|thread| scope.spawn(move || mark(thread))).collect();
             let own = mark(0);
-            others.into_iter().map(|other| other.join().unwrap()).fold(own, |all, one| (all.0.min(one.0), all.1.max(one.1)))
+            others
+                .into_iter()
+                .map(|other| other.join().unwrap())
+                .fold(own, |all, one| (all.0.min(one.0), all.1.max(one.1)))
         });
         self.finish();
         end - start
@@ -133,8 +136,12 @@ fn rma(criterion: &mut Criterion, world: &World) {
             let local = Sink::bytes(buffer.as_mut_ptr(), size);
             let flush = |issued: partita::Result<()>| issued.and_then(|()| window.flush(0)).unwrap();
             group.throughput(Throughput::Bytes(size as u64));
-            group.bench_function(BenchmarkId::new("put", size), |b| b.iter(|| flush(window.put(&local.as_source(), black_box(place)))));
-            group.bench_function(BenchmarkId::new("get", size), |b| b.iter(|| flush(window.get(&local, black_box(place)))));
+            group.bench_function(BenchmarkId::new("put", size), |b| {
+                b.iter(|| flush(window.put(&local.as_source(), black_box(place))))
+            });
+            group.bench_function(BenchmarkId::new("get", size), |b| {
+                b.iter(|| flush(window.get(&local, black_box(place))))
+            });
             group.bench_function(BenchmarkId::new("accumulate", size), |b| {
                 b.iter(|| flush(window.accumulate(&local.as_source(), black_box(place), Operator::Sum)))
             });
@@ -144,11 +151,36 @@ fn rma(criterion: &mut Criterion, world: &World) {
     window.free().unwrap();
 }
 
+/// Strided copies and reductions, each beside the loop that one would write for that case alone.
+fn datatypes(criterion: &mut Criterion) {
+    const LEN: usize = 4096;
+    let (spread, mut packed) = (vec![1.0f64; 2 * LEN], vec![0.0f64; LEN]);
+    let (from, double) = (spread.as_ptr().cast::<u8>(), Datatype::of(Primitive::F64));
+    let (alternate, sum) = (double.vector(LEN, 1, 2).unwrap(), Reducer::new(&Operator::Sum.into(), double).unwrap());
+    let mut group = criterion.benchmark_group("datatypes");
+    group.throughput(Throughput::Bytes(8 * LEN as u64));
+    group.bench_function("pack", |b| {
+        // SAFETY: `spread` holds the vector.
+        b.iter(|| unsafe { alternate.pack(from, 1, 0, bytemuck::cast_slice_mut(black_box(&mut packed))) })
+    });
+    group.bench_function("pack_by_hand", |b| {
+        b.iter(|| black_box(&mut packed).iter_mut().zip(spread.chunks_exact(2)).for_each(|(to, from)| *to = from[0]))
+    });
+    // SAFETY: both buffers hold `LEN` numbers.
+    group.bench_function("sum", |b| {
+        b.iter(|| unsafe { sum.fold(from, black_box(packed.as_mut_ptr()).cast(), 8 * LEN) })
+    });
+    group.bench_function("sum_by_hand", |b| {
+        b.iter(|| black_box(&mut packed).iter_mut().zip(&spread).for_each(|(to, from)| *to += from))
+    });
+}
+
 fn main() {
     let world = partita::init().unwrap();
     let mut criterion = Criterion::default().configure_from_args();
     partitioned(&mut criterion, &world);
     rma(&mut criterion, &world);
+    datatypes(&mut criterion);
     criterion.final_summary();
     world.finalize().unwrap();
 }

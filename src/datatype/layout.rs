@@ -39,17 +39,22 @@ pub(super) struct Part {
 }
 
 /// Is told the runs of a walk, in packed order.
-pub(super) trait Visitor {
+pub(super) trait Visitor: Sized {
     fn run(&mut self, offset: isize, len: usize);
 
     /// `count` runs, `stride` apart.
     fn runs(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
         (0..count).for_each(|index| self.run(advance(offset, stride, index), len));
     }
+
+    /// `count` whole copies of a layout that is no run, `stride` apart.
+    fn copies(&mut self, layout: &Layout, base: isize, stride: isize, count: usize) {
+        layout.walk_each(base, stride, count, self);
+    }
 }
 
 #[inline]
-fn advance(offset: isize, stride: isize, steps: usize) -> isize {
+pub(super) fn advance(offset: isize, stride: isize, steps: usize) -> isize {
     offset.wrapping_add(stride.wrapping_mul(steps as isize))
 }
 
@@ -128,6 +133,21 @@ impl Layout {
         }
     }
 
+    /// Visits `count` whole copies, `stride` apart, one after another.
+    pub fn walk_each(&self, base: isize, stride: isize, count: usize, visitor: &mut impl Visitor) {
+        (0..count).for_each(|index| self.walk(advance(base, stride, index), 0, self.size, visitor));
+    }
+
+    /// The parts of a list of nothing but runs, such as a structure.
+    pub fn fields(&self) -> Option<&[Part]> {
+        let parts = match &self.form {
+            Form::List(parts) => &**parts,
+            Form::Fixed(parts) => parts,
+            _ => return None,
+        };
+        parts.iter().all(|part| part.layout.is_run()).then_some(parts)
+    }
+
     /// Like `walk`, over endless copies that lie `stride` apart.
     pub fn walk_repeated(
         &self,
@@ -150,7 +170,7 @@ impl Layout {
         if self.is_run() {
             visitor.runs(base.wrapping_add(self.offset), self.size, stride, whole);
         } else {
-            (0..whole).for_each(|index| self.walk(advance(base, stride, index), 0, self.size, visitor));
+            visitor.copies(self, base, stride, whole);
         }
         if tail > 0 {
             self.walk(advance(base, stride, whole), 0, tail, visitor);

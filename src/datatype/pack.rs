@@ -3,7 +3,7 @@
 use std::ptr;
 
 use super::Datatype;
-use super::layout::Visitor;
+use super::layout::{Layout, Part, Visitor, advance};
 
 /// Copies each run to the packed stream (`PACK`), or from it.
 ///
@@ -25,62 +25,104 @@ impl Copier<false> {
     }
 }
 
-impl<const PACK: bool> Copier<PACK> {
+/// `count` runs of `len` bytes, `stride` apart in memory and `pitch` apart in the stream.
+#[derive(Clone, Copy)]
+struct Column {
+    memory: *mut u8,
+    stride: isize,
+    stream: *mut u8,
+    pitch: usize,
+    len: usize,
+    count: usize,
+}
+
+impl Column {
+    /// # Safety
+    /// The runs are valid in both places, which do not overlap.
+    #[inline(always)]
+    unsafe fn copy<const PACK: bool>(self) {
+        // SAFETY: the caller's promise, and each length goes to a loop that is made for it.
+        unsafe {
+            match self.len {
+                1 => self.short::<PACK, 1, true>(),
+                2 => self.short::<PACK, 2, true>(),
+                3 => self.short::<PACK, 2, false>(),
+                4 => self.short::<PACK, 4, true>(),
+                5..8 => self.short::<PACK, 4, false>(),
+                8 => self.short::<PACK, 8, true>(),
+                9..16 => self.short::<PACK, 8, false>(),
+                16 => self.short::<PACK, 16, true>(),
+                17..=32 => self.short::<PACK, 16, false>(),
+                33..=64 => self.short::<PACK, 32, false>(),
+                len => self.each::<PACK>(|from, to| ptr::copy_nonoverlapping(from, to, len)),
+            }
+        }
+    }
+
     /// Copies runs of `N` to `2 * N` bytes as two moves of `N`, or one if `EXACT`, which beats a call of `memcpy`.
     #[inline(always)]
-    fn short<const N: usize, const EXACT: bool>(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
-        let len = if EXACT { N } else { len };
-        self.each(offset, len, stride, count, |from, to| {
-            // SAFETY: both places hold `len` bytes, by the promise of whoever made the copier, and `N <= len`.
-            unsafe {
-                ptr::copy_nonoverlapping(from, to, N);
-                if !EXACT {
-                    ptr::copy_nonoverlapping(from.add(len - N), to.add(len - N), N);
-                }
+    unsafe fn short<const PACK: bool, const N: usize, const EXACT: bool>(self) {
+        // SAFETY: both places hold `len` bytes, by the promise of `copy`'s caller, and `N <= len`.
+        self.each::<PACK>(|from, to| unsafe {
+            ptr::copy_nonoverlapping(from, to, N);
+            if !EXACT {
+                ptr::copy_nonoverlapping(from.add(self.len - N), to.add(self.len - N), N);
             }
         });
     }
 
     #[inline(always)]
-    fn each(&mut self, offset: isize, len: usize, stride: isize, count: usize, copy: impl Fn(*const u8, *mut u8)) {
-        let (mut memory, mut stream) = (self.base.wrapping_offset(offset), self.stream);
-        for _ in 0..count {
+    fn each<const PACK: bool>(mut self, copy: impl Fn(*const u8, *mut u8)) {
+        for _ in 0..self.count {
             if PACK {
-                copy(memory, stream)
+                copy(self.memory, self.stream)
             } else {
-                copy(stream, memory)
+                copy(self.stream, self.memory)
             }
-            (memory, stream) = (memory.wrapping_offset(stride), stream.wrapping_add(len));
+            self.memory = self.memory.wrapping_offset(self.stride);
+            self.stream = self.stream.wrapping_add(self.pitch);
         }
-        self.stream = stream;
     }
+}
 
+/// How many structures are copied at a time, field by field, so that their lines stay in the cache.
+const STRUCTURES: usize = 64;
+
+impl<const PACK: bool> Copier<PACK> {
     #[inline(always)]
-    fn any(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
-        match len {
-            1 => self.short::<1, true>(offset, len, stride, count),
-            2..4 => self.short::<2, false>(offset, len, stride, count),
-            4 => self.short::<4, true>(offset, len, stride, count),
-            5..8 => self.short::<4, false>(offset, len, stride, count),
-            8 => self.short::<8, true>(offset, len, stride, count),
-            9..16 => self.short::<8, false>(offset, len, stride, count),
-            16 => self.short::<16, true>(offset, len, stride, count),
-            17..=32 => self.short::<16, false>(offset, len, stride, count),
-            33..=64 => self.short::<32, false>(offset, len, stride, count),
-            // SAFETY: both places hold `len` bytes, by the promise of whoever made the copier.
-            _ => self.each(offset, len, stride, count, |from, to| unsafe { ptr::copy_nonoverlapping(from, to, len) }),
-        }
+    fn strided(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
+        let memory = self.base.wrapping_offset(offset);
+        // SAFETY: the promise of whoever made the copier.
+        unsafe { Column { memory, stride, stream: self.stream, pitch: len, len, count }.copy::<PACK>() };
+        self.stream = self.stream.wrapping_add(len * count);
     }
 }
 
 impl<const PACK: bool> Visitor for Copier<PACK> {
     #[inline]
     fn run(&mut self, offset: isize, len: usize) {
-        self.any(offset, len, 0, 1);
+        self.strided(offset, len, 0, 1);
     }
 
     fn runs(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
-        self.any(offset, len, stride, count);
+        self.strided(offset, len, stride, count);
+    }
+
+    fn copies(&mut self, layout: &Layout, base: isize, stride: isize, count: usize) {
+        let is_worth_it = count >= 4 && layout.size <= 256;
+        let Some(fields) = is_worth_it.then(|| layout.fields()).flatten() else {
+            return layout.walk_each(base, stride, count, self);
+        };
+        for first in (0..count).step_by(STRUCTURES) {
+            let (count, pitch) = (STRUCTURES.min(count - first), layout.size);
+            let base = self.base.wrapping_offset(advance(base, stride, first)).wrapping_offset(layout.offset);
+            for Part { start, layout: field } in fields {
+                let (memory, stream) = (base.wrapping_offset(field.offset), self.stream.wrapping_add(*start));
+                // SAFETY: the promise of whoever made the copier.
+                unsafe { Column { memory, stride, stream, pitch, len: field.size, count }.copy::<PACK>() };
+            }
+            self.stream = self.stream.wrapping_add(count * pitch);
+        }
     }
 }
 

@@ -33,6 +33,12 @@ impl Outcome {
     pub fn into_result(self) -> Result<Status> {
         self.error.map_or(Ok(self.status), Err)
     }
+
+    /// Whether a peer may still reach the buffers. A truncated receive has run to its end.
+    #[inline]
+    fn leaves_buffers_exposed(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.kind() != crate::ErrorKind::Truncated)
+    }
 }
 
 impl From<Status> for Outcome {
@@ -101,7 +107,7 @@ impl Completion {
         let outcome = outcome.into();
         // SAFETY: the lock is held, and nobody reads the outcome before `done` is set.
         unsafe {
-            if outcome.error.is_some() {
+            if outcome.leaves_buffers_exposed() {
                 // A peer that was given up for lost may still write to it.
                 std::mem::forget(self.kept.with_mut(|kept| (*kept).take()));
             }
@@ -131,7 +137,7 @@ impl Completion {
                 // SAFETY: the lock is held.
                 unsafe { (self.kept.with_mut(|kept| (*kept).replace(buffers)), self.waker.with_mut(|w| (*w).take())) }
             }
-            Some(Outcome { error: None, .. }) => (Some(buffers), None),
+            Some(outcome) if !outcome.leaves_buffers_exposed() => (Some(buffers), None),
             Some(_) => {
                 std::mem::forget(buffers);
                 (None, None)

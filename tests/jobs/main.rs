@@ -4,12 +4,12 @@
 mod support;
 
 mod abi;
+mod allocations;
 mod cluster;
 mod communicators;
 mod messages;
 mod ofi;
+mod partitioned;
 mod profiles;
 mod programs;
-mod allocations;
-mod partitioned;
 mod verbs;

@@ -216,6 +216,21 @@ fn heap_in_use() -> usize {
 }
 
 #[test]
+fn a_truncated_receive_frees_the_buffer_that_it_owned() {
+    job(1).run(|| {
+        in_world(|world| {
+            let before = heap_in_use();
+            for _ in 0..8 {
+                let receive = world.start_receive(vec![0u8; 1 << 20], 0, 0).unwrap();
+                world.send(&vec![1u8; 2 << 20], 0, 0).unwrap();
+                assert_eq!(receive.wait().unwrap_err().kind(), ErrorKind::Truncated);
+            }
+            assert!(heap_in_use() < before + (4 << 20));
+        });
+    });
+}
+
+#[test]
 fn a_flood_of_unexpected_messages_takes_bounded_memory() {
     const MESSAGES: u64 = 4000;
     job(2).env("PARTITA_MESSAGE_UNRECEIVED_LIMIT", "256KiB").on_every_transport(|| {

@@ -126,7 +126,8 @@ fn for_random_types(mut check: impl FnMut(&mut Rng, &Datatype, &TypeMap, usize))
     for seed in 0..1000 {
         let rng = &mut Rng::with_seed(seed);
         let (datatype, map) = random(rng, seed as usize % 4);
-        check(rng, &datatype, &map, seed as usize / 4 % 4);
+        let many = if map.entries.len() < 10 { 150 } else { 5 };
+        check(rng, &datatype, &map, [0, 1, 2, 3, many][seed as usize % 5]);
     }
 }
 
