@@ -24,3 +24,8 @@ pub use api::*;
 pub use error::{Error, ErrorKind, Result};
 
 use rank::Rank;
+
+/// Runs the examples of the tour.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Tour;

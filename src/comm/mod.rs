@@ -19,7 +19,7 @@ use crate::{
     group::{Context, Group},
     message::{Envelope, Pattern, Sender},
 };
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A group of ranks and a context for their traffic. Operations that it started outlive it.
 pub struct Comm {
@@ -31,6 +31,8 @@ pub struct Comm {
     remote: Option<Group>,
     rank: usize,
     team: Team,
+    /// Both groups of an intercommunicator as one, from its first `idup` on.
+    both_sides: OnceLock<Box<Team>>,
     topology: Option<Arc<topology::Placed>>,
 }
 
@@ -40,7 +42,7 @@ impl Comm {
         let engine = job.engine().clone();
         let rank = group.position(engine.rank()).expect("a rank is in its own communicator");
         let team = Team::new(engine.clone(), context, group.clone(), rank, remote.clone());
-        Self { job, engine, context, group, remote, rank, team, topology: None }
+        Self { job, engine, context, group, remote, rank, team, both_sides: OnceLock::new(), topology: None }
     }
 
     /// Where collectives are started.

@@ -5,12 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::Comm;
 use crate::Result;
-use crate::datatype::{Sink, Source};
+use crate::collective::{Call, Root, Team};
+use crate::datatype::Sink;
 use crate::engine::Request;
 use crate::group::Context;
-use crate::message::{self, Envelope, Mode, Pattern, Sender};
-
-const TAG: i32 = -2;
 
 /// A duplicate whose context may still be on its way.
 #[derive(Clone)]
@@ -40,27 +38,22 @@ impl PendingComm {
 impl Comm {
     /// Starts a `dup`, and waits for nobody.
     pub fn idup(&self) -> Result<(PendingComm, Request)> {
-        let (everyone, hidden, context) = (self.everyone(), self.context.hidden(), Arc::new(AtomicU64::new(0)));
-        let keep = |request: Request| {
-            if let Request::Pending(completion) = &request {
-                completion.keep(&self.engine, Box::new(context.clone()));
+        let (team, first) = match self.remote {
+            None => (&self.team, self.group.member(0)),
+            Some(_) => {
+                let everyone = self.everyone();
+                let (first, me) = (everyone.member(0), everyone.position(self.engine.rank()).unwrap_or_default());
+                let make = || Box::new(Team::new(self.engine.clone(), self.context.hidden(), everyone, me, None));
+                (&**self.both_sides.get_or_init(make), first)
             }
-            request
         };
-        let (first, bytes) = (everyone.member(0), context.as_ptr().cast());
-        let request = if first == self.engine.rank() {
-            context.store(self.job.fresh_context()?.0, Ordering::Relaxed);
-            let envelope = Envelope { context: hidden, source: 0, tag: TAG };
-            for rank in everyone.iter().skip(1) {
-                // SAFETY: the request keeps the word, which nobody writes again.
-                keep(unsafe { message::send(&self.engine, rank, envelope, &Source::bytes(bytes, 8), Mode::Standard)? });
-            }
-            Request::DONE
-        } else {
-            let pattern = Pattern { context: hidden, sender: Sender::One(first), tag: Some(TAG) };
-            // SAFETY: the request keeps the word, which nobody reads before it is done.
-            keep(unsafe { message::receive(&self.engine, pattern, Sink::bytes(bytes, 8))? })
-        };
+        let context =
+            Arc::new(AtomicU64::new(if first == self.engine.rank() { self.job.fresh_context()?.0 } else { 0 }));
+        // SAFETY: the request keeps the word, which nobody looks at before it is done.
+        let request = unsafe { team.start(&Call::broadcast(Sink::bytes(context.as_ptr().cast(), 8), Root::At(0)))? };
+        if let Request::Pending(completion) = &request {
+            completion.keep(&self.engine, Box::new(context.clone()));
+        }
         let pending = Pending { twin: Box::new(self.twin()), request: request.clone(), context, made: OnceLock::new() };
         Ok((PendingComm(Arc::new(pending)), request))
     }
