@@ -36,7 +36,8 @@ use std::{
 ///
 /// let request = world.start_collective(&Collective::Scan(Reduction::sum()), vec![1])?;
 /// assert_eq!(request.wait()?, [world.rank() + 1]);
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -145,7 +146,8 @@ impl<T: Pod> Collective<'_, T> {
 /// world.broadcast(&mut seed, 0)?;
 /// world.allreduce(&mut seed, Reduction::sum())?;
 /// assert_eq!(seed, [42 * world.size()]);
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 impl Communicator {
     /// Waits until every rank has called it.
@@ -200,7 +202,8 @@ impl Communicator {
     ///     total.start()?;
     ///     assert_eq!(total.wait()?, [step * world.size()]);
     /// }
-    /// # world.finalize()
+    /// # world.finalize()?;
+    /// # Ok::<(), partita::Error>(())
     /// ```
     pub fn plan_collective<T: Pod + Send>(&self, collective: &Collective<'_, T>, mut data: Vec<T>) -> Result<Plan<T>> {
         let call = collective.call(self, &mut data)?;

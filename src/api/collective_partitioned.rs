@@ -33,7 +33,8 @@ impl Communicator {
     ///     bucket.ready();
     /// }
     /// assert_eq!(gradients.wait()?, [world.size() as f32; 400]);
-    /// # world.finalize()
+    /// # world.finalize()?;
+    /// # Ok::<(), partita::Error>(())
     /// ```
     pub fn partitioned_allreduce<T: Pod + Send + Sync>(
         &self,

@@ -16,7 +16,8 @@ use crate::comm::{Comm, Domain};
 /// let world = partita::init()?;
 /// let half = world.split(world.rank() as u32 % 2, 0)?;
 /// assert_eq!(half.rank(), world.rank() / 2);
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 pub struct Communicator(Comm);
 

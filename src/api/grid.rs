@@ -18,7 +18,8 @@ use crate::error::error;
 /// let mut halo = [0.0; 4];
 /// torus.exchange(&[1.5; 4], east, &mut halo, west, 0)?;
 /// assert_eq!(halo, [1.5; 4]);
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Grid<const N: usize> {

@@ -9,7 +9,8 @@ use crate::{Result, group};
 /// let leader = world.group().include(&[0])?;
 /// let workers = world.group().difference(&leader);
 /// assert_eq!(world.subset(&workers)?.is_some(), world.rank() > 0);
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Group(pub(super) group::Group);

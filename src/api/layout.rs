@@ -25,7 +25,8 @@ use crate::window::Place;
 /// world.receive(&mut column, world.rank(), 0)?;
 /// assert_eq!(column, [3, 6]);
 /// sent.wait()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Layout<T> {

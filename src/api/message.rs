@@ -72,7 +72,8 @@ pub(super) fn sink<T: Pod>(buffer: &mut [T]) -> Sink {
 /// let status = world.receive(&mut buffer, None, 7)?;
 /// assert_eq!(status.count::<u64>(), Some(3));
 /// let reusable: Vec<u64> = sent.wait()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 impl Communicator {
     /// Sends `data`. This may wait for the receive, so ranks that send to each other use [`exchange`](Self::exchange).

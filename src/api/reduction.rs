@@ -57,7 +57,8 @@ impl<T: Pod> Reduction<T> {
     /// let mut best = [[7, world.rank() as u64]];
     /// world.allreduce(&mut best, least)?;
     /// assert_eq!(best, [[7, 0]]);
-    /// # world.finalize()
+    /// # world.finalize()?;
+    /// # Ok::<(), partita::Error>(())
     /// ```
     pub fn new(operation: impl Fn(T, T) -> T + Copy + Send + Sync + 'static) -> Self {
         let function = move |left: *const u8, right: *mut u8, count: usize| {

@@ -39,7 +39,8 @@ use std::{
 /// let mut landed = [0.0; 2];
 /// window.read(&mut landed, 10)?;
 /// assert_eq!(landed, [1.5, 2.5]);
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 pub struct Window<T> {
     pub(super) raw: window::Window,
@@ -79,7 +80,8 @@ pub struct Locked<'a> {
 /// let mine = tickets.fetch_and_update(1, 0, 0, Update::Sum)?;
 /// assert!(mine < world.size() as u64);
 /// lock.unlock()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct AtomicWindow(Window<u64>);
@@ -170,7 +172,8 @@ impl<T: Pod> Window<T> {
     /// let first = window.attach(8)?;
     /// window.write(&[7], first + 3)?;
     /// window.detach(first)?;
-    /// # world.finalize()
+    /// # world.finalize()?;
+    /// # Ok::<(), partita::Error>(())
     /// ```
     pub fn attach(&self, len: usize) -> Result<usize> {
         let (size, bytes) = (size_of::<T>().max(1), options::<T>(len.max(1)).size);
@@ -226,7 +229,8 @@ impl<T: Pod> Window<T> {
 /// window.fence()?;
 /// window.put(&[world.rank()], 0, world.rank())?;
 /// window.fence()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 impl<T> Window<T> {
     /// Opens an epoch on one rank, whose program takes no part. Ranks get a lock in the order in which they ask.

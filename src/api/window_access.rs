@@ -67,7 +67,8 @@ impl Update {
 ///     assert_eq!(get.wait()?, [rank as u32; 4]);
 /// }
 /// lock.unlock()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 impl<T: Pod> Window<T> {
     #[inline]
@@ -157,7 +158,8 @@ impl<T: Pod> Window<T> {
 /// window.read(&mut landed, 0)?;
 /// assert_eq!(landed, [42]);
 /// lock.unlock()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 impl<T: Pod> Window<T> {
     /// As [`put`](Self::put), and adds 1 to a `counter` of the target once the data is there. It needs no flush.
@@ -192,7 +194,8 @@ impl<T: Pod> Window<T> {
 /// sums.fence()?;
 /// assert_eq!(sums.fetch_and_update(0.0, 0, 0, Update::Keep)?, world.size() as f32);
 /// sums.fence()?;
-/// # world.finalize()
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
 /// ```
 impl<T: Number> Window<T> {
     #[inline]
