@@ -450,6 +450,12 @@ impl Port {
         links.filter(|link| !offloaded || !matches!(link.lane, Some(Lane::Network))).for_each(|link| visit(link.peer));
     }
 
+    /// Names the peers to which something posted is not complete. It never will be, if they are dead.
+    pub(super) fn unfinished(&self, visit: &mut dyn FnMut(Rank)) {
+        let links = self.links.iter().filter(|link| link.lane.is_some());
+        links.filter(|link| !link.pending.is_empty() || !link.backlog.is_empty()).for_each(|link| visit(link.peer));
+    }
+
     /// Takes in what one backend has just reported.
     #[inline(always)]
     pub(super) fn absorb_events(&mut self, network: bool, moved: &mut bool) {

@@ -156,6 +156,9 @@ impl State {
             }
         };
         self.port.awaited(&mut add);
+        if need.is_none() {
+            self.port.unfinished(&mut add);
+        }
         for slot in self.protocols.iter().flatten() {
             slot.protocol.awaited(&mut |peer, why| {
                 if need.is_none_or(|need| need == why) {

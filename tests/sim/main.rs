@@ -3,4 +3,5 @@
 mod communicators;
 mod harness;
 mod messages;
+mod model;
 mod network;

@@ -48,6 +48,9 @@ impl Network {
             Op::Signal { at, .. } | Op::Add { at, .. } | Op::FetchAdd { at, .. } | Op::CompareSwap { at, .. }
                 if !at.address().is_multiple_of(8) =>
             {
+                if self.conditions.damage > 0 {
+                    return self.break_link(ends);
+                }
                 "an operation on a word that is not aligned"
             }
             _ => return,

@@ -39,6 +39,8 @@ pub struct Conditions {
     pub lost_rings: u8,
     /// The chance that a thread loses its core in a post or poll, with whatever locks it holds.
     pub preemption: u8,
+    /// The chance that a message, a signal or the start of a write is damaged. No real transport does that.
+    pub damage: u8,
     /// A first post waits until the peer has polled and accepted the connection.
     pub handshakes: bool,
     /// A peer that is cut off only falls silent. Otherwise those that are connected to it get an error.
@@ -63,6 +65,7 @@ impl Conditions {
             sloth: 0,
             lost_rings: 0,
             preemption: 0,
+            damage: 0,
             handshakes: false,
             silent_death: false,
         }

@@ -115,7 +115,7 @@ pub(super) struct Network {
     pub nodes: Vec<Node>,
     pub last_key: u64,
     pub fingerprint: u64,
-    /// After a loss, a rank may revoke memory that others still use.
+    /// After a loss, a rank may revoke memory that others still use. Damage leads to wild accesses too.
     pub has_losses: bool,
 }
 
@@ -169,7 +169,14 @@ pub fn cut(rank: Rank) {
 impl Network {
     fn new(seed: u64, ranks: usize, conditions: Conditions) -> Self {
         let nodes = std::iter::repeat_with(Node::default).take(ranks).collect();
-        Self { conditions, rng: Rng::with_seed(seed), nodes, last_key: 0, fingerprint: 0, has_losses: false }
+        Self {
+            conditions,
+            rng: Rng::with_seed(seed),
+            nodes,
+            last_key: 0,
+            fingerprint: 0,
+            has_losses: conditions.damage > 0,
+        }
     }
 
     pub fn node(&mut self, rank: Rank) -> &mut Node {

@@ -31,7 +31,17 @@ struct Transfer {
 
 impl Network {
     /// Sends an operation that was held.
-    pub(super) fn launch(&mut self, from: Rank, Held { to, op, copy, serial }: Held) {
+    pub(super) fn launch(&mut self, from: Rank, Held { to, mut op, mut copy, serial }: Held) {
+        if self.chance(self.conditions.damage) {
+            match (&mut op, &mut copy) {
+                (Op::Send { .. }, Some(bytes)) if self.chance(15) => {
+                    bytes.resize(self.rng.usize(1..bytes.len() + 9), 0)
+                }
+                (_, Some(bytes)) => self.damage(bytes),
+                (Op::Signal { value, .. } | Op::Add { value, .. }, _) => self.damage(bytemuck::bytes_of_mut(value)),
+                _ => {}
+            }
+        }
         let len = match op {
             Op::Write { from: local, .. } | Op::Read { into: local, .. } => local.len,
             _ => copy.as_ref().map_or(8, Vec::len),
@@ -58,6 +68,20 @@ impl Network {
                 let time = self.after_stores(transfer);
                 self.at_target(time, transfer.ends, move |network| network.answer(transfer, |_| {}));
             }
+        }
+    }
+
+    /// Changes a bit, or sets a field to an extreme, where headers lie.
+    fn damage(&mut self, bytes: &mut [u8]) {
+        let width = 1 << self.rng.u8(..4);
+        let reach = bytes.len().min(1 << self.rng.u8(2..9));
+        let start = self.rng.usize(..reach) / width * width;
+        let end = bytes.len().min(start + width);
+        match self.rng.u8(..5) {
+            0 => bytes[start..end].fill(0),
+            1 => bytes[start..end].fill(0xff),
+            2 => bytes[start] = self.rng.u8(..20),
+            _ => bytes[self.rng.usize(start..end)] ^= 1 << self.rng.u8(..8),
         }
     }
 

@@ -1,0 +1,106 @@
+//! Buffers that notice a write at the wrong time or place.
+
+use partita::raw::datatype::{Datatype, Primitive, Sink, Source};
+use std::cell::{Cell, RefCell};
+
+const POISON: u8 = 0xee;
+/// Poisoned bytes on each side of a buffer.
+const GUARD: usize = 16;
+
+/// Bytes that no other operation of a program has.
+pub fn pattern(name: impl std::hash::Hash, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, name)).fill(&mut bytes);
+    bytes
+}
+
+/// The memory of all buffers of a job. It outlives the job, so that a failed operation may keep its buffer.
+#[derive(Default)]
+pub struct Memory(RefCell<Vec<Box<[Cell<u8>]>>>);
+
+impl Memory {
+    /// A poisoned buffer of `len` bytes, with a gap after each if it is `strided`.
+    pub fn buffer(&self, len: usize, strided: bool) -> Buffer<'_> {
+        let step = 1 + usize::from(strided);
+        let mut all = self.0.borrow_mut();
+        all.push(vec![Cell::new(POISON); len * step + 2 * GUARD].into());
+        // SAFETY: the box is neither freed nor moved out of before `self` is dropped.
+        let cells = unsafe { &*(&raw const *all[all.len() - 1]) };
+        Buffer { cells: &cells[GUARD..cells.len() - GUARD], step }
+    }
+
+    pub fn assert_guards_hold(&self) {
+        let holds = |cells: &[Cell<u8>]| is_poison(&cells[..GUARD]) && is_poison(&cells[cells.len() - GUARD..]);
+        assert!(self.0.borrow().iter().all(|cells| holds(cells)), "a write went past the end of a buffer");
+    }
+
+    /// Every buffer is poisoned when its last operation has ended, so any other byte was written late or out of bounds.
+    pub fn assert_untouched(&self) {
+        let touched = self.0.borrow().iter().position(|cells| !is_poison(cells));
+        assert_eq!(touched, None, "a buffer was written outside its operation");
+    }
+}
+
+fn is_poison(cells: &[Cell<u8>]) -> bool {
+    // SAFETY: nothing else runs meanwhile.
+    let bytes = unsafe { std::slice::from_raw_parts(cells.as_ptr().cast::<u8>(), cells.len()) };
+    bytes.chunks(256).all(|chunk| chunk == &[POISON; 256][..chunk.len()])
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffer<'a> {
+    cells: &'a [Cell<u8>],
+    step: usize,
+}
+
+impl Buffer<'_> {
+    pub fn len(self) -> usize {
+        self.cells.len() / self.step
+    }
+
+    pub fn part(self, start: usize, len: usize) -> Self {
+        Self { cells: &self.cells[start * self.step..(start + len) * self.step], ..self }
+    }
+
+    pub fn as_ptr(self) -> *mut u8 {
+        self.cells.as_ptr().cast_mut().cast()
+    }
+
+    /// The type of one byte and its gap.
+    pub fn datatype(self) -> Datatype {
+        let byte = Datatype::of(Primitive::U8);
+        if self.step == 1 { byte.clone() } else { byte.resized(0, self.step as isize).unwrap() }
+    }
+
+    pub fn source(self) -> Source {
+        // SAFETY: the memory outlives the job.
+        unsafe { Source::new(self.as_ptr(), self.len(), &self.datatype()) }
+    }
+
+    pub fn sink(self) -> Sink {
+        // SAFETY: as above.
+        unsafe { Sink::new(self.as_ptr(), self.len(), &self.datatype()) }
+    }
+
+    pub fn fill(self, bytes: &[u8]) -> Self {
+        assert_eq!(bytes.len(), self.len());
+        self.cells.iter().step_by(self.step).zip(bytes).for_each(|(cell, &byte)| cell.set(byte));
+        self
+    }
+
+    /// Leaves the gaps as they are, for the last check to see.
+    pub fn poison(self) {
+        self.cells.iter().step_by(self.step).for_each(|cell| cell.set(POISON));
+    }
+
+    pub fn is_poisoned(self) -> bool {
+        is_poison(self.cells)
+    }
+
+    #[track_caller]
+    pub fn assert_holds(self, expected: &[u8], what: impl std::fmt::Display) {
+        assert_eq!(expected.len(), self.len(), "{what}");
+        let wrong = self.cells.iter().step_by(self.step).zip(expected).position(|(cell, &byte)| cell.get() != byte);
+        assert!(wrong.is_none(), "{what}: wrong data at byte {} of {}", wrong.unwrap(), self.len());
+    }
+}

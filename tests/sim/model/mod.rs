@@ -1,0 +1,185 @@
+//! Random programs that mix every kind of operation, against a model.
+//!
+//! All ranks draw the same steps from one generator, the script, and each keeps the whole model. A rank carries out its
+//! part of a step, and may put off waiting for it. A wait only ever depends on what other ranks start in the same step
+//! or an earlier one, so a correct library finishes every program.
+
+mod buffer;
+mod collectives;
+mod damage;
+mod messages;
+mod partitioned;
+mod windows;
+
+use crate::harness::{Sim, dawdle, now, random, seeds};
+use buffer::Memory;
+use fastrand::Rng;
+use partita::{
+    Error, ErrorKind, Result, World,
+    raw::{
+        Rank,
+        config::{Settings, Size},
+        engine::{Completion, Engine, Outcome, Request},
+        fabric::sim,
+    },
+};
+use std::time::Duration;
+
+const STEPS: usize = 30;
+
+/// What all protocols' steps share, on one rank.
+struct Player<'a> {
+    world: &'a World,
+    memory: &'a Memory,
+    oracle: &'a windows::Oracle,
+    /// The same numbers on every rank, so each rank draws every one of them.
+    script: Rng,
+    step: usize,
+    /// Waits that this rank has put off, with their checks.
+    put_off: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
+}
+
+impl<'a> Player<'a> {
+    fn engine(&self) -> &'a Engine {
+        self.world.raw().engine()
+    }
+
+    fn any_rank(&mut self) -> usize {
+        self.script.usize(..self.world.size())
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.script.usize(..choices.len())]
+    }
+
+    /// A length on either side of each protocol's thresholds.
+    fn any_len(&mut self) -> usize {
+        let limit = self.pick(&[0, 8, 8, 64, 64, 300, 300, 3000, 3000, 9000, 40_000]);
+        self.script.usize(limit / 4..=limit)
+    }
+
+    /// A buffer that is this rank's own business, and so not the script's.
+    fn buffer(&self, len: usize) -> buffer::Buffer<'a> {
+        self.memory.buffer(len, random(5) == 0)
+    }
+
+    fn now_or_later(&mut self, finish: impl FnOnce() -> Result<()> + 'a) -> Result<()> {
+        self.put_off.push(Box::new(finish));
+        if random(4) == 0 { self.put_off.pop().unwrap()() } else { Ok(()) }
+    }
+
+    fn finish_one(&mut self) -> Result<()> {
+        self.put_off.swap_remove(random(self.put_off.len() as u64) as usize)()
+    }
+}
+
+/// Waits in one of the ways that programs do.
+fn wait_until(engine: &Engine, is_done: impl Fn() -> bool) {
+    if random(4) > 0 {
+        return engine.wait_until(is_done);
+    }
+    while !is_done() {
+        engine.progress();
+        dawdle();
+    }
+}
+
+fn finish(engine: &Engine, request: &Request) -> Outcome {
+    wait_until(engine, || request.is_done());
+    request.outcome().unwrap()
+}
+
+fn finish_round(engine: &Engine, completion: &Completion) -> Result<()> {
+    wait_until(engine, || completion.is_done());
+    completion.outcome().unwrap().into_result().map(drop)
+}
+
+#[derive(Default)]
+struct Protocols<'a> {
+    partitioned: partitioned::Channels<'a>,
+    collectives: collectives::Teams,
+    windows: windows::Windows<'a>,
+}
+
+fn play<'a>(player: &mut Player<'a>, protocols: &mut Protocols<'a>) -> Result<()> {
+    // Each program favours some kinds of step, and lacks others.
+    let kinds: Vec<u8> = (0..5).map(|_| player.script.u8(..4)).collect();
+    for step in 0..STEPS {
+        player.step = step;
+        match player.pick(&kinds) {
+            0 => messages::step(player)?,
+            1 => protocols.partitioned.step(player)?,
+            2 => protocols.collectives.step(player)?,
+            _ => protocols.windows.step(player)?,
+        }
+        if random(3) == 0 {
+            dawdle();
+        }
+        while !player.put_off.is_empty() && random(6) == 0 {
+            player.finish_one()?;
+        }
+    }
+    protocols.partitioned.close(player)?;
+    protocols.windows.close(player)?;
+    while !player.put_off.is_empty() {
+        player.finish_one()?;
+    }
+    Ok(())
+}
+
+fn vary(settings: &mut Settings, rng: &mut Rng) {
+    let mut pick = |size: &mut Size, others: &[usize]| {
+        *size = others.get(rng.usize(..2 * others.len())).map_or(*size, |&bytes| Size(bytes));
+    };
+    pick(&mut settings.message.eager_limit, &[0, 100]);
+    pick(&mut settings.message.unreceived_limit, &[0, 400, 8000]);
+    pick(&mut settings.partitioned.merge_below, &[0, 64]);
+    pick(&mut settings.partitioned.network_slot_limit, &[0, 64 << 10]);
+}
+
+fn job(seed: u64) -> (Sim, usize) {
+    let mut rng = Rng::with_seed(seed ^ 0x5eed);
+    let ranks = [1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 9][rng.usize(..12)];
+    let per_host = rng.usize(1..=3);
+    let hosts: Vec<u32> = (0..ranks).map(|rank| (rank / per_host) as u32).collect();
+    (Sim::new(seed).hosts(&hosts).settings(|settings| vary(settings, &mut rng)), ranks)
+}
+
+/// One rank's part. It gives the time of its end, and its error: a rank that meets one drops out, as by exiting.
+fn program(seed: u64, memory: &Memory) -> impl Fn(&World) -> (Duration, Option<Error>) {
+    let oracle = windows::Oracle::default();
+    move |world| {
+        let mut player =
+            Player { world, memory, oracle: &oracle, script: Rng::with_seed(seed), step: 0, put_off: Vec::new() };
+        let mut protocols = Protocols::default();
+        let error = play(&mut player, &mut protocols).err();
+        if error.is_some() {
+            sim::cut(Rank(world.rank() as u32));
+        }
+        (now(), error)
+    }
+}
+
+#[test]
+fn random_programs_agree_with_the_model() {
+    seeds(400, |seed| {
+        let memory = Memory::default();
+        let ends = job(seed).0.run(program(seed, &memory));
+        assert!(ends.iter().all(|(_, error)| error.is_none()), "{ends:?}");
+        memory.assert_untouched();
+    });
+}
+
+#[test]
+fn a_death_in_a_random_program_is_an_error_that_names_the_dead_rank() {
+    seeds(150, |seed| {
+        let ((sim, ranks), mut rng) = (job(seed), Rng::with_seed(!seed));
+        let (victim, limit) = (rng.usize(..ranks), [100, 2_000, 20_000][rng.usize(..3)]);
+        let ends = sim.cut(victim, Duration::from_micros(rng.u64(..limit))).run(program(seed, &Memory::default()));
+        let errors = || ends.iter().enumerate().filter_map(|(rank, (time, error))| Some((time, rank, error.as_ref()?)));
+        assert!(errors().all(|(_, _, error)| error.kind() == ErrorKind::PeerLost), "{ends:?}");
+        if let Some((_, _, first)) = errors().filter(|(_, rank, _)| *rank != victim).min_by_key(|(time, ..)| *time) {
+            assert!(first.to_string().contains(&format!("rank {victim}")), "rank {victim} died: {ends:?}");
+        }
+    });
+}
