@@ -1,21 +1,14 @@
-//! The atomics of the lock-free structures, in one place so that loom can swap them.
-//!
-//! Words in memory that a peer or a NIC writes are not loom's to model: they use `std` directly.
+//! What the lock-free structures are made of, in one place so that `tests/loom` can put loom's models there instead.
 
-#[cfg(loom)]
-pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-#[cfg(not(loom))]
 pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-#[cfg(loom)]
-pub use loom::cell::UnsafeCell;
+/// How often a thread looks at a word that another CPU is about to change, before it does something else.
+pub const SPINS: usize = 64;
 
 /// `std`'s cell with loom's interface.
-#[cfg(not(loom))]
 #[derive(Debug, Default)]
 pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
 
-#[cfg(not(loom))]
 impl<T> UnsafeCell<T> {
     pub fn new(value: T) -> Self {
         Self(std::cell::UnsafeCell::new(value))
@@ -32,22 +25,27 @@ impl<T> UnsafeCell<T> {
     }
 }
 
+/// A word in memory that other processes map.
+///
+/// # Safety
+/// As [`AtomicU64::from_ptr`].
+#[inline(always)]
+pub unsafe fn shared_word<'a>(address: *mut u8) -> &'a AtomicU64 {
+    // SAFETY: by this function's contract.
+    unsafe { AtomicU64::from_ptr(address.cast()) }
+}
+
 /// A number other than 0 that no other living thread has.
 #[inline(always)]
 pub fn thread_id() -> u64 {
-    #[cfg(loom)]
-    {
-        loom::thread_local!(static ANCHOR: u8 = 0);
-        ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr() as u64)
-    }
-    #[cfg(all(not(loom), target_arch = "x86_64"))]
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: by the x86-64 ABI, the first word of a thread's control block points to the block.
     unsafe {
         let block: u64;
         std::arch::asm!("mov {}, fs:0", out(reg) block, options(nostack, preserves_flags, readonly, pure));
         block
     }
-    #[cfg(not(any(loom, target_arch = "x86_64")))]
+    #[cfg(not(target_arch = "x86_64"))]
     // SAFETY: it has no preconditions.
     unsafe {
         libc::pthread_self() as u64

@@ -3,10 +3,8 @@
 //! Taking it free costs one atomic, and giving it up a plain store. A waiter polls with the lock held and gives way when
 //! another thread wants it. A thread that must not wait asks the holder to make another pass instead.
 
-use crate::sync::{AtomicBool, AtomicU32, Ordering, UnsafeCell};
+use crate::sync::{AtomicBool, AtomicU32, Ordering, SPINS, UnsafeCell};
 use std::ops::{Deref, DerefMut};
-
-const SPINS: u32 = if cfg!(loom) { 0 } else { 64 };
 
 pub struct Lock<T> {
     held: AtomicBool,

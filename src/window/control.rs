@@ -4,7 +4,8 @@
 //! fetch-add is all that it needs. Each word counts exclusive locks in its low half and shared ones in its high half:
 //! `DRAWN` those asked for, `RELEASED` those given up.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+pub(super) use crate::sync::SPINS;
+use crate::sync::{AtomicU64, Ordering, shared_word};
 
 pub(super) const DRAWN: usize = 0;
 pub(super) const RELEASED: usize = 8;
@@ -24,9 +25,6 @@ pub(super) const SIZE: usize = NIC_COUNTERS + 8 * COUNTERS;
 
 /// The notification counters that each rank has in a window.
 pub const COUNTERS: usize = 32;
-
-/// How often a thread looks at a word that another CPU is about to change, before it does something else.
-pub(super) const SPINS: usize = 64;
 
 /// Whether other ranks may hold the same lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +78,7 @@ impl Control {
     pub fn word(&self, offset: usize) -> &AtomicU64 {
         assert!(offset.is_multiple_of(8) && offset < SIZE);
         // SAFETY: the word is aligned and lies in the block.
-        unsafe { AtomicU64::from_ptr(self.0.add(offset).cast()) }
+        unsafe { shared_word(self.0.add(offset)) }
     }
 
     #[inline]

@@ -8,8 +8,12 @@
 //! small frame costs one cache line. A long frame lies in the bulk area, where both sides find it by the same rule.
 //! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
 
-use crate::{Result, error::ensure, fabric::software::Wire};
-use std::sync::atomic::{AtomicU64, Ordering};
+use crate::{
+    Result,
+    error::ensure,
+    fabric::software::Wire,
+    sync::{AtomicU64, Ordering, shared_word},
+};
 
 const CELL: usize = 64;
 const INLINE: usize = CELL - 8;
@@ -36,9 +40,9 @@ struct Cursor {
 impl Cursor {
     /// The reader's `frames` and `bytes`.
     #[inline]
-    fn consumed(&self) -> &[AtomicU64; 2] {
+    fn consumed(&self) -> [&AtomicU64; 2] {
         // SAFETY: the ring's first bytes, aligned and mapped for as long as the cursor lives.
-        unsafe { &*self.base.cast() }
+        unsafe { [shared_word(self.base), shared_word(self.base.add(8))] }
     }
 
     #[inline]
@@ -49,7 +53,7 @@ impl Cursor {
     #[inline]
     fn stamp(&self) -> &AtomicU64 {
         // SAFETY: each cell of the ring starts with an aligned word.
-        unsafe { AtomicU64::from_ptr(self.cell().cast()) }
+        unsafe { shared_word(self.cell()) }
     }
 
     /// Where the next long frame lies, and the byte count after it. A frame never wraps around the end.
@@ -80,7 +84,7 @@ impl Writer {
 
     fn look(&mut self) {
         // Pairs with `Reader::release`: the reader is done with those frames, and what they changed is visible.
-        self.seen = self.at.consumed().each_ref().map(|count| count.load(Ordering::Acquire));
+        self.seen = self.at.consumed().map(|count| count.load(Ordering::Acquire));
     }
 
     /// Whether the reader has carried out every frame that changes its memory.

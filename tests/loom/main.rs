@@ -1,0 +1,73 @@
+//! The lock-free structures and the engine's sleep and wake protocol, under every schedule and memory order that loom
+//! finds.
+//!
+//! This crate compiles the library's own files over a `sync` module of loom's types. It has no test harness, which would
+//! run those files' unit tests too.
+
+#![allow(dead_code, unused_imports, unused_macros, clippy::duplicate_mod)]
+
+#[path = "../../src/bootstrap/mod.rs"]
+mod bootstrap;
+#[path = "../../src/config/mod.rs"]
+mod config;
+#[path = "../../src/window/control.rs"]
+mod control;
+#[path = "../../src/engine/mod.rs"]
+mod engine;
+#[path = "../../src/error.rs"]
+mod error;
+#[path = "../../src/fabric/mod.rs"]
+mod fabric;
+#[path = "../../src/rank.rs"]
+mod rank;
+#[path = "../../src/partitioned/ready.rs"]
+mod ready;
+#[path = "../../src/fabric/shm/ring.rs"]
+mod ring;
+#[path = "../../src/topology/mod.rs"]
+mod topology;
+
+mod progress;
+mod structures;
+mod sync;
+
+use error::{Error, ErrorKind, Result};
+use rank::Rank;
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
+/// Each model, with the preemptions that a schedule may have. `LOOM_MAX_PREEMPTIONS` overrides that.
+macro_rules! models {
+    ($($model:path: $preemptions:literal,)*) => { [$((stringify!($model), $model as fn(), $preemptions)),*] };
+}
+
+fn main() {
+    let models = models! {
+        structures::the_engines_lock_admits_one_thread_at_a_time: 2,
+        structures::a_delegated_pass_is_seen_by_this_holder_or_the_next: 4,
+        structures::each_mark_is_drained_once_and_after_its_data: 2,
+        structures::the_last_mark_publishes_every_word: 3,
+        structures::a_ring_hands_its_memory_back_and_forth: 3,
+        structures::a_window_lock_keeps_writers_from_readers: 2,
+        structures::accumulates_exclude_each_other: 3,
+        structures::a_notification_follows_its_data: 3,
+        progress::work_that_a_caller_leaves_wakes_a_resting_agent: 3,
+        progress::a_sleeping_task_is_woken: 3,
+        progress::a_waiter_sees_the_outcome_whoever_finishes: 2,
+        progress::a_thread_that_cannot_take_the_lock_is_served: 2,
+    };
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    for (name, model, preemptions) in models.into_iter().filter(|(name, ..)| name.contains(&filter)) {
+        print!("test {name} ... ");
+        let (mut builder, schedules) = (loom::model::Builder::new(), Arc::new(AtomicUsize::new(0)));
+        builder.preemption_bound.get_or_insert(preemptions);
+        let counter = schedules.clone();
+        builder.check(move || {
+            counter.fetch_add(1, Ordering::Relaxed);
+            sync::spawn(model).join().unwrap();
+        });
+        println!("ok, {} schedules", schedules.load(Ordering::Relaxed));
+    }
+}

@@ -1,0 +1,166 @@
+//! The engine and its agent. A tick is a yield, and a rest has no end: a lost wake-up is a deadlock, which loom reports.
+
+use crate::{
+    Error, Rank, Result,
+    engine::{Activity, Channel, Completion, Engine, Installed, Need, Pace, Platform, Port, Protocol, Stall, Status},
+    fabric::{Fabric, sim::SimBackend},
+    sync::{AtomicBool, Ordering, spawn},
+};
+use loom::sync::{Condvar, Mutex};
+use std::{
+    sync::Arc,
+    task::{Context, Poll, Wake, Waker},
+    time::Duration,
+};
+
+const TAG: i32 = 7;
+
+/// A flag that a thread can sleep on.
+#[derive(Default)]
+struct Event(Mutex<bool>, Condvar);
+
+impl Event {
+    fn set(&self) {
+        *self.0.lock().unwrap() = true;
+        self.1.notify_all();
+    }
+
+    fn take(&self, wait: bool) {
+        let mut is_set = self.0.lock().unwrap();
+        while wait && !*is_set {
+            is_set = self.1.wait(is_set).unwrap();
+        }
+        *is_set = false;
+    }
+}
+
+impl Wake for Event {
+    fn wake(self: Arc<Self>) {
+        self.set();
+    }
+}
+
+impl Platform for Event {
+    fn pace(&self) -> Pace {
+        Pace { passes_per_look: 1, spin: Duration::ZERO, stay_awake: Duration::ZERO }
+    }
+
+    fn now(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn yield_now(&self) {
+        loom::thread::yield_now();
+    }
+
+    fn sleep(&self, _: Duration) {
+        loom::thread::yield_now();
+    }
+
+    fn wake_waiters(&self) {}
+
+    fn agent_sleep(&self, timeout: Duration) -> bool {
+        match timeout > Duration::from_millis(1) {
+            true => self.take(true),
+            false => loom::thread::yield_now(),
+        }
+        false
+    }
+
+    fn wake_agent(&self, _: Duration) {
+        self.set();
+    }
+
+    fn report(&self, _: &str) {}
+}
+
+/// An operation that ends in the first pass after its gate is open.
+#[derive(Default)]
+struct Operation {
+    gate: AtomicBool,
+    completion: Completion,
+    ended: Event,
+}
+
+struct Gated(Option<Arc<Operation>>);
+
+impl Installed for Gated {
+    const CHANNEL: Channel = Channel::Message;
+
+    fn new(_: &Port) -> Self {
+        Self(None)
+    }
+}
+
+impl Protocol for Gated {
+    fn receive(&mut self, _: &mut Port, _: Rank, _: &[u8]) -> Result<()> {
+        unreachable!("there is no network")
+    }
+
+    fn advance(&mut self, port: &mut Port) -> Activity {
+        let open = self.0.take_if(|operation| operation.gate.load(Ordering::Acquire));
+        if let Some(operation) = &open {
+            operation.completion.finish(port, Status { tag: TAG, ..Status::default() });
+            operation.ended.set();
+        }
+        Activity::new(open.is_some(), self.is_busy())
+    }
+
+    fn is_busy(&self) -> bool {
+        self.0.is_some()
+    }
+
+    fn is_settled(&self) -> bool {
+        true
+    }
+
+    fn awaited(&self, _: &mut dyn FnMut(Rank, Need)) {}
+
+    fn describe(&mut self, _: &mut Port, _: &mut Stall) {}
+
+    fn peer_lost(&mut self, _: &mut Port, _: Rank, _: &Error) {}
+}
+
+/// Starts an operation while the agent is anywhere between its first tick and its rest.
+fn beside_the_agent(is_open: bool, caller: impl FnOnce(&Engine, &Operation)) {
+    let mut fabric = Fabric::over(Box::new(SimBackend::new(Rank(0))), Rank(0), [0].into());
+    fabric.close();
+    let engine = Arc::new(Engine::new(fabric, Arc::new(Event::default()), Arc::default()));
+    engine.install::<Gated>();
+    let (operation, own) = (Arc::new(Operation { gate: is_open.into(), ..Operation::default() }), engine.clone());
+    let agent = spawn(move || own.run_agent());
+    engine.with(|gated: &mut Gated, _| gated.0 = Some(operation.clone()));
+    caller(&engine, &operation);
+    engine.stop_agent();
+    agent.join().unwrap();
+}
+
+pub fn work_that_a_caller_leaves_wakes_a_resting_agent() {
+    beside_the_agent(true, |_, operation| operation.ended.take(true));
+}
+
+pub fn a_sleeping_task_is_woken() {
+    beside_the_agent(false, |engine, operation| {
+        let woken = Arc::new(Event::default());
+        let waker = Waker::from(woken.clone());
+        let poll = || operation.completion.poll(engine, &mut Context::from_waker(&waker));
+        assert!(poll().is_pending());
+        operation.gate.store(true, Ordering::Release);
+        if poll().is_pending() {
+            woken.take(true);
+        }
+        assert!(matches!(poll(), Poll::Ready(outcome) if outcome.status.tag == TAG));
+    });
+}
+
+pub fn a_waiter_sees_the_outcome_whoever_finishes() {
+    beside_the_agent(true, |engine, operation| assert_eq!(operation.completion.wait(engine).status.tag, TAG));
+}
+
+pub fn a_thread_that_cannot_take_the_lock_is_served() {
+    beside_the_agent(false, |engine, operation| {
+        operation.gate.store(true, Ordering::Release);
+        engine.try_with(|gated: &mut Gated, port| gated.advance(port));
+        operation.ended.take(true);
+    });
+}

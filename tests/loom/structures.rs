@@ -1,0 +1,186 @@
+//! One structure at a time.
+
+use crate::{
+    control::{self, Control},
+    engine::lock::Lock,
+    fabric::software::Wire,
+    ready::{Marked, ReadySet},
+    ring::{Reader, Writer, ring_size},
+    sync::{Data, Mapping, spawn},
+};
+use loom::thread::yield_now;
+use std::rc::Rc;
+
+/// Runs `work` on `count` threads, the calling one among them.
+fn on_threads<S: 'static, T: Send + 'static>(count: usize, shared: &Rc<S>, work: fn(&S, usize) -> T) -> Vec<T> {
+    let start = |index| {
+        let shared = shared.clone();
+        spawn(move || work(&shared, index))
+    };
+    let others: Vec<_> = (1..count).map(start).collect();
+    std::iter::once(work(shared, 0)).chain(others.into_iter().map(|thread| thread.join().unwrap())).collect()
+}
+
+pub fn the_engines_lock_admits_one_thread_at_a_time() {
+    let lock = Rc::new(Lock::new(Data::default()));
+    let entered = on_threads(3, &lock, |lock, index| {
+        let guard = match index {
+            0 => Some(lock.lock(yield_now)),
+            1 => lock.try_lock(),
+            _ => lock.lock_or_delegate(),
+        };
+        guard.map_or(0, |guard| {
+            guard.add_one();
+            1
+        })
+    });
+    assert_eq!(lock.try_lock().expect("it is free, and nobody queues").get(), entered.iter().sum::<u64>());
+}
+
+pub fn a_delegated_pass_is_seen_by_this_holder_or_the_next() {
+    let shared = Rc::new((Lock::new(()), Data::default()));
+    let served = on_threads(2, &shared, |(lock, work), index| {
+        if index == 0 {
+            return lock.lock(yield_now).unlock() && work.get() == 1;
+        }
+        work.add_one();
+        lock.lock_or_delegate().is_some()
+    });
+    assert!(served.contains(&true) || shared.0.lock(yield_now).unlock());
+}
+
+pub fn each_mark_is_drained_once_and_after_its_data() {
+    let (set, mut drained) = ReadySet::new(66);
+    set.reset(&mut drained);
+    let shared = Rc::new((set, [(); 3].map(|()| Data::default())));
+    // The first thread to mark in a word takes the path without a locked instruction for its next mark.
+    let markers = [&[0, 1][..], &[2]].map(|partitions| {
+        let shared = shared.clone();
+        spawn(move || {
+            for &partition in partitions {
+                shared.1[partition].add_one();
+                assert_eq!(shared.0.mark(0, 1 << partition), Marked::Some);
+            }
+        })
+    });
+    let mut taken = Vec::new();
+    let mut drain = || {
+        shared.0.drain(&mut drained, |run| {
+            taken.extend(run.clone());
+            run.for_each(|partition| assert_eq!(shared.1[partition].get(), 1));
+            true
+        });
+    };
+    drain();
+    markers.into_iter().for_each(|thread| thread.join().unwrap());
+    drain();
+    taken.sort_unstable();
+    assert_eq!(taken, [0, 1, 2]);
+}
+
+pub fn the_last_mark_publishes_every_word() {
+    let (set, mut drained) = ReadySet::new(128);
+    set.reset(&mut drained);
+    let shared = Rc::new((set, std::cell::RefCell::new(drained), [Data::default(), Data::default()]));
+    let last = on_threads(2, &shared, |(set, drained, data), word| {
+        data[word].add_one();
+        let is_last = set.mark(word, u64::MAX) == Marked::All;
+        if is_last {
+            let mut runs = Vec::new();
+            set.drain(&mut drained.borrow_mut(), |run| {
+                runs.push((run.start, run.end));
+                true
+            });
+            assert_eq!((runs, data[1 - word].get()), (vec![(0, 128)], 1));
+        }
+        is_last
+    });
+    assert_ne!(last[0], last[1]);
+}
+
+pub fn a_ring_hands_its_memory_back_and_forth() {
+    // The bulk area holds one long frame, so that the second must wait for the first to be released.
+    const LENS: [usize; 3] = [100, 8, 120];
+    let cells = (0..=LENS.len()).map(|cell| 128 + 64 * cell);
+    let mut mapping = Mapping::new(ring_size(128), [0, 8].into_iter().chain(cells));
+    // SAFETY: the mapping is a zeroed ring, and outlives both ends.
+    let (mut writer, mut reader) = unsafe { (Writer::new(mapping.base(), 128), Reader::new(mapping.base(), 128)) };
+    let shared = Rc::new([(); 2].map(|()| LENS.map(|_| Data::default())));
+    let [sent, applied] = [0, 1];
+    let other = shared.clone();
+    let writer = spawn(move || {
+        for (index, len) in LENS.into_iter().enumerate() {
+            other[sent][index].add_one();
+            // This kind changes the reader's memory.
+            while !writer.send(2, &[], &vec![index as u8; len]) {
+                yield_now();
+            }
+        }
+        assert_eq!(other[applied][0].get(), 1, "the reader is done with the memory that was reused");
+        if writer.is_applied() {
+            assert_eq!(other[applied][2].get(), 1);
+        }
+    });
+    for (index, len) in LENS.into_iter().enumerate() {
+        while !reader.is_ready() {
+            yield_now();
+        }
+        let (_, bytes) = reader.take().unwrap();
+        assert_eq!(shared[sent][index].get(), 1);
+        // SAFETY: the frame is not released yet.
+        assert_eq!(unsafe { &*bytes }, vec![index as u8; len]);
+        shared[applied][index].add_one();
+        reader.release();
+    }
+    writer.join().unwrap();
+}
+
+fn with_control(model: impl FnOnce(&Rc<(Control, Data)>)) {
+    let counters = [false, true].map(|nic| control::counter_offset(0, nic));
+    let mut mapping = Mapping::new(control::SIZE, [control::DRAWN, control::RELEASED, 64].into_iter().chain(counters));
+    // SAFETY: the mapping outlives the model.
+    model(&Rc::new((unsafe { Control::new(mapping.base()) }, Data::default())));
+}
+
+pub fn a_window_lock_keeps_writers_from_readers() {
+    use control::Lock::{Exclusive, Shared};
+    for locks in [[Exclusive, Exclusive], [Exclusive, Shared]] {
+        with_control(|shared| {
+            on_threads(2, &Rc::new((shared.clone(), locks)), |(shared, locks), index| {
+                let ((control, data), lock) = (&**shared, locks[index]);
+                let ticket = control.draw(lock);
+                while !lock.admits(ticket, control.released()) {
+                    yield_now();
+                }
+                if lock == Exclusive {
+                    data.add_one()
+                } else {
+                    _ = data.get()
+                }
+                control.release(lock);
+            });
+            assert_eq!(shared.1.get(), locks.iter().filter(|&&lock| lock == Exclusive).count() as u64);
+        });
+    }
+}
+
+pub fn accumulates_exclude_each_other() {
+    with_control(|shared| {
+        let done = on_threads(2, shared, |(control, data), _| u64::from(control.try_alone(|| data.add_one())));
+        assert_eq!(shared.1.get(), done.iter().sum::<u64>());
+        assert!(shared.1.get() > 0 && !shared.0.is_busy());
+    });
+}
+
+pub fn a_notification_follows_its_data() {
+    with_control(|shared| {
+        on_threads(2, shared, |(control, data), index| {
+            if index == 0 {
+                data.add_one();
+                control.notify(0);
+            } else if control.notifications(0) == 1 {
+                assert_eq!(data.get(), 1);
+            }
+        });
+    });
+}
