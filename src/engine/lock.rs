@@ -28,7 +28,7 @@ impl<T> Lock<T> {
     #[inline(always)]
     fn take(&self) -> Option<Guard<'_, T>> {
         // Pairs with the store in `Guard::drop`.
-        (!self.held.swap(true, Ordering::Acquire)).then(|| Guard(self))
+        self.held.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed).is_ok().then(|| Guard(self))
     }
 
     /// Takes the lock if it is free and nobody is queueing for it.
@@ -111,7 +111,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        // Pairs with the swap in `Lock::take`.
+        // Pairs with the exchange in `Lock::take`.
         self.0.held.store(false, Ordering::Release);
     }
 }

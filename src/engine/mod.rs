@@ -26,12 +26,10 @@ use crate::{
     config::Settings,
     error::error,
     fabric::{Fabric, Message, heap::Heap},
+    sync::AtomicBool,
 };
 use lock::{Guard, Lock};
-use std::{
-    any::TypeId,
-    sync::{Arc, atomic::AtomicBool},
-};
+use std::{any::TypeId, sync::Arc};
 
 const CHANNELS: usize = 5;
 

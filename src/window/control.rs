@@ -105,7 +105,7 @@ impl Control {
     pub fn try_alone(self, work: impl FnOnce()) -> bool {
         let busy = self.word(BUSY);
         // Pairs with the store below.
-        let take = || busy.swap(1, Ordering::Acquire) == 0;
+        let take = || busy.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok();
         let taken = take()
             || (0..SPINS).any(|_| {
                 std::hint::spin_loop();

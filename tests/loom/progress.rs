@@ -129,6 +129,8 @@ fn beside_the_agent(is_open: bool, caller: impl FnOnce(&Engine, &Operation)) {
     engine.install::<Gated>();
     let (operation, own) = (Arc::new(Operation { gate: is_open.into(), ..Operation::default() }), engine.clone());
     let agent = spawn(move || own.run_agent());
+    // loom varies a schedule only where the threads have met, so the agent gets a start.
+    (0..3).for_each(|_| loom::thread::yield_now());
     engine.with(|gated: &mut Gated, _| gated.0 = Some(operation.clone()));
     caller(&engine, &operation);
     engine.stop_agent();

@@ -136,8 +136,7 @@ pub fn a_ring_hands_its_memory_back_and_forth() {
 }
 
 fn with_control(model: impl FnOnce(&Rc<(Control, Data)>)) {
-    let counters = [false, true].map(|nic| control::counter_offset(0, nic));
-    let mut mapping = Mapping::new(control::SIZE, [control::DRAWN, control::RELEASED, 64].into_iter().chain(counters));
+    let mut mapping = Mapping::new(control::SIZE, (0..control::SIZE).step_by(8));
     // SAFETY: the mapping outlives the model.
     model(&Rc::new((unsafe { Control::new(mapping.base()) }, Data::default())));
 }

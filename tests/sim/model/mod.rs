@@ -135,6 +135,14 @@ fn vary(settings: &mut Settings, rng: &mut Rng) {
     pick(&mut settings.message.unreceived_limit, &[0, 400, 8000]);
     pick(&mut settings.partitioned.merge_below, &[0, 64]);
     pick(&mut settings.partitioned.network_slot_limit, &[0, 64 << 10]);
+    let collective = &mut settings.collective;
+    pick(&mut collective.eager_limit, &[0, 100]);
+    pick(&mut collective.eager_limit_tcp, &[0, 100]);
+    pick(&mut collective.run_ahead, &[0, 1000]);
+    pick(&mut collective.large_from, &[1, 2000]);
+    pick(&mut collective.small_block, &[0, 4000]);
+    pick(&mut collective.segment, &[4096]);
+    pick(&mut collective.piece, &[1000]);
 }
 
 fn job(seed: u64) -> (Sim, usize) {
