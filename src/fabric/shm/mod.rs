@@ -4,6 +4,7 @@
 //! on the user's own memory, go through a ring that the sender makes on first use and announces in the receiver's
 //! header. A long transfer whose target is not polling goes by cross-memory attach instead, where that is allowed.
 
+mod board;
 mod cross_memory;
 mod peer;
 mod ring;
@@ -20,6 +21,7 @@ use crate::{
     config::Settings,
     error::{ensure, error},
 };
+use board::Board;
 use bytemuck::{Pod, Zeroable};
 use crossbeam_utils::CachePadded;
 use peer::Peer;
@@ -51,15 +53,13 @@ pub struct Card {
     bell: u32,
 }
 
-/// The start of a rank's heap. One word per rank of the host follows it: the announcements, in order of arrival.
+/// The start of a rank's heap. Its [`Board`] follows.
 #[repr(C)]
 struct Header {
     /// The rank sleeps in a wait, and would like to be rung for anything.
     asleep: CachePadded<AtomicBool>,
     /// Rises by 2 with each poll, and is odd while a thread polls without pause.
     pulse: CachePadded<AtomicU64>,
-    /// The announcements claimed.
-    claimed: CachePadded<AtomicU64>,
 }
 
 impl Header {
@@ -68,11 +68,11 @@ impl Header {
     }
 
     /// # Safety
-    /// `index` is at most the number of ranks on the host.
+    /// `header` is that of a rank whose host has `local_ranks`, and outlives the result.
     #[inline]
-    unsafe fn announcement<'a>(header: *const Self, index: usize) -> &'a AtomicU64 {
-        // SAFETY: the header's allocation has a word for each rank and one that stays zero.
-        unsafe { &*header.add(1).cast::<AtomicU64>().add(index) }
+    unsafe fn board(header: *const Self, local_ranks: usize) -> Board {
+        // SAFETY: the header's allocation has room for it.
+        unsafe { Board::new(header.add(1).cast_mut().cast(), local_ranks) }
     }
 }
 
@@ -110,7 +110,7 @@ pub struct PeerId(u32);
 impl Shm {
     pub fn open(settings: &Settings, rank: Rank, local_ranks: usize, directory: Directory) -> Result<Self> {
         let heap = Heap::shared()?;
-        let header = heap.allocate(size_of::<Header>() + 8 * (local_ranks + 1))?;
+        let header = heap.allocate(size_of::<Header>() + Board::size(local_ranks))?;
         let bell = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
             .and_then(|(read, _write)| {
                 // One descriptor for both ends, so that the pipe never reports a hang-up.
@@ -167,10 +167,9 @@ impl Shm {
         let ring = self.heap.allocate(ring_size(self.bulk))?;
         let announcement = (ring.offset() / PAGE) << 32 | u64::from(self.bulk.ilog2()) << 27 | u64::from(self.rank.0);
         let peer = Peer::open(rank, &card, ring, self.bulk, self.cross_memory)?;
-        let index = peer.header().claimed.fetch_add(1, Ordering::Relaxed) as usize;
-        ensure!(index < self.local_ranks, Internal, "{rank} has more neighbours than its host has ranks");
-        // SAFETY: the index was checked. The store pairs with the load in `poll`.
-        unsafe { Header::announcement(peer.header, index) }.store(announcement, Ordering::Release);
+        // SAFETY: the peer's view keeps its header mapped.
+        let is_posted = unsafe { Header::board(peer.header, self.local_ranks) }.post(announcement);
+        ensure!(is_posted, Internal, "{rank} has more neighbours than its host has ranks");
         self.peers.push(peer);
         self.lost.push(false);
         Ok(PeerId(self.peers.len() as u32 - 1))
@@ -214,9 +213,9 @@ impl Shm {
     pub fn poll(&mut self, regions: &Regions, events: &mut Events) {
         self.pulse += 2;
         self.header().pulse.store(self.pulse, Ordering::Relaxed);
-        // SAFETY: at most one announcement per rank of the host is ever made. Pairs with the store in `connect`.
-        let next = unsafe { Header::announcement(self.header.as_ptr().cast(), self.announced) }.load(Ordering::Acquire);
-        if next != 0 {
+        // SAFETY: it is this rank's own header.
+        if let Some(next) = unsafe { Header::board(self.header.as_ptr().cast(), self.local_ranks) }.read(self.announced)
+        {
             self.accept(next, events);
         }
         if self.pumping {
