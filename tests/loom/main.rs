@@ -6,30 +6,45 @@
 
 #![allow(dead_code, unused_imports, unused_macros, clippy::duplicate_mod)]
 
+#[path = "../../src/fabric/shm/board.rs"]
+mod board;
 #[path = "../../src/bootstrap/mod.rs"]
 mod bootstrap;
+#[path = "../../src/collective/mod.rs"]
+mod collective;
+#[path = "../../src/comm/mod.rs"]
+mod comm;
 #[path = "../../src/config/mod.rs"]
 mod config;
 #[path = "../../src/window/control.rs"]
 mod control;
+#[path = "../../src/datatype/mod.rs"]
+mod datatype;
 #[path = "../../src/engine/mod.rs"]
 mod engine;
 #[path = "../../src/error.rs"]
 mod error;
 #[path = "../../src/fabric/mod.rs"]
 mod fabric;
+#[path = "../../src/group/mod.rs"]
+mod group;
+#[path = "../../src/message/mod.rs"]
+mod message;
+#[path = "../../src/partitioned/mod.rs"]
+mod partitioned;
 #[path = "../../src/rank.rs"]
 mod rank;
-#[path = "../../src/partitioned/ready.rs"]
-mod ready;
 #[path = "../../src/fabric/shm/ring.rs"]
 mod ring;
 #[path = "../../src/topology/mod.rs"]
 mod topology;
+#[path = "../../src/window/mod.rs"]
+mod window;
 
 mod progress;
 mod structures;
 mod sync;
+mod transfers;
 
 use error::{Error, ErrorKind, Result};
 use rank::Rank;
@@ -50,9 +65,12 @@ fn main() {
         structures::each_mark_is_drained_once_and_after_its_data: 2,
         structures::the_last_mark_publishes_every_word: 3,
         structures::a_ring_hands_its_memory_back_and_forth: 3,
+        structures::each_announcement_is_read_once_and_after_its_ring: 2,
         structures::a_window_lock_keeps_writers_from_readers: 2,
         structures::accumulates_exclude_each_other: 3,
         structures::a_notification_follows_its_data: 3,
+        transfers::a_landed_partition_follows_its_data: 2,
+        transfers::a_finished_partition_of_a_collective_follows_its_data: 2,
         progress::work_that_a_caller_leaves_wakes_a_resting_agent: 3,
         progress::a_sleeping_task_is_woken: 3,
         progress::a_waiter_sees_the_outcome_whoever_finishes: 2,
@@ -63,6 +81,7 @@ fn main() {
         print!("test {name} ... ");
         let (mut builder, schedules) = (loom::model::Builder::new(), Arc::new(AtomicUsize::new(0)));
         builder.preemption_bound.get_or_insert(preemptions);
+        builder.max_branches = 10_000;
         let counter = schedules.clone();
         builder.check(move || {
             counter.fetch_add(1, Ordering::Relaxed);

@@ -3,7 +3,6 @@
 use crate::{
     Error, Rank, Result,
     engine::{Activity, Channel, Completion, Engine, Installed, Need, Pace, Platform, Port, Protocol, Stall, Status},
-    fabric::{Fabric, sim::SimBackend},
     sync::{AtomicBool, Ordering, spawn},
 };
 use loom::sync::{Condvar, Mutex};
@@ -17,7 +16,7 @@ const TAG: i32 = 7;
 
 /// A flag that a thread can sleep on.
 #[derive(Default)]
-struct Event(Mutex<bool>, Condvar);
+pub struct Event(Mutex<bool>, Condvar);
 
 impl Event {
     fn set(&self) {
@@ -94,7 +93,7 @@ impl Installed for Gated {
 
 impl Protocol for Gated {
     fn receive(&mut self, _: &mut Port, _: Rank, _: &[u8]) -> Result<()> {
-        unreachable!("there is no network")
+        unreachable!("nothing is sent")
     }
 
     fn advance(&mut self, port: &mut Port) -> Activity {
@@ -123,9 +122,7 @@ impl Protocol for Gated {
 
 /// Starts an operation while the agent is anywhere between its first tick and its rest.
 fn beside_the_agent(is_open: bool, caller: impl FnOnce(&Engine, &Operation)) {
-    let mut fabric = Fabric::over(Box::new(SimBackend::new(Rank(0))), Rank(0), [0].into());
-    fabric.close();
-    let engine = Arc::new(Engine::new(fabric, Arc::new(Event::default()), Arc::default()));
+    let engine = crate::transfers::engine();
     engine.install::<Gated>();
     let (operation, own) = (Arc::new(Operation { gate: is_open.into(), ..Operation::default() }), engine.clone());
     let agent = spawn(move || own.run_agent());

@@ -1,10 +1,11 @@
 //! One structure at a time.
 
 use crate::{
+    board::Board,
     control::{self, Control},
     engine::lock::Lock,
     fabric::software::Wire,
-    ready::{Marked, ReadySet},
+    partitioned::ready::{Marked, ReadySet},
     ring::{Reader, Writer, ring_size},
     sync::{Data, Mapping, spawn},
 };
@@ -133,6 +134,22 @@ pub fn a_ring_hands_its_memory_back_and_forth() {
         reader.release();
     }
     writer.join().unwrap();
+}
+
+pub fn each_announcement_is_read_once_and_after_its_ring() {
+    let mut mapping = Mapping::new(Board::size(2), (0..Board::size(2)).step_by(8));
+    // SAFETY: the mapping outlives the model.
+    let board = unsafe { Board::new(mapping.base(), 2) };
+    on_threads(3, &Rc::new((board, [(); 3].map(|()| Data::default()))), |(board, rings), index| {
+        if index > 0 {
+            rings[index].add_one();
+            assert!(board.post(index as u64));
+        } else {
+            (0..2).map_while(|seen| board.read(seen)).for_each(|rank| assert_eq!(rings[rank as usize].get(), 1));
+        }
+    });
+    assert!(matches!([0, 1, 2].map(|seen| board.read(seen)), [Some(1), Some(2), None] | [Some(2), Some(1), None]));
+    assert!(!board.post(3));
 }
 
 fn with_control(model: impl FnOnce(&Rc<(Control, Data)>)) {
