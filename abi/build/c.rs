@@ -23,6 +23,10 @@ pub fn inner(kind: &Type) -> Option<&Type> {
     }
 }
 
+pub fn is_generic(kind: &Type) -> bool {
+    matches!(head(kind).as_str(), "N" | "D" | "W")
+}
+
 /// Fills in the type parameters.
 ///
 /// | | plain | `_c` |

@@ -3,7 +3,7 @@
 use crate::entry::{Area, Body, Entry};
 
 fn works(entry: &Entry) -> bool {
-    matches!(entry.body, Body::Call { .. })
+    matches!(entry.body, Body::Call { .. } | Body::Widen(_))
 }
 
 /// Lists the entries, with a `_c` form folded into its plain one.

@@ -32,6 +32,8 @@ pub struct Entry {
 pub enum Body {
     /// Calls `function` with `arguments`.
     Call { function: String, arguments: Vec<String> },
+    /// Widens its counts and goes on as this `_c` form does, which halves the code.
+    Widen(String),
     /// Raises `MPI_ERR_UNSUPPORTED_OPERATION`.
     Unsupported,
     /// Returns this error code of the tool interface.
@@ -92,6 +94,11 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
 
     let prefix = if area.is_extension() { "MPIX" } else { "MPI" };
     let widths: &[bool] = if signature.generics.params.is_empty() { &[false] } else { &[false, true] };
+    // A datatype remembers which form made it.
+    let can_widen = offered
+        && widths.len() > 1
+        && area.module != "datatypes"
+        && parameters.iter().filter_map(|(_, kind)| c::inner(kind)).all(|inner| !c::is_generic(inner));
     for (name, extra, form) in forms {
         let mut arguments: Vec<_> = parameters.iter().map(|(name, _)| name.clone()).collect();
         arguments.extend(family.as_ref().map(|family| format!("{family}::{form}")));
@@ -100,15 +107,16 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
             (false, None) => Body::Unsupported,
             (false, Some(code)) => Body::Answer(c::head(code)),
         };
+        let plain = format!("{prefix}_{}{}", name[..1].to_uppercase(), &name[1..]);
         for &large in widths {
             area.entries.push(Entry {
-                name: format!("{prefix}_{}{}{}", name[..1].to_uppercase(), &name[1..], if large { "_c" } else { "" }),
+                name: format!("{plain}{}", if large { "_c" } else { "" }),
                 summary: summary.clone(),
                 parameters: (parameters.iter().chain(&extra))
                     .map(|(name, kind)| (name.clone(), c::widen(kind, large)))
                     .collect(),
                 result: if matches!(body, Body::Answer(_)) { Some(parse_quote!(i32)) } else { result.clone() },
-                body: body.clone(),
+                body: if can_widen && !large { Body::Widen(format!("{plain}_c")) } else { body.clone() },
             });
         }
     }

@@ -25,24 +25,39 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
     let passed: String = parameters.iter().map(|(name, _)| format!("{name}, ")).collect();
     let result = entry.result.as_ref().map_or("i32".to_owned(), |result| result.to_token_stream().to_string());
     let scope = scope(entry);
+    // The two widths of a call share their messages.
+    let called = name.strip_suffix("_c").unwrap_or(name);
+    let (mut run, mut passed) = (name, passed);
     let body = match &entry.body {
-        Body::Call { function, arguments } if entry.result.is_some() => format!("{function}({})", arguments.join(", ")),
-        Body::Call { function, arguments } => format!(
+        Body::Widen(large) => {
+            let widen = |(name, kind): &(String, _)| match c::head(kind).as_str() {
+                "i32" | "isize" => format!("{name} as _, "),
+                _ => format!("{name}, "),
+            };
+            (run, passed) = (large, parameters.iter().map(widen).collect());
+            None
+        }
+        Body::Call { function, arguments } if entry.result.is_some() => {
+            Some(format!("{function}({})", arguments.join(", ")))
+        }
+        Body::Call { function, arguments } => Some(format!(
             "match catch_unwind(AssertUnwindSafe(#[inline(always)] move || {function}({}))) {{
                  Ok(Ok(())) => 0,
-                 Ok(Err(failure)) => failure.raise({name:?}, {scope}),
-                 Err(panic) => Failure::from_panic(panic).raise({name:?}, {scope}),
+                 Ok(Err(failure)) => failure.raise({called:?}, {scope}),
+                 Err(panic) => Failure::from_panic(panic).raise({called:?}, {scope}),
              }}",
             arguments.join(", ")
-        ),
-        Body::Unsupported => format!("Failure::not_offered().raise({name:?}, {scope})"),
-        Body::Answer(code) => format!("calls::tools::answer({code})"),
+        )),
+        Body::Unsupported => Some(format!("Failure::not_offered().raise({called:?}, {scope})")),
+        Body::Answer(code) => Some(format!("calls::tools::answer({code})")),
     };
-    writeln!(source, "#[inline(never)] extern \"C\" fn run_{name}({declared}) -> {result} {{ {body} }}")?;
+    if let Some(body) = body {
+        writeln!(source, "#[inline(never)] extern \"C\" fn run_{name}({declared}) -> {result} {{ {body} }}")?;
+    }
     for twin in ["", "P"] {
         writeln!(
             source,
-            "#[unsafe(no_mangle)] extern \"C\" fn {twin}{name}({declared}) -> {result} {{ run_{name}({passed}) }}"
+            "#[unsafe(no_mangle)] extern \"C\" fn {twin}{name}({declared}) -> {result} {{ run_{run}({passed}) }}"
         )?;
     }
     Ok(())

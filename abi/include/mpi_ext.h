@@ -22,6 +22,14 @@ int PMPIX_Parrived_any(MPI_Request request, int *partition, int *flag);
 int MPIX_Pready_flags(MPI_Request request, uint64_t **flags, uint64_t *round);
 int PMPIX_Pready_flags(MPI_Request request, uint64_t **flags, uint64_t *round);
 
+/* An allreduce of partitions of count elements each, which MPI_Pready and MPI_Parrived drive. */
+int MPIX_Pallreduce_init(const void *sendbuf, void *recvbuf, int partitions, MPI_Count count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm, MPI_Info info, MPI_Request *request);
+int PMPIX_Pallreduce_init(const void *sendbuf, void *recvbuf, int partitions, MPI_Count count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm, MPI_Info info, MPI_Request *request);
+
+/* The same for a broadcast, in which only the root marks partitions ready. */
+int MPIX_Pbcast_init(void *buffer, int partitions, MPI_Count count, MPI_Datatype datatype, int root, MPI_Comm comm, MPI_Info info, MPI_Request *request);
+int PMPIX_Pbcast_init(void *buffer, int partitions, MPI_Count count, MPI_Datatype datatype, int root, MPI_Comm comm, MPI_Info info, MPI_Request *request);
+
 /* MPI_Put, which then adds 1 to a counter of the target. It needs no flush to arrive. */
 int MPIX_Put_notify(const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank, MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, int counter, MPI_Win win);
 int PMPIX_Put_notify(const void *origin_addr, int origin_count, MPI_Datatype origin_datatype, int target_rank, MPI_Aint target_disp, int target_count, MPI_Datatype target_datatype, int counter, MPI_Win win);

@@ -41,7 +41,7 @@ mod prelude {
 }
 
 // A call that is not offered ignores its arguments.
-#[allow(non_snake_case, unused_variables, clippy::redundant_closure)]
+#[allow(non_snake_case, unused_variables, clippy::redundant_closure, clippy::unnecessary_cast)]
 mod exports {
     use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -100,6 +100,13 @@ fn scatter(count: usize, datatype: &Datatype) -> Arc<Layout> {
     Arc::new(datatype.layout.repeat(count, datatype.extent))
 }
 
+impl From<Sink> for Source {
+    #[inline(always)]
+    fn from(sink: Sink) -> Self {
+        sink.0
+    }
+}
+
 impl Sink {
     /// `count` elements at `base`, which is null if the datatype holds addresses.
     ///

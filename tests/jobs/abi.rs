@@ -30,6 +30,11 @@ fn windows_have_attributes_hints_and_requests() {
 }
 
 #[test]
+fn the_extensions_work_from_c() {
+    c_program("abi_extensions").on_every_transport();
+}
+
+#[test]
 fn sessions_work_without_init() {
     c_program("abi_sessions").on_every_transport();
 }

@@ -1,9 +1,13 @@
 //! Beyond MPI 5.0.
 
-use partita::raw::{partitioned::Next, window};
+use partita::raw::{collective::Call, partitioned::Next, window};
 
-use super::{one_sided::place, windows::on_target};
-use crate::prelude::*;
+use super::{
+    one_sided::place,
+    partitioned::{End, Partitioned, whole},
+    windows::on_target,
+};
+use crate::{objects::request::Round, prelude::*};
 
 /// Hands out an arrived partition, each once a round. After the last, *flag is true and *partition is MPI_UNDEFINED.
 pub fn parrived_any(request: Request, partition: Out<i32>, flag: Out<i32>) -> Result {
@@ -23,6 +27,69 @@ pub fn pready_flags(request: Request, flags: Out<Out<u64>>, round: Out<u64>) -> 
         flags.set(Out::at(send.flags()?.as_ptr().expose_provenance()))?;
         round.set(send.round())
     })
+}
+
+/// Checks a buffer of partitions, and gives a function that describes each.
+fn parts(
+    buffer: Buffer,
+    partitions: i32,
+    count: i64,
+    datatype: Datatype,
+) -> Result<impl Fn(usize) -> Sink + Send + 'static> {
+    whole(buffer, partitions, count, datatype)?;
+    let layout = datatype.committed()?.clone();
+    let stride = layout.extent().wrapping_mul(count as isize);
+    // SAFETY: the program keeps the whole buffer while the request lives, and its size fits.
+    Ok(move |partition| unsafe {
+        Sink::new(buffer.offset(stride.wrapping_mul(partition as isize)).0, count as usize, &layout)
+    })
+}
+
+fn plan(
+    partitions: i32,
+    comm: Comm,
+    info: Info,
+    request: Out<Request>,
+    call_of: impl Fn(usize) -> Call + Send + 'static,
+) -> Result {
+    let (_, request) = (info.hints()?, request.required()?);
+    // SAFETY: the program keeps the buffers while the request lives.
+    let plan = unsafe { comm.comm()?.team().plan_partitioned(partitions as usize, call_of) }?;
+    Partitioned::give(End::Collective(plan, Round::default()), comm, request)
+}
+
+/// An allreduce of partitions of count elements each, which MPI_Pready and MPI_Parrived drive.
+pub fn pallreduce_init(
+    sendbuf: Input,
+    recvbuf: Buffer,
+    partitions: i32,
+    count: i64,
+    datatype: Datatype,
+    op: Op,
+    comm: Comm,
+    info: Info,
+    request: Out<Request>,
+) -> Result {
+    let input = (sendbuf != MPI_IN_PLACE).then(|| parts(sendbuf, partitions, count, datatype)).transpose()?;
+    let (result, reducer) = (parts(recvbuf, partitions, count, datatype)?, op.reducer(datatype)?);
+    plan(partitions, comm, info, request, move |partition| {
+        Call::allreduce(input.as_ref().map(|input| input(partition).as_source()), result(partition), reducer.clone())
+    })
+}
+
+/// The same for a broadcast, in which only the root marks partitions ready.
+pub fn pbcast_init(
+    buffer: Buffer,
+    partitions: i32,
+    count: i64,
+    datatype: Datatype,
+    root: i32,
+    comm: Comm,
+    info: Info,
+    request: Out<Request>,
+) -> Result {
+    let part = parts(buffer, partitions, count, datatype)?;
+    plan(partitions, comm, info, request, move |partition| Call::broadcast(part(partition), root as usize))
 }
 
 const _: () = assert!(window::COUNTERS == 32, "build/mpi_ext.h.in states MPIX_WIN_NOTIFY_COUNTERS");

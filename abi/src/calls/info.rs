@@ -21,10 +21,10 @@ pub fn info_create(info: Out<Info>) -> Result {
 
 pub fn info_create_env(argc: i32, argv: Out<TextOut>, info: Out<Info>) -> Result {
     if argc <= 0 || argv.optional().is_none() {
-        return info_dup(MPI_INFO_ENV, info);
+        return info.create(InfoObject::environment(None));
     }
     let words = argv.input().slice(argc as usize)?.iter().map(|word| Ok(word.input().get()?.into_owned()));
-    info.create(InfoObject::environment(words.collect::<Result<_>>()?))
+    info.create(InfoObject::environment(Some(words.collect::<Result<_>>()?)))
 }
 
 pub fn info_dup(info: Info, newinfo: Out<Info>) -> Result {

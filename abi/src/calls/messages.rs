@@ -144,6 +144,7 @@ pub fn send<N: Int>(
     )
 }
 
+#[inline(never)]
 pub fn rsend<N: Int>(
     buf: Input,
     count: N,

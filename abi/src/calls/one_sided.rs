@@ -47,7 +47,7 @@ pub fn put<N: Int>(
         move |from| {
             let place = place(target_rank as usize, target_disp, target_count, target_datatype)?;
             // SAFETY: the premise of this file.
-            Ok(unsafe { window.put(&from.as_source(), place) }?)
+            Ok(unsafe { window.put(&from.into(), place) }?)
         },
     )
 }

@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 
-use partita::raw::{engine::Completion, partitioned};
+use partita::raw::{collective::PartitionedPlan, partitioned};
 
 use super::messages::FROM_NOBODY;
 use crate::{
-    objects::request::{Class, Phase, conclude, phase},
+    failure::cold,
+    objects::request::{Class, Phase, Round, Started, conclude, phase},
     prelude::*,
 };
 
@@ -17,27 +18,29 @@ pub struct Partitioned {
     is_active: Cell<bool>,
 }
 
-enum End {
+pub(super) enum End {
     Send(partitioned::Send),
     Receive { receive: partitioned::Receive, from_nobody: bool },
+    Collective(PartitionedPlan, Round),
 }
 
 impl Partitioned {
-    fn give(end: End, comm: Comm, request: Out<Request>) -> Result {
+    pub(super) fn give(end: End, comm: Comm, request: Out<Request>) -> Result {
         request.set(Request::partitioned(comm.get()?.handler.origin(), Self { end, is_active: Cell::new(false) }))
     }
 
     #[inline(always)]
-    fn completion(&self) -> &Completion {
+    fn is_done(&self) -> bool {
         match &self.end {
-            End::Send(send) => send.completion(),
-            End::Receive { receive, .. } => receive.completion(),
+            End::Send(send) => send.completion().is_done(),
+            End::Receive { receive, .. } => receive.completion().is_done(),
+            End::Collective(_, round) => round.get().is_none_or(Started::is_done),
         }
     }
 
     #[inline(always)]
     pub(crate) fn phase(&self) -> Phase {
-        if self.is_active.get() { phase(self.completion().is_done()) } else { Phase::Inactive }
+        if self.is_active.get() { phase(self.is_done()) } else { Phase::Inactive }
     }
 
     #[inline(always)]
@@ -48,6 +51,10 @@ impl Partitioned {
             match &self.end {
                 End::Send(send) => send.start()?,
                 End::Receive { receive, .. } => receive.start()?,
+                End::Collective(plan, round) => {
+                    round.set(None);
+                    round.set(Some(plan.start()?));
+                }
             }
         }
         self.is_active.set(true);
@@ -57,17 +64,42 @@ impl Partitioned {
     /// The result of a round that is done.
     #[inline(always)]
     pub(crate) fn report(&self, status: Out<Status>) -> Result {
-        let class = match self.end {
-            End::Receive { from_nobody: true, .. } => return status.report(FROM_NOBODY.into()),
-            End::Receive { .. } => Class::Receive,
-            _ => Class::Send,
+        let (outcome, class) = match &self.end {
+            End::Send(send) => (send.completion().outcome(), Class::Send),
+            End::Receive { from_nobody: true, .. } => (Some(FROM_NOBODY.into()), Class::Receive),
+            End::Receive { receive, .. } => (receive.completion().outcome(), Class::Receive),
+            End::Collective(_, round) => (round.get().and_then(Started::outcome), Class::Collective),
         };
-        conclude(self.completion().outcome().unwrap_or_default(), class, status)
+        conclude(outcome.unwrap_or_default(), class, status)
     }
 
     #[inline(always)]
     pub(crate) fn complete(&self, status: Out<Status>) -> Result {
         if self.is_active.replace(false) { self.report(status) } else { MPI_REQUEST_NULL.peek(status) }
+    }
+
+    /// Marks `partitions` of a collective, or has `mark` do it on a send.
+    #[inline(always)]
+    fn ready(
+        &self,
+        partitions: impl IntoIterator<Item = usize>,
+        mark: impl FnOnce(&partitioned::Send) -> partita::Result<()>,
+    ) -> Result {
+        match &self.end {
+            End::Collective(plan, _) => cold(move || {
+                // SAFETY: the program leaves a ready partition alone until it has arrived.
+                partitions.into_iter().try_for_each(|partition| Ok(unsafe { plan.ready(partition) }?))
+            }),
+            _ => Ok(mark(self.as_send()?)?),
+        }
+    }
+
+    #[inline(always)]
+    fn arrived(&self, partition: usize) -> Result<bool> {
+        match &self.end {
+            End::Collective(plan, _) => cold(move || Ok(plan.test_arrived(partition)?)),
+            _ => Ok(self.as_receive()?.arrived(partition)?),
+        }
     }
 
     #[inline(always)]
@@ -164,7 +196,7 @@ pub fn precv_init_c(
 pub fn pready(partition: i32, request: Request) -> Result {
     request.with(
         #[inline(always)]
-        move |object| Ok(object.partitioned()?.as_send()?.ready(partition as usize)?),
+        move |object| object.partitioned()?.ready([partition as usize], |send| send.ready(partition as usize)),
     )
 }
 
@@ -172,14 +204,15 @@ pub fn pready_range(partition_low: i32, partition_high: i32, request: Request) -
     request.with(|object| {
         let (low, end) = (partition_low.natural("the first partition")?, i64::from(partition_high) + 1);
         ensure!(low as i64 <= end, MPI_ERR_ARG, "the range of partitions {low} to {partition_high} runs backwards");
-        Ok(object.partitioned()?.as_send()?.ready_range(low..end as usize)?)
+        object.partitioned()?.ready(low..end as usize, |send| send.ready_range(low..end as usize))
     })
 }
 
 pub fn pready_list(length: i32, partitions: In<i32>, request: Request) -> Result {
     request.with(|object| {
         let list = partitions.slice(length.natural("the length of the list")?)?;
-        Ok(object.partitioned()?.as_send()?.ready_list(list.iter().map(|&partition| partition as usize))?)
+        let list = list.iter().map(|&partition| partition as usize);
+        object.partitioned()?.ready(list.clone(), |send| send.ready_list(list))
     })
 }
 
@@ -190,6 +223,6 @@ pub fn parrived(request: Request, partition: i32, flag: Out<i32>) -> Result {
     }
     request.with(
         #[inline(always)]
-        move |object| flag.set(object.partitioned()?.as_receive()?.arrived(partition as usize)?.into()),
+        move |object| flag.set(object.partitioned()?.arrived(partition as usize)?.into()),
     )
 }

@@ -221,6 +221,14 @@ impl Datatype {
     /// The layout and the count of a transfer, whose size is known to fit.
     #[inline(always)]
     pub fn elements<'call>(self, count: impl Int) -> Result<(&'call Layout, usize)> {
+        if self.plain_bytes(count).is_some() {
+            return Ok((self.committed()?, count.wide() as usize));
+        }
+        self.general_elements(count.wide())
+    }
+
+    #[inline(never)]
+    fn general_elements<'call>(self, count: i64) -> Result<(&'call Layout, usize)> {
         let count = count.count()?;
         // Programs pass the null datatype with a count of zero.
         let layout = if count == 0 && self == MPI_DATATYPE_NULL { Layout::bytes() } else { self.committed()? };
@@ -276,6 +284,6 @@ impl Buffer {
 
     #[inline(always)]
     pub fn source(self, count: impl Int, datatype: Datatype) -> Result<Source> {
-        Ok(self.sink(count, datatype)?.as_source())
+        Ok(self.sink(count, datatype)?.into())
     }
 }

@@ -13,9 +13,7 @@ impl Kind for InfoObject {
     const NULL: Info = MPI_INFO_NULL;
 
     fn predefined(handle: Info) -> Option<&'static Self> {
-        static ENVIRONMENT: LazyLock<InfoObject> = LazyLock::new(|| {
-            InfoObject::environment(std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect())
-        });
+        static ENVIRONMENT: LazyLock<InfoObject> = LazyLock::new(|| InfoObject::environment(None));
         (handle == MPI_INFO_ENV).then(|| &*ENVIRONMENT)
     }
 }
@@ -44,12 +42,13 @@ impl Clone for InfoObject {
 }
 
 impl InfoObject {
-    /// Describes how the process was started, with the command line `words`.
-    pub fn environment(words: Vec<String>) -> Self {
+    /// Describes how the process was started, with the command line `words` or else its own.
+    pub fn environment(words: Option<Vec<String>>) -> Self {
+        let own = || std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let words = words.unwrap_or_else(own);
         let pairs = [
             ("command", words.first().cloned()),
             ("argv", words.get(1..).filter(|rest| !rest.is_empty()).map(|rest| rest.join(" "))),
-            ("maxprocs", lifecycle::place().map(|(_, size)| size.to_string())),
             ("host", Some(lifecycle::host())),
             ("arch", Some(std::env::consts::ARCH.to_owned())),
             ("wdir", std::env::current_dir().ok().map(|path| path.display().to_string())),

@@ -50,17 +50,17 @@ enum Work {
 
 /// The running round of a persistent request.
 #[derive(Default)]
-struct Round(UnsafeCell<Option<Started>>);
+pub struct Round(UnsafeCell<Option<Started>>);
 
 impl Round {
     #[inline(always)]
-    fn get(&self) -> Option<&Started> {
+    pub fn get(&self) -> Option<&Started> {
         // SAFETY: only a start or a completion writes it, and the program lets neither overlap another use.
         unsafe { (*self.0.get()).as_ref() }
     }
 
     #[inline(always)]
-    fn set(&self, round: Option<Started>) {
+    pub fn set(&self, round: Option<Started>) {
         // SAFETY: as in `get`, and no caller holds a reference from there across this call.
         unsafe { *self.0.get() = round };
     }

@@ -124,7 +124,9 @@ impl Factoring<'_> {
 
     fn extend(&mut self, rest: usize) {
         if rest == 1 {
-            if self.slots > 0 && (self.spread(&self.chosen), &self.chosen) < (self.spread(&self.best), &self.best) {
+            // Of equal spreads, the one with the larger smallest factor is nearer a cube.
+            let score = |factors: &[usize]| (self.spread(factors), std::cmp::Reverse(factors.first().copied()));
+            if self.slots > 0 && (score(&self.chosen), &self.chosen) < (score(&self.best), &self.best) {
                 self.best.clone_from(&self.chosen);
             }
             return;
@@ -160,10 +162,11 @@ mod tests {
         assert_eq!(dims(7, [0, 3, 0]), None);
         assert_eq!(dims(6, [3]), None);
         assert_eq!(dims(1, []), Some([]));
+        assert_eq!(dims(5040, [0; 3]), Some([21, 16, 15]));
         assert_eq!(dims(2_095_133_040, [0; 40]).unwrap()[..4], [19, 17, 13, 11]);
         for ranks in 1..400 {
             let all = (1..=ranks).flat_map(|a| (1..=a).map(move |b| [a, b, ranks / a / b]));
-            let best = all.filter(|[a, b, c]| c <= b && a * b * c == ranks).min_by_key(|[a, _, c]| a - c);
+            let best = all.filter(|[a, b, c]| c <= b && a * b * c == ranks).min_by_key(|&[a, _, c]| (a - c, ranks - c));
             assert_eq!(dims(ranks, [0; 3]), best);
         }
     }
