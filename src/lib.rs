@@ -1,4 +1,39 @@
-//! RDMA-native communication for HPC jobs.
+//! RDMA-native communication for HPC jobs, on InfiniBand, RoCE, TCP and shared memory.
+//!
+//! A job is several processes, its *ranks*, started by `partita run -n 4 PROGRAM` or by a cluster's launcher. Each
+//! calls [`init`], works with the [`World`] that it gets, and ends with [`World::finalize`].
+//!
+//! | To | Use |
+//! |---|---|
+//! | Send the same buffer again and again, in parts that threads finish at different times | [`Communicator::partitioned_send`], [`Communicator::partitioned_receive`] |
+//! | Read and write another rank's memory without its help | [`Window`], [`AtomicWindow`] |
+//! | Reduce, broadcast or exchange among all ranks, while they compute | [`Collective`], [`Communicator::start_collective`] |
+//! | Send one message | [`Communicator::send`], [`Communicator::start_send`] |
+//! | Work with some of the ranks | [`Communicator::split`], [`Group`], [`Grid`] |
+//!
+//! ```
+//! let world = partita::init()?;
+//! let (rank, size) = (world.rank(), world.size());
+//! let mut send = world.partitioned_send::<f64>(4, 1024, (rank + 1) % size, 0)?;
+//! let mut receive = world.partitioned_receive::<f64>(4, 1024, (rank + size - 1) % size, 0)?;
+//!
+//! let round = receive.start()?;
+//! for mut partition in send.start()? {
+//!     partition.fill(0.5);
+//!     partition.ready();
+//! }
+//! assert_eq!(round.wait()?, [0.5; 4096]);
+//! send.wait()?;
+//! world.finalize()?;
+//! # Ok::<(), partita::Error>(())
+//! ```
+//!
+//! The same rules hold throughout:
+//!
+//! - Elements are [`bytemuck::Pod`], and any thread may call at any time.
+//! - A started operation moves on while the program computes, and owns its buffers. Wait for it, test it or `.await`
+//!   it. Dropping or forgetting it is safe, and no drop waits for another rank.
+//! - Misuse and a lost peer are an [`Error`] that names the cause. A wait that stalls prints what it waits for.
 
 mod api;
 mod bootstrap;
