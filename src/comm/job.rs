@@ -32,11 +32,21 @@ struct Process {
     agent: Mutex<Option<JoinHandle<()>>>,
 }
 
+impl Drop for Process {
+    fn drop(&mut self) {
+        // A running agent keeps the engine, and so the backends, for good.
+        if self.agent.get_mut().is_ok_and(|agent| agent.is_none()) {
+            self.os.drop_doorbells();
+        }
+    }
+}
+
 /// This rank's part in the job.
 pub struct Job {
+    /// First, so that the doorbells go before the engine's backends.
+    process: Option<Process>,
     engine: Arc<Engine>,
     contexts: Contexts,
-    process: Option<Process>,
 }
 
 impl Job {
