@@ -5,8 +5,11 @@ mod support;
 
 mod abi;
 mod allocations;
+mod bench;
 mod cluster;
 mod communicators;
+mod examples;
+mod faults;
 mod messages;
 mod ofi;
 mod partitioned;

@@ -309,7 +309,8 @@ fn a_stall_report_names_the_unmarked_partition_once() {
     let body = || {
         with_world(|world| {
             if world.rank() == 1 {
-                return drop(world.partitioned_receive::<u32>(8, 1, 0, 0).unwrap().start().unwrap().wait().unwrap());
+                world.partitioned_receive::<u32>(8, 1, 0, 0).unwrap().start().unwrap().wait().unwrap();
+                return;
             }
             let mut send = world.partitioned_send::<u32>(8, 1, 1, 0).unwrap();
             let mut partitions = send.start().unwrap();
