@@ -16,7 +16,6 @@ mod reduce;
 mod signature;
 #[cfg(test)]
 mod tests;
-mod wire;
 
 use std::ops::Range;
 

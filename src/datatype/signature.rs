@@ -37,11 +37,6 @@ impl Signature {
         }
     }
 
-    /// Bytes of several kinds that are not known.
-    pub fn opaque() -> Self {
-        Self::Mixed(Arc::new(Mixed { stretches: vec![(Self::Uniform(Primitive::Byte), 1)], period: 1 }))
-    }
-
     fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Uniform(one), Self::Uniform(other)) => one == other,

@@ -197,35 +197,3 @@ fn elements_are_counted_in_any_prefix() {
         }
     });
 }
-
-#[test]
-fn a_datatype_survives_the_wire() {
-    for_random_types(|_, datatype, _, count| {
-        let mut wire = Vec::new();
-        datatype.encode(&mut wire);
-        let decoded = Datatype::decode(&wire).unwrap();
-        assert_eq!(runs(&decoded, count), runs(datatype, count));
-        assert_eq!((decoded.span(count), decoded.primitive()), (datatype.span(count), datatype.primitive()));
-        assert!(Datatype::decode(&wire[..wire.len() - 1]).is_err());
-    });
-}
-
-#[test]
-fn a_damaged_datatype_is_refused_or_keeps_within_its_span() {
-    for_random_types(|rng, datatype, _, _| {
-        let mut wire = Vec::new();
-        datatype.encode(&mut wire);
-        for _ in 0..8 {
-            let mut wire = wire.clone();
-            let at = rng.usize(..wire.len());
-            wire[at] = rng.u8(..);
-            let Ok(decoded) = Datatype::decode(&wire) else { continue };
-            let (span, len) = (decoded.span(1), decoded.size().min(500));
-            for skip in [0, decoded.size() - len] {
-                let inside =
-                    |offset: isize, len: usize| assert!(span.start <= offset && offset + len as isize <= span.end);
-                decoded.for_each_run_in(1, skip, len, inside);
-            }
-        }
-    });
-}
