@@ -122,11 +122,18 @@ impl Factoring<'_> {
         factors.first().map_or(0, |first| first - factors.get(self.slots - 1).unwrap_or(&1))
     }
 
+    fn rising(&self, factors: &[usize]) -> impl Iterator<Item = usize> {
+        std::iter::repeat_n(1, self.slots - factors.len()).chain(factors.iter().rev().copied())
+    }
+
     fn extend(&mut self, rest: usize) {
         if rest == 1 {
-            // Of equal spreads, the one with the larger smallest factor is nearer a cube.
-            let score = |factors: &[usize]| (self.spread(factors), std::cmp::Reverse(factors.first().copied()));
-            if self.slots > 0 && (score(&self.chosen), &self.chosen) < (score(&self.best), &self.best) {
+            // Of equal spreads, the one whose smallest factors are larger is nearer a cube.
+            let is_better = || {
+                let by_spread = self.spread(&self.chosen).cmp(&self.spread(&self.best));
+                by_spread.then_with(|| self.rising(&self.best).cmp(self.rising(&self.chosen))).is_lt()
+            };
+            if self.slots > 0 && is_better() {
                 self.best.clone_from(&self.chosen);
             }
             return;
@@ -163,6 +170,7 @@ mod tests {
         assert_eq!(dims(6, [3]), None);
         assert_eq!(dims(1, []), Some([]));
         assert_eq!(dims(5040, [0; 3]), Some([21, 16, 15]));
+        assert_eq!(dims(98_784, [0; 5]), Some([14, 14, 9, 8, 7]));
         assert_eq!(dims(2_095_133_040, [0; 40]).unwrap()[..4], [19, 17, 13, 11]);
         for ranks in 1..400 {
             let all = (1..=ranks).flat_map(|a| (1..=a).map(move |b| [a, b, ranks / a / b]));
