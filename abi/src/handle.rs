@@ -258,7 +258,8 @@ impl<T: Kind> Shared<T> {
 
 impl<T: Kind> Clone for Shared<T> {
     fn clone(&self) -> Self {
-        self.0.share().unwrap_or(Self(self.0))
+        // Only a constant can have become invalid, and it has no count.
+        self.0.share().unwrap_or_else(|_| Self(self.0))
     }
 }
 

@@ -51,6 +51,29 @@ static void among_all(void) {
     EXPECT(out[0] == 20 && out[2] == 10 && out[4] == 0);
 }
 
+static void with_gaps(void) {
+    MPI_Datatype ends;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &ends), MPI_Type_commit(&ends);
+    FORMS(Bcast, bcast, out[1] == 10 * rank + 1 && out[2] == 12, out, 1, ends, 1, WORLD)
+    FORMS(Allgather, allgather, out[6] == 20 && out[7] == 10 * rank + 7 && out[8] == 21, in, 2, MPI_INT, out, 1, ends,
+          WORLD)
+    FORMS(Allreduce, allreduce, out[1] == 10 * rank + 1 && out[5] == 45, in, out, 2, ends, MPI_SUM, WORLD)
+    MPI_Type_free(&ends);
+}
+
+// Each rank sends to the next, round a ring.
+static void along_edges(void) {
+    MPI_Comm ring;
+    int before = (rank + 2) % 3, after = (rank + 1) % 3, kind;
+    MPI_Dist_graph_create(WORLD, 1, &rank, ones, &after, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &ring);
+    MPI_Topo_test(ring, &kind), EXPECT(kind == MPI_DIST_GRAPH);
+    FORMS(Neighbor_allgatherv, neighbor_allgatherv, out[2] == 10 * before, in, 1, MPI_INT, out, ones, backwards, MPI_INT,
+          ring)
+    FORMS(Neighbor_alltoallw, neighbor_alltoallw, out[0] == 10 * before + 1, in, ones, (MPI_Aint[]){4}, ints, out, ones,
+          (MPI_Aint[]){0}, ints, ring)
+    MPI_Comm_free(&ring);
+}
+
 static void among_neighbours(void) {
     MPI_Comm line;
     int below, above;
@@ -81,6 +104,8 @@ static void between_groups(void) {
 int main(void) {
     begin(MPI_THREAD_SINGLE);
     among_all();
+    with_gaps();
+    along_edges();
     among_neighbours();
     between_groups();
     return end();

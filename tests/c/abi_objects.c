@@ -44,7 +44,17 @@ static void attributes_are_copied_and_deleted_newest_first(void) {
     MPI_Comm_free(&first), MPI_Comm_free(&second);
     EXPECT(deletions == 3 && deleted[0] == 20 && deleted[1] == 10 && deleted[2] == 11);
     MPI_Comm_get_attr(WORLD, MPI_TAG_UB, &limit, &flag), EXPECT(flag && *limit >= 32767);
+}
+
+static void predefined_and_null_handles_have_names(void) {
     MPI_Comm_get_name(WORLD, text, &length), EXPECT(!strcmp(text, "MPI_COMM_WORLD") && length == 14);
+    MPI_Comm_get_name(MPI_COMM_NULL, text, &length), EXPECT(!strcmp(text, "MPI_COMM_NULL"));
+    MPI_Win_get_name(MPI_WIN_NULL, text, &length), EXPECT(!strcmp(text, "MPI_WIN_NULL"));
+    MPI_Type_get_name(MPI_DATATYPE_NULL, text, &length), EXPECT(!strcmp(text, "MPI_DATATYPE_NULL"));
+    // Of two synonyms, the one that the standard lists first.
+    MPI_Type_get_name(MPI_LONG_LONG, text, &length), EXPECT(!strcmp(text, "MPI_LONG_LONG_INT"));
+    MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, text, &length), EXPECT(!strcmp(text, "MPI_C_COMPLEX"));
+    REFUSED(MPI_ERR_COMM, MPI_Comm_set_name(MPI_COMM_NULL, "mine"));
 }
 
 static MPI_Comm heard_on;
@@ -112,6 +122,21 @@ static void datatypes_tell_how_they_were_made(void) {
     EXPECT(at == 4 && !memcmp(text, "\0\0\1\2", 4));
 }
 
+// An object's integer names it for exactly as long as it lives.
+static void a_handler_lives_until_its_last_user_is_freed(void) {
+    MPI_Comm comm, copy;
+    MPI_Errhandler handler, same;
+    MPI_Comm_dup(WORLD, &comm), MPI_Comm_create_errhandler(hear, &handler), MPI_Comm_set_errhandler(comm, handler);
+    int number = MPI_Errhandler_toint(handler);
+    MPI_Errhandler_free(&handler);
+    for (int lap = 0; lap < 4; lap++) {
+        MPI_Comm_get_errhandler(comm, &same), MPI_Comm_dup(comm, &copy), MPI_Comm_free(&comm), comm = copy;
+        EXPECT(same == MPI_Errhandler_fromint(number));
+        MPI_Errhandler_free(&same), MPI_Comm_call_errhandler(comm, MPI_ERR_OTHER), EXPECT(heard_on == comm);
+    }
+    MPI_Comm_free(&comm), EXPECT(MPI_Errhandler_fromint(number) == 0);
+}
+
 static void handles_survive_as_integers(void) {
     MPI_Group group;
     MPI_Comm_group(WORLD, &group);
@@ -138,8 +163,10 @@ int main(void) {
     return_errors(1);
     info_keeps_keys_in_order();
     attributes_are_copied_and_deleted_newest_first();
+    predefined_and_null_handles_have_names();
     errors_reach_the_right_handler_with_their_cause();
     datatypes_tell_how_they_were_made();
+    a_handler_lives_until_its_last_user_is_freed();
     handles_survive_as_integers();
     the_tool_interface_has_no_variables();
     return end();

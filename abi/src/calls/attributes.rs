@@ -11,7 +11,7 @@ fn set_name<T: Owner>(object: Handle<T>, name: Text) -> Result {
 }
 
 fn get_name<T: Owner>(object: Handle<T>, name: TextOut, length: Out<i32>) -> Result {
-    let given = lock(&object.get()?.labels().name);
+    let given = if object == T::NULL { None } else { lock(&object.get()?.labels().name).clone() };
     length.set(name.set(given.as_deref().unwrap_or(T::default_name(object)), MPI_MAX_OBJECT_NAME)?)
 }
 

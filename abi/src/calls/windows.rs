@@ -81,7 +81,9 @@ pub fn win_shared_query<D: Int>(
     let segment = window.segment(if rank == MPI_PROC_NULL { first() } else { rank as usize })?;
     size.set(if segment.base.is_null() { 0 } else { segment.size as isize })?;
     disp_unit.set(D::fit(segment.unit)?)?;
-    baseptr.set(Buffer(segment.base))
+    // Only where the parts adjoin does an empty one have a place.
+    let is_placed = segment.size > 0 || !win.get()?.hints().is_true("alloc_shared_noncontig");
+    baseptr.set(if is_placed { Buffer(segment.base) } else { MPI_BOTTOM })
 }
 
 fn dynamic<'call>(win: Win) -> Result<&'call Window> {

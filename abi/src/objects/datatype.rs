@@ -20,7 +20,7 @@ const NAMED: &[(Datatype, &str, Primitive)] = named! {
     I8: MPI_CHAR MPI_SIGNED_CHAR MPI_INT8_T MPI_INTEGER1 MPI_CHARACTER;
     I16: MPI_SHORT MPI_INT16_T MPI_INTEGER2;
     I32: MPI_INT MPI_INT32_T MPI_INTEGER MPI_INTEGER4;
-    I64: MPI_LONG_LONG MPI_INT64_T MPI_INTEGER8 MPI_AINT MPI_COUNT MPI_OFFSET;
+    I64: MPI_LONG_LONG_INT MPI_INT64_T MPI_INTEGER8 MPI_AINT MPI_COUNT MPI_OFFSET;
     I128: MPI_INTEGER16;
     U8: MPI_UNSIGNED_CHAR MPI_UINT8_T;
     U16: MPI_UNSIGNED_SHORT MPI_UINT16_T;
@@ -35,7 +35,7 @@ const NAMED: &[(Datatype, &str, Primitive)] = named! {
     F128: MPI_REAL16;
     LongDouble: MPI_LONG_DOUBLE;
     ComplexF16: MPI_COMPLEX4;
-    ComplexF32: MPI_C_FLOAT_COMPLEX MPI_CXX_FLOAT_COMPLEX MPI_COMPLEX MPI_COMPLEX8;
+    ComplexF32: MPI_C_COMPLEX MPI_CXX_FLOAT_COMPLEX MPI_COMPLEX MPI_COMPLEX8;
     ComplexF64: MPI_C_DOUBLE_COMPLEX MPI_CXX_DOUBLE_COMPLEX MPI_DOUBLE_COMPLEX MPI_COMPLEX16;
     ComplexF128: MPI_COMPLEX32;
     ComplexLongDouble: MPI_C_LONG_DOUBLE_COMPLEX MPI_CXX_LONG_DOUBLE_COMPLEX;
@@ -184,7 +184,8 @@ impl Owner for DatatypeObject {
     }
 
     fn default_name(handle: Datatype) -> &'static str {
-        NAMED.iter().find(|named| named.0 == handle).map_or("", |named| named.1)
+        let unnamed = if handle == MPI_DATATYPE_NULL { "MPI_DATATYPE_NULL" } else { "" };
+        NAMED.iter().find(|named| named.0 == handle).map_or(unnamed, |named| named.1)
     }
 }
 

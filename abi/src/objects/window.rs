@@ -48,6 +48,10 @@ impl Owner for WinObject {
             _ => return None,
         }))
     }
+
+    fn default_name(handle: Win) -> &'static str {
+        if handle == MPI_WIN_NULL { "MPI_WIN_NULL" } else { "" }
+    }
 }
 
 impl WinObject {
