@@ -197,13 +197,15 @@ impl Backend for SimBackend {
         self.maybe_lose_core();
         let has_news = with(|network| {
             while let Some((from, arrival)) = network.node(self.rank).inbox.pop_front() {
+                let ends = Ends { from, to: self.rank };
                 match arrival {
+                    Arrival::Message(_) if network.link(ends).has_gap => {}
                     Arrival::Message(bytes) => self.found.push_back((from, bytes)),
-                    Arrival::Work(step) if network.is_up(Ends { from, to: self.rank }) => {
+                    Arrival::Work(step) if network.is_up(ends) => {
                         step(network);
                         events.served = true;
                     }
-                    Arrival::Work(_) => {}
+                    Arrival::Work(_) => network.link(ends).has_gap = true,
                 }
                 if network.chance(network.conditions.sloth) {
                     events.served = true;

@@ -82,6 +82,8 @@ pub(super) struct Link {
     pub connection: Connection,
     /// The origin has been told that the link is broken.
     pub broken: bool,
+    /// An operation was dropped at the target, so no message behind it may be received.
+    pub has_gap: bool,
     /// When the last write, signal or atomic takes effect, and the last message arrives.
     pub stores_until: Duration,
     pub messages_until: Duration,
@@ -255,6 +257,7 @@ impl Network {
                 remote.offset
             ));
         }
+        self.link(ends).has_gap = true;
         self.break_link(ends);
         None
     }
