@@ -80,17 +80,17 @@ impl Remote {
     /// The value of `shared` for memory that no other process can map.
     pub const PRIVATE: u64 = u64::MAX;
 
-    /// The place `bytes` further on.
+    /// The place `bytes` further on. The fields may come from a peer, so they wrap; the owner checks the access.
     #[inline]
     #[must_use]
     pub fn at(self, bytes: usize) -> Self {
-        Self { offset: self.offset + bytes as u64, ..self }
+        Self { offset: self.offset.wrapping_add(bytes as u64), ..self }
     }
 
     /// The place in its owner's address space.
     #[inline]
     pub fn address(&self) -> u64 {
-        self.base + self.offset
+        self.base.wrapping_add(self.offset)
     }
 }
 
