@@ -12,6 +12,8 @@ mod number;
 mod partitioned;
 mod reduction;
 mod request;
+#[cfg(doctest)]
+mod rules;
 mod window;
 mod window_access;
 
