@@ -44,6 +44,8 @@ mod datatype;
 mod engine;
 mod error;
 mod fabric;
+#[cfg(test)]
+mod fuzz;
 mod group;
 mod message;
 mod partitioned;

@@ -68,6 +68,18 @@ mod tests {
     }
 
     #[test]
+    fn a_mangled_mapping_is_an_error_or_places_every_rank() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..crate::fuzz::cases(20_000) {
+            let mapping = crate::fuzz::mangled(b"(vector,(0,2,4),(429496729,19,3))", random);
+            let size = random.usize(1..20);
+            assert!(
+                Hosts::parse_mapping(&String::from_utf8_lossy(&mapping), size).ok().is_none_or(|it| it.len() == size)
+            );
+        }
+    }
+
+    #[test]
     fn pretend_hosts_split_machines_and_never_join_them() {
         let hosts = |machines: &[u32], settings| Hosts::new(machines, &settings).unwrap();
         let halves = hosts(&[7; 5], Settings { pretend_hosts: 2, ..Settings::default() });

@@ -261,3 +261,35 @@ impl Launcher for Pmi {
         exit_now(status)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{cases, mangled};
+    use std::{io::Write, net::Shutdown};
+
+    /// Joins a job of 4 ranks whose launcher gives these replies, whatever it is asked.
+    fn join(replies: &[u8]) -> Result<(Vec<u32>, Vec<u8>)> {
+        let (own, mut launcher) = UnixStream::pair().unwrap();
+        launcher.write_all(replies).and(launcher.shutdown(Shutdown::Write)).unwrap();
+        std::thread::spawn(move || std::io::copy(&mut launcher, &mut std::io::sink()));
+        let pmi = Pmi::greet(Connection::new(own)?, Rank(1), 4, &Settings::default())?;
+        pmi.exchange(&[7])?;
+        Ok((pmi.hosts().to_vec(), pmi.card(Rank(0))?))
+    }
+
+    #[test]
+    fn mangled_replies_are_an_error_or_another_job() {
+        let replies = b"cmd=response_to_init rc=0\ncmd=maxes vallen_max=1024\ncmd=my_kvsname kvsname=a\n\
+            cmd=get_result value=(vector,(0,1,3),(1,1,1))\ncmd=put_result rc=0 msg=fine\ncmd=barrier_out\n\
+            cmd=get_result value=99\ncmd=get_result value=01ab+\ncmd=get_result value=ff.\n";
+        assert_eq!(join(replies).unwrap(), (vec![0, 0, 0, 1], vec![1, 0xab, 0xff]));
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..cases(300) {
+            match join(&mangled(replies, random)) {
+                Ok((hosts, _)) => assert!(hosts.len() == 4 && hosts.iter().all(|&host| host < 4)),
+                Err(error) => assert_ne!(error.kind(), crate::ErrorKind::Internal, "{error}"),
+            }
+        }
+    }
+}

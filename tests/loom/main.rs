@@ -26,6 +26,8 @@ mod engine;
 mod error;
 #[path = "../../src/fabric/mod.rs"]
 mod fabric;
+#[path = "../../src/fuzz.rs"]
+mod fuzz;
 #[path = "../../src/group/mod.rs"]
 mod group;
 #[path = "../../src/message/mod.rs"]

@@ -2,6 +2,9 @@
 
 mod bench;
 mod cc;
+#[cfg(test)]
+#[path = "../../fuzz.rs"]
+mod fuzz;
 mod info;
 mod installation;
 mod run;

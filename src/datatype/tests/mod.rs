@@ -1,3 +1,4 @@
 mod examples;
+mod extremes;
 mod model;
 mod reductions;

@@ -1,16 +1,16 @@
 //! The parsers under random input, and the choice of an interface.
 
 use super::{format::*, *};
-use crate::config::Transport;
+use crate::{config::Transport, fuzz::cases};
 use fastrand::Rng;
 
 #[test]
-fn a_damaged_card_is_an_error_or_another_card() {
+fn a_mangled_card_is_an_error_or_another_card() {
     let mut random = Rng::with_seed(1);
     for bell in ["192.0.2.7:4000", "[2001:db8::7]:65535"] {
         let card = Card { provider: "tcp;ofi_rxm".into(), name: vec![7; 16], bell: bell.parse().unwrap() };
         assert_eq!(Card::decode(&card.encode()).unwrap(), card);
-        for _ in 0..10_000 {
+        for _ in 0..cases(10_000) {
             let mut bytes = card.encode();
             let place = random.usize(..bytes.len());
             match random.bool() {
@@ -23,7 +23,7 @@ fn a_damaged_card_is_an_error_or_another_card() {
 }
 
 #[test]
-fn random_packets_write_nothing_outside_a_region() {
+fn mangled_packets_write_nothing_outside_a_region() {
     const GUARD: u64 = 0x5a5a_5a5a_5a5a_5a5a;
     let settings = Settings { transport: Transport::Tcp, ..Settings::default() };
     let directory = Box::new(|_| Err(error!(Launcher, "nobody is there")));
@@ -38,7 +38,7 @@ fn random_packets_write_nothing_outside_a_region() {
 
     let mut random = Rng::with_seed(2);
     let (mut messages, mut failures) = (0, 0);
-    for _ in 0..30_000 {
+    for _ in 0..cases(30_000) {
         let mut events = Events::default();
         for sequence in 0..2 {
             let sequence = if random.u8(..8) == 0 { random.u32(..300) } else { sequence };

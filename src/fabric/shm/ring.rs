@@ -214,4 +214,53 @@ mod tests {
             }
         });
     }
+
+    /// Shared memory, verbs and libfabric all hand their frames to [`Software`].
+    #[test]
+    fn mangled_frames_touch_nothing_outside_a_region_or_a_reply() {
+        use crate::fabric::{Local, Op, Regions, Remote, software::Software};
+        const BULK: usize = 64 * 1024;
+        const GUARD: u64 = 0x5a5a_5a5a_5a5a_5a5a;
+        let (random, peer) = (&mut fastrand::Rng::with_seed(1), crate::Rank(1));
+        let (mut ring, mut memory) = (vec![0u64; ring_size(BULK) / 8], [[GUARD; 16]; 5]);
+        let (mut regions, base, mut refused) = (Regions::default(), ring.as_mut_ptr().cast::<u8>(), 0);
+        let [_, region, _, reply, _] = memory.each_mut().map(|part| part.as_mut_ptr());
+        // SAFETY: `ring` and `memory` outlive all that is made here, and each case zeroes the cells that it may reach.
+        unsafe {
+            let at =
+                Remote { software: regions.insert(region.cast(), 128), offset: 24, ..bytemuck::Zeroable::zeroed() };
+            let local = Local::new(reply.cast(), 104);
+            let operations = [
+                Op::Write { from: local, to: at },
+                Op::Signal { at, value: 1 },
+                Op::Read { into: local, from: at },
+                Op::CompareSwap { at, expected: 1, value: 2, result: reply.add(15) },
+                Op::FetchAdd { at, value: 3, result: reply.add(15) },
+                Op::Flush,
+            ];
+            for _ in 0..crate::fuzz::cases(10_000) {
+                base.write_bytes(0, ring_size(256));
+                let (mut writer, mut reader) = (Writer::new(base, BULK), Reader::new(base, BULK));
+                let (mut software, mut events) = (Software::default(), Default::default());
+                operations.iter().for_each(|op| _ = software.post(&mut writer, op, 1));
+                // The rank is its own peer, so the replies come this way too.
+                let mut step = || {
+                    let place = [reader.0.cell(), reader.0.place(CELL).0][usize::from(random.u8(..4) == 0)];
+                    let head = std::slice::from_raw_parts_mut(place, 40);
+                    if random.u8(..6) == 0 {
+                        crate::fuzz::mangled(head, random).iter().zip(head).for_each(|(from, to)| *to = *from);
+                    }
+                    ensure!(reader.is_ready(), Transport, "the ring is empty");
+                    let (kind, frame) = reader.take()?;
+                    assert!(frame.addr() + frame.len() <= base.addr() + ring_size(BULK));
+                    software.apply(kind, &*frame, peer, &regions, &mut events)?;
+                    software.pump(&mut writer, peer, &regions, &mut events)
+                };
+                let end = std::iter::repeat_with(&mut step).find_map(Result::err).unwrap();
+                refused += u32::from(end.kind() == crate::ErrorKind::Internal);
+            }
+        }
+        assert!(refused > 1000 && memory[1] != [GUARD; 16] && memory[3] != [GUARD; 16], "{refused}");
+        assert_eq!([memory[0], memory[2], memory[4]], [[GUARD; 16]; 3]);
+    }
 }

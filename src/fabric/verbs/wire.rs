@@ -107,6 +107,7 @@ impl Hello {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fuzz::{cases, mangled};
     use fastrand::Rng;
 
     const SECRET: u128 = 0x0123_4567_89ab_cdef_0011_2233_4455_6677;
@@ -115,23 +116,12 @@ mod tests {
     const HELLO: Hello =
         Hello { secret: SECRET.to_ne_bytes(), from: Rank(2), to: Rank(1), flags: Hello::ASKS, card: CARD, end: END };
 
-    fn mangled(original: &[u8], random: &mut Rng) -> Vec<u8> {
-        let mut bytes = original.to_vec();
-        for _ in 0..=random.usize(..3) {
-            bytes[random.usize(..original.len())] = [0, 0xff, random.u8(..)][random.usize(..3)];
-        }
-        if random.usize(..8) == 0 {
-            bytes.resize(random.usize(..2 * original.len()), 0);
-        }
-        bytes
-    }
-
     #[test]
     fn a_mangled_request_is_dropped_or_is_safe_to_act_on() {
         assert_eq!(Hello::parse(bytemuck::bytes_of(&HELLO), SECRET, Rank(1), 4), Some(HELLO));
         assert_eq!(Hello::parse(bytemuck::bytes_of(&HELLO), SECRET + 1, Rank(1), 4), None);
         let random = &mut Rng::with_seed(1);
-        for _ in 0..50_000 {
+        for _ in 0..cases(50_000) {
             let Some(hello) = Hello::parse(&mangled(bytemuck::bytes_of(&HELLO), random), SECRET, Rank(1), 4) else {
                 continue;
             };
@@ -148,7 +138,7 @@ mod tests {
     #[test]
     fn a_mangled_card_is_an_error_that_names_its_rank() {
         let random = &mut Rng::with_seed(2);
-        for _ in 0..50_000 {
+        for _ in 0..cases(50_000) {
             match Card::parse(&mangled(bytemuck::bytes_of(&CARD), random), Rank(7)) {
                 Ok(card) => assert!(card.version == VERSION && card.qpn <= MASK_24),
                 Err(error) => assert!(error.to_string().contains("rank 7")),

@@ -158,3 +158,30 @@ impl Server {
         Ok(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::{cases, mangled};
+
+    /// What the server makes of these requests from rank 0 of 2.
+    fn serve(requests: &[u8]) -> (Option<Cause>, Server) {
+        let [(own, mut rank), (other, _)] = [(); 2].map(|()| UnixStream::pair().unwrap());
+        own.set_nonblocking(true).and(rank.write_all(requests)).unwrap();
+        let mut server = Server::new(vec![own, other]);
+        (server.serve(0), server)
+    }
+
+    #[test]
+    fn mangled_requests_are_answered_or_blamed_on_their_rank() {
+        let requests = b"cmd=init pmi_version=1\ncmd=put key=a value=b\ncmd=get key=a\ncmd=lost rank=1\n\
+            cmd=barrier_in\ncmd=finalize\ncmd=abort exitcode=3 msg=no more\n";
+        assert!(matches!(serve(requests).0, Some(Cause::Aborted { code: 3, .. })));
+        let random = &mut fastrand::Rng::with_seed(1);
+        for _ in 0..cases(5000) {
+            let (cause, server) = serve(&mangled(requests, random));
+            assert!(server.waiting < 2 && server.conduct[0].lost.is_none_or(|peer| peer < 2));
+            assert_eq!(server.clients[0].socket.is_none(), matches!(cause, Some(Cause::Protocol(_))));
+        }
+    }
+}
