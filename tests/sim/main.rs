@@ -1,7 +1,14 @@
 //! Tests on the simulator. See `harness` for how to write one, and `docs/testing.md`.
 
+mod abandoned;
 mod communicators;
+mod futures;
+#[allow(dead_code)]
+#[path = "../../src/fuzz.rs"]
+mod fuzz;
 mod harness;
 mod messages;
 mod model;
 mod network;
+mod partitioned;
+mod scale;

@@ -16,8 +16,12 @@
 
 #![allow(dead_code)]
 
+mod executor;
+mod memory;
 mod platform;
 
+pub use executor::block_on;
+pub use memory::heap_in_use;
 pub use sim::{Conditions, Nic, Traffic, random, scheduler::now};
 
 use partita::{
@@ -39,13 +43,15 @@ use partita::{
 use platform::Virtual;
 use std::{
     cell::{Cell, RefCell},
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+    panic::{AssertUnwindSafe, catch_unwind},
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
 const JOINED: Cue = Cue::Other(1);
+/// A test gives up after this many seeds have failed.
+const MOST_FAILURES: usize = 5;
 
 /// Calls `test` with the seeds below `count`. `SIM_SEED=17` runs one seed alone, and `SIM_SEEDS=A..B` a range.
 pub fn seeds(count: u64, test: impl Fn(u64)) {
@@ -55,12 +61,11 @@ pub fn seeds(count: u64, test: impl Fn(u64)) {
         (_, Ok(range)) => range.split_once("..").map_or_else(|| 0..number(&range), |(a, b)| number(a)..number(b)),
         _ => 0..count,
     };
-    for seed in range {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| test(seed))) {
-            eprintln!("replay with SIM_SEED={seed}");
-            resume_unwind(panic);
-        }
-    }
+    let fails = |&seed: &u64| {
+        catch_unwind(AssertUnwindSafe(|| test(seed))).inspect_err(|_| eprintln!("replay with SIM_SEED={seed}")).is_err()
+    };
+    let failed: Vec<u64> = range.filter(fails).take(MOST_FAILURES).collect();
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
 
 /// Stays outside the library for a virtual time. The agent may run meanwhile.

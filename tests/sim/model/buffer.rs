@@ -9,8 +9,12 @@ const GUARD: usize = 16;
 
 /// Bytes that no other operation of a program has.
 pub fn pattern(name: impl std::hash::Hash, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, name)).fill(&mut bytes);
+    // The period is a prime, so that a piece in the wrong place differs.
+    let mut period = [0; 251];
+    let seed = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, name);
+    fastrand::Rng::with_seed(seed).fill(&mut period[..len.min(251)]);
+    let mut bytes = period.repeat(len.div_ceil(251));
+    bytes.truncate(len);
     bytes
 }
 
@@ -41,10 +45,13 @@ impl Memory {
     }
 }
 
+fn bytes(cells: &[Cell<u8>]) -> &[u8] {
+    // SAFETY: callers only compare them, and nothing else runs meanwhile.
+    unsafe { std::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) }
+}
+
 fn is_poison(cells: &[Cell<u8>]) -> bool {
-    // SAFETY: nothing else runs meanwhile.
-    let bytes = unsafe { std::slice::from_raw_parts(cells.as_ptr().cast::<u8>(), cells.len()) };
-    bytes.chunks(256).all(|chunk| chunk == &[POISON; 256][..chunk.len()])
+    bytes(cells).chunks(256).all(|chunk| chunk == &[POISON; 256][..chunk.len()])
 }
 
 #[derive(Clone, Copy)]
@@ -84,13 +91,17 @@ impl Buffer<'_> {
 
     pub fn fill(self, bytes: &[u8]) -> Self {
         assert_eq!(bytes.len(), self.len());
-        self.cells.iter().step_by(self.step).zip(bytes).for_each(|(cell, &byte)| cell.set(byte));
+        match self.step {
+            // SAFETY: the lengths are equal, and nothing else runs meanwhile.
+            1 => unsafe { self.as_ptr().copy_from(bytes.as_ptr(), bytes.len()) },
+            step => self.cells.iter().step_by(step).zip(bytes).for_each(|(cell, &byte)| cell.set(byte)),
+        }
         self
     }
 
     /// Leaves the gaps as they are, for the last check to see.
     pub fn poison(self) {
-        self.cells.iter().step_by(self.step).for_each(|cell| cell.set(POISON));
+        self.fill(&vec![POISON; self.len()]);
     }
 
     pub fn is_poisoned(self) -> bool {
@@ -100,6 +111,9 @@ impl Buffer<'_> {
     #[track_caller]
     pub fn assert_holds(self, expected: &[u8], what: impl std::fmt::Display) {
         assert_eq!(expected.len(), self.len(), "{what}");
+        if bytes(self.cells) == expected {
+            return;
+        }
         let wrong = self.cells.iter().step_by(self.step).zip(expected).position(|(cell, &byte)| cell.get() != byte);
         assert!(wrong.is_none(), "{what}: wrong data at byte {} of {}", wrong.unwrap(), self.len());
     }

@@ -3,7 +3,7 @@
 //! Wrong data, an error or a wait without end may come of that. A panic in the library or a write out of bounds may not.
 
 use super::{Memory, job, program};
-use crate::harness::seeds;
+use crate::{fuzz::cases, harness::seeds};
 use std::{cell::Cell, time::Duration};
 
 thread_local! {
@@ -12,7 +12,7 @@ thread_local! {
 }
 
 #[test]
-fn damaged_traffic_never_crashes_a_rank() {
+fn mangled_traffic_never_crashes_a_rank() {
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         match MODEL_OBJECTED.get().and(panic.location()).is_some_and(|place| place.file().contains("model")) {
@@ -20,7 +20,7 @@ fn damaged_traffic_never_crashes_a_rank() {
             false => print(panic),
         }
     }));
-    seeds(400, |seed| {
+    seeds(cases(400), |seed| {
         let (memory, sim) = (Memory::default(), job(seed).0.deadline(Duration::from_millis(100)));
         MODEL_OBJECTED.set(Some(false));
         let outcome = sim.conditions(|c| c.damage = [1, 3, 20][seed as usize % 3]).try_run(program(seed, &memory));

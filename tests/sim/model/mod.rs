@@ -11,7 +11,7 @@ mod messages;
 mod partitioned;
 mod windows;
 
-use crate::harness::{Sim, dawdle, now, random, seeds};
+use crate::harness::{Sim, block_on, dawdle, now, random, seeds};
 use buffer::Memory;
 use fastrand::Rng;
 use partita::{
@@ -74,24 +74,29 @@ impl<'a> Player<'a> {
 }
 
 /// Waits in one of the ways that programs do.
-fn wait_until(engine: &Engine, is_done: impl Fn() -> bool) {
-    if random(4) > 0 {
-        return engine.wait_until(is_done);
-    }
-    while !is_done() {
-        engine.progress();
-        dawdle();
+fn outcome(engine: &Engine, completion: &Completion) -> Outcome {
+    match random(8) {
+        0 => block_on(std::future::poll_fn(|context| completion.poll(engine, context))),
+        1 | 2 => loop {
+            if let Some(outcome) = completion.outcome() {
+                break outcome;
+            }
+            engine.progress();
+            dawdle();
+        },
+        _ => completion.wait(engine),
     }
 }
 
 fn finish(engine: &Engine, request: &Request) -> Outcome {
-    wait_until(engine, || request.is_done());
-    request.outcome().unwrap()
+    match request {
+        Request::Done(_) => request.outcome().unwrap(),
+        Request::Pending(completion) => outcome(engine, completion),
+    }
 }
 
 fn finish_round(engine: &Engine, completion: &Completion) -> Result<()> {
-    wait_until(engine, || completion.is_done());
-    completion.outcome().unwrap().into_result().map(drop)
+    outcome(engine, completion).into_result().map(drop)
 }
 
 #[derive(Default)]
@@ -161,8 +166,9 @@ fn program(seed: u64, memory: &Memory) -> impl Fn(&World) -> (Duration, Option<E
             Player { world, memory, oracle: &oracle, script: Rng::with_seed(seed), step: 0, put_off: Vec::new() };
         let mut protocols = Protocols::default();
         let error = play(&mut player, &mut protocols).err();
-        if error.is_some() {
-            sim::cut(Rank(world.rank() as u32));
+        if let (Some(error), own) = (&error, Rank(world.rank() as u32)) {
+            sim::cut(own);
+            player.engine().with_port(|port| port.lose(own, error.clone()));
         }
         (now(), error)
     }
@@ -179,12 +185,23 @@ fn random_programs_agree_with_the_model() {
 }
 
 #[test]
+fn a_random_program_replays_exactly() {
+    let course = |seed| {
+        let outcome = job(seed).0.inspect(program(seed, &Memory::default()));
+        (outcome.fingerprint, outcome.traffic, outcome.results)
+    };
+    seeds(30, |seed| assert_eq!(course(seed), course(seed)));
+}
+
+#[test]
 fn a_death_in_a_random_program_is_an_error_that_names_the_dead_rank() {
     seeds(150, |seed| {
         let ((sim, ranks), mut rng) = (job(seed), Rng::with_seed(!seed));
         let (victim, limit) = (rng.usize(..ranks), [100, 2_000, 20_000][rng.usize(..3)]);
-        let ends = sim.cut(victim, Duration::from_micros(rng.u64(..limit))).run(program(seed, &Memory::default()));
-        let errors = || ends.iter().enumerate().filter_map(|(rank, (time, error))| Some((time, rank, error.as_ref()?)));
+        let sim = [Sim::cut, Sim::kill][rng.usize(..2)](sim, victim, Duration::from_micros(rng.u64(..limit)));
+        let ends = sim.inspect(program(seed, &Memory::default())).results;
+        let ended = || ends.iter().enumerate().filter_map(|(rank, end)| Some((rank, end.as_ref()?)));
+        let errors = || ended().filter_map(|(rank, (time, error))| Some((time, rank, error.as_ref()?)));
         assert!(errors().all(|(_, _, error)| error.kind() == ErrorKind::PeerLost), "{ends:?}");
         if let Some((_, _, first)) = errors().filter(|(_, rank, _)| *rank != victim).min_by_key(|(time, ..)| *time) {
             assert!(first.to_string().contains(&format!("rank {victim}")), "rank {victim} died: {ends:?}");

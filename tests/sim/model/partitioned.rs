@@ -134,6 +134,13 @@ impl<'a> Channel<'a> {
                 list.iter().copied().for_each(fill);
                 send.ready_list(list.iter().copied())?;
             }
+            2 => {
+                let flags = send.flags()?;
+                for &at in &list {
+                    fill(at);
+                    flags[at].store(send.round(), std::sync::atomic::Ordering::Release);
+                }
+            }
             _ => list.iter().try_for_each(mark)?,
         }
         Ok(())
