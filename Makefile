@@ -18,6 +18,7 @@ MPICH := $(dir $(LIBFABRIC2))mpich
 export PARTITA_TEST_MPICH ?= $(MPICH)
 
 .PHONY: build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
+.PHONY: test-seeds test-mutations test-asan fuzz scale
 .NOTPARALLEL:
 
 build:
@@ -67,9 +68,37 @@ test-mpi4py: build
 stress: test-build
 	PARTITA_TEST_PREBUILT=1 $(CARGO) test $(CHECKED) --test jobs programs:: -- --ignored --test-threads 1
 
+# The random programs on the simulator, for far more seeds than `make test` has time for.
+SEEDS ?= 100000
+test-seeds: test-build
+	SIM_SEEDS=$(SEEDS) $(CARGO) test $(CHECKED) --test sim -- random_programs_agree a_death_in_a_random_program
+
+test-mutations:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	tests/mutations
+
+# The host's tests under AddressSanitizer. Buffers of failed operations are leaked on purpose.
+ASAN := CARGO_TARGET_DIR=$(TARGET)/asan CARGO_PROFILE_CHECKED_OPT_LEVEL=0 CARGO_INCREMENTAL=0 \
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/sanitized-rustc ASAN_OPTIONS=detect_leaks=0 \
+	PARTITA_CC='cc -fsanitize=address' PARTITA_CXX='c++ -fsanitize=address'
+ASAN_TESTS := $(CHECKED) --features corosensei/sanitizer --lib --bins --test sim --test jobs
+test-asan:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(ASAN) $(CARGO) build $(ASAN_TESTS) --examples
+	$(ASAN) PARTITA_TEST_PREBUILT=1 $(CARGO) test $(ASAN_TESTS) --no-fail-fast
+
+FUZZ_FACTOR ?= 100
+fuzz: test-build
+	FUZZ_FACTOR=$(FUZZ_FACTOR) $(CARGO) test $(CHECKED) --lib --bins --test sim mangled
+
+# Prints the figures of docs/scaling.md.
+scale: test-build
+	$(CARGO) test $(CHECKED) --test sim scale:: -- --ignored --nocapture
+
 lint:
 	@scripts/need-packages $(BUILD_PACKAGES) git shellcheck
 	$(CARGO) fmt --all --check
+	tests/mutations --check
 	$(CARGO) clippy --workspace --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --all-features --no-deps
 	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck
