@@ -16,3 +16,4 @@ mod partitioned;
 mod profiles;
 mod programs;
 mod verbs;
+mod windows;

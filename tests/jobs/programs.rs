@@ -34,6 +34,7 @@ on_every_transport! {
     rma_contention
     rma_dynamic_regions
     rma_request_free
+    rma_scattered_regions
     rma_shared_query
     rma_test_then_free
     rma_win_test_progress
@@ -51,4 +52,4 @@ macro_rules! under_load {
     )*};
 }
 
-under_load! { idle_cpu load_churn load_huge load_many_partitions load_oversubscribed }
+under_load! { idle_cpu load_churn load_huge load_many_partitions load_oversubscribed rma_freed_requests }

@@ -12,3 +12,4 @@ mod model;
 mod network;
 mod partitioned;
 mod scale;
+mod windows;

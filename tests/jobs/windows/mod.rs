@@ -1,0 +1,341 @@
+//! Windows between real processes.
+
+mod model;
+mod scenes;
+
+use crate::{
+    allocations,
+    support::{Path, job},
+};
+use partita::{
+    AtomicWindow, Communicator, ErrorKind, Lock, Result, Update, Window,
+    raw::{
+        datatype::{Datatype, Operator, Primitive, Reducer, Sink, Source},
+        window::{self as raw, Options, Place},
+    },
+};
+use scenes::{barrier, refused};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+const ROUTES: [Path; 6] = [Path::Shm, Path::ShmRing, Path::Tcp, Path::Mixed, Path::Verbs, Path::VerbsMixed];
+
+fn with_world(body: impl FnOnce(&Communicator) -> Result<()>) {
+    let world = partita::init().unwrap();
+    body(&world).unwrap();
+    world.finalize().unwrap();
+}
+
+fn rounds(usual: u64) -> u64 {
+    if Path::in_guest() { usual.div_ceil(5) } else { usual }
+}
+
+#[test]
+fn random_epochs_match_a_model() {
+    job(4).on_every_path(|| {
+        with_world(|world| {
+            let run = |(seed, memory)| model::run(world, seed, memory, 96, rounds(20) as usize, || {});
+            (0..).zip(model::MEMORIES).try_for_each(run)
+        })
+    });
+}
+
+#[test]
+fn long_accesses_match_a_model() {
+    job(2).on(&ROUTES, || {
+        with_world(|world| {
+            let run = |(seed, &memory)| model::run(world, seed, memory, 90_000, rounds(8) as usize, || {});
+            (10..).zip(&model::MEMORIES[..3]).try_for_each(run)
+        })
+    });
+}
+
+#[test]
+fn contention_loses_nothing_on_any_mix_of_routes() {
+    job(4).on(&ROUTES, || {
+        with_world(|world| {
+            scenes::locks_exclude(world, rounds(30))?;
+            scenes::accumulates_lose_nothing(world, rounds(50))?;
+            scenes::a_third_rank_sees_flushed_data(world, rounds(20))
+        })
+    });
+}
+
+#[test]
+fn notifications_attachments_and_layouts_work() {
+    job(3).on(&ROUTES, || {
+        with_world(|world| {
+            scenes::a_notification_follows_its_data(world, rounds(20), 20_000)?;
+            scenes::a_new_attachment_is_seen(world, rounds(200) as usize)?;
+            scenes::layouts_work_on_both_sides(world)
+        })
+    });
+}
+
+#[test]
+fn misuse_names_the_rank_the_range_and_the_rule() {
+    job(2).on_every_transport(|| {
+        with_world(|world| {
+            scenes::misuse_is_named_and_harmless(world)?;
+            scenes::a_failed_creation_fails_everywhere(world)?;
+
+            let mut window = raw::Window::allocate(world.raw(), Options { size: 16, unit: 1, integers_only: true })?;
+            window.lock(1, Lock::Shared, false)?;
+            refused(window.free(), ErrorKind::Epoch, &["cannot be freed", "lock on rank 1"]);
+            for (primitive, displacement) in [(Primitive::F64, 0), (Primitive::U32, 0), (Primitive::U64, 4)] {
+                let (operand, mut result) = (0u64, 0u64);
+                let (from, into) = ((&raw const operand).cast(), (&raw mut result).cast());
+                // SAFETY: both hold an element.
+                let outcome = unsafe { window.fetch_and_op(from, into, primitive, 1, displacement, Operator::Sum) };
+                refused(outcome, ErrorKind::Datatype, &["promises aligned 8-byte integers"]);
+            }
+            window.unlock(1)?;
+            window.free()
+        })
+    });
+}
+
+/// Pairs have gaps, and one kind has a gap inside.
+#[test]
+fn every_operator_works_on_every_kind() {
+    job(2).on_every_transport(|| {
+        with_world(|world| {
+            let (window, target, mut checked) = (Window::<u8>::allocate(world, 96)?, 1 - world.rank(), 0);
+            let lock = window.lock(target, Lock::Exclusive)?;
+            let mut random = fastrand::Rng::with_seed(1);
+            for (&primitive, &operator) in Primitive::ALL.iter().flat_map(|p| Operator::ALL.iter().map(move |o| (p, o)))
+            {
+                let datatype = Datatype::of(primitive);
+                let [before, operand] = [(); 2].map(|()| std::array::from_fn::<u8, 96, _>(|_| random.u8(..2)));
+                let (mut fetched, mut after) = ([0u8; 96], [0; 96]);
+                window.put(&before, target, 0)?;
+                window.flush(target)?;
+                // SAFETY: three elements of any kind fit in 96 bytes, and the flush ends the operation.
+                unsafe {
+                    let three = |bytes: &[u8]| Source::new(bytes.as_ptr(), 3, datatype);
+                    let place = Place { target, displacement: 0, count: 3, datatype };
+                    let into = Sink::new(fetched.as_mut_ptr(), 3, datatype);
+                    let outcome = window.raw().get_accumulate(&three(&operand), &into, place, operator);
+                    window.flush(target)?;
+                    let Ok(reducer) = Reducer::new(&operator.into(), datatype) else {
+                        refused(outcome, ErrorKind::Operation, &["not defined"]);
+                        continue;
+                    };
+                    outcome?;
+                    window.get(&mut after, target, 0)?;
+                    let mut expected = three(&before).to_vec();
+                    assert_eq!(three(&fetched).to_vec(), expected, "{operator:?} on {primitive:?}");
+                    reducer.fold(three(&operand).to_vec().as_ptr(), expected.as_mut_ptr(), expected.len());
+                    assert_eq!(three(&after).to_vec(), expected, "{operator:?} on {primitive:?}");
+                }
+                checked += 1;
+            }
+            assert!(checked > 200, "{checked}");
+            lock.unlock()
+        })
+    });
+}
+
+/// Two ranks take one kind of lock without a pause, and stop only when the third has had the other kind.
+#[test]
+fn neither_readers_nor_writers_starve() {
+    job(3).on(&ROUTES, || {
+        with_world(|world| {
+            for (busy, rare) in [(Lock::Shared, Lock::Exclusive), (Lock::Exclusive, Lock::Shared)] {
+                let window = AtomicWindow::allocate(world, 2)?;
+                let visit = |lock, index, add| -> Result<u64> {
+                    let _lock = window.lock(0, lock)?;
+                    let found = window.fetch_and_update(add, 0, index, Update::Sum)?;
+                    thread::sleep(Duration::from_millis(1));
+                    Ok(found)
+                };
+                if world.rank() == 2 {
+                    (0..2).try_for_each(|rank| world.receive::<u8>(&mut [], rank, 0).map(drop))?;
+                    (0..5).try_for_each(|_| visit(rare, 0, 1).map(drop))?;
+                } else {
+                    world.send::<u8>(&[], 2, 0)?;
+                    while visit(busy, 0, 0)? < 5 {}
+                }
+                window.free()?;
+            }
+            Ok(())
+        })
+    });
+}
+
+fn resident_kib() -> usize {
+    let status = std::fs::read_to_string("/proc/self/statm").unwrap();
+    status.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * rustix::param::page_size() / 1024
+}
+
+/// `tests/c/rma_freed_requests.c` does it ten million times.
+#[test]
+fn dropped_requests_leave_memory_flat() {
+    let count = if Path::in_guest() { 5000 } else { 200_000 };
+    job(2).on(&[Path::Shm, Path::Tcp, Path::Verbs], || {
+        with_world(|world| {
+            let window = Window::from_vec(world, vec![0u64; 2])?;
+            if world.rank() == 0 {
+                let (lock, mut warm) = (window.lock(1, Lock::Shared)?, 0);
+                for round in 1..=count {
+                    drop(window.start_put(vec![7], 1, 0)?);
+                    if round % 16 == 0 {
+                        drop(window.start_get(vec![0], 1, 1)?);
+                    }
+                    if round == count / 2 {
+                        warm = resident_kib();
+                    }
+                }
+                let growth = resident_kib().saturating_sub(warm);
+                assert!(growth < 2048, "{growth} KiB");
+                lock.unlock()?;
+            }
+            barrier(world)?;
+            let mut found = [0];
+            window.read(&mut found, 0)?;
+            assert_eq!(found, [7 * world.rank() as u64]);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn small_operations_allocate_nothing() {
+    job(2).on(&[Path::Shm, Path::Tcp], || {
+        with_world(|world| {
+            scenes::on_each_kind(world, 2, |window| {
+                let epoch = || -> Result<()> {
+                    let lock = window.lock(1, Lock::Shared)?;
+                    window.flush(1)?;
+                    window.put(&[1], 1, 0)?;
+                    window.get(&mut [0], 1, 1)?;
+                    window.fetch_and_update(1, 1, 1, Update::Sum)?;
+                    lock.unlock()
+                };
+                if world.rank() == 0 {
+                    // Queues grow at first, and an agent's turn may leave this thread other work.
+                    let least = (0..100).map(|_| allocations::during(|| epoch().unwrap())).min();
+                    assert_eq!(least, Some(0));
+                }
+                Ok(())
+            })
+        })
+    });
+}
+
+#[test]
+fn threads_share_a_window() {
+    job(2).on_every_transport(|| {
+        with_world(|world| {
+            scenes::on_each_kind(world, 5, |window| {
+                let (lock, target, rounds) = (window.lock_all()?, 1 - world.rank(), rounds(100));
+                thread::scope(|scope| {
+                    for index in 1..5 {
+                        scope.spawn(move || {
+                            for round in 0..rounds {
+                                let mut found = [0];
+                                window.put(&[round], target, index).unwrap();
+                                window.accumulate(&[1], 0, 0, Update::Sum).unwrap();
+                                window.flush(target).unwrap();
+                                window.get(&mut found, target, index).unwrap();
+                                assert_eq!(found, [round]);
+                            }
+                        });
+                    }
+                });
+                window.flush_all()?;
+                barrier(world)?;
+                assert_eq!(window.fetch_and_update(0, 0, 0, Update::Keep)?, 8 * rounds);
+                lock.unlock()
+            })
+        })
+    });
+}
+
+/// The target leaves the library until its memory shows that the epoch has ended.
+#[test]
+fn an_epoch_completes_while_the_target_is_away() {
+    job(2).on(&ROUTES, || {
+        with_world(|world| {
+            scenes::on_each_kind(world, 50_000, |window| {
+                let flag = window.raw().own_bytes(0, 8)?.cast::<u64>();
+                barrier(world)?;
+                let start = Instant::now();
+                // SAFETY: the word lies in the window.
+                while world.rank() == 1 && unsafe { flag.read_volatile() } == 0 {
+                    assert!(start.elapsed() < Duration::from_secs(20));
+                    thread::sleep(Duration::from_millis(1));
+                }
+                for index in [1, 0].into_iter().filter(|_| world.rank() == 0) {
+                    let lock = window.lock(1, Lock::Exclusive)?;
+                    window.put(&vec![3; 40_000], 1, 2)?;
+                    window.fetch_and_update(1, 1, index, Update::Sum)?;
+                    lock.unlock()?;
+                }
+                Ok(())
+            })
+        })
+    });
+}
+
+#[test]
+fn a_shared_window_is_one_run_of_memory_on_any_transport() {
+    job(3).on_every_transport(|| {
+        with_world(|world| {
+            let window = Window::<u32>::allocate_shared(world, world.rank())?;
+            window.write(&vec![world.rank() as u32; world.rank()], 0)?;
+            window.fence()?;
+            let first = window.raw().segment(1)?.base.cast::<[u32; 3]>();
+            // SAFETY: the parts of ranks 1 and 2 lie there.
+            assert_eq!(unsafe { first.read() }, [1, 2, 2]);
+            window.free()
+        })
+    });
+    job(2).on(&[Path::Mixed], || {
+        with_world(|world| {
+            refused(Window::<u8>::allocate_shared(world, 1), ErrorKind::Communicator, &["one host"]);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn dropped_windows_give_their_memory_back() {
+    job(2).on(&[Path::Shm, Path::Tcp], || {
+        with_world(|world| {
+            let (block, before) = (vec![1u8; 1 << 20], resident_kib());
+            for _ in 0..100 {
+                Window::allocate(world, block.len())?.write(&block, 0)?;
+            }
+            assert!(resident_kib() < before + (50 << 10));
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_stalled_lock_names_its_holder() {
+    job(3).env("PARTITA_STALL_SECONDS", "0.2").inspect_on(
+        &[Path::Shm, Path::Tcp, Path::Verbs],
+        || {
+            with_world(|world| {
+                let window = Window::<u8>::allocate(world, 1)?;
+                let held = (world.rank() == 2).then(|| window.lock(0, Lock::Exclusive)).transpose()?;
+                held.as_ref().map(|_| window.flush(0)).transpose()?;
+                barrier(world)?;
+                match world.rank() {
+                    1 => window.lock(0, Lock::Shared)?.unlock()?,
+                    _ => thread::sleep(Duration::from_secs(if Path::in_guest() { 5 } else { 2 })),
+                }
+                drop(held);
+                window.free()
+            })
+        },
+        |outcome| {
+            let lines = ["waits for the shared lock on rank 0", "rank 2 holds the exclusive lock on rank 0"];
+            assert!(lines.iter().all(|line| outcome.assert_success().stderr.contains(line)), "{outcome}");
+        },
+    );
+}

@@ -1,0 +1,230 @@
+//! Programs that hold on every route, for real jobs and for the simulator.
+
+use partita::{AtomicWindow, Communicator, ErrorKind, Layout, Lock, Result, Update, Window};
+use std::fmt::Debug;
+
+pub fn barrier(world: &Communicator) -> Result<()> {
+    world.raw().team().barrier()
+}
+
+fn own(window: &Window<u64>, index: usize) -> Result<u64> {
+    let mut word = [0];
+    window.read(&mut word, index).map(|()| word[0])
+}
+
+/// Runs `scene` on a window of each kind, with `len` words on each rank.
+pub fn on_each_kind(world: &Communicator, len: usize, scene: impl Fn(&Window<u64>) -> Result<()>) -> Result<()> {
+    for window in [Window::allocate(world, len)?, Window::from_vec(world, vec![0; len])?] {
+        scene(&window)?;
+        window.free()?;
+    }
+    let window = AtomicWindow::allocate(world, len)?;
+    scene(&window)?;
+    window.free()
+}
+
+/// Writers raise two words by get and put, and readers never see them differ.
+pub fn locks_exclude(world: &Communicator, rounds: u64) -> Result<()> {
+    on_each_kind(world, 2, |window| {
+        for _ in 0..rounds {
+            let mut pair = [0; 2];
+            let lock = window.lock(0, Lock::Exclusive)?;
+            window.get(&mut pair, 0, 0)?;
+            window.put(&[pair[0] + 1], 0, 0)?;
+            window.flush(0)?;
+            window.put(&[pair[1] + 1], 0, 1)?;
+            lock.unlock()?;
+
+            let lock = window.lock(0, Lock::Shared)?;
+            let reads = [window.start_get(vec![0], 0, 0)?, window.start_get(vec![0], 0, 1)?];
+            lock.unlock()?;
+            let [first, second] = reads.map(|read| read.wait().unwrap());
+            assert_eq!(first, second);
+        }
+        barrier(world)?;
+        assert_eq!(own(window, 1)?, if world.rank() == 0 { rounds * world.size() as u64 } else { 0 });
+        Ok(())
+    })
+}
+
+/// Single and long accumulates, fetches and compare-and-swaps meet on one word.
+pub fn accumulates_lose_nothing(world: &Communicator, rounds: u64) -> Result<()> {
+    on_each_kind(world, 16, |window| {
+        let lock = window.lock_all()?;
+        for _ in 0..rounds {
+            window.accumulate(&[1; 16], 0, 0, Update::Sum)?;
+            let mut guess = window.fetch_and_update(1, 0, 7, Update::Sum)? + 1;
+            loop {
+                match window.compare_and_swap(guess, guess + 1, 0, 7)? {
+                    found if found == guess => break,
+                    found => guess = found,
+                }
+            }
+        }
+        window.flush_all()?;
+        barrier(world)?;
+        let total = rounds * world.size() as u64;
+        assert_eq!(window.start_fetch_and_update(&[0; 2], 0, 7, Update::Keep)?.wait()?, [3 * total, total]);
+        lock.unlock()
+    })
+}
+
+/// Rank 1 writes to rank 0 and tells rank 2, which reads.
+pub fn a_third_rank_sees_flushed_data(world: &Communicator, rounds: u64) -> Result<()> {
+    on_each_kind(world, 2, |window| {
+        let lock = window.lock_all()?;
+        for round in 1..=rounds {
+            let mut found = [0; 2];
+            if world.rank() == 1 {
+                window.put(&[round], 0, 0)?;
+                if round % 2 == 0 {
+                    window.accumulate(&[1], 0, 1, Update::Sum)?;
+                }
+                window.flush(0)?;
+                world.send::<u8>(&[], 2, 0)?;
+                world.receive::<u8>(&mut [], 2, 0)?;
+            } else if world.rank() == 2 {
+                world.receive::<u8>(&mut [], 1, 0)?;
+                window.get(&mut found, 0, 0)?;
+                assert_eq!(found, [round, round / 2]);
+                world.send::<u8>(&[], 1, 0)?;
+            }
+        }
+        lock.unlock()
+    })
+}
+
+/// Blocks of several lengths go round the ring, with notifications as the only synchronization.
+pub fn a_notification_follows_its_data(world: &Communicator, rounds: u64, longest: usize) -> Result<()> {
+    on_each_kind(world, longest, |window| {
+        let (next, size) = ((world.rank() + 1) % world.size(), world.size());
+        let lock = window.lock_all()?;
+        for round in 1..=rounds {
+            let mut block = vec![round; [1, 0, 100, longest][round as usize % 4]];
+            window.put_notify(&block, next, 0, 3)?;
+            if round % 2 == 0 {
+                window.wait_notifications(3, round)?;
+            }
+            while window.notifications(3)? < round {}
+            block.fill(0);
+            window.read(&mut block, 0)?;
+            assert!(block.iter().all(|&word| word == round));
+            window.put_notify(&[], (world.rank() + size - 1) % size, 0, 31)?;
+            window.wait_notifications(31, round)?;
+        }
+        assert_eq!((window.notifications(3)?, window.notifications(4)?), (rounds, 0));
+        lock.unlock()?;
+
+        // Also behind a lock that is not yet granted.
+        barrier(world)?;
+        let lock = window.lock(next, Lock::Exclusive)?;
+        window.put_notify(&[99], next, 0, 4)?;
+        window.wait_notifications(4, 1)?;
+        assert_eq!(own(window, 0)?, 99);
+        lock.unlock()
+    })
+}
+
+/// Within one epoch, rank 0 detaches memory and attaches it again under new keys.
+pub fn a_new_attachment_is_seen(world: &Communicator, regions: usize) -> Result<()> {
+    let window = Window::<u64>::dynamic(world)?;
+    let lock = window.lock_all()?;
+    for round in 1..=3 {
+        let mut firsts = vec![0; regions];
+        if world.rank() == 0 {
+            firsts.fill_with(|| window.attach(world.size()).unwrap());
+            (1..world.size()).try_for_each(|rank| world.send(&firsts, rank, 0))?;
+        } else {
+            world.receive(&mut firsts, 0, 0)?;
+        }
+        firsts.iter().try_for_each(|first| window.put(&[round], 0, first + world.rank()))?;
+        window.flush(0)?;
+        barrier(world)?;
+        for &first in firsts.iter().filter(|_| world.rank() == 0) {
+            assert!((0..world.size()).all(|rank| own(&window, first + rank).unwrap() == round));
+            window.detach(first)?;
+        }
+        barrier(world)?;
+        refused(window.put(&[0], 0, firsts[0]), ErrorKind::Range, &["of rank 0", "attached memory"]);
+        barrier(world)?;
+    }
+    refused(window.detach(8), ErrorKind::Attach, &["nothing is attached"]);
+    lock.unlock()?;
+    window.free()
+}
+
+/// A column of one matrix becomes a row of another, and comes back as a column.
+pub fn layouts_work_on_both_sides(world: &Communicator) -> Result<()> {
+    on_each_kind(world, 16, |window| {
+        let (column, row) = (Layout::subarray([4, 4], [0..4, 1..2])?, Layout::subarray([4, 4], [2..3, 0..4])?);
+        let (next, mut back) = ((world.rank() + 1) % world.size(), [0; 16]);
+        window.fence()?;
+        window.put_layout(&Vec::from_iter(0..16), &column, next, &row)?;
+        window.fence()?;
+        window.get_layout(&mut back, &column, next, &row)?;
+        window.fence()?;
+        assert_eq!((own(window, 9)?, back), (5, [0, 1, 0, 0, 0, 5, 0, 0, 0, 9, 0, 0, 0, 13, 0, 0]));
+        Ok(())
+    })
+}
+
+#[track_caller]
+pub fn refused<T: Debug>(outcome: Result<T>, kind: ErrorKind, phrases: &[&str]) {
+    let error = outcome.unwrap_err();
+    assert!(error.kind() == kind && phrases.iter().all(|phrase| error.to_string().contains(phrase)), "{error:?}");
+}
+
+/// Each rank has as many words as its number, so rank 0 has none.
+pub fn misuse_is_named_and_harmless(world: &Communicator) -> Result<()> {
+    use ErrorKind::{Argument, Epoch, Range, Rank};
+    let (window, me) = (Window::<u64>::from_vec(world, vec![5; world.rank()])?, format!("rank {}", world.rank()));
+    let (raw, everyone) = (window.raw(), world.group());
+    refused(window.put(&[1], 1, 0), Epoch, &[&me, "bytes 0..8 of rank 1", "no epoch"]);
+    refused(raw.unlock(1), Epoch, &[&me, "unlock rank 1", "holds no lock"]);
+    refused(raw.unlock_all(), Epoch, &[&me, "not locked all"]);
+    refused(window.flush(1), Epoch, &[&me, "holds no lock"]);
+    refused(window.flush_all(), Epoch, &[&me, "holds no lock"]);
+    refused(window.complete(), Epoch, &["not started"]);
+    refused(window.wait(), Epoch, &["not posted"]);
+    refused(window.test(), Epoch, &["not posted"]);
+    refused(window.lock(99, Lock::Shared), Rank, &["no rank 99"]);
+    refused(window.attach(1), ErrorKind::Window, &["dynamic"]);
+    refused(window.read(&mut [0; 99], 0), Range, &["0..792", &me]);
+
+    let lock = window.lock(1, Lock::Shared)?;
+    refused(window.put(&[1, 1], 1, 0), Range, &[&me, "bytes 0..16 of rank 1", "has 8 bytes"]);
+    refused(window.get(&mut [0], 1, usize::MAX), Range, &["of rank 1"]);
+    refused(window.fetch_and_update(1, 1, 1, Update::Sum), Range, &["bytes 8..16 of rank 1"]);
+    refused(window.put(&[1], 0, 0), Epoch, &["of rank 0"]);
+    refused(window.put_notify(&[1], 1, 0, 32), Argument, &["no counter 32"]);
+    refused(window.lock(1, Lock::Shared), Epoch, &["already"]);
+    refused(window.lock_all(), Epoch, &["holds a lock on rank 1"]);
+    refused(window.fence(), Epoch, &["holds a lock on rank 1"]);
+    refused(window.start(&everyone), Epoch, &["holds a lock on rank 1"]);
+    assert_eq!(window.fetch_and_update(0, 1, 0, Update::Keep)?, 5);
+    lock.unlock()?;
+
+    window.post(&everyone)?;
+    refused(window.post(&everyone), Epoch, &["post again"]);
+    window.start(&everyone)?;
+    window.put(&[], 0, 0)?;
+    refused(window.put(&[1], 0, 0), Range, &["has 0 bytes"]);
+    window.complete()?;
+    while !window.test()? {}
+
+    window.fence()?;
+    window.accumulate(&[1], 1, 0, Update::Sum)?;
+    refused(window.lock(1, Lock::Shared), Epoch, &["another fence"]);
+    window.fence()?;
+    assert!(world.rank() != 1 || own(&window, 0)? == 5 + world.size() as u64);
+    window.free()
+}
+
+/// A rank that cannot make its part gives every rank an error, and not a hang.
+pub fn a_failed_creation_fails_everywhere(world: &Communicator) -> Result<()> {
+    match Window::<u8>::allocate(world, if world.rank() == 1 { 1 << 60 } else { 8 }) {
+        made if world.rank() == 1 => refused(made, ErrorKind::Resources, &["cannot allocate"]),
+        made => refused(made, ErrorKind::Window, &["rank 1 could not"]),
+    }
+    Window::<u8>::allocate(world, 8)?.free()
+}

@@ -1,0 +1,121 @@
+//! Windows under reordering, late visibility and full queues.
+
+#[path = "../jobs/windows/model.rs"]
+mod model;
+#[path = "../jobs/windows/scenes.rs"]
+mod scenes;
+
+use crate::harness::{Nic, Sim, compute, dawdle, die, now, seeds};
+use partita::{ErrorKind, Lock, Result, Window, World};
+use scenes::barrier;
+use std::time::Duration;
+
+fn run(seed: u64, ranks: usize, body: impl Fn(&World) -> Result<()>) {
+    Sim::new(seed).ranks(ranks).run(|world| body(world).unwrap());
+}
+
+#[test]
+fn random_epochs_match_a_model() {
+    seeds(64, |seed| {
+        let memory = model::MEMORIES[seed as usize / 2 % 4];
+        let (ranks, stripe) = [(2, 9000), (3, 48), (5, 12), (1, 48)][seed as usize / 8 % 4];
+        let stripe = if memory == model::Memory::Integers { stripe.min(1200) } else { stripe };
+        run(seed, ranks, |world| model::run(world, seed, memory, stripe, 8, dawdle));
+    });
+}
+
+#[test]
+fn locks_exclude() {
+    seeds(10, |seed| run(seed, 3, |world| scenes::locks_exclude(world, 4)));
+}
+
+#[test]
+fn accumulates_lose_nothing() {
+    seeds(10, |seed| run(seed, 3, |world| scenes::accumulates_lose_nothing(world, 4)));
+}
+
+#[test]
+fn a_third_rank_sees_flushed_data() {
+    seeds(20, |seed| run(seed, 3, |world| scenes::a_third_rank_sees_flushed_data(world, 6)));
+}
+
+#[test]
+fn a_notification_follows_its_data() {
+    seeds(20, |seed| run(seed, 3, |world| scenes::a_notification_follows_its_data(world, 8, 3000)));
+}
+
+#[test]
+fn a_new_attachment_is_seen() {
+    seeds(10, |seed| run(seed, 3, |world| scenes::a_new_attachment_is_seen(world, 25)));
+}
+
+#[test]
+fn layouts_and_misuse_behave_as_between_processes() {
+    seeds(4, |seed| {
+        run(seed, 3, |world| {
+            scenes::layouts_work_on_both_sides(world)?;
+            scenes::misuse_is_named_and_harmless(world)?;
+            scenes::a_failed_creation_fails_everywhere(world)
+        })
+    });
+}
+
+#[test]
+fn locks_are_granted_in_the_order_of_asking() {
+    for nic in [Nic::Offloaded, Nic::Software] {
+        let granted = Sim::calm(nic).ranks(6).run(|world| {
+            let window = Window::<u8>::allocate(world, 1).unwrap();
+            barrier(world).unwrap();
+            compute(Duration::from_millis(20) * world.rank() as u32);
+            let kind = if [0, 3, 5].contains(&world.rank()) { Lock::Exclusive } else { Lock::Shared };
+            let lock = window.lock(2, kind).unwrap();
+            window.flush(2).unwrap();
+            let turn = now().as_millis() / 200;
+            compute(Duration::from_millis(200));
+            lock.unlock().unwrap();
+            window.free().unwrap();
+            turn
+        });
+        assert_eq!(granted, [0, 1, 1, 2, 3, 4]);
+    }
+}
+
+#[test]
+fn a_stalled_lock_names_its_holder() {
+    seeds(4, |seed| {
+        // A poll that the network cuts short counts as progress.
+        let sim = Sim::new(seed).ranks(3).conditions(|conditions| conditions.sloth = 0);
+        let outcome = sim.settings(|settings| settings.stall_seconds = 1.0).inspect(|world| {
+            let window = Window::<u8>::allocate(world, 1).unwrap();
+            compute(Duration::from_millis(if world.rank() == 1 { 500 } else { 0 }));
+            if world.rank() > 0 {
+                let _lock = window.lock(0, Lock::Exclusive).unwrap();
+                window.flush(0).unwrap();
+                compute(Duration::from_secs(3));
+            }
+            window.free().unwrap();
+        });
+        let holder = "rank 1: window 1: rank 2 holds the exclusive lock on rank 0";
+        assert!(outcome.reports.iter().any(|line| line == holder), "{:?}", outcome.reports);
+    });
+}
+
+#[test]
+fn the_death_of_a_holder_fails_those_who_wait_for_its_lock() {
+    seeds(6, |seed| {
+        let outcome = Sim::new(seed).ranks(4).try_run(|world| {
+            let window = Window::<u8>::allocate(world, 1).unwrap();
+            compute(Duration::from_millis(if world.rank() == 2 { 0 } else { 500 }));
+            let lock = window.lock(0, Lock::Exclusive)?;
+            window.flush(0)?;
+            if world.rank() == 2 {
+                die();
+            }
+            lock.unlock()
+        });
+        assert_eq!(outcome.failure, None, "{:?} {:?}", outcome.results, outcome.reports);
+        for result in outcome.results.into_iter().flatten() {
+            scenes::refused(result, ErrorKind::PeerLost, &["rank 2"]);
+        }
+    });
+}
