@@ -29,7 +29,7 @@ unsafe fn scalar<T: Copy>(left: *const u8, right: *const u8, out: *mut u8, bytes
 }
 
 /// Reads `LANES` elements of both operands before it writes any, so that it vectorizes although they may alias.
-#[multiversion(targets("x86_64+avx+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2", "x86_64+avx+avx2"))]
 unsafe fn wide<T: Copy, const LANES: usize, F: Fn(T, T) -> T + Copy>(
     left: *const u8,
     right: *const u8,
