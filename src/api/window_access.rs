@@ -10,7 +10,6 @@ use crate::{
     window::Place,
 };
 use bytemuck::Pod;
-use std::slice;
 
 /// What an accumulate does with each element of the target. Integers wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -229,10 +228,12 @@ impl<T: Number> Window<T> {
     /// Updates one element, and gives what it held before.
     #[inline]
     pub fn fetch_and_update(&self, value: T, target: usize, index: usize, update: Update) -> Result<T> {
-        let (mut before, place) = (T::zeroed(), self.numbers(1, target, index));
-        let (from, into) = (source(slice::from_ref(&value)), sink(slice::from_mut(&mut before)));
-        // SAFETY: `lend` outlasts the operation.
-        self.lend(target, || unsafe { self.raw.get_accumulate(&from, &into, place, update.operator()) })?;
+        let (mut before, displacement) = (T::zeroed(), self.displacement(index) as isize);
+        let (from, into) = ((&raw const value).cast(), (&raw mut before).cast());
+        // SAFETY: each is one element, and `lend` outlasts the operation.
+        self.lend(target, || unsafe {
+            self.raw.fetch_and_op(from, into, T::PRIMITIVE, target, displacement, update.operator())
+        })?;
         Ok(before)
     }
 

@@ -100,6 +100,11 @@ impl Engine {
         &self.heap
     }
 
+    /// Whether a thread that waits should give up its core at once.
+    pub fn is_crowded(&self) -> bool {
+        self.pace.spin.is_zero()
+    }
+
     #[inline]
     pub fn settings(&self) -> &Settings {
         &self.settings

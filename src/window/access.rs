@@ -1,10 +1,11 @@
 //! Put, get and the accumulates: their checks, and their paths to mapped memory.
 //!
-//! A contiguous access to a mapped target is inlined and takes no lock of the engine. All else goes out of line.
+//! An access without gaps goes to [`super::plain`] first, which comes back here with all that is not simple.
 
 use super::{
-    Epoch, Flavor, Target, Window,
+    Flavor, Target, Window,
     control::Control,
+    plain::Change,
     protocol::Wait,
     update::{self, Domain, Operands, Update},
     wire::Elements,
@@ -36,6 +37,12 @@ impl Place<'_> {
     fn len(&self) -> usize {
         self.count.saturating_mul(self.datatype.size())
     }
+
+    /// Whether it is the `len` bytes at its displacement.
+    #[inline]
+    fn is_plain(&self, len: usize) -> bool {
+        self.datatype.contiguous(self.count) == Some(0) && self.len() == len
+    }
 }
 
 /// A place that is checked.
@@ -50,29 +57,6 @@ pub(super) struct Spot<'a> {
 }
 
 impl Window {
-    /// The target, if an epoch allows access to it.
-    #[inline(always)]
-    fn accessible(&self, index: usize) -> Option<&Target> {
-        let target = self.members.targets.get(index)?;
-        match self.everyone.get() {
-            everyone if everyone.allows_access() || target.epoch().allows_access() => {}
-            Epoch::Fenced => self.everyone.set(Epoch::Fence),
-            _ => return None,
-        }
-        Some(target)
-    }
-
-    /// The first of `len` bytes, if they are all of a contiguous place that is mapped and may be accessed.
-    #[inline(always)]
-    fn direct(&self, place: &Place<'_>, len: usize) -> Option<(&Target, *mut u8)> {
-        let target = self.accessible(place.target)?;
-        let start = (place.displacement as u64).checked_mul(target.card.unit)?;
-        let start = start.checked_add_signed(place.datatype.contiguous(place.count)? as i64)?;
-        let fits = len == place.len() && len > 0 && start.checked_add(len as u64)? <= target.card.size;
-        let data = target.data();
-        (fits && !data.is_null()).then(|| (target, data.wrapping_add(start as usize)))
-    }
-
     /// Checks an access. `None` if it has no bytes.
     pub(super) fn spot<'a>(&self, call: &str, place: &Place<'a>) -> Result<Option<Spot<'a>>> {
         let Place { target: index, displacement, count, datatype } = *place;
@@ -114,14 +98,13 @@ impl Window {
     /// `from` stays valid and unchanged until the operation is locally complete.
     #[inline(always)]
     pub unsafe fn put(&self, from: &Source, place: Place<'_>) -> Result<()> {
-        // SAFETY: by this function's contract, and the place is checked.
+        // SAFETY: by this function's contract.
         unsafe {
-            match (from.as_contiguous(), self.direct(&place, from.len())) {
-                (Some(first), Some((_, memory))) => update::copy(first, memory, from.len()),
-                _ => return self.put_slowly(from, &{ place }).map(drop),
+            match from.as_contiguous().filter(|_| place.is_plain(from.len())) {
+                Some(first) => self.put_bytes(first, from.len(), place.target, place.displacement),
+                None => self.put_slowly(from, &{ place }).map(drop),
             }
         }
-        Ok(())
     }
 
     /// Says whether the data went by store.
@@ -148,18 +131,17 @@ impl Window {
     /// `into` stays valid and unused until the operation is locally complete.
     #[inline(always)]
     pub unsafe fn get(&self, into: &Sink, place: Place<'_>) -> Result<()> {
-        // SAFETY: by this function's contract, and the place is checked.
+        // SAFETY: by this function's contract.
         unsafe {
-            match (into.as_contiguous(), self.direct(&place, into.len())) {
-                (Some(first), Some((_, memory))) => update::copy(memory, first, into.len()),
-                _ => return self.get_slowly(into, &{ place }),
+            match into.as_contiguous().filter(|_| place.is_plain(into.len())) {
+                Some(first) => self.get_bytes(first, into.len(), place.target, place.displacement),
+                None => self.get_slowly(into, &{ place }),
             }
         }
-        Ok(())
     }
 
     #[inline(never)]
-    unsafe fn get_slowly(&self, into: &Sink, place: &Place<'_>) -> Result<()> {
+    pub(super) unsafe fn get_slowly(&self, into: &Sink, place: &Place<'_>) -> Result<()> {
         let spot = self.spot("a get", place)?;
         check_lengths("a get", place.len(), into.len())?;
         // SAFETY: by the contract of `get`, and the spot is checked.
@@ -215,14 +197,32 @@ impl Window {
         displacement: isize,
         operator: Operator,
     ) -> Result<()> {
-        let (datatype, update) = (Datatype::of(primitive), Update::new(operator, primitive)?);
-        let place = Place { target, displacement, count: 1, datatype };
+        let io = Operands { operand: from, result: into };
         // SAFETY: by this function's contract.
         unsafe {
-            if self.update_directly(&update, &place, datatype.size(), Operands { operand: from, result: into }) {
-                return Ok(());
+            match Change::of(operator) {
+                Some(change) if self.try_word(change, primitive, target, displacement, io) => Ok(()),
+                _ => self.fetch_and_op_slowly(io, primitive, target, displacement, operator),
             }
-            self.update_slowly(&update, &Source::new(from, 1, datatype), Some(&Sink::new(into, 1, datatype)), &place)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn fetch_and_op_slowly(
+        &self,
+        io: Operands,
+        primitive: Primitive,
+        target: usize,
+        displacement: isize,
+        operator: Operator,
+    ) -> Result<()> {
+        let datatype = Datatype::of(primitive);
+        // SAFETY: by the contract of `fetch_and_op`.
+        unsafe {
+            let (from, into) = (Source::new(io.operand, 1, datatype), Sink::new(io.result, 1, datatype));
+            let place = Place { target, displacement, count: 1, datatype };
+            let from = if operator == Operator::NoOp { Source::empty() } else { from };
+            self.update(&Update::new(operator, primitive)?, &from, Some(&into), &place)
         }
     }
 
@@ -240,6 +240,11 @@ impl Window {
         target: usize,
         displacement: isize,
     ) -> Result<()> {
+        let io = Operands { operand: from, result: into };
+        // SAFETY: by this function's contract.
+        if unsafe { self.try_word(Change::SwapIf(expected), primitive, target, displacement, io) } {
+            return Ok(());
+        }
         let (update, size, mut both) = (Update::compare_swap(primitive)?, primitive.size(), [0u8; 32]);
         let place = Place { target, displacement, count: 1, datatype: Datatype::of(primitive) };
         // SAFETY: by this function's contract. No integer has more than 16 bytes, and operands are copied by the call.
@@ -284,7 +289,8 @@ impl Window {
 
     #[inline(always)]
     unsafe fn update_directly(&self, update: &Update, place: &Place<'_>, len: usize, io: Operands) -> bool {
-        let Some((target, memory)) = self.direct(place, len) else { return false };
+        let mapped = self.mapped(place.target, place.displacement, len).filter(|_| place.is_plain(len));
+        let Some((target, memory)) = mapped else { return false };
         let Some(control) = target.control() else { return false };
         let is_allowed =
             !self.integers || !self.routes.nic && update.is_on_integers() && memory.cast::<u64>().is_aligned();
@@ -367,19 +373,22 @@ impl Window {
         let elements = Elements { address: base.expose_provenance() as u64, ..spot.elements };
         let (domain, mut list) = (Domain { control, integers: self.integers }, Vec::new());
         let (mut operand, mut result) = (Vec::new(), Vec::new());
+        let scattered = into.filter(|into| into.as_contiguous().is_none());
         while !bytes.is_empty() {
             let len = elements.cut(bytes.clone(), update.primitive.size(), TURN, &mut list);
             // SAFETY: the buffers hold these bytes, and the list lies in the window.
             unsafe {
                 let operand = packed(from, bytes.start, update.operand_len(len), &mut operand).as_ptr();
-                result.resize(into.map_or(0, |_| len), 0);
-                let io = Operands { operand, result: into.map_or(ptr::null_mut(), |_| result.as_mut_ptr()) };
+                result.resize(scattered.map_or(0, |_| len), 0);
+                let place =
+                    |into: &Sink| into.as_contiguous().map_or(result.as_mut_ptr(), |first| first.add(bytes.start));
+                let io = Operands { operand, result: into.map_or(ptr::null_mut(), place) };
                 while !update.try_list(domain, &list, io) {
                     self.wait(Wait::Accumulate(self.peer(spot.target)), |state, _| {
                         state.check().map(|()| (!control.is_busy()).then_some(()))
                     })?;
                 }
-                into.inspect(|into| into.write(bytes.start, &result));
+                scattered.inspect(|into| into.write(bytes.start, &result));
             }
             bytes.start += len;
         }

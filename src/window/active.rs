@@ -2,10 +2,13 @@
 //!
 //! A fence flushes and meets the others in a barrier. Where that would cost round trips between a few ranks, it is one
 //! message to each instead, behind the data. Post and complete are messages too; a start waits for its posts.
+//!
+//! A window that is all mapped needs no engine for either. Post and complete count in the target's words, and up to
+//! [`SEATS`] ranks fence in one cache line.
 
 use super::{
-    Epoch, Window,
-    control::FENCE_ROUNDS,
+    Epoch, Positions, Window,
+    control::{FENCE_ROUNDS, SEATS, soon},
     link::Link,
     protocol::{State, Wait},
     wire::{Head, Kind},
@@ -34,11 +37,34 @@ impl Window {
     /// Completes all operations of all members, and opens an epoch on all. Collective.
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
         self.check_no_lock_or_start("fenced")?;
-        fence(Ordering::SeqCst);
-        let outcome = if self.routes.fence_by_message { self.fence_by_message() } else { self.fence_by_barrier() };
-        fence(Ordering::SeqCst);
+        let outcome = if self.routes.all_mapped && self.size() <= SEATS {
+            self.fence_by_seats()
+        } else {
+            fence(Ordering::SeqCst);
+            let outcome = if self.routes.fence_by_message { self.fence_by_message() } else { self.fence_by_barrier() };
+            fence(Ordering::SeqCst);
+            outcome
+        };
         self.everyone.set(if assertions.no_succeed || outcome.is_err() { Epoch::Closed } else { Epoch::Fenced });
         outcome
+    }
+
+    fn fence_by_seats(&self) -> Result<()> {
+        let first = self.mapped_control(0)?;
+        // The release pairs with the others' loads of this seat.
+        let number = first.seat(self.rank()).fetch_add(1, Ordering::Release) + 1;
+        let is_through = || (0..self.size()).all(|index| first.seat(index).load(Ordering::Acquire) >= number);
+        if is_through() {
+            (0..self.size()).filter(|&index| index != self.rank()).for_each(|index| self.nudge(index));
+            return Ok(());
+        }
+        if soon(is_through) {
+            return Ok(());
+        }
+        self.watch(
+            Wait::Seats(number),
+            |state, _| if is_through() { Ok(Some(())) } else { state.check().map(|()| None) },
+        )
     }
 
     fn fence_by_barrier(&self) -> Result<()> {
@@ -70,29 +96,38 @@ impl Window {
     }
 
     /// The positions of a group's ranks in the window.
-    fn positions(&self, group: &Group) -> Result<Vec<usize>> {
-        let position = |rank| {
-            self.members.group.position(rank).ok_or_else(|| error!(Group, "{rank} of the job is not in the window"))
-        };
-        group.iter().map(position).collect()
+    fn positions(&self, group: &Group) -> Result<Positions> {
+        let mut positions = Positions::new();
+        for rank in group.iter() {
+            let position = self.members.group.position(rank);
+            positions.push(position.ok_or_else(|| error!(Group, "{rank} of the job is not in the window"))?);
+        }
+        Ok(positions)
     }
 
     /// Opens this rank's memory to the origins in a group.
     pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {
         let positions = self.positions(origins)?;
-        fence(Ordering::SeqCst);
         self.with_state(|state, port| {
             ensure!(state.exposed.is_none(), Epoch, "rank {} cannot post again before its wait", self.rank());
-            state.exposed = Some(origins.iter().collect());
-            for &index in positions.iter().filter(|_| !assertions.no_check) {
-                state.link(index, |link| link.tell(port, Head::new(Kind::Post), &[]));
+            if self.routes.all_mapped {
+                // SAFETY: the members of a window that is all mapped share a host.
+                positions.iter().for_each(|&index| unsafe { state.control().pair(index) }.post());
+            } else if !assertions.no_check {
+                fence(Ordering::SeqCst);
+                for &index in &positions {
+                    state.link(index, |link| link.tell(port, Head::new(Kind::Post), &[]));
+                }
+                port.push();
             }
-            port.push();
+            state.exposed = Some(Positions::from_slice(&positions));
             Ok(())
-        })
+        })?;
+        positions.iter().filter(|_| self.routes.all_mapped).for_each(|&index| self.nudge(index));
+        Ok(())
     }
 
-    pub(super) fn started(&self) -> MutexGuard<'_, Option<Vec<usize>>> {
+    fn started(&self) -> MutexGuard<'_, Positions> {
         self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -100,38 +135,70 @@ impl Window {
     pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
         self.check_no_access_epoch("started")?;
         let positions = self.positions(targets)?;
-        for rank in targets.iter().filter(|_| !assertions.no_check) {
-            self.wait(Wait::Post(rank), |state, port| {
-                let posts = &mut state.server.guest(rank).posts;
-                if *posts == 0 {
-                    return port.check(rank).map(|()| None);
-                }
-                *posts -= 1;
-                Ok(Some(()))
-            })?;
+        for &index in positions.iter().filter(|_| !assertions.no_check) {
+            self.await_post(index)?;
         }
         self.everyone.set(Epoch::Closed);
         positions.iter().for_each(|&index| self.members.targets[index].epoch.set(Epoch::Started));
-        *self.started() = Some(positions);
+        *self.started() = positions;
+        // Relaxed: the caller orders this call before any that reads it.
+        self.has_started.store(true, Ordering::Relaxed);
         Ok(())
+    }
+
+    fn await_post(&self, index: usize) -> Result<()> {
+        let rank = self.peer(index);
+        if self.routes.all_mapped {
+            let control = self.mapped_control(index)?;
+            // SAFETY: the members of a window that is all mapped share a host.
+            let is_open = || unsafe { control.pair(self.rank()) }.is_open();
+            if soon(is_open) {
+                return Ok(());
+            }
+            let step =
+                |_: &mut State, port: &mut Port| if is_open() { Ok(Some(())) } else { port.check(rank).map(|()| None) };
+            return self.watch(Wait::Post(rank), step);
+        }
+        self.wait(Wait::Post(rank), |state, port| {
+            let posts = &mut state.server.guest(rank).posts;
+            if *posts == 0 {
+                return port.check(rank).map(|()| None);
+            }
+            *posts -= 1;
+            Ok(Some(()))
+        })
     }
 
     /// Closes the epoch that [`Window::start`] opened. The buffers of its operations are free afterwards.
     pub fn complete(&self) -> Result<()> {
-        let positions = self.started().take();
-        let positions =
-            positions.ok_or_else(|| error!(Epoch, "rank {} cannot complete: it has not started", self.rank()))?;
+        let has_started = self.has_started.load(Ordering::Relaxed);
+        ensure!(has_started, Epoch, "rank {} cannot complete: it has not started", self.rank());
+        self.has_started.store(false, Ordering::Relaxed);
+        let positions = std::mem::take(&mut *self.started());
         positions.iter().for_each(|&index| self.members.targets[index].epoch.set(Epoch::Closed));
+        if !self.routes.all_mapped {
+            return self.complete_by_message(positions);
+        }
+        for &index in &positions {
+            // SAFETY: the members of a window that is all mapped share a host.
+            unsafe { self.mapped_control(index)?.pair(self.rank()) }.complete();
+            self.nudge(index);
+        }
+        Ok(())
+    }
+
+    fn complete_by_message(&self, positions: Positions) -> Result<()> {
         fence(Ordering::SeqCst);
         let (mut left, mut marks, mut outcome) = (positions, Vec::new(), Ok(()));
         self.wait(Wait::Targets, |state, port| {
-            left.retain(|&index| {
+            left.retain(|&mut index| {
                 state.link(index, |link| {
                     match link.check(port) {
                         Ok(()) if !link.is_ready_to_close(port) => return true,
                         Ok(()) => {
                             link.send(port, Head::new(Kind::Complete), None, &[], None);
-                            marks.push((link.rank, link.mark()));
+                            let mark = link.mark();
+                            marks.extend((!link.reach(port, &mark)).then_some((link.rank, mark)));
                         }
                         Err(error) => outcome = Err(error),
                     }
@@ -145,7 +212,19 @@ impl Window {
 
     /// Waits until all origins of the post have completed, and closes the exposure epoch.
     pub fn wait_for_origins(&self) -> Result<()> {
-        self.wait(Wait::Completes, |state, port| Ok(self.end_exposure(state, port)?.then_some(())))
+        let step = |state: &mut State, port: &mut Port| Ok(self.end_exposure(state, port)?.then_some(()));
+        if !self.routes.all_mapped {
+            return self.wait(Wait::Completes, step);
+        }
+        let has_ended = self.with_state(|state, port| {
+            let mut outcome = Ok(false);
+            soon(|| {
+                outcome = self.end_exposure(state, port);
+                !matches!(outcome, Ok(false))
+            });
+            outcome
+        })?;
+        if has_ended { Ok(()) } else { self.watch(Wait::Completes, step) }
     }
 
     /// Makes progress. True is exactly [`Window::wait_for_origins`].
@@ -154,20 +233,28 @@ impl Window {
         self.with_state(|state, port| self.end_exposure(state, port))
     }
 
+    #[inline]
     fn end_exposure(&self, state: &mut State, port: &mut Port) -> Result<bool> {
+        let control = state.control();
         let origins = state.exposed.as_mut();
         let origins =
             origins.ok_or_else(|| error!(Epoch, "rank {} cannot wait or test: it has not posted", self.rank()))?;
-        while let Some(&origin) = origins.last() {
-            let completes = &mut state.server.guest(origin).completes;
-            if *completes == 0 {
-                return port.check(origin).map(|()| false).inspect_err(|_| state.exposed = None);
+        while let Some(&index) = origins.last() {
+            let has_completed = if self.routes.all_mapped {
+                // SAFETY: the members of a window that is all mapped share a host.
+                !unsafe { control.pair(index) }.is_open()
+            } else {
+                let completes = &mut state.server.guest(self.peer(index)).completes;
+                completes.checked_sub(1).map(|left| *completes = left).is_some()
+            };
+            if !has_completed {
+                return port.check(self.peer(index)).map(|()| false).inspect_err(|_| state.exposed = None);
             }
-            *completes -= 1;
             origins.pop();
         }
         state.exposed = None;
-        fence(Ordering::SeqCst);
+        // Pairs with the origins' fences before their messages.
+        fence(Ordering::Acquire);
         Ok(true)
     }
 }

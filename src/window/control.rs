@@ -4,13 +4,14 @@
 //! fetch-add is all that it needs. Each word counts exclusive locks in its low half and shared ones in its high half:
 //! `DRAWN` those asked for, `RELEASED` those given up.
 
-pub(super) use crate::sync::SPINS;
-use crate::sync::{AtomicU64, Ordering, shared_word};
+use crate::sync::{AtomicU64, Ordering, SPINS, shared_word};
 
 pub(super) const DRAWN: usize = 0;
 pub(super) const RELEASED: usize = 8;
 /// Not 0 while a CPU accumulates.
 const BUSY: usize = 16;
+/// The threads of this rank that may sleep while they wait for another CPU's store.
+const WATCHERS: usize = 24;
 /// The summary of a dynamic window's table.
 pub(super) const TABLE: usize = 56;
 /// A word for each round of a barrier, which holds the barrier's number. The barrier that closes the window has its
@@ -23,8 +24,46 @@ const CPU_COUNTERS: usize = CLOSE_ROUNDS + 8 * ROUNDS;
 const NIC_COUNTERS: usize = CPU_COUNTERS + 8 * COUNTERS;
 pub(super) const SIZE: usize = NIC_COUNTERS + 8 * COUNTERS;
 
+/// Behind those, where all members share a host, each origin has a [`Pair`].
+pub(super) const PAIR: usize = 16;
+
+/// The most members whose fence is one cache line: each has a seat among the first member's [`FENCE_ROUNDS`].
+pub(super) const SEATS: usize = 8;
+
 /// The notification counters that each rank has in a window.
 pub const COUNTERS: usize = 32;
+
+/// Whether `is_done` turns true within a microsecond or two.
+#[inline(always)]
+pub(super) fn soon(mut is_done: impl FnMut() -> bool) -> bool {
+    is_done() || (0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| is_done())
+}
+
+/// The active epochs of one origin on one target. Each word has one writer, and both share a cache line, so that the
+/// read of one fetches the line for the write of the other.
+pub(super) struct Pair<'a> {
+    posts: &'a AtomicU64,
+    completes: &'a AtomicU64,
+}
+
+impl Pair<'_> {
+    /// Pairs with `is_open`, as `complete` does.
+    #[inline]
+    pub fn post(&self) {
+        self.posts.fetch_add(1, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn complete(&self) {
+        self.completes.fetch_add(1, Ordering::Release);
+    }
+
+    /// Whether the target has posted and the origin has not completed.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.posts.load(Ordering::Acquire) > self.completes.load(Ordering::Acquire)
+    }
+}
 
 /// Whether other ranks may hold the same lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,19 +142,44 @@ impl Control {
     /// Runs `work` while no other CPU accumulates here, unless one does not finish soon.
     #[inline(always)]
     pub fn try_alone(self, work: impl FnOnce()) -> bool {
-        let busy = self.word(BUSY);
-        // Pairs with the store below.
-        let take = || busy.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok();
-        let taken = take()
-            || (0..SPINS).any(|_| {
-                std::hint::spin_loop();
-                !self.is_busy() && take()
-            });
+        let taken = self.take() || self.take_when_free();
         if taken {
             work();
-            busy.store(0, Ordering::Release);
+            self.word(BUSY).store(0, Ordering::Release);
         }
         taken
+    }
+
+    #[inline(always)]
+    fn take(self) -> bool {
+        // Pairs with the store in `try_alone`.
+        self.word(BUSY).compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok()
+    }
+
+    #[cold]
+    fn take_when_free(self) -> bool {
+        soon(|| !self.is_busy() && self.take())
+    }
+
+    /// Only a hint of whom to wake, so relaxed accesses do.
+    #[inline]
+    pub fn watchers(&self) -> &AtomicU64 {
+        self.word(WATCHERS)
+    }
+
+    /// The fences that the member at `index` has entered.
+    #[inline]
+    pub fn seat(&self, index: usize) -> &AtomicU64 {
+        self.word(FENCE_ROUNDS + 8 * index)
+    }
+
+    /// # Safety
+    /// All members share a host, `origin` is the position of one, and the window outlives the result.
+    #[inline]
+    pub unsafe fn pair<'a>(self, origin: usize) -> Pair<'a> {
+        // SAFETY: such a window's block has a pair for each member.
+        let word = |offset| unsafe { shared_word(self.0.add(SIZE + PAIR * origin + offset)) };
+        Pair { posts: word(0), completes: word(8) }
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use super::{
     Epoch, EpochCell, Members, Routes, Target, Window, Windows,
     control::ROUNDS,
     link::Link,
+    passive::flushes_per_turn,
     protocol::{Closing, State, Wait},
     wire::Card,
 };
@@ -80,10 +81,12 @@ impl Routes {
         let apart =
             || group.iter().all(|one| group.iter().all(|other| one == other || !fabric.shares_memory(one, other)));
         let is_mapped = |card: &Card| card.size == 0 || card.data.shared != Remote::PRIVATE;
+        let is_private = |card: &Card| card.size == 0 || card.data.shared == Remote::PRIVATE;
+        let none_maps = || !is_local && apart() || flavor == Flavor::Created && cards.iter().all(is_private);
         Self {
             nic,
             offloaded: network.is_some_and(|network| network.is_offloaded()),
-            fence_by_message: !is_local && !nic && group.size() <= FENCE_BY_MESSAGE && apart(),
+            fence_by_message: !nic && group.size() <= FENCE_BY_MESSAGE && none_maps(),
             all_mapped: is_local && flavor != Flavor::Dynamic && cards.iter().all(is_mapped),
         }
     }
@@ -138,7 +141,7 @@ impl Window {
             ensure!(options.unit > 0, Argument, "the displacement unit of a window must be positive");
             ensure!(isize::try_from(options.size).is_ok(), Argument, "the size of a window must not be negative");
             let network = flavor != Flavor::Shared && group.iter().any(|rank| port.is_network(rank));
-            let (memory, state) = (memory?, windows.open(port)?);
+            let (memory, state) = (memory?, windows.open(port, if network { 0 } else { group.size() })?);
             let (number, card) = (state.number, state.furnish(port, memory, options, network));
             card.inspect_err(|_| windows.remove(port, number))
         });
@@ -156,7 +159,8 @@ impl Window {
         }
         let integers = cards.iter().all(|card| card.integers != 0);
         let routes = engine.with_port(|port| Routes::new(port, &group, flavor, &cards));
-        let members = Arc::new(Members { group, index, targets: cards.into_iter().map(Target::new).collect() });
+        let targets = cards.into_iter().map(Target::new).collect();
+        let members = Arc::new(Members { group, index, all_mapped: routes.all_mapped, targets });
         let window = Self {
             members,
             everyone: EpochCell::default(),
@@ -166,11 +170,16 @@ impl Window {
             may_hold_locks: AtomicBool::new(false),
             has_lazy_locks: AtomicBool::new(false),
             flushes: Default::default(),
+            turn_mask: flushes_per_turn(routes, engine.is_crowded()) - 1,
+            has_started: AtomicBool::new(false),
             started: Default::default(),
             engine,
             number,
         };
-        window.with_state(|state, _| {
+        window.with_state(|state, port| {
+            let is_neighbour = |rank| rank != port.rank() && !port.is_network(rank);
+            state.is_irrevocable =
+                matches!(flavor, Flavor::Created | Flavor::Dynamic) && window.group().iter().any(is_neighbour);
             let own = &window.members.targets[index];
             let data = if base.is_null() && flavor != Flavor::Dynamic { std::ptr::dangling_mut() } else { base };
             if flavor != Flavor::Shared {

@@ -142,11 +142,20 @@ impl Cache {
         Some(self.entries[below]).filter(|entry| entry.holds(span))
     }
 
+    /// Whether the bytes lie in one region, or in several that touch.
+    fn holds(&self, mut span: Range<u64>) -> bool {
+        while !span.is_empty() {
+            let Some(entry) = self.find(&(span.start..span.start + 1)) else { return false };
+            span.start = entry.region.base.saturating_add(entry.len);
+        }
+        true
+    }
+
     /// The region that holds all the elements, or `Some(None)` if several do.
     fn cover(&self, elements: &Elements<'_>, span: &Range<u64>) -> Option<Option<Entry>> {
         self.find(span).map(Some).or_else(|| {
             let (mut is_covered, len) = (true, elements.count * elements.datatype.size());
-            elements.each_run(0..len, |at, len| is_covered &= self.find(&(at..at + len as u64)).is_some());
+            elements.each_run(0..len, |at, len| is_covered &= self.holds(at..at + len as u64));
             is_covered.then_some(None)
         })
     }

@@ -295,6 +295,7 @@ impl Link {
     pub fn fail(&mut self, port: &mut Port, error: &Error) {
         self.failure.get_or_insert_with(|| error.clone());
         self.replies.clear();
+        (self.told, self.dirty) = (false, [false; 2]);
         if !self.has_posted_all(port) {
             // Nothing else stops a write or a read.
             port.lose(self.rank, error!(Window, "operations on {} were given up: {error}", self.rank));

@@ -20,6 +20,7 @@ mod link;
 mod nic;
 mod notify;
 mod passive;
+mod plain;
 mod protocol;
 mod serve;
 mod stall;
@@ -46,7 +47,10 @@ use std::sync::{
     Arc, Mutex,
     atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, Ordering},
 };
-use wire::Card;
+use wire::{Card, Head, Kind};
+
+/// Some members, by their positions in the window's group.
+type Positions = smallvec::SmallVec<[usize; 8]>;
 
 /// An origin's right to reach one target, or all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +154,8 @@ struct Members {
     group: Group,
     /// This rank's position.
     index: usize,
+    /// As in [`Routes`].
+    all_mapped: bool,
     targets: Box<[Target]>,
 }
 
@@ -183,8 +189,11 @@ pub struct Window {
     has_lazy_locks: AtomicBool,
     /// Counts flushes of mapped targets, roughly.
     flushes: AtomicU32,
-    /// The targets of the access epoch that `start` opened.
-    started: Mutex<Option<Vec<usize>>>,
+    /// A count without these bits gives others a turn.
+    turn_mask: u32,
+    /// Whether `start` has opened an access epoch, and on which targets.
+    has_started: AtomicBool,
+    started: Mutex<Positions>,
     engine: Arc<Engine>,
     number: u32,
 }
@@ -301,6 +310,45 @@ impl Window {
             }
             answer
         })
+    }
+
+    /// [`Window::wait`] for a store by another CPU, which asks its writer for a [`Window::nudge`].
+    fn watch<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Port) -> Result<Option<R>>) -> Result<R> {
+        let mut own = None;
+        let outcome = self.wait(wait, |state, port| {
+            let answer = step(state, port)?;
+            if answer.is_none() && own.is_none() {
+                own.insert(state.control()).watchers().fetch_add(1, Ordering::Relaxed);
+            }
+            Ok(answer)
+        });
+        own.inspect(|own| _ = own.watchers().fetch_sub(1, Ordering::Relaxed));
+        outcome
+    }
+
+    /// Wakes a member that may be asleep over a store of this thread. That only saves time: every sleep has a timeout.
+    #[inline]
+    fn nudge(&self, index: usize) {
+        let control = self.located(index).ok().and_then(Target::control);
+        if control.is_some_and(|control| control.watchers().load(Ordering::Relaxed) != 0) {
+            self.send_nudge(index);
+        }
+    }
+
+    #[cold]
+    fn send_nudge(&self, index: usize) {
+        // The call that waits for a lost member says so.
+        let _ = self.with_link(index, |link, port| {
+            if !port.is_network(link.rank) {
+                link.tell(port, Head::new(Kind::Nudge), &[]);
+            }
+        });
+    }
+
+    /// The words of a member of a window that is all mapped.
+    #[inline]
+    fn mapped_control(&self, index: usize) -> Result<Control> {
+        self.located(index)?.control().ok_or_else(|| error!(Internal, "the words of rank {index} are not mapped"))
     }
 
     /// Takes a mark on the link to a target, and waits for it.

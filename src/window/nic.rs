@@ -66,10 +66,12 @@ impl Window {
                 if link.is_open() {
                     return Ok(Some(()));
                 }
+                // The lost rank may hold the lock, and then no reply ever comes.
+                failure.inspect_err(|error| link.fail(port, error))?;
                 if !std::mem::replace(&mut is_asked, true) {
                     link.flush(port);
                 }
-                failure.map(|()| None)
+                Ok(None)
             })
         })
     }

@@ -2,7 +2,7 @@
 
 use super::{
     Place, Window,
-    control::{COUNTERS, Control, counter_offset},
+    control::{COUNTERS, Control, counter_offset, soon},
     protocol::Wait,
     wire::{Head, Kind},
 };
@@ -25,6 +25,7 @@ impl Window {
         let target = &self.members.targets[place.target];
         if let Some(control) = target.control().filter(|_| was_stored || !target.data().is_null()) {
             control.notify(counter);
+            self.nudge(place.target);
             return Ok(());
         }
         self.with_link(place.target, |link, port| {
@@ -59,11 +60,12 @@ impl Window {
     /// Waits until a counter has reached `count`.
     pub fn wait_notifications(&self, counter: usize, count: u64) -> Result<()> {
         let control = self.own_control(counter)?;
-        if control.notifications(counter) >= count {
+        let is_reached = || control.notifications(counter) >= count;
+        if if self.routes.all_mapped { soon(is_reached) } else { is_reached() } {
             return Ok(());
         }
-        self.wait(Wait::Notification { counter, count }, |state, _| {
-            if control.notifications(counter) >= count { Ok(Some(())) } else { state.check().map(|()| None) }
+        self.watch(Wait::Notification { counter, count }, |state, _| {
+            if is_reached() { Ok(Some(())) } else { state.check().map(|()| None) }
         })
     }
 }

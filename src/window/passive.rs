@@ -5,8 +5,8 @@
 //! and a lock on all takes the ranks in order, so that programs that order their locks do not deadlock.
 
 use super::{
-    Epoch, Lock, Target, Window,
-    control::{Control, SPINS},
+    Epoch, Lock, Routes, Target, Window,
+    control::{Control, soon},
     link::Link,
     protocol::Wait,
     wire::{Head, Kind},
@@ -17,8 +17,11 @@ use crate::{
 };
 use std::sync::atomic::{Ordering, fence};
 
-/// A program that watches a word calls flush or sync in a loop. One in this many gives others a turn.
-const FLUSHES_PER_TURN: u32 = 1024;
+/// A program that watches a word calls flush or sync in a loop. One in this many gives others a turn: origins that
+/// need this rank's engine, or ranks that need its core. It is a power of two.
+pub(super) fn flushes_per_turn(routes: Routes, is_crowded: bool) -> u32 {
+    if is_crowded || !routes.all_mapped { 16 } else { 1 << 14 }
+}
 
 impl Window {
     /// Opens a passive epoch on a target. With `unchecked` the caller asserts that no other lock conflicts.
@@ -112,7 +115,7 @@ impl Window {
     #[inline(never)]
     fn await_turn(&self, index: usize, control: Control, lock: Lock, ticket: u64) -> Result<()> {
         let is_admitted = || lock.admits(ticket, control.released());
-        if (0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| is_admitted()) {
+        if soon(is_admitted) {
             return Ok(());
         }
         self.wait(Wait::Lock(self.peer(index), lock), |state, _| {
@@ -226,6 +229,19 @@ impl Window {
     /// Waits until the operations on a target are visible to all ranks.
     #[inline(always)]
     pub fn flush(&self, index: usize) -> Result<()> {
+        match self.members.targets.get(index) {
+            Some(target)
+                if (self.everyone.get().is_passive() || target.epoch().is_passive()) && self.is_direct(target) =>
+            {
+                self.sync();
+                Ok(())
+            }
+            _ => self.flush_slowly(index),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_slowly(&self, index: usize) -> Result<()> {
         self.complete_at(index, self.passive_target("flush", index)?)
     }
 
@@ -304,7 +320,7 @@ impl Window {
         // Relaxed, and no read-modify-write: a lost count does no harm.
         let count = self.flushes.load(Ordering::Relaxed).wrapping_add(1);
         self.flushes.store(count, Ordering::Relaxed);
-        if count.is_multiple_of(if self.routes.all_mapped { FLUSHES_PER_TURN } else { FLUSHES_PER_TURN / 64 }) {
+        if count & self.turn_mask == 0 {
             self.give_turn();
         }
     }
@@ -331,13 +347,24 @@ impl Window {
     }
 
     /// Refuses a call that no lock and no start may precede. `done` says what would happen to the window.
+    #[inline]
     pub(super) fn check_no_lock_or_start(&self, done: &str) -> Result<()> {
+        let is_clear = matches!(self.everyone.get(), Epoch::Closed | Epoch::Fenced | Epoch::Fence)
+            && !self.may_hold_locks.load(Ordering::Relaxed)
+            && !self.has_started.load(Ordering::Relaxed);
+        if is_clear { Ok(()) } else { self.look_for_lock_or_start(done) }
+    }
+
+    #[cold]
+    fn look_for_lock_or_start(&self, done: &str) -> Result<()> {
         let refuse = |rule: String| Err(error!(Epoch, "the window cannot be {done} by rank {}: {rule}", self.rank()));
         match (self.everyone.get(), self.find_lock()) {
             (Epoch::Changing, _) => refuse("it is freed, or being locked on all ranks".into()),
             (everyone, _) if everyone.is_passive() => refuse("it has locked all ranks; unlock them first".into()),
             (_, Some(index)) => refuse(format!("it holds a lock on rank {index}; unlock that first")),
-            _ if self.started().is_some() => refuse("it has started an epoch; complete that first".into()),
+            _ if self.has_started.load(Ordering::Relaxed) => {
+                refuse("it has started an epoch; complete that first".into())
+            }
             _ => {
                 self.may_hold_locks.store(false, Ordering::Relaxed);
                 Ok(())

@@ -1,7 +1,7 @@
 //! The windows of a rank as its engine sees them.
 
 use super::{
-    Lock, Members,
+    Lock, Members, Positions,
     control::{self, Control},
     dynamic::Table,
     link::{Link, Mark},
@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::{
     any::Any,
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, Mutex, PoisonError, atomic::Ordering},
     thread::ThreadId,
 };
 
@@ -33,6 +33,8 @@ pub(super) enum Wait {
     /// Another CPU's accumulate on a target.
     Accumulate(Rank),
     Fence,
+    /// A fence of that number, on the first member's seats.
+    Seats(u64),
     Free,
     Post(Rank),
     /// The origins in [`State::exposed`].
@@ -68,8 +70,8 @@ pub(super) struct State {
     /// The links that may have records.
     watched: Vec<Rank>,
     pub barrier: Barrier,
-    /// The origins that have yet to complete, during an exposure epoch.
-    pub exposed: Option<Vec<Rank>>,
+    /// The positions of the origins that may not have completed yet, during an exposure epoch.
+    pub exposed: Option<Positions>,
     /// Locks that were asked for by message and may not be granted yet, and the threads that asked.
     pub lazy: Vec<(Rank, Lock, ThreadId)>,
     pub closing: Option<Closing>,
@@ -83,6 +85,8 @@ pub(super) struct State {
     pub owners: FxHashMap<u64, Box<dyn Any + Send>>,
     /// More that lives until the window has closed.
     pub kept: Vec<Box<dyn Any + Send>>,
+    /// Another process may write to the program's own memory by cross-memory attach, which nothing revokes.
+    pub is_irrevocable: bool,
     is_listed: bool,
 }
 
@@ -152,7 +156,7 @@ impl State {
     #[inline]
     pub fn meet(&mut self, port: &mut Port, words: usize) -> bool {
         let control = self.control();
-        let Members { group, index, targets } = &**self.members.as_ref().expect("the window is complete");
+        let Members { group, index, targets, .. } = &**self.members.as_ref().expect("the window is complete");
         let Barrier { number, round } = &mut self.barrier;
         loop {
             let next = match *round {
@@ -210,9 +214,9 @@ impl State {
 }
 
 impl Windows {
-    /// Adds a window without memory or members.
-    pub(super) fn open(&mut self, port: &mut Port) -> Result<&mut State> {
-        let block = port.allocate(control::SIZE)?;
+    /// Adds a window without memory or members, whose words include that many pairs.
+    pub(super) fn open(&mut self, port: &mut Port, pairs: usize) -> Result<&mut State> {
+        let block = port.allocate(control::SIZE + pairs * control::PAIR)?;
         // SAFETY: the window keeps the block until it has closed.
         let control = unsafe { Control::new(block.local().ptr) };
         self.last_number = self.last_number.wrapping_add(1);
@@ -236,6 +240,7 @@ impl Windows {
             failure: None,
             owners: FxHashMap::default(),
             kept: Vec::new(),
+            is_irrevocable: false,
             is_listed: false,
         };
         Ok(self.windows.entry(self.last_number).or_insert(Box::new(state)))
@@ -261,6 +266,18 @@ impl Windows {
     }
 }
 
+impl Drop for Windows {
+    /// A member that has not closed a window may still write to it: one that was given up for lost, or one whose other
+    /// threads run on while it leaves the job.
+    fn drop(&mut self) {
+        static ABANDONED: Mutex<Vec<Box<dyn Any + Send>>> = Mutex::new(Vec::new());
+        for state in self.windows.values_mut().filter(|state| state.is_irrevocable) {
+            let owners = state.kept.drain(..).chain(state.owners.drain().map(|(_, owner)| owner));
+            ABANDONED.lock().unwrap_or_else(PoisonError::into_inner).extend(owners);
+        }
+    }
+}
+
 impl Installed for Windows {
     const CHANNEL: Channel = Channel::Window;
 
@@ -283,6 +300,7 @@ impl Protocol for Windows {
                 state.server.guest(from).posts += 1;
                 Ok(())
             }
+            Kind::Nudge => Ok(()),
             _ => state.take_inquiry(port, from, &head, body),
         });
         match outcome {

@@ -198,9 +198,16 @@ impl Server {
         Ok(true)
     }
 
-    pub fn contains(&self, span: Range<u64>) -> bool {
-        let below = self.regions.range(..=span.start).next_back();
-        below.is_some_and(|(base, region)| span.end - base <= region.local.len as u64)
+    /// Whether the bytes lie in one region, or in several that touch.
+    pub fn contains(&self, mut span: Range<u64>) -> bool {
+        while let Some((base, region)) = self.regions.range(..=span.start).next_back() {
+            match base + region.local.len as u64 {
+                end if span.end <= end => return true,
+                end if end <= span.start => break,
+                end => span.start = end,
+            }
+        }
+        false
     }
 
     /// The bytes of a list whose runs all lie in the window.

@@ -13,6 +13,7 @@ use crate::{
     engine::{Need, Port, Stall},
     fabric::split,
 };
+use std::sync::atomic::Ordering;
 
 /// In a window of more ranks, a wait that any of them could end checks only two neighbours for life.
 const FEW: usize = 32;
@@ -50,6 +51,25 @@ impl State {
         }
         let has_entered = |rank| self.server.guests.get(&rank).is_some_and(|guest| guest.fences > self.server.fences);
         (1..members.targets.len()).map(|places| members.before(places)).filter(|&rank| !has_entered(rank)).collect()
+    }
+
+    /// The ranks that have not taken their seats in the fence of that number.
+    fn unseated(&self, number: u64) -> Vec<Rank> {
+        let Members { group, targets, .. } = self.members();
+        // Relaxed: nothing is read on the strength of it.
+        let is_seated = |index| targets[0].control().is_some_and(|c| c.seat(index).load(Ordering::Relaxed) >= number);
+        (0..targets.len()).filter(|&index| !is_seated(index)).map(|index| group.member(index)).collect()
+    }
+
+    /// The origins that an exposure epoch lacks.
+    fn unfinished(&self) -> impl Iterator<Item = Rank> {
+        let has_completed = |index: usize, rank| match self.members().all_mapped {
+            // SAFETY: the members of a window that is all mapped share a host.
+            true => !unsafe { self.control().pair(index) }.is_open(),
+            false => self.server.guests.get(&rank).is_some_and(|guest| guest.completes > 0),
+        };
+        let origins = self.exposed.iter().flatten().map(|&index| (index, self.members().group.member(index)));
+        origins.filter(move |&(index, rank)| !has_completed(index, rank)).map(|(_, rank)| rank)
     }
 
     fn tell(&mut self, port: &mut Port, rank: Rank, head: Head, ranks: &[Rank]) {
@@ -104,6 +124,7 @@ impl State {
             Wait::Lock(target, lock) => self.describe_lock(port, target, lock),
             Wait::Accumulate(target) => format!("waits for another rank's accumulate on {target} to end"),
             Wait::Fence => meeting("fence", self),
+            Wait::Seats(number) => format!("fence waits for {} to enter", names(self.unseated(number))),
             Wait::Free if matches!(self.closing, Some(Closing::Meeting)) => meeting("free", self),
             Wait::Post(target) => format!("start waits for {target} to post"),
             Wait::Notification { counter, count } => {
@@ -116,9 +137,8 @@ impl State {
 
     /// What is under way, whether or not a caller waits in the library.
     fn describe_pending(&mut self, port: &mut Port) -> Vec<String> {
-        let missing = self.exposed.iter().filter(|origins| !origins.is_empty());
-        let mut lines: Vec<_> =
-            missing.map(|origins| format!("waits for {} to complete", names(origins.iter().copied()))).collect();
+        let missing = Some(names(self.unfinished())).filter(|names| !names.is_empty());
+        let mut lines = Vec::from_iter(missing.map(|names| format!("waits for {names} to complete")));
         let pending = self.links.values().filter(|link| link.awaits_reply() || !link.has_posted_all(port));
         for (target, is_open) in pending.map(|link| (link.rank, link.is_open())).collect::<Vec<_>>() {
             lines.push(match self.lazy.iter().find(|lazy| lazy.0 == target && !is_open) {
@@ -133,7 +153,7 @@ impl State {
 impl Windows {
     pub(super) fn visit_awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
         for state in self.windows.values().filter(|state| state.members.is_some() && state.failure.is_none()) {
-            state.exposed.iter().flatten().for_each(|&origin| visit(origin, Need::Arrival));
+            state.unfinished().for_each(|origin| visit(origin, Need::Arrival));
             // Whoever holds the lock that they queue for may have died.
             if !state.server.held_up.is_empty() {
                 state.members().visit_anyone(visit);
@@ -152,6 +172,7 @@ impl Windows {
                 }
                 Wait::Notification { .. } => state.members().visit_anyone(visit),
                 Wait::Fence => state.absent().into_iter().for_each(|rank| visit(rank, Need::Arrival)),
+                Wait::Seats(number) => state.unseated(number).into_iter().for_each(|rank| visit(rank, Need::Arrival)),
                 Wait::Free if state.barrier.round.is_some() => visit(state.absent()[0], Need::Arrival),
                 Wait::Targets | Wait::Free => state.links.keys().for_each(|&rank| visit(rank, Need::Arrival)),
                 Wait::Completes => {}

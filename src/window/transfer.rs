@@ -15,9 +15,10 @@ use crate::{
 };
 use std::ops::Range;
 
-/// Shorter accesses may wait for the next call, to share its packet. Behind a gate they travel as messages, which is
-/// quicker than to wait for the gate.
-const SHORT: usize = 16 << 10;
+/// Shorter accesses may wait for the next call, to share its packet.
+pub(super) const SHORT: usize = 16 << 10;
+/// Behind a gate, shorter accesses travel as messages: their extra copies cost less than the round trip to open it.
+const GATED: usize = 128 << 10;
 /// The most bytes of one packed copy for the NIC.
 const STAGE: usize = 512 << 10;
 /// The NIC takes a scattered place run by run if its runs are this few, or this long on average. Finer data costs less
@@ -47,8 +48,14 @@ impl Spot<'_> {
     }
 }
 
-fn transfer(local: Local, remote: Remote, outward: bool) -> Op<'static> {
+pub(super) fn transfer(local: Local, remote: Remote, outward: bool) -> Op<'static> {
     if outward { Op::Write { from: local, to: remote } } else { Op::Read { into: local, from: remote } }
+}
+
+/// Starts long operations, which the agent takes over if the caller leaves.
+fn start_now(port: &mut Port) {
+    port.push();
+    port.hurry();
 }
 
 impl Window {
@@ -77,11 +84,20 @@ impl Window {
                 (buffers.from.as_contiguous(), spot.contiguous(), spot.region)
             {
                 let op = transfer(Local::new(first, len), spot.remote(address), outward);
-                if len > SHORT {
+                if len > GATED {
                     self.await_gate(target)?;
-                    return self.post_now(target, |link, port| link.post(port, false, op));
                 }
-                if self.with_link(target, |link, port| link.is_open().then(|| link.post(port, false, op)))?.is_some() {
+                let post = |link: &mut Link, port: &mut Port| {
+                    let is_open = len > GATED || link.is_open();
+                    if is_open {
+                        link.post(port, false, op);
+                    }
+                    if is_open && len > SHORT {
+                        start_now(port);
+                    }
+                    is_open
+                };
+                if self.with_link(target, post)? {
                     return Ok(());
                 }
             } else if self.suits_nic(len, spot) {
@@ -105,15 +121,6 @@ impl Window {
         if self.with_link(target, |link, _| link.is_open())? { Ok(()) } else { self.reach(target, Link::flush) }
     }
 
-    /// Starts long operations, which the agent takes over if the caller leaves.
-    fn post_now(&self, target: usize, work: impl FnOnce(&mut Link, &mut Port)) -> Result<()> {
-        self.with_link(target, |link, port| {
-            work(link, port);
-            port.push();
-            port.hurry();
-        })
-    }
-
     /// A write or a read for each run of the target. A scattered origin goes through packed copies.
     unsafe fn transfer_runs(&self, Buffers { from, into, .. }: Buffers<'_>, len: usize, spot: &Spot<'_>) -> Result<()> {
         let step = if spot.contiguous().is_some() || from.as_contiguous().is_none() { STAGE } else { 16 * STAGE };
@@ -126,7 +133,7 @@ impl Window {
             }
             let in_place = || from.as_contiguous().unwrap_or_default().wrapping_add(skip);
             let mut next = copy.as_mut().map_or_else(in_place, |copy| copy.as_mut_ptr().cast_const());
-            self.post_now(spot.target, |link, port| {
+            self.with_link(spot.target, |link, port| {
                 spot.elements.each_run(skip..skip + len, |address, len| {
                     let op = transfer(Local::new(next, len), spot.remote(address), into.is_none());
                     // SAFETY: the run is checked, and the local bytes are lent or kept by the link.
@@ -136,6 +143,7 @@ impl Window {
                 if let Some(copy) = copy {
                     link.stage(copy, into.map(|sink| Destination { sink: sink.clone(), skip, len }));
                 }
+                start_now(port);
             })?;
         }
         Ok(())

@@ -58,6 +58,8 @@ kinds! {
     /// This kind and those below never wait behind others.
     Reply,
     Post,
+    /// Says nothing. It wakes a rank that sleeps while it waits for a store.
+    Nudge,
     /// Asks a target to find out who holds its lock.
     WhoHolds,
     /// A target's question to the others, on behalf of a waiter.

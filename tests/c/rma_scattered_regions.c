@@ -1,6 +1,7 @@
 // ranks: 2
 // One datatype of addresses reaches several regions of a dynamic window, one of them from Alloc_mem. With a region
-// missing, the access is refused and changes nothing. Two windows over the same memory both work.
+// missing, the access is refused and changes nothing. One run may cross regions that touch. Two windows over
+// the same memory both work.
 #include "check.h"
 
 static void overlapping_windows(void) {
@@ -14,6 +15,28 @@ static void overlapping_windows(void) {
     MPI_Put(&one, 1, MPI_INT, peer, sizeof(int) / (peer + 1), 1, MPI_INT, half);
     MPI_Win_fence(0, whole), MPI_Win_free(&whole), MPI_Win_fence(0, half), MPI_Win_free(&half);
     CHECK(!cells[1] && cells[2] == 1 && cells[3] == 1, "wrong data in overlapping windows");
+}
+
+static void adjacent_regions(void) {
+    enum { HALF = 20000 };
+    static int cells[2 * HALF], sent[2 * HALF], fetched[2 * HALF];
+    int peer = 1 - rank, class;
+    MPI_Aint own, theirs;
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_attach(win, cells, sizeof cells / 2), MPI_Win_attach(win, cells + HALF, sizeof cells / 2);
+    MPI_Get_address(cells, &own);
+    MPI_Sendrecv(&own, 1, MPI_AINT, peer, 0, &theirs, 1, MPI_AINT, peer, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < 2 * HALF; i++) sent[i] = i;
+    MPI_Win_lock_all(0, win);
+    MPI_Put(sent, 2 * HALF, MPI_INT, peer, theirs, 2 * HALF, MPI_INT, win), MPI_Win_flush(peer, win);
+    MPI_Accumulate(sent, 2 * HALF, MPI_INT, peer, theirs, 2 * HALF, MPI_INT, MPI_SUM, win), MPI_Win_flush(peer, win);
+    MPI_Get(fetched, 2 * HALF, MPI_INT, peer, theirs, 2 * HALF, MPI_INT, win), MPI_Win_flush(peer, win);
+    for (int i = 0; i < 2 * HALF; i++) CHECK(fetched[i] == 2 * i, "wrong data across two regions");
+    MPI_Error_class(MPI_Put(sent, 2 * HALF, MPI_INT, peer, theirs + 1, 2 * HALF, MPI_INT, win), &class);
+    CHECK(class == MPI_ERR_RMA_RANGE, "an access beyond the last region was not refused");
+    MPI_Win_unlock_all(win), MPI_Win_free(&win);
 }
 
 int main(void) {
@@ -44,6 +67,6 @@ int main(void) {
     CHECK(first == 2 && second == 4 && *third == 6, "wrong data in the regions");
 
     MPI_Type_free(&all), MPI_Free_mem(third);
-    overlapping_windows();
+    overlapping_windows(), adjacent_regions();
     return end();
 }

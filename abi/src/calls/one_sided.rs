@@ -10,6 +10,7 @@ use partita::raw::{
 
 use super::windows::on_target;
 use crate::{
+    failure::cold,
     objects::request::{Class, Started},
     prelude::*,
 };
@@ -25,6 +26,13 @@ pub(super) fn place<'call>(
     Ok(Place { target, displacement, count, datatype })
 }
 
+/// The bytes of a transfer that has the same elements without gaps on both sides, and a buffer that is not a constant.
+#[inline(always)]
+fn plain_bytes<N: Int>(buffer: Buffer, origin: (N, Datatype), target: (N, Datatype)) -> Option<usize> {
+    let is_plain = origin.1 == target.1 && origin.0.wide() == target.0.wide();
+    if is_plain && buffer.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr() { origin.1.plain_bytes(origin.0) } else { None }
+}
+
 #[inline(always)]
 pub fn put<N: Int>(
     origin_addr: Input,
@@ -37,19 +45,19 @@ pub fn put<N: Int>(
     win: Win,
 ) -> Result {
     let window = win.window()?;
-    if target_rank == MPI_PROC_NULL {
-        return Ok(());
+    if let Some(len) = plain_bytes(origin_addr, (origin_count, origin_datatype), (target_count, target_datatype))
+        && target_rank >= 0
+    {
+        // SAFETY: the premise of this file.
+        return Ok(unsafe { window.put_bytes(origin_addr.0, len, target_rank as usize, target_disp) }?);
     }
-    origin_addr.with_sink(
-        origin_count,
-        origin_datatype,
-        #[inline(always)]
-        move |from| {
-            let place = place(target_rank as usize, target_disp, target_count, target_datatype)?;
+    cold(move || {
+        on_target(target_rank, win, |window, target| {
+            let buffer = origin_addr.source(origin_count, origin_datatype)?;
             // SAFETY: the premise of this file.
-            Ok(unsafe { window.put(&from.into(), place) }?)
-        },
-    )
+            Ok(unsafe { window.put(&buffer, place(target, target_disp, target_count, target_datatype)?) }?)
+        })
+    })
 }
 
 #[inline(always)]
@@ -64,19 +72,19 @@ pub fn get<N: Int>(
     win: Win,
 ) -> Result {
     let window = win.window()?;
-    if target_rank == MPI_PROC_NULL {
-        return Ok(());
+    if let Some(len) = plain_bytes(origin_addr, (origin_count, origin_datatype), (target_count, target_datatype))
+        && target_rank >= 0
+    {
+        // SAFETY: the premise of this file.
+        return Ok(unsafe { window.get_bytes(origin_addr.0, len, target_rank as usize, target_disp) }?);
     }
-    origin_addr.with_sink(
-        origin_count,
-        origin_datatype,
-        #[inline(always)]
-        move |into| {
-            let place = place(target_rank as usize, target_disp, target_count, target_datatype)?;
+    cold(move || {
+        on_target(target_rank, win, |window, target| {
+            let buffer = origin_addr.sink(origin_count, origin_datatype)?;
             // SAFETY: the premise of this file.
-            Ok(unsafe { window.get(&into, place) }?)
-        },
-    )
+            Ok(unsafe { window.get(&buffer, place(target, target_disp, target_count, target_datatype)?) }?)
+        })
+    })
 }
 
 #[inline(always)]

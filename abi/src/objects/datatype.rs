@@ -8,7 +8,7 @@ use std::sync::{
 use partita::raw::datatype::Primitive;
 
 use super::attributes::{Labels, Owner};
-use crate::{failure::cold, prelude::*};
+use crate::prelude::*;
 
 macro_rules! named {
     ($($kind:ident: $($name:ident)*;)*) => { &[$($(($name, stringify!($name), Primitive::$kind),)*)*] };
@@ -264,15 +264,6 @@ impl Buffer {
     #[inline(always)]
     pub fn sink(self, count: impl Int, datatype: Datatype) -> Result<Sink> {
         self.plain_sink(count, datatype).map_or_else(|| self.general_sink(count.wide(), datatype), Ok)
-    }
-
-    /// Runs `work` on [`Buffer::sink`], in a copy of its own for a buffer without gaps.
-    #[inline(always)]
-    pub fn with_sink(self, count: impl Int, datatype: Datatype, work: impl FnOnce(Sink) -> Result) -> Result {
-        match self.plain_sink(count, datatype) {
-            Some(sink) => work(sink),
-            None => cold(move || work(self.general_sink(count.wide(), datatype)?)),
-        }
     }
 
     #[inline(never)]

@@ -1,5 +1,6 @@
 //! Windows between real processes.
 
+mod faults;
 mod model;
 mod scenes;
 
@@ -315,27 +316,120 @@ fn dropped_windows_give_their_memory_back() {
     });
 }
 
+/// Only the pages at the far end are touched. Verbs would pin them all.
 #[test]
-fn a_stalled_lock_names_its_holder() {
-    job(3).env("PARTITA_STALL_SECONDS", "0.2").inspect_on(
-        &[Path::Shm, Path::Tcp, Path::Verbs],
-        || {
-            with_world(|world| {
-                let window = Window::<u8>::allocate(world, 1)?;
-                let held = (world.rank() == 2).then(|| window.lock(0, Lock::Exclusive)).transpose()?;
-                held.as_ref().map(|_| window.flush(0)).transpose()?;
-                barrier(world)?;
-                match world.rank() {
-                    1 => window.lock(0, Lock::Shared)?.unlock()?,
-                    _ => thread::sleep(Duration::from_secs(if Path::in_guest() { 5 } else { 2 })),
-                }
-                drop(held);
-                window.free()
+fn displacements_reach_beyond_4_gib() {
+    const LAST: usize = (1 << 29) + 5;
+    job(2).on(&[Path::Shm, Path::Tcp], || {
+        with_world(|world| {
+            scenes::on_each_kind(world, LAST + 1, |window| {
+                let (lock, target, mut found) = (window.lock_all()?, 1 - world.rank(), vec![0; 50_000]);
+                window.put(&vec![7; 50_000], target, LAST - 49_999)?;
+                window.flush(target)?;
+                assert_eq!(window.fetch_and_update(1, target, LAST, Update::Sum)?, 7);
+                window.flush(target)?;
+                window.get(&mut found, target, LAST - 49_999)?;
+                assert_eq!((found[0], found[49_999]), (7, 8));
+                window.get(&mut found[..1], target, LAST % (1 << 29))?;
+                assert_eq!(found[0], 0);
+                refused(window.put(&[1], target, LAST + 1), ErrorKind::Range, &["has 4294967344 bytes"]);
+                lock.unlock()
             })
-        },
-        |outcome| {
-            let lines = ["waits for the shared lock on rank 0", "rank 2 holds the exclusive lock on rank 0"];
-            assert!(lines.iter().all(|line| outcome.assert_success().stderr.contains(line)), "{outcome}");
-        },
-    );
+        })
+    });
+}
+
+/// What `MPI_Alloc_mem` gives.
+#[test]
+fn a_window_over_library_memory_is_mapped_by_its_neighbours() {
+    job(2).run(|| {
+        with_world(|world| {
+            let memory = world.raw().engine().heap().allocate(8)?;
+            let options = Options { size: 8, unit: 1, integers_only: false };
+            // SAFETY: the window owns the memory, and the fence orders the store and the load.
+            unsafe {
+                let mut window = raw::Window::create(world.raw(), memory.as_ptr(), options, Box::new(memory))?;
+                window.segment(1 - world.rank())?.base.write(9);
+                window.fence(Default::default())?;
+                assert_eq!(window.segment(world.rank())?.base.read(), 9);
+                window.free()
+            }
+        })
+    });
+}
+
+/// More ranks than a cache line has seats for.
+#[test]
+fn active_epochs_work_among_many_neighbours() {
+    job(9).run(|| with_world(|world| model::run(world, 3, model::Memory::Allocated, 12, 12, || {})));
+}
+
+#[test]
+fn a_forgotten_guard_or_request_and_a_panic_harm_nothing() {
+    job(2).on_every_transport(|| {
+        with_world(|world| {
+            let (window, target) = (Window::from_vec(world, vec![3u64; 50_000])?, 1 - world.rank());
+            let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                let _lock = window.lock(0, Lock::Exclusive).unwrap();
+                let _get = window.start_get(vec![0; 50_000], 0, 0).unwrap();
+                std::panic::resume_unwind(Box::new(()))
+            }));
+            assert!(panicked.is_err());
+            barrier(world)?;
+            std::mem::forget(window.lock(target, Lock::Shared)?);
+            std::mem::forget(window.start_get(vec![0; 8], target, 0)?);
+            let get = window.start_get(vec![0; 50_000], target, 0)?;
+            refused(window.free(), ErrorKind::Epoch, &["holds a lock"]);
+            assert!(get.wait()?.iter().all(|&word| word == 3));
+            Ok(())
+        })
+    });
+}
+
+/// Rank 0 has three bytes, and rank 1 two words.
+#[test]
+fn a_peer_with_another_element_type_stays_inside_the_window() {
+    job(2).on_every_transport(|| {
+        with_world(|world| {
+            if world.rank() == 0 {
+                let window = Window::from_vec(world, vec![0u8; 3])?;
+                let lock = window.lock(1, Lock::Shared)?;
+                window.put(&[1; 8], 1, 1)?;
+                refused(window.put(&[1; 9], 1, 1), ErrorKind::Range, &["bytes 8..17 of rank 1"]);
+                lock.unlock()?;
+                return window.free();
+            }
+            let window = AtomicWindow::allocate(world, 2)?;
+            let lock = window.lock(0, Lock::Shared)?;
+            refused(window.put(&[1], 0, 0), ErrorKind::Range, &["has 3 bytes"]);
+            refused(window.fetch_and_update(1, 0, 0, Update::Sum), ErrorKind::Range, &["has 3 bytes"]);
+            lock.unlock()?;
+            window.free()
+        })
+    });
+}
+
+/// Single integers take a path of their own.
+#[test]
+fn single_integers_of_each_width_are_updated_alone() {
+    fn check<T: partita::Number + From<u8> + PartialEq + std::fmt::Debug>(world: &Communicator) -> Result<()> {
+        let (window, target, n) = (Window::<T>::allocate(world, 3)?, 1 - world.rank(), T::from);
+        let (lock, mut found) = (window.lock_all()?, [n(1); 3]);
+        let updates = [(Update::Replace, 5, 0), (Update::Sum, 2, 5), (Update::Keep, 9, 7), (Update::Max, 8, 7)];
+        for (update, operand, before) in updates {
+            assert_eq!(window.fetch_and_update(n(operand), target, 1, update)?, n(before));
+        }
+        for (expected, new, before) in [(7, 1, 8), (8, 4, 8)] {
+            assert_eq!(window.compare_and_swap(n(expected), n(new), target, 1)?, n(before));
+        }
+        window.flush(target)?;
+        window.get(&mut found, target, 0)?;
+        assert_eq!(found, [0, 4, 0].map(n));
+        lock.unlock()
+    }
+    job(2).on_every_transport(|| {
+        with_world(|world| {
+            [check::<u8>, check::<i16>, check::<i32>, check::<u64>].iter().try_for_each(|check| check(world))
+        })
+    });
 }

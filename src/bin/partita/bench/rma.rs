@@ -1,10 +1,11 @@
-//! One-sided operations from the first rank on the last, each completed by a flush.
+//! One-sided operations from the first rank on the last, each completed by a flush or the end of its epoch.
 
 use super::harness::{End, Harness, Pair, Words};
 use anyhow::{Result, ensure};
 use partita::raw::{
     datatype::{Datatype, Operator, Primitive, Source},
-    window::{Lock, Options, Place, Window},
+    group::Group,
+    window::{Assertions, Lock, Options, Place, Window},
 };
 
 /// The puts between two flushes when the message rate is measured.
@@ -92,6 +93,7 @@ pub fn run(harness: &mut Harness<'_>) -> Result<()> {
                 || unsafe { window.accumulate(&data.source(), all, Operator::Sum) }.and_then(|()| window.flush(peer));
             row(harness, ("accumulate", bytes, 1), window, add, added)
         })?;
+        on_heap(harness, &data, bytes)?;
     }
 
     let (data, fetched) = (Words::of(0, 8 * BURST), Words::new(8));
@@ -137,5 +139,50 @@ pub fn run(harness: &mut Harness<'_>) -> Result<()> {
             window.unlock(peer)
         };
         row(harness, ("lock, put, unlock", 8, 1), window, epoch, sent)
-    })
+    })?;
+    active_epochs(harness, &word)
+}
+
+/// Put and get on a window over the program's own memory, which no peer can map.
+fn on_heap(harness: &mut Harness<'_>, data: &Words, bytes: usize) -> Result<()> {
+    let (pair, memory, fetched) = (harness.pair(), Words::new(bytes), Words::new(bytes));
+    let (all, options) = (place(pair, 0, bytes), Options { size: bytes, unit: 8, integers_only: false });
+    let sent = |_, index| Words::pattern(0, index);
+    // SAFETY: the window owns its memory, and a flush ends each operation.
+    unsafe {
+        let mut window = Window::create(pair.comm, memory.as_ptr(), options, Box::new(memory))?;
+        window.lock_all(false)?;
+        let put = || window.put(&data.source(), all).and_then(|()| window.flush(pair.peer));
+        row(harness, ("put, heap window", bytes, 1), &window, put, sent)?;
+        let get = || window.get(&fetched.sink(), all).and_then(|()| window.flush(pair.peer));
+        row(harness, ("get, heap window", bytes, 1), &window, get, sent)?;
+        window.unlock_all().and_then(|()| window.free())?;
+    }
+    if pair.end == End::Origin { fetched.check("get, heap window", |index| sent(0, index)) } else { Ok(()) }
+}
+
+/// An epoch with one put, in which the target takes part.
+fn active_epochs(harness: &mut Harness<'_>, word: &Words) -> Result<()> {
+    let (pair, none) = (harness.pair(), Assertions::default());
+    let peer = Group::single(pair.comm.group().member(pair.peer));
+    for (series, is_fenced) in [("put, fence", true), ("post, start, put, complete, wait", false)] {
+        with_window(pair, 8, false, |window| {
+            // SAFETY: the end of the epoch ends the operation.
+            let put = || unsafe { window.put(&word.source(), place(pair, 0, 8)) };
+            window.fence(none)?;
+            harness.time(series, 8, 1, || {
+                Ok(match (is_fenced, pair.end) {
+                    (true, End::Origin) => put().and_then(|()| window.fence(none)),
+                    (true, _) => window.fence(none),
+                    (false, End::Origin) => {
+                        window.start(&peer, none).and_then(|()| put()).and_then(|()| window.complete())
+                    }
+                    (false, End::Target) => window.post(&peer, none).and_then(|()| window.wait_for_origins()),
+                    (false, End::Neither) => Ok(()),
+                }?)
+            })?;
+            if pair.end == End::Target { check_own(window, 8, series, |_| Words::pattern(0, 0)) } else { Ok(()) }
+        })?;
+    }
+    Ok(())
 }
