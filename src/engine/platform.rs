@@ -8,7 +8,10 @@ use rustix::{
 use smallvec::SmallVec;
 use std::{
     os::fd::{AsFd, OwnedFd},
-    sync::{Arc, Condvar, Mutex, PoisonError},
+    sync::{
+        Arc, Condvar, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -32,6 +35,12 @@ pub trait Platform: Send + Sync {
 
     /// Lets other threads run.
     fn yield_now(&self);
+
+    /// A waiter's yield. False means that yielding has lately cost whole time slices, so that a sleep ends sooner.
+    fn yield_to_peers(&self) -> bool {
+        self.yield_now();
+        true
+    }
 
     /// A waiter's sleep. [`Platform::wake_waiters`] may end it early.
     fn sleep(&self, timeout: Duration);
@@ -59,7 +68,15 @@ pub struct Os {
     timer: OwnedFd,
     bells: Mutex<Vec<Box<dyn Doorbell>>>,
     waiters: (Mutex<()>, Condvar),
+    /// The slow yields in a row, and the microsecond until which waiters make no more. Only hints.
+    slow_yields: AtomicU64,
+    shunned_until: AtomicU64,
 }
+
+/// A yield that takes this long has given the core to a thread that computes, and not to another waiter.
+const SLOW_YIELD: Duration = Duration::from_micros(700);
+/// After two of those in a row, waiters sleep instead for this long.
+const SHUNNED: Duration = Duration::from_millis(50);
 
 impl Os {
     pub fn new(launcher: Arc<dyn Launcher>, bells: Vec<Box<dyn Doorbell>>, spin: Duration) -> Result<Self> {
@@ -73,7 +90,8 @@ impl Os {
                 .map_err(|cause| error!(Resources, "cannot create a timer: {cause}; see `ulimit -n`"))?;
         let (passes_per_look, spin) = if crowded { (2, Duration::ZERO) } else { (32, spin) };
         let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(2) };
-        Ok(Self { launcher, pace, start: Instant::now(), timer, bells: Mutex::new(bells), waiters: Default::default() })
+        let (bells, (waiters, slow_yields, shunned_until)) = (Mutex::new(bells), Default::default());
+        Ok(Self { launcher, pace, start: Instant::now(), timer, bells, waiters, slow_yields, shunned_until })
     }
 
     /// Drops the doorbells, which must go before their backends. The agent has ended.
@@ -97,6 +115,21 @@ impl Platform for Os {
 
     fn yield_now(&self) {
         std::thread::yield_now();
+    }
+
+    fn yield_to_peers(&self) -> bool {
+        let before = self.now();
+        if (before.as_micros() as u64) < self.shunned_until.load(Ordering::Relaxed) {
+            return false;
+        }
+        self.yield_now();
+        let after = self.now();
+        let slow = if after - before < SLOW_YIELD { 0 } else { self.slow_yields.load(Ordering::Relaxed) + 1 };
+        self.slow_yields.store(slow, Ordering::Relaxed);
+        if slow >= 2 {
+            self.shunned_until.store((after + SHUNNED).as_micros() as u64, Ordering::Relaxed);
+        }
+        true
     }
 
     fn sleep(&self, timeout: Duration) {

@@ -125,7 +125,7 @@ impl Engine {
                     }
                     return self.leave(state);
                 }
-                if idle >= Some(self.pace.stay_awake) {
+                if idle.is_some_and(|idle| self.is_drowsy(idle, &waiter)) {
                     state.port.fabric.attend(false);
                     state.port.fabric.doze(true);
                 }
@@ -177,7 +177,7 @@ impl Engine {
     fn pause(&self, idle: Option<Duration>, waiter: &mut Waiter) -> bool {
         match idle {
             // The sleep adds at most an eighth to the wait.
-            Some(idle) if idle >= self.pace.stay_awake => {
+            Some(idle) if self.is_drowsy(idle, waiter) => {
                 self.platform.sleep((idle / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
             }
             None if waiter.spins < self.pace.passes_per_look - 1 => {
@@ -185,9 +185,14 @@ impl Engine {
                 std::hint::spin_loop();
                 return false;
             }
+            Some(idle) if idle >= self.pace.spin => waiter.shuns_yields = !self.platform.yield_to_peers(),
             _ => self.platform.yield_now(),
         }
         true
+    }
+
+    fn is_drowsy(&self, idle: Duration, waiter: &Waiter) -> bool {
+        idle >= if waiter.shuns_yields { self.pace.spin } else { self.pace.stay_awake }
     }
 }
 
@@ -198,4 +203,6 @@ struct Waiter {
     /// It is among the long waiters that the agent knows of.
     is_counted: bool,
     spins: u32,
+    /// Other threads compute on its core, so it sleeps where it would yield.
+    shuns_yields: bool,
 }
