@@ -25,7 +25,7 @@ use crate::{
     Error, Rank, Result,
     config::Settings,
     error::error,
-    fabric::{Fabric, Message, heap::Heap},
+    fabric::{Fabric, Message, NextCells, heap::Heap},
     sync::AtomicBool,
 };
 use lock::{Guard, Lock};
@@ -62,6 +62,7 @@ pub struct Engine {
     rank: Rank,
     hosts: Arc<[u32]>,
     heap: Arc<Heap>,
+    next_cells: Arc<NextCells>,
     settings: Arc<Settings>,
     stopping: AtomicBool,
 }
@@ -70,11 +71,12 @@ impl Engine {
     pub fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
         let (rank, hosts, heap) = (fabric.rank(), fabric.hosts().clone(), fabric.heap().clone());
         let watch = watch::Watch::new(&settings, fabric.network().is_some());
+        let next_cells = fabric.next_cells();
         let port = Port::new(fabric, platform.clone(), settings.clone());
         let state =
             State { port, protocols: Default::default(), busy: 0, shortcuts: 0, watch, duty: Default::default() };
         let (pace, stopping) = (platform.pace(), AtomicBool::new(false));
-        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, settings, stopping }
+        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, next_cells, settings, stopping }
     }
 
     /// Adds a protocol, before any progress is made.
@@ -108,6 +110,12 @@ impl Engine {
     #[inline]
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Says that a message to `peer` follows at once, so that shared memory fetches its place meanwhile.
+    #[inline(always)]
+    pub fn prepare_message(&self, peer: Rank) {
+        self.next_cells.prefetch(peer);
     }
 
     #[inline]

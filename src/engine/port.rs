@@ -345,21 +345,29 @@ impl Port {
         self.fabric.ring(peer);
     }
 
+    /// Wakes a peer of this host if it sleeps in a wait, after a store to its mapped memory.
+    #[inline]
+    pub fn nudge(&mut self, peer: Rank) {
+        if let Some(lane) = self.links[self.index[peer.index()] as usize].lane {
+            self.fabric.nudge(lane);
+        }
+    }
+
     /// Shows the user one line, tagged with this rank.
     pub fn report(&self, line: &str) {
         self.platform.report(line);
     }
 
     /// The error of a peer that is lost.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, peer: Rank) -> Result<()> {
-        match &self.first_loss {
-            None => Ok(()),
-            Some(_) => {
-                let loss = self.links[self.index[peer.index()] as usize].loss.as_ref();
-                loss.or(self.closed.as_ref()).cloned().map_or(Ok(()), Err)
-            }
-        }
+        if self.first_loss.is_none() { Ok(()) } else { self.find_loss(peer) }
+    }
+
+    #[cold]
+    fn find_loss(&self, peer: Rank) -> Result<()> {
+        let loss = self.links[self.index[peer.index()] as usize].loss.as_ref();
+        loss.or(self.closed.as_ref()).cloned().map_or(Ok(()), Err)
     }
 
     /// The error of the first peer that was lost, if any was.

@@ -21,6 +21,14 @@ pub struct Status {
     pub cancelled: bool,
 }
 
+impl Status {
+    /// A copy made field by field. A wide load of fields that were just stored would stall.
+    #[inline(always)]
+    fn by_field(&self) -> Self {
+        Self { source: self.source, tag: self.tag, bytes: self.bytes, cancelled: self.cancelled }
+    }
+}
+
 /// How an operation ended. A truncated receive has both a status and an error.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
@@ -89,7 +97,11 @@ impl Completion {
     #[inline]
     pub fn outcome(&self) -> Option<Outcome> {
         // SAFETY: nothing writes it while `done` is set.
-        self.is_done().then(|| self.outcome.with(|outcome| unsafe { (*outcome).clone() }))
+        self.is_done().then(|| {
+            self.outcome.with(|outcome| unsafe {
+                Outcome { status: (*outcome).status.by_field(), error: (*outcome).error.clone() }
+            })
+        })
     }
 
     #[inline]
@@ -111,7 +123,7 @@ impl Completion {
                 // A peer that was given up for lost may still write to it.
                 std::mem::forget(self.kept.with_mut(|kept| (*kept).take()));
             }
-            self.outcome.with_mut(|slot| *slot = outcome);
+            self.outcome.with_mut(|slot| ((*slot).status, (*slot).error) = (outcome.status.by_field(), outcome.error));
             if let Some(waker) = self.waker.with_mut(|waker| (*waker).take()) {
                 port.wake(waker);
             }

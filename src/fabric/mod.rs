@@ -3,6 +3,7 @@
 pub mod heap;
 mod interface;
 pub mod ofi;
+mod prefetch;
 mod regions;
 mod router;
 pub mod shm;
@@ -12,6 +13,7 @@ pub mod software;
 pub mod verbs;
 
 pub use interface::*;
+pub use prefetch::{NextCells, prefetch_for_store};
 pub use regions::Regions;
 pub use router::*;
 

@@ -1,8 +1,8 @@
 //! The backends of one rank, and the choice of a route to each peer.
 
 use super::{
-    Access, Backend, Directory, Doorbell, Events, Identity, Local, LocalKey, Message, Op, Posted, Regions, Remote,
-    RemoteKey,
+    Access, Backend, Directory, Doorbell, Events, Identity, Local, LocalKey, Message, NextCells, Op, Posted, Regions,
+    Remote, RemoteKey,
     heap::Heap,
     shm::{self, PeerId, Shm},
 };
@@ -132,6 +132,10 @@ impl Fabric {
 
     pub fn heap(&self) -> &Arc<Heap> {
         &self.heap
+    }
+
+    pub fn next_cells(&self) -> Arc<NextCells> {
+        self.shm.as_ref().map_or_else(Arc::default, Shm::next_cells)
     }
 
     /// Whether `from` reaches `to` by shared memory. Every rank gives the same answer.
@@ -277,6 +281,14 @@ impl Fabric {
             (Ok(Lane::Shm(id)), Some(shm), _) => shm.ring(id),
             (Ok(_), _, Some(network)) => network.ring(peer),
             _ => {}
+        }
+    }
+
+    /// Rings a rank of this host that has asked for it with [`Fabric::doze`].
+    #[inline]
+    pub fn nudge(&self, lane: Lane) {
+        if let (Lane::Shm(id), Some(shm)) = (lane, &self.shm) {
+            shm.nudge(id);
         }
     }
 

@@ -59,10 +59,14 @@ impl Pattern {
     }
 
     /// Fails if a rank that could send the message is lost.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(&self, port: &Port) -> Result<()> {
+        if port.first_loss().is_none() { Ok(()) } else { self.find_loss(port) }
+    }
+
+    #[cold]
+    fn find_loss(&self, port: &Port) -> Result<()> {
         match &self.sender {
-            _ if port.first_loss().is_none() => Ok(()),
             Sender::One(rank) => port.check(*rank),
             Sender::Any(group) => group.iter().try_for_each(|rank| port.check(rank)),
         }

@@ -50,6 +50,7 @@ impl Matched {
 /// Nobody writes the buffer until the request is done.
 #[inline(always)]
 pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Source, mode: Mode) -> Result<Request> {
+    engine.prepare_message(peer);
     // SAFETY: by this function's contract.
     engine.with(
         #[inline(always)]

@@ -34,6 +34,7 @@ use crate::{
     datatype::{Sink, Source},
     engine::{Completion, Engine, Status},
     error::{ensure, error},
+    fabric::prefetch_for_store,
     sync::{AtomicBool, AtomicU64, Ordering},
 };
 use ready::{Marked, ReadySet, masks};
@@ -99,6 +100,7 @@ impl Send {
             completion: Completion::finished(),
             round: AtomicU64::new(0),
             draining: AtomicBool::new(false),
+            first_entry: Default::default(),
             flags: OnceLock::new(),
         });
         let (number, drained) = match destination.map(|position| comm.peer(position)).transpose()? {
@@ -145,7 +147,7 @@ impl Send {
             return Ok(());
         };
         self.engine
-            .with(|all: &mut Partitioned, _| all.senders[number].start().map(|()| all.active_senders.push(number)))
+            .with_held(|all: &mut Partitioned, _| all.senders[number].start().map(|()| all.active_senders.push(number)))
     }
 
     /// Marks a partition ready. Any thread may call it, and it waits for no other.
@@ -216,6 +218,7 @@ impl Send {
     #[inline]
     fn depart(&self) {
         let Some(number) = self.number else { return };
+        prefetch_for_store(self.shared.first_entry.load(Ordering::Relaxed));
         self.engine.try_with(|all: &mut Partitioned, port| {
             all.advance_sender(port, number);
             if all.senders[number].is_behind(port) {
@@ -335,7 +338,8 @@ impl Receive {
     #[inline]
     pub unsafe fn start(&self) -> Result<()> {
         let Some(number) = self.number else { return Ok(()) };
-        self.engine.with(|all: &mut Partitioned, port| {
+        // Credit for slots is in no hurry, and may share a packet with the program's next transfer.
+        self.engine.with_held(|all: &mut Partitioned, port| {
             all.receivers[number].start(port).map(|()| all.active_receivers.push(number))
         })
     }

@@ -121,7 +121,7 @@ impl Protocol for Partitioned {
         } else {
             let sender = self.senders.get_mut(number).filter(|sender| sender.peer == from).ok_or_else(unknown)?;
             match (kind, body) {
-                (wire::ACCEPT, _) => sender.accepted(split(body)?.0)?,
+                (wire::ACCEPT, _) => sender.accepted(port, split(body)?.0)?,
                 (wire::RECEIVER_CLOSED, _) => sender.receiver_closed(),
                 (wire::REFUSE, [is_count, text @ ..]) => {
                     let kind = if *is_count == b'1' { ErrorKind::Count } else { ErrorKind::Resources };

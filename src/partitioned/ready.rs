@@ -101,7 +101,13 @@ impl ReadySet {
             word.own.store(own | mask, Ordering::Release);
             own | word.shared.load(Ordering::Acquire)
         } else {
-            let shared = word.shared.fetch_or(mask, Ordering::AcqRel);
+            // Whoever marks the last of a word has it alone, and passes on what it acquires here.
+            let mut shared = word.shared.load(Ordering::Acquire);
+            if shared | mask == u64::MAX {
+                word.shared.store(u64::MAX, Ordering::Release);
+            } else {
+                shared = word.shared.fetch_or(mask, Ordering::AcqRel);
+            }
             if self.words.len() > 1 && shared == self.padding(index) {
                 word.owner.store(thread, Ordering::Relaxed);
                 // Pairs with the load in `open_words`.
@@ -120,6 +126,12 @@ impl ReadySet {
             let full = self.full.fetch_add(1, Ordering::AcqRel) as usize + 1;
             if full >= self.words.len() { Marked::All } else { Marked::Word(full) }
         }
+    }
+
+    /// Whether all are marked, in a set of one word. A larger set says no.
+    #[inline]
+    pub fn is_small_and_full(&self) -> bool {
+        matches!(&*self.words, [word] if word.load() == u64::MAX)
     }
 
     pub fn first_marked(&self, range: Range<usize>) -> Option<usize> {

@@ -164,7 +164,10 @@ impl Receiver {
         let limit = if network { settings.network_slot_limit } else { settings.slot_limit };
         let depth = match bytes {
             _ if bytes > limit.0 || partitions > SLOT_PARTITIONS => 1,
+            // On a network, each credit may cost a packet.
+            ..=256 if partitions <= 16 && network => 64,
             ..=256 if partitions <= 16 => 16,
+            _ if partitions <= 64 && network => 16,
             _ => 4,
         };
         if depth == 1 && !self.is_freed | self.is_active {
@@ -206,9 +209,14 @@ impl Receiver {
         let (Some(pairing), Some(landed)) = (&self.pairing, self.shared.landed.get()) else { return };
         landed.bits.iter().for_each(|word| word.store(0, Ordering::Relaxed));
         self.missing = pairing.partitions;
-        if pairing.slots.depth() == 1 {
+        // Credit for half the slots at a time, so that the sender never waits and few rounds pay for it.
+        let (depth, finished) = (pairing.slots.depth() as u64, self.round - 1);
+        if depth == 1 || finished > 0 && finished & (depth / 2 - 1) == 0 {
             // SAFETY: the sender keeps its word until this side has closed.
-            unsafe { port.signal(self.peer, pairing.credit, self.round) };
+            unsafe { port.signal(self.peer, pairing.credit, finished + depth) };
+        }
+        if depth == 1 {
+            port.push();
         }
     }
 
@@ -231,12 +239,6 @@ impl Receiver {
         }
         match &self.pairing {
             Some(pairing) if self.missing == 0 && self.failure.is_none() => {
-                let depth = pairing.slots.depth() as u64;
-                // Credit for half the slots at a time, so that the sender never waits and few rounds pay for it.
-                if depth > 1 && self.round & (depth / 2 - 1) == 0 {
-                    // SAFETY: the sender keeps its word until this side has closed.
-                    unsafe { port.signal(self.peer, pairing.credit, self.round + depth) };
-                }
                 if let (Some(fresh), 0) = (&mut self.fresh, pairing.partitions) {
                     fresh.extend(0..self.shared.partitions as u32);
                 }

@@ -9,7 +9,7 @@ use crate::{
     datatype::Source,
     engine::{Block, Completion, Need, Port, Stall, Status, Ticket},
     error::{ensure, error},
-    fabric::{Access, Local, Region, heap::Allocation},
+    fabric::{self, Access, Local, Region, heap::Allocation},
     group::Context,
     sync::{AtomicBool, AtomicU64, Ordering},
 };
@@ -27,6 +27,8 @@ pub(super) struct Shared {
     pub round: AtomicU64,
     /// Writes have been posted that only this rank's CPU moves on.
     pub draining: AtomicBool,
+    /// Where this process sees the round's first entry of the receiver's log, if it does. Only a hint.
+    pub first_entry: atomic::AtomicPtr<u8>,
     /// A word per partition, for writers that cannot call the library.
     pub flags: OnceLock<Allocation>,
 }
@@ -60,6 +62,8 @@ pub(super) struct Sender {
     /// The last round that the receiver was seen to allow.
     allowed: u64,
     pairing: Pairing,
+    /// The receiver's slots in this process, or null.
+    mapped_slots: *mut u8,
     round: u64,
     pub is_active: bool,
     unsent: usize,
@@ -116,6 +120,7 @@ impl Sender {
             credit,
             allowed: 0,
             pairing: Pairing::Offered,
+            mapped_slots: std::ptr::null_mut(),
             round: 0,
             is_active: false,
             unsent: 0,
@@ -142,16 +147,22 @@ impl Sender {
         (self.round, self.is_active, self.unsent) = (self.round + 1, true, self.shared.partitions);
         self.shared.round.store(self.round, Ordering::Relaxed);
         self.shared.ready.reset(&mut self.drained);
+        if let (Pairing::Accepted(_, slots), false) = (&self.pairing, self.mapped_slots.is_null()) {
+            self.shared.first_entry.store(self.mapped_slots.wrapping_add(slots.entry(self.round)), Ordering::Relaxed);
+        }
         // SAFETY: the program starts a request only when nobody waits for it.
         unsafe { self.shared.completion.reset() };
         Ok(())
     }
 
-    pub fn accepted(&mut self, accept: Accept) -> Result<()> {
+    pub fn accepted(&mut self, port: &mut Port, accept: Accept) -> Result<()> {
         let is_sane = accept.depth.is_power_of_two() && accept.depth <= 64 && matches!(self.pairing, Pairing::Offered);
         ensure!(is_sane, Internal, "{}: an answer that makes no sense", self.name());
         let slots = Slots::new(accept.depth as usize, self.shared.partitions, self.data.len());
         self.allowed = if accept.depth > 1 { accept.depth.into() } else { 0 };
+        if accept.depth > 1 && !port.is_network(self.peer) {
+            self.mapped_slots = port.map(self.peer, &accept.slots, slots.size())?.unwrap_or_default();
+        }
         self.pairing = Pairing::Accepted(accept, slots);
         Ok(())
     }
@@ -210,9 +221,10 @@ impl Sender {
             self.collect_flags();
         }
         let unsent = self.unsent;
-        if unsent > 0 && self.shared.ready.has_news(&self.drained) {
+        let is_whole = unsent == self.shared.partitions && self.shared.ready.is_small_and_full();
+        if is_whole || self.has_news() {
             if self.is_allowed() {
-                self.send_ready(port);
+                self.send_ready(port, is_whole);
             } else if self.peer_closed {
                 self.fail(error!(Request, "{}: the receiver has freed its request", self.name()));
             }
@@ -229,36 +241,54 @@ impl Sender {
         self.unsent < unsent
     }
 
-    /// Whether marked partitions wait for something other than a caller.
-    pub fn is_behind(&self, port: &Port) -> bool {
-        self.is_active
-            && (self.shared.ready.has_news(&self.drained) || self.needs_driving && !port.is_complete(self.ticket))
+    #[inline]
+    fn has_news(&self) -> bool {
+        self.unsent > 0 && self.shared.ready.has_news(&self.drained)
     }
 
+    /// Whether marked partitions wait for something other than a caller.
+    pub fn is_behind(&self, port: &Port) -> bool {
+        self.is_active && (self.has_news() || self.needs_driving && !port.is_complete(self.ticket))
+    }
+
+    /// A round that `is_whole` is one run, and needs no search.
     #[inline]
-    fn send_ready(&mut self, port: &mut Port) {
+    fn send_ready(&mut self, port: &mut Port, is_whole: bool) {
         let Pairing::Accepted(accept, slots) = &mut self.pairing else { return };
-        if port.is_congested(self.peer) {
+        let (peer, round, size, mapped) = (self.peer, self.round, self.partition_bytes, self.mapped_slots);
+        if mapped.is_null() && port.is_congested(peer) {
             return;
         }
-        let (peer, round, size) = (self.peer, self.round, self.partition_bytes);
-        let target = slots.data(round).map_or(accept.buffer, |offset| accept.slots.at(offset));
-        self.shared.ready.drain(&mut self.drained, |run: Range<usize>| {
+        let mut send = |run: Range<usize>| {
             let (offset, len) = (run.start * size, run.len() * size);
-            let from = self.source.part(offset, len);
+            let (from, data) = (self.source.part(offset, len), slots.data(round));
             self.unsent -= run.len();
+            let (entry, signal) = (slots.entry(round), slots.encode(round, run));
             // SAFETY: marked partitions are the request's until the round ends, which waits for the ticket. The
             // receiver has as many bytes as this side, and a log with an entry for each partition.
             unsafe {
                 if !self.staged.is_empty() {
                     self.data.read(offset, std::slice::from_raw_parts_mut(from.ptr, len));
                 }
-                port.write(peer, from, target.at(offset));
-                self.ticket = port.signal(peer, accept.slots.at(slots.entry(round)), slots.encode(round, run));
+                if let Some(data) = data.filter(|_| !mapped.is_null()) {
+                    // Back to back, or the receiver's polling would take their cache line away between the two.
+                    fabric::copy(from.ptr, mapped.add(data + offset), len);
+                    // Pairs with the load in `Receiver::advance`.
+                    atomic::AtomicU64::from_ptr(mapped.add(entry).cast()).store(signal, Ordering::Release);
+                    port.nudge(peer);
+                } else {
+                    port.write(peer, from, data.map_or(accept.buffer, |data| accept.slots.at(data)).at(offset));
+                    self.ticket = port.signal(peer, accept.slots.at(entry), signal);
+                }
             }
             slots.step(round);
-            !port.is_congested(peer)
-        });
+            !mapped.is_null() || !port.is_congested(peer)
+        };
+        if is_whole {
+            send(0..self.shared.partitions);
+        } else {
+            self.shared.ready.drain(&mut self.drained, send);
+        }
     }
 
     #[inline(never)]

@@ -12,7 +12,7 @@ mod ring;
 pub use cross_memory::obstacle as cross_memory_obstacle;
 
 use super::{
-    Directory, Doorbell, Events, Message, Op, Posted, Regions, Remote,
+    Directory, Doorbell, Events, Message, NextCells, Op, Posted, Regions, Remote,
     heap::{Allocation, Heap},
     split,
 };
@@ -98,6 +98,7 @@ pub struct Shm {
     lent: Option<usize>,
     /// Some peer may have output.
     pumping: bool,
+    next_cells: Arc<NextCells>,
 }
 
 // SAFETY: its pointers lead into mappings that it owns.
@@ -137,6 +138,7 @@ impl Shm {
             turn: (0, 0),
             lent: None,
             pumping: false,
+            next_cells: Arc::default(),
         })
     }
 
@@ -146,6 +148,10 @@ impl Shm {
 
     pub fn heap(&self) -> &Arc<Heap> {
         &self.heap
+    }
+
+    pub fn next_cells(&self) -> Arc<NextCells> {
+        self.next_cells.clone()
     }
 
     pub fn doorbell(&self) -> Box<dyn Doorbell> {
@@ -203,8 +209,10 @@ impl Shm {
     /// See [`Op`].
     #[inline(always)]
     pub unsafe fn post(&mut self, id: PeerId, op: &Op<'_>, serial: u64) -> Result<Posted> {
+        let peer = &mut self.peers[id.0 as usize];
         // SAFETY: by this function's contract.
-        let posted = unsafe { self.peers[id.0 as usize].post(op, serial)? };
+        let posted = unsafe { peer.post(op, serial)? };
+        self.next_cells.note(peer.rank, peer.writer.next_cell());
         self.pumping |= posted == Posted::Pending;
         Ok(posted)
     }
@@ -283,6 +291,11 @@ impl Shm {
 
     pub fn ring(&self, id: PeerId) {
         self.peers[id.0 as usize].ring();
+    }
+
+    #[inline]
+    pub fn nudge(&self, id: PeerId) {
+        self.peers[id.0 as usize].wake_if_asleep();
     }
 
     /// Tells peers whether a thread of this rank is polling without pause.

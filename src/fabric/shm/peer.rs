@@ -231,7 +231,7 @@ impl Peer {
     }
 
     #[inline]
-    fn wake_if_asleep(&self) {
+    pub fn wake_if_asleep(&self) {
         // Only a hint: the sleeper also wakes by its timeout.
         if self.header().asleep.load(Ordering::Relaxed) && self.header().asleep.swap(false, Ordering::Relaxed) {
             self.ring();

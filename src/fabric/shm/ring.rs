@@ -82,6 +82,12 @@ impl Writer {
         Self { at: Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 }, seen: [0; 2], unapplied: 0 }
     }
 
+    /// The cell that the next frame takes.
+    #[inline]
+    pub fn next_cell(&self) -> *mut u8 {
+        self.at.cell()
+    }
+
     fn look(&mut self) {
         // Pairs with `Reader::release`: the reader is done with those frames, and what they changed is visible.
         self.seen = self.at.consumed().map(|count| count.load(Ordering::Acquire));

@@ -1,0 +1,51 @@
+//! Asking early for a cache line that a peer polls.
+//!
+//! A store to such a line waits until the peer's core has given the line up. Asked for 10 to 30 ns ahead, it comes
+//! while the store is being prepared. Asked for much sooner, the peer's polling takes it back.
+
+use crate::Rank;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+/// Says that this thread is about to store to `address`, which need not be valid. Null asks for nothing.
+#[inline(always)]
+pub fn prefetch_for_store(address: *const u8) {
+    if address.is_null() {
+        return;
+    }
+    // SAFETY: a prefetch changes no memory and never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Where the next message to each rank of this host goes. Only a hint, so it needs no lock, and ranks share entries.
+pub struct NextCells([AtomicPtr<u8>; 256]);
+
+impl Default for NextCells {
+    fn default() -> Self {
+        Self([const { AtomicPtr::new(std::ptr::null_mut()) }; _])
+    }
+}
+
+impl NextCells {
+    #[inline(always)]
+    fn of(&self, peer: Rank) -> &AtomicPtr<u8> {
+        &self.0[peer.index() % self.0.len()]
+    }
+
+    #[inline(always)]
+    pub(super) fn note(&self, peer: Rank, cell: *mut u8) {
+        self.of(peer).store(cell, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, peer: Rank) {
+        prefetch_for_store(self.of(peer).load(Ordering::Relaxed));
+    }
+}
