@@ -79,6 +79,10 @@ impl Communicator {
     /// Sends `data`. This may wait for the receive, so ranks that send to each other use [`exchange`](Self::exchange).
     #[inline]
     pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        let (comm, bytes) = (self.raw(), bytemuck::try_cast_slice(data).unwrap_or_default());
+        if message::direct::send(comm.engine(), comm.peer(to)?, comm.envelope(tag)?, bytes) {
+            return Ok(());
+        }
         self.send_borrowed(&source(data), to, tag)
     }
 
@@ -90,7 +94,17 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Status> {
-        self.receive_borrowed(sink(buffer), from.into(), tag.into())
+        let (comm, from, tag) = (self.raw(), from.into(), tag.into());
+        if let Some(from) = from.filter(|_| tag.is_none_or(|tag| tag >= 0)) {
+            let (wanted, room) = ((comm.peer(from)?, comm.context(), tag), size_of_val(buffer));
+            // SAFETY: the buffer is borrowed alone, and any bytes make a `T`.
+            if let Some(status) =
+                unsafe { message::direct::receive(comm.engine(), wanted, buffer.as_mut_ptr().cast(), room) }
+            {
+                return Ok(Status::new(status));
+            }
+        }
+        self.receive_borrowed(sink(buffer), from, tag)
     }
 
     /// Waits for a message of any length. One that is no whole number of elements is an error.

@@ -25,7 +25,7 @@ use crate::{
     Error, Rank, Result,
     config::Settings,
     error::error,
-    fabric::{Fabric, Message, NextCells, heap::Heap},
+    fabric::{Fabric, Message, NextCells, heap::Heap, prefetch_for_store},
     sync::AtomicBool,
 };
 use lock::{Guard, Lock};
@@ -113,9 +113,24 @@ impl Engine {
     }
 
     /// Says that a message to `peer` follows at once, so that shared memory fetches its place meanwhile.
+    /// The answer is that of [`Engine::is_neighbour`].
     #[inline(always)]
-    pub fn prepare_message(&self, peer: Rank) {
-        self.next_cells.prefetch(peer);
+    pub fn prepare_message(&self, peer: Rank) -> bool {
+        let cell = self.next_cells.get(peer);
+        prefetch_for_store(cell);
+        !cell.is_null()
+    }
+
+    /// Guesses, without the lock, whether [`Port::neighbour`] has this peer.
+    #[inline(always)]
+    pub fn is_neighbour(&self, peer: Rank) -> bool {
+        !self.next_cells.get(peer).is_null()
+    }
+
+    /// Whether a waiting thread may keep its core.
+    #[inline(always)]
+    pub fn spins(&self) -> bool {
+        !self.pace.spin.is_zero()
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use super::{Block, Platform, arena::Arena};
 use crate::{
     Error, ErrorKind, Rank, Result,
     config::Settings,
-    fabric::{Access, Fabric, Lane, Local, Op, Posted, Region, Remote},
+    fabric::{Access, Fabric, Lane, Local, Op, Posted, Region, Remote, shm::Neighbour},
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc, task::Waker};
 
@@ -343,6 +343,13 @@ impl Port {
     pub fn ring(&mut self, peer: Rank) {
         self.fabric.push();
         self.fabric.ring(peer);
+    }
+
+    /// The rings of a peer that is connected by shared memory, while nothing waits to be posted to it.
+    #[inline(always)]
+    pub fn neighbour(&mut self, peer: Rank) -> Option<Neighbour<'_>> {
+        let link = &self.links[self.index[peer.index()] as usize];
+        self.fabric.neighbour(link.lane.filter(|_| link.backlog.is_empty())?)
     }
 
     /// Wakes a peer of this host if it sleeps in a wait, after a store to its mapped memory.

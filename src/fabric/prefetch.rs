@@ -44,8 +44,9 @@ impl NextCells {
         self.of(peer).store(cell, Ordering::Relaxed);
     }
 
+    /// Null for a peer that nothing has been sent to through shared memory.
     #[inline(always)]
-    pub fn prefetch(&self, peer: Rank) {
-        prefetch_for_store(self.of(peer).load(Ordering::Relaxed));
+    pub fn get(&self, peer: Rank) -> *const u8 {
+        self.of(peer).load(Ordering::Relaxed)
     }
 }

@@ -284,6 +284,12 @@ impl Fabric {
         }
     }
 
+    #[inline(always)]
+    pub fn neighbour(&mut self, lane: Lane) -> Option<shm::Neighbour<'_>> {
+        let Lane::Shm(id) = lane else { return None };
+        Some(self.shm.as_mut()?.neighbour(id))
+    }
+
     /// Rings a rank of this host that has asked for it with [`Fabric::doze`].
     #[inline]
     pub fn nudge(&self, lane: Lane) {

@@ -15,7 +15,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-const MESSAGE: u8 = 1;
+pub(super) const MESSAGE: u8 = 1;
 const WRITE: u8 = 2;
 const SIGNAL: u8 = 3;
 const ADD: u8 = 4;

@@ -45,7 +45,7 @@ pub struct Pattern {
 
 impl Pattern {
     #[inline]
-    fn matches(&self, from: Rank, envelope: &Envelope) -> bool {
+    pub(super) fn matches(&self, from: Rank, envelope: &Envelope) -> bool {
         self.context == envelope.context
             && self.tag.is_none_or(|tag| tag == envelope.tag)
             && !matches!(self.sender, Sender::One(rank) if rank != from)
@@ -151,6 +151,12 @@ impl Queues {
     #[inline]
     pub fn has_posted(&self) -> bool {
         self.posted_count > 0
+    }
+
+    /// True only if neither a receive nor a message of this context waits.
+    #[inline(always)]
+    pub fn is_empty(&self, context: Context) -> bool {
+        self.posted[bucket(context)].is_empty() && self.arrived[bucket(context)].is_empty()
     }
 
     #[inline]

@@ -10,6 +10,7 @@
 //!
 //! The envelopes of both kinds share one ordered stream, which keeps MPI's order.
 
+pub mod direct;
 mod matching;
 mod protocol;
 mod rendezvous;

@@ -37,6 +37,8 @@ pub struct Messages {
     flows: Vec<Flow>,
     credit: u32,
     eager_limit: usize,
+    /// Counts the tries of [`super::direct::receive`].
+    pub(super) streak: u32,
 }
 
 /// The outcome of a receive of `len` bytes into `room`.
@@ -54,6 +56,27 @@ pub(super) fn received(from: Rank, envelope: &Envelope, len: usize, room: usize)
 
 impl Messages {
     #[inline(always)]
+    pub(super) fn may_send_eagerly(&self, peer: Rank, len: usize) -> bool {
+        len <= self.eager_limit && self.flows[peer.index()].sent < self.credit
+    }
+
+    /// Counts a short message that is sent.
+    #[inline(always)]
+    pub(super) fn charge(&mut self, peer: Rank, len: usize) {
+        self.flows[peer.index()].sent += (len + OVERHEAD) as u32;
+    }
+
+    /// Counts one that the program has received, and gives credit back.
+    #[inline(always)]
+    pub(super) fn discharge(&mut self, port: &mut Port, from: Rank, len: usize) {
+        let flow = &mut self.flows[from.index()];
+        flow.owed += (len + OVERHEAD) as u32;
+        if flow.owed >= self.credit / 4 {
+            give_credit(port, from, std::mem::take(&mut flow.owed));
+        }
+    }
+
+    #[inline(always)]
     pub(super) unsafe fn send(
         &mut self,
         port: &mut Port,
@@ -63,12 +86,12 @@ impl Messages {
         mode: Mode,
     ) -> Result<Request> {
         port.check(peer)?;
-        let (len, flow) = (data.len(), &mut self.flows[peer.index()]);
+        let len = data.len();
         let fits = len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer);
-        if mode == Mode::Synchronous || len > self.eager_limit || !fits || flow.sent >= self.credit {
+        if mode == Mode::Synchronous || !fits || !self.may_send_eagerly(peer, len) {
             return Ok(self.rendezvous.offer(port, peer, envelope, data.clone()));
         }
-        flow.sent += (len + OVERHEAD) as u32;
+        self.charge(peer, len);
         let head = Eager::new(wire::EAGER, envelope);
         // SAFETY: the caller lends the buffer.
         unsafe {
@@ -136,11 +159,7 @@ impl Messages {
                 None => buffer.write(0, taken),
             }
         }
-        let flow = &mut self.flows[from.index()];
-        flow.owed += (data.len() + OVERHEAD) as u32;
-        if flow.owed >= self.credit / 4 {
-            give_credit(port, from, std::mem::take(&mut flow.owed));
-        }
+        self.discharge(port, from, data.len());
         received(from, envelope, data.len(), buffer.len())
     }
 
@@ -212,6 +231,7 @@ impl Installed for Messages {
             flows: vec![Flow::default(); port.size()],
             credit: settings.unreceived_limit.0.min(1 << 30) as u32,
             eager_limit: settings.eager_limit.0,
+            streak: 0,
         }
     }
 }

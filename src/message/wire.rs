@@ -59,6 +59,11 @@ impl Eager {
     pub fn new(kind: u8, envelope: Envelope) -> Self {
         Self { kind: tagged(kind), envelope }
     }
+
+    #[inline]
+    pub fn is(&self, kind: u8) -> bool {
+        self.kind == tagged(kind)
+    }
 }
 
 impl Control {

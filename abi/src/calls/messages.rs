@@ -135,6 +135,31 @@ pub fn send<N: Int>(
     comm: Comm,
     form: SendForm,
 ) -> Result {
+    if matches!(form, SendForm::Blocking) && send_directly(buf, count, datatype, dest, tag, comm).is_some() {
+        return Ok(());
+    }
+    send_generally(buf, count.wide(), datatype, dest, tag, comm, form)
+}
+
+/// Leaves whatever is unusual or wrong to [`send_generally`].
+#[inline(always)]
+fn send_directly(buf: Input, count: impl Int, datatype: Datatype, dest: i32, tag: i32, comm: Comm) -> Option<()> {
+    let (data, comm) = (buf.plain_sink(count, datatype)?, comm.comm().ok().filter(|_| dest >= 0)?);
+    // SAFETY: the program leaves a send buffer alone during the call, and a plain one is not null.
+    let data = unsafe { std::slice::from_raw_parts(data.as_contiguous()?, data.len()) };
+    message::direct::send(comm.engine(), comm.peer(dest as usize).ok()?, comm.envelope(tag).ok()?, data).then_some(())
+}
+
+#[inline(never)]
+fn send_generally(
+    buf: Input,
+    count: i64,
+    datatype: Datatype,
+    dest: i32,
+    tag: i32,
+    comm: Comm,
+    form: SendForm,
+) -> Result {
     let send = Outgoing::new(buf.source(count, datatype)?, dest, tag, comm)?;
     launch(
         comm,
@@ -188,6 +213,39 @@ pub fn bsend<N: Int>(
 pub fn recv<N: Int>(
     buf: Buffer,
     count: N,
+    datatype: Datatype,
+    source: i32,
+    tag: i32,
+    comm: Comm,
+    status: Out<Status>,
+) -> Result {
+    match receive_directly(buf, count, datatype, source, tag, comm) {
+        Some(received) => conclude(received.into(), Class::Receive, status),
+        None => receive_generally(buf, count.wide(), datatype, source, tag, comm, status),
+    }
+}
+
+/// Leaves whatever is unusual or wrong to [`receive_generally`].
+#[inline(always)]
+fn receive_directly(
+    buf: Buffer,
+    count: impl Int,
+    datatype: Datatype,
+    source: i32,
+    tag: i32,
+    comm: Comm,
+) -> Option<engine::Status> {
+    let is_usual = source >= 0 && (tag >= 0 || tag == MPI_ANY_TAG);
+    let (buffer, comm) = (buf.plain_sink(count, datatype)?, comm.comm().ok().filter(|_| is_usual)?);
+    let wanted = (comm.peer(source as usize).ok()?, comm.context(), (tag >= 0).then_some(tag));
+    // SAFETY: the program leaves the buffer alone during the call.
+    unsafe { message::direct::receive(comm.engine(), wanted, buffer.as_contiguous()?, buffer.len()) }
+}
+
+#[inline(never)]
+fn receive_generally(
+    buf: Buffer,
+    count: i64,
     datatype: Datatype,
     source: i32,
     tag: i32,

@@ -255,7 +255,7 @@ impl Buffer {
     }
 
     #[inline(always)]
-    fn plain_sink(self, count: impl Int, datatype: Datatype) -> Option<Sink> {
+    pub fn plain_sink(self, count: impl Int, datatype: Datatype) -> Option<Sink> {
         let bytes = datatype.plain_bytes(count).filter(|_| self.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr())?;
         // SAFETY: the program vouches for a buffer until the operation on it is complete.
         Some(unsafe { Sink::bytes(self.0, bytes) })

@@ -6,10 +6,12 @@
 
 mod board;
 mod cross_memory;
+mod neighbour;
 mod peer;
 mod ring;
 
 pub use cross_memory::obstacle as cross_memory_obstacle;
+pub use neighbour::Neighbour;
 
 use super::{
     Directory, Doorbell, Events, Message, NextCells, Op, Posted, Regions, Remote,
@@ -291,6 +293,11 @@ impl Shm {
 
     pub fn ring(&self, id: PeerId) {
         self.peers[id.0 as usize].ring();
+    }
+
+    #[inline(always)]
+    pub fn neighbour(&mut self, id: PeerId) -> Neighbour<'_> {
+        Neighbour { peer: &mut self.peers[id.0 as usize], next_cells: &self.next_cells }
     }
 
     #[inline]

@@ -116,11 +116,17 @@ impl Peer {
         Ok(self.map(at, 8)?.map(|word| unsafe { AtomicU64::from_ptr(word.cast()) }))
     }
 
+    /// Whether a long transfer is under way, which nothing may overtake.
+    #[inline(always)]
+    pub fn is_streaming(&self) -> bool {
+        self.long.is_some() || self.software.is_streaming()
+    }
+
     /// # Safety
     /// See [`Op`].
     #[inline(always)]
     pub unsafe fn post(&mut self, op: &Op<'_>, serial: u64) -> Result<Posted> {
-        if self.long.is_some() || self.software.is_streaming() {
+        if self.is_streaming() {
             return Ok(Posted::Retry);
         }
         // SAFETY: by this function's contract.

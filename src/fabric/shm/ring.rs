@@ -29,6 +29,7 @@ pub const fn ring_size(bulk: usize) -> usize {
 }
 
 /// One side's place in the ring.
+#[derive(Clone)]
 struct Cursor {
     base: *mut u8,
     /// A power of two.
@@ -147,7 +148,8 @@ impl Wire for Writer {
     }
 }
 
-/// The reading end.
+/// The reading end. A clone looks ahead.
+#[derive(Clone)]
 pub struct Reader(Cursor);
 
 impl Reader {
@@ -165,7 +167,7 @@ impl Reader {
     }
 
     /// The kind and bytes of the frame that [`Reader::is_ready`] saw. They stay valid until [`Reader::release`].
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Result<(u8, *const [u8])> {
         let stamp = self.0.stamp().load(Ordering::Relaxed);
         let len = (stamp & 0xff_ffff) as usize;

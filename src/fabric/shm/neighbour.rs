@@ -1,0 +1,36 @@
+//! One peer's two rings, for a caller that handles a short message itself.
+
+use super::peer::Peer;
+use crate::fabric::{NextCells, Posted, software};
+
+/// A rank of this host. What goes through here keeps its order with all else on the route.
+pub struct Neighbour<'a> {
+    pub(super) peer: &'a mut Peer,
+    pub(super) next_cells: &'a NextCells,
+}
+
+impl Neighbour<'_> {
+    /// Sends a message, unless it would have to wait.
+    #[inline(always)]
+    pub fn try_send(&mut self, head: &[u8], body: &[u8]) -> bool {
+        let peer = &mut *self.peer;
+        let sent = !peer.is_streaming() && software::Software::send(&mut peer.writer, head, body) == Posted::Done;
+        self.next_cells.note(peer.rank, peer.writer.next_cell());
+        peer.wake_if_asleep();
+        sent
+    }
+
+    /// Looks up to `looks` times for the next frame. If that is a message and `take` has an answer, it is consumed.
+    #[inline(always)]
+    pub fn try_receive<R>(&mut self, looks: u32, take: impl FnOnce(&[u8]) -> Option<R>) -> Option<R> {
+        let reader = self.peer.reader.as_mut()?;
+        (0..looks).find(|_| reader.is_ready())?;
+        let mut after = reader.clone();
+        let (_, bytes) = after.take().ok().filter(|&(kind, _)| kind == software::MESSAGE)?;
+        // SAFETY: the frame stays in place until it is released.
+        let answer = take(unsafe { &*bytes })?;
+        *reader = after;
+        reader.release();
+        Some(answer)
+    }
+}
