@@ -70,8 +70,10 @@ stress: test-build
 
 # The random programs on the simulator, for far more seeds than `make test` has time for.
 SEEDS ?= 100000
-test-seeds: test-build
-	SIM_SEEDS=$(SEEDS) $(CARGO) test $(CHECKED) --test sim -- random_programs_agree a_death_in_a_random_program
+FAST_SIM := CARGO_PROFILE_CHECKED_OPT_LEVEL=2 $(CARGO) test $(CHECKED) --test sim --
+test-seeds:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	SIM_SEEDS=$(SEEDS) $(FAST_SIM) random_programs_agree a_death_in_a_random_program
 
 test-mutations:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
@@ -92,8 +94,9 @@ fuzz: test-build
 	FUZZ_FACTOR=$(FUZZ_FACTOR) $(CARGO) test $(CHECKED) --lib --bins --test sim mangled
 
 # Prints the figures of docs/scaling.md.
-scale: test-build
-	$(CARGO) test $(CHECKED) --test sim scale:: -- --ignored --nocapture
+scale:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	$(FAST_SIM) scale:: --ignored --nocapture
 
 lint:
 	@scripts/need-packages $(BUILD_PACKAGES) git shellcheck

@@ -41,7 +41,7 @@ fn transfer(player: &mut Player<'_>, from: usize, to: usize, index: usize) -> Re
                 _ => message::receive(engine, wanted, buffer.sink())?,
             }
         };
-        player.now_or_later(move || {
+        let check = move || {
             let outcome = finish(engine, &request);
             match outcome.error {
                 Some(error) if error.kind() != ErrorKind::Truncated => return Err(error),
@@ -52,7 +52,9 @@ fn transfer(player: &mut Player<'_>, from: usize, to: usize, index: usize) -> Re
             taken.assert_holds(&pattern(name, len)[..taken.len()], format_args!("message {name}"));
             taken.poison();
             Ok(())
-        })?;
+        };
+        // Any loss fails a receive from any rank, and a rank that went on would leave its message unmatched.
+        if source.is_none() && player.has_deaths { check()? } else { player.now_or_later(check)? }
     }
     let Some((buffer, request)) = send else { return Ok(()) };
     player.now_or_later(move || finish(engine, &request).into_result().map(|_| buffer.poison()))

@@ -35,6 +35,7 @@ struct Player<'a> {
     /// The same numbers on every rank, so each rank draws every one of them.
     script: Rng,
     step: usize,
+    has_deaths: bool,
     /// Waits that this rank has put off, with their checks.
     put_off: Vec<Box<dyn FnOnce() -> Result<()> + 'a>>,
 }
@@ -159,11 +160,18 @@ fn job(seed: u64) -> (Sim, usize) {
 }
 
 /// One rank's part. It gives the time of its end, and its error: a rank that meets one drops out, as by exiting.
-fn program(seed: u64, memory: &Memory) -> impl Fn(&World) -> (Duration, Option<Error>) {
+fn program(seed: u64, memory: &Memory, has_deaths: bool) -> impl Fn(&World) -> (Duration, Option<Error>) {
     let oracle = windows::Oracle::default();
     move |world| {
-        let mut player =
-            Player { world, memory, oracle: &oracle, script: Rng::with_seed(seed), step: 0, put_off: Vec::new() };
+        let mut player = Player {
+            world,
+            memory,
+            oracle: &oracle,
+            script: Rng::with_seed(seed),
+            step: 0,
+            has_deaths,
+            put_off: Vec::new(),
+        };
         let mut protocols = Protocols::default();
         let error = play(&mut player, &mut protocols).err();
         if let (Some(error), own) = (&error, Rank(world.rank() as u32)) {
@@ -178,7 +186,7 @@ fn program(seed: u64, memory: &Memory) -> impl Fn(&World) -> (Duration, Option<E
 fn random_programs_agree_with_the_model() {
     seeds(400, |seed| {
         let memory = Memory::default();
-        let ends = job(seed).0.run(program(seed, &memory));
+        let ends = job(seed).0.run(program(seed, &memory, false));
         assert!(ends.iter().all(|(_, error)| error.is_none()), "{ends:?}");
         memory.assert_untouched();
     });
@@ -187,7 +195,7 @@ fn random_programs_agree_with_the_model() {
 #[test]
 fn a_random_program_replays_exactly() {
     let course = |seed| {
-        let outcome = job(seed).0.inspect(program(seed, &Memory::default()));
+        let outcome = job(seed).0.inspect(program(seed, &Memory::default(), false));
         (outcome.fingerprint, outcome.traffic, outcome.results)
     };
     seeds(30, |seed| assert_eq!(course(seed), course(seed)));
@@ -199,7 +207,7 @@ fn a_death_in_a_random_program_is_an_error_that_names_the_dead_rank() {
         let ((sim, ranks), mut rng) = (job(seed), Rng::with_seed(!seed));
         let (victim, limit) = (rng.usize(..ranks), [100, 2_000, 20_000][rng.usize(..3)]);
         let sim = [Sim::cut, Sim::kill][rng.usize(..2)](sim, victim, Duration::from_micros(rng.u64(..limit)));
-        let ends = sim.inspect(program(seed, &Memory::default())).results;
+        let ends = sim.inspect(program(seed, &Memory::default(), true)).results;
         let ended = || ends.iter().enumerate().filter_map(|(rank, end)| Some((rank, end.as_ref()?)));
         let errors = || ended().filter_map(|(rank, (time, error))| Some((time, rank, error.as_ref()?)));
         assert!(errors().all(|(_, _, error)| error.kind() == ErrorKind::PeerLost), "{ends:?}");
