@@ -3,6 +3,7 @@
 mod backend;
 mod costs;
 mod faults;
+mod protocols;
 
 use crate::support::{Path, job, net::Net, repository};
 use partita::raw::{
