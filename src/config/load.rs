@@ -47,7 +47,7 @@ impl Loaded {
     fn apply_variable(&mut self, name: &str, text: &str) -> Result<()> {
         let mut keys = self.settings.keys();
         if let Some(key) = keys.iter_mut().find(|key| key.variable() == name) {
-            key.value.set(text).map_err(|why| error!(Settings, "{name}: {why}"))?;
+            key.set(text).map_err(|why| error!(Settings, "{name}: {why}"))?;
             self.sources.insert(key.path(), name.into());
             return Ok(());
         }
@@ -79,8 +79,8 @@ impl Loaded {
             let key = keys.iter_mut().find(|key| key.path() == path);
             match (key, value.get_ref()) {
                 (Some(key), value) => {
-                    let wrong_type = format!("expected {}, found a TOML {}", key.value.expects(), value.type_str());
-                    let outcome = plain_text(value).map_or(Err(wrong_type), |text| key.value.set(text.trim()));
+                    let wrong_type = format!("expected {}, found a TOML {}", key.expects(), value.type_str());
+                    let outcome = plain_text(value).map_or(Err(wrong_type), |text| key.set(text.trim()));
                     outcome.map_err(|why| source.error(span.clone(), &format!("`{path}`: {why}")))?;
                     self.sources.insert(path, source.place(span));
                 }
@@ -219,6 +219,9 @@ mod tests {
             ("stall_seconds = nan", "found `nan`"),
             ("stall_seconds = [1]", "found a TOML array"),
             ("pretend_hosts = 5000000000", "a whole number from 0 to 4294967295"),
+            ("[verbs]\nservice_level = 16", "site.toml:2: `verbs.service_level`: expected a whole number from 0 to 15"),
+            ("verbs.mtu = 1500", "expected one of 0, 256, 512, 1024, 2048, 4096, found `1500`"),
+            ("verbs.ring_size = '1KiB'", "expected a size from \"32KiB\" to \"16MiB\""),
             ("log = \"info\"\nlog = \"off\"", "site.toml:2: duplicate key"),
             ("transport = tcp", "must be quoted, as in \"tcp\""),
             ("shm.ring_memory = 4MiB # each", "must be quoted, as in \"4MiB\""),

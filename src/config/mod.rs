@@ -3,10 +3,11 @@
 //! Each setting is declared once, in a `section!`. The declaration yields the field, the key of the file, the
 //! variable and the entry on the reference page. The `partita` command hands its flags on as variables.
 
-/// Declares one table of the settings file. The doc comments are the reference page's text.
+/// Declares one table of the settings file. The doc comments are the reference page's text. A default may be followed
+/// by `=>` and a [`Limit`].
 macro_rules! section {
     ($(#[doc = $about:literal])+ pub struct $name:ident {
-        $($(#[doc = $doc:literal])+ $key:ident: $type:ty = $default:expr,)*
+        $($(#[doc = $doc:literal])+ $key:ident: $type:ty = $default:expr $(=> $limit:expr)?,)*
     } $(tables { $($table:ident: $section:ty,)* })?) => {
         $(#[doc = $about])+
         #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +29,7 @@ macro_rules! section {
                     name: stringify!($key),
                     doc: concat!($($doc, "\n"),+),
                     value: &mut self.$key,
+                    limit: None$(.or(Some($limit)))?,
                 });)*
                 $($(self.$table.list(stringify!($table), keys);)*)?
             }
@@ -47,7 +49,7 @@ mod value;
 
 pub use load::Loaded;
 pub use logging::start_logging;
-pub use value::{Binding, LogLevel, Size, Transport, Value};
+pub use value::{Binding, Limit, LogLevel, Size, Transport, Value};
 
 use crate::Result;
 
@@ -91,9 +93,26 @@ pub struct Key<'a> {
     pub name: &'static str,
     pub doc: &'static str,
     pub value: &'a mut dyn Value,
+    pub limit: Option<Limit>,
 }
 
 impl Key<'_> {
+    /// Replaces the value with the one that `text` spells, or says why the setting does not take it.
+    pub fn set(&mut self, text: &str) -> Result<(), String> {
+        let outcome = self.value.set(text);
+        match &self.limit {
+            Some(limit) if outcome.is_err() || self.value.number().is_some_and(|number| !limit.allows(number)) => {
+                Err(format!("expected {limit}, found `{text}`"))
+            }
+            _ => outcome,
+        }
+    }
+
+    /// What may be written.
+    pub fn expects(&self) -> String {
+        self.limit.as_ref().map_or_else(|| self.value.expects(), Limit::to_string)
+    }
+
     /// The dotted name, such as `shm.cross_memory`.
     pub fn path(&self) -> String {
         if self.table.is_empty() { self.name.to_owned() } else { format!("{}.{}", self.table, self.name) }

@@ -36,7 +36,7 @@ fn page() -> Result<String, std::fmt::Error> {
         writeln!(page, "| Key and variable | Default | Meaning |\n|---|---|---|")?;
         for key in table {
             let default = key.value.show().map_or("*auto*".into(), |value| format!("`{value}`"));
-            let (name, variable, doc, expects) = (key.name, key.variable(), one_line(key.doc), key.value.expects());
+            let (name, variable, doc, expects) = (key.name, key.variable(), one_line(key.doc), key.expects());
             writeln!(page, "| `{name}`<br>`{variable}` | {default} | {doc} Takes {expects}. |")?;
         }
     }

@@ -1,6 +1,6 @@
 //! The types that a setting can have, and how each is written.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 /// The value of a setting.
 pub trait Value {
@@ -12,6 +12,40 @@ pub trait Value {
 
     /// What may be written, for the reference page and for errors.
     fn expects(&self) -> String;
+
+    /// The value as a whole number, if it is one.
+    fn number(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// Which of its type's numbers a setting takes.
+#[derive(Clone, Debug)]
+pub enum Limit {
+    Numbers(RangeInclusive<usize>),
+    Sizes(RangeInclusive<usize>),
+    OneOf(&'static [usize]),
+}
+
+impl Limit {
+    pub fn allows(&self, number: usize) -> bool {
+        match self {
+            Self::Numbers(range) | Self::Sizes(range) => range.contains(&number),
+            Self::OneOf(numbers) => numbers.contains(&number),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Numbers(range) => write!(f, "a whole number from {} to {}", range.start(), range.end()),
+            Self::Sizes(range) => write!(f, "a size from \"{}\" to \"{}\"", Size(*range.start()), Size(*range.end())),
+            Self::OneOf(numbers) => {
+                write!(f, "one of {}", numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
 }
 
 fn refusal(text: &str, value: &dyn Value) -> String {
@@ -63,6 +97,10 @@ macro_rules! integers {
 
             fn expects(&self) -> String {
                 if Self::BITS > 32 { "a whole number".into() } else { format!("a whole number from 0 to {}", Self::MAX) }
+            }
+
+            fn number(&self) -> Option<usize> {
+                usize::try_from(*self).ok()
             }
         }
     )*};
@@ -116,6 +154,10 @@ impl<T: Value + Default> Value for Option<T> {
     fn expects(&self) -> String {
         T::default().expects()
     }
+
+    fn number(&self) -> Option<usize> {
+        self.as_ref()?.number()
+    }
 }
 
 /// A number of bytes, written `4096` or `64KiB`.
@@ -150,6 +192,10 @@ impl Value for Size {
 
     fn expects(&self) -> String {
         "a size such as 4096 or \"64KiB\"".into()
+    }
+
+    fn number(&self) -> Option<usize> {
+        Some(self.0)
     }
 }
 

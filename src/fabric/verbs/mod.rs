@@ -84,8 +84,8 @@ unsafe impl Send for Verbs {}
 pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
     let nic = Nic::open(&settings.verbs, identity.rank.index())?;
     log::info!("verbs uses {}", nic.choice);
-    if !nic.atomics && identity.rank == Rank(0) {
-        log::warn!("{}", survey::no_atomics(&nic.choice.device));
+    if identity.rank == Rank(0) {
+        survey::drawbacks(&nic.choice, nic.atomics).for_each(|drawback| log::warn!("{drawback}"));
     }
     Ok(Verbs {
         links: (0..identity.size).map(|_| None).collect(),

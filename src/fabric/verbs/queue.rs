@@ -8,12 +8,9 @@ use super::{
     objects::{Owned, QueuePair},
     staging::Slot,
 };
-use crate::{Error, Rank, fabric::Events};
+use crate::{Error, Rank, config::sections::verbs::MAX_INLINE, fabric::Events};
 use partita_ibverbs_sys::*;
 use std::{collections::VecDeque, ptr};
-
-/// The most bytes that ride in a work request.
-pub const MAX_INLINE: usize = 256;
 
 /// A chain this long leaves without waiting for a push.
 const MAX_CHAIN: usize = 64;

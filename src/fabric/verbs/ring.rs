@@ -7,13 +7,8 @@
 //! Both ends work out each frame's place from the lengths alone. The receiver writes back how many frames and bytes it
 //! is done with, as two wrapping 32-bit counts in the sender's credit word.
 
-use std::ops::RangeInclusive;
-
 /// The longest frame: 8 KiB of data, and room for headers.
 pub const MAX_FRAME: usize = 8192 + 256;
-
-/// The sizes of a connection's memory. With a quarter unreported, the least still takes the longest frame anywhere.
-pub const SIZES: RangeInclusive<usize> = 32 << 10..=16 << 20;
 
 /// The most frames under way. It bounds one peer's share of the receive queue.
 const WINDOW: u32 = 128;

@@ -136,9 +136,7 @@ pub fn probe(settings: &Settings) -> Probe {
     });
     match chosen {
         Ok((device, _, choice)) => {
-            if !device.atomics {
-                probe.diagnoses.push(no_atomics(&device.name));
-            }
+            probe.diagnoses.extend(drawbacks(&choice, device.atomics && settings.verbs.atomics));
             probe.choice = Some(choice);
         }
         Err(error) => probe.diagnoses.push(error.to_string()),
@@ -152,8 +150,16 @@ pub fn probe(settings: &Settings) -> Probe {
     probe
 }
 
-pub fn no_atomics(device: &str) -> String {
-    format!("{device} offers no atomics or verbs.atomics is off: locks, counters and flushes need the target's CPU")
+/// What works worse than it could on the chosen port.
+pub fn drawbacks(Choice { device, port, gid, .. }: &Choice, atomics: bool) -> impl Iterator<Item = String> {
+    let software = "offers no atomics or verbs.atomics is off: locks, counters and flushes need the target's CPU";
+    let local = "uses a link-local GID, which crosses no router; give its network interface an IP address";
+    [
+        (!atomics).then(|| format!("{device} {software}")),
+        (gid.kind == GidKind::RoceV2 && is_link_local(gid)).then(|| format!("port {port} of {device} {local}")),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 pub fn load() -> Result<&'static Library> {
@@ -274,7 +280,6 @@ pub fn choose<'a>(devices: &'a [Device], options: &Options, turn: usize) -> Resu
 
 /// The ports that the settings allow: InfiniBand before RoCE, since hosts that have both keep Ethernet for management.
 fn usable<'a>(devices: &'a [Device], options: &Options) -> Result<Vec<(&'a Device, &'a Port, Choice)>> {
-    check_ranges(options)?;
     let (mut usable, mut problems) = (Vec::new(), Vec::new());
     for device in devices.iter().filter(|device| options.device.is_empty() || device.name == options.device) {
         for port in device.ports.iter().filter(|port| [0, port.number.into()].contains(&options.port)) {
@@ -301,26 +306,6 @@ fn usable<'a>(devices: &'a [Device], options: &Options) -> Result<Vec<(&'a Devic
         all.collect::<Vec<_>>().join(", ")
     );
     Err(Error::new(ErrorKind::Transport, problems.join("; and ")))
-}
-
-fn check_ranges(options: &Options) -> Result<()> {
-    for (key, value, range) in [
-        ("service_level", options.service_level as usize, 0..=15),
-        ("traffic_class", options.traffic_class as usize, 0..=255),
-        ("pkey", options.pkey as usize, 0..=0xffff),
-        ("ack_timeout", options.ack_timeout as usize, 1..=31),
-        ("retries", options.retries as usize, 0..=7),
-        ("inline", options.inline.0, 0..=super::queue::MAX_INLINE),
-        ("ring_size", options.ring_size.0, super::ring::SIZES),
-        ("send_depth", options.send_depth as usize, 8..=16384),
-        ("receive_depth", options.receive_depth as usize, 64..=16384),
-    ] {
-        let (least, most) = (range.start(), range.end());
-        ensure!(range.contains(&value), Settings, "verbs.{key} is {value}, but must lie between {least} and {most}");
-    }
-    let mtu = options.mtu;
-    ensure!(mtu == 0 || is_mtu(mtu), Settings, "verbs.mtu is {mtu}, but must be 256, 512, 1024, 2048 or 4096");
-    Ok(())
 }
 
 pub fn is_mtu(bytes: u32) -> bool {
@@ -367,9 +352,11 @@ fn preference(gid: &Gid) -> (bool, bool, bool) {
     if gid.kind == GidKind::InfiniBand {
         return Default::default();
     }
-    let four = gid.address.to_ipv4_mapped();
-    let link_local = four.map_or(gid.address.is_unicast_link_local(), |four| four.is_link_local());
-    (gid.kind == GidKind::RoceV1, link_local, four.is_none())
+    (gid.kind == GidKind::RoceV1, is_link_local(gid), gid.address.to_ipv4_mapped().is_none())
+}
+
+fn is_link_local(gid: &Gid) -> bool {
+    gid.address.to_ipv4_mapped().map_or(gid.address.is_unicast_link_local(), |four| four.is_link_local())
 }
 
 #[cfg(test)]
@@ -438,9 +425,7 @@ mod tests {
             (Options { port: 2, ..plain() }, "this host has ib:1"),
             (Options { gid_index: Some(3), ..plain() }, "no GID at verbs.gid_index = 3"),
             (Options { mtu: 4096, ..plain() }, "has an MTU of 1024"),
-            (Options { mtu: 1500, ..plain() }, "must be 256, 512"),
             (Options { pkey: 7, ..plain() }, "its keys are [ffff, 8012]"),
-            (Options { service_level: 16, ..plain() }, "between 0 and 15"),
         ] {
             let message = refusal(infiniband("ib"), options);
             assert!(message.contains(expected), "{message}");

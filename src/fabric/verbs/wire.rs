@@ -1,6 +1,7 @@
 //! The card that a rank publishes, and the datagrams that set connections up.
 
-use super::{ring, survey::is_mtu};
+use super::survey::is_mtu;
+use crate::config::sections::verbs::RING_SIZES;
 use crate::{
     Rank, Result,
     error::{ensure, error},
@@ -89,7 +90,7 @@ impl Hello {
     pub fn parse(bytes: &[u8], secret: u128, rank: Rank, size: usize) -> Option<Self> {
         let hello: Self = bytemuck::try_pod_read_unaligned(bytes).ok()?;
         let End { ring, ring_size, qpn, psn, mtu, reads_in, .. } = hello.end;
-        let end_is_valid = ring::SIZES.contains(&(ring_size as usize))
+        let end_is_valid = RING_SIZES.contains(&(ring_size as usize))
             && ring.checked_add(ring_size.into()).is_some()
             && qpn.max(psn) <= MASK_24
             && is_mtu(mtu)
