@@ -2,7 +2,7 @@
 
 use partita::raw::{Rank, bootstrap::join, config::Settings};
 
-use crate::support::job;
+use crate::support::{Outcome, Path, in_world, job};
 
 /// Exchanges cards of 0 to 1,500 bytes, and fetches them while another thread waits in the barrier.
 pub fn exchange_cards() {
@@ -31,4 +31,19 @@ fn ranks_share_cards_hosts_and_one_secret() {
         let lines: Vec<_> = outcome.stdout.lines().filter(|line| line.contains("hosts [0, 0, 1, 1] secret")).collect();
         assert!(lines.len() == 4 && lines.iter().all(|line| *line == lines[0]), "{outcome}");
     });
+}
+
+#[test]
+fn only_ranks_that_talk_fetch_each_other_s_address() {
+    let one_message = |world: &partita::World| match world.rank() {
+        0 => world.send(&[0_u8], 3, 0).unwrap(),
+        3 => _ = world.receive(&mut [0_u8], 0, 0).unwrap(),
+        _ => {}
+    };
+    let check = |outcome: &Outcome| {
+        let fetches = outcome.assert_success().stderr.lines().filter(|line| line.contains("fetches card-"));
+        let is_needed = |line: &str| line.contains("rank 0 fetches card-3-") || line.contains("rank 3 fetches card-0-");
+        assert!(fetches.clone().count() > 0 && fetches.into_iter().all(is_needed), "{outcome}");
+    };
+    job(4).env("PARTITA_LOG", "debug").inspect_on(&[Path::Shm, Path::Mixed], || in_world(one_message), check);
 }

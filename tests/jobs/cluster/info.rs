@@ -1,5 +1,7 @@
 //! `partita info`.
 
+use std::{io, os::unix::process::CommandExt, process::Command};
+
 use crate::support::{c_program, partita, run};
 
 #[test]
@@ -15,6 +17,41 @@ fn a_job_that_hits_a_trap_says_what_info_says() {
     assert!(diagnosis.contains("libnothing.so") && report["between_hosts"]["transport"].is_null(), "{json}");
     assert!(run(with_trap().arg("info")).assert_success().stdout.contains(diagnosis));
     run(with_trap().args(["run", "-n", "2"]).arg(c_program("cluster_job").compile())).assert_failure(diagnosis);
+}
+
+/// The command, in a process that may not use cross-memory attach, as in many containers.
+fn confined() -> Command {
+    use libc::*;
+    let step = |code: u32, jt, k| sock_filter { code: code as u16, jt, jf: 0, k };
+    let mut filter = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, 2, SYS_process_vm_readv as u32),
+        step(BPF_JMP | BPF_JEQ, 1, SYS_process_vm_writev as u32),
+        step(BPF_RET, 0, SECCOMP_RET_ALLOW),
+        step(BPF_RET, 0, SECCOMP_RET_ERRNO | EPERM as u32),
+    ];
+    let confine = move || {
+        rustix::thread::set_no_new_privs(true)?;
+        let program = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+        // SAFETY: the kernel copies the program, which is valid during the call.
+        match unsafe { prctl(PR_SET_SECCOMP, c_ulong::from(SECCOMP_MODE_FILTER), &raw const program) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    };
+    let mut command = partita();
+    // SAFETY: `confine` makes system calls only.
+    unsafe { command.pre_exec(confine) };
+    command
+}
+
+#[test]
+fn where_cross_memory_attach_is_forbidden_info_says_so_and_jobs_run() {
+    let message = "cross-memory attach is forbidden (Operation not permitted";
+    assert!(run(confined().arg("info")).assert_success().stdout.contains(message));
+    let program = c_program("cluster_absent").compile();
+    let outcome = run(confined().env("PARTITA_LOG", "info").args(["run", "-n", "2"]).arg(program));
+    assert!(outcome.assert_success().stdout.starts_with("ok") && outcome.stderr.contains(message), "{outcome}");
 }
 
 #[test]

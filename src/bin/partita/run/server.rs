@@ -123,10 +123,14 @@ impl Server {
                 self.values.insert(line.field("key")?, line.field("value")?);
                 "cmd=put_result rc=0".into()
             }
-            "get" => match self.values.get(&line.field::<String>("key")?) {
-                Some(value) => format!("cmd=get_result rc=0 value={value}"),
-                None => "cmd=get_result rc=-1 msg=key_not_found".into(),
-            },
+            "get" => {
+                let key: String = line.field("key")?;
+                log::debug!("rank {rank} fetches {key}");
+                match self.values.get(&key) {
+                    Some(value) => format!("cmd=get_result rc=0 value={value}"),
+                    None => "cmd=get_result rc=-1 msg=key_not_found".into(),
+                }
+            }
             "barrier_in" => {
                 ensure!(!std::mem::replace(&mut self.clients[rank].in_barrier, true), "it entered the barrier twice");
                 self.waiting += 1;
