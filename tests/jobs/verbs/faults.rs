@@ -1,7 +1,7 @@
-//! Dead peers, lossy links, strangers and limits.
+//! Dead peers, strangers and limits.
 
 use super::{backend::a_signal_follows_its_write_and_a_read_brings_it_back, net, on_the_device};
-use crate::support::{net::*, run};
+use crate::support::net::*;
 use partita::{
     ErrorKind,
     raw::{
@@ -17,9 +17,8 @@ use rustix::{
     process::{Resource, Rlimit, setrlimit},
     thread::{CapabilitySet, capabilities, set_capabilities},
 };
-use std::{fs, process::Command};
 
-fn failure(net: &mut Net<Verbs>, rank: usize) -> (Rank, String) {
+pub fn failure(net: &mut Net<Verbs>, rank: usize) -> (Rank, String) {
     net.until(|nodes| !nodes[rank].events.failed.is_empty());
     let (peer, error) = net.0[rank].events.failed.remove(0);
     net.0[rank].backend.disconnect(peer);
@@ -137,70 +136,5 @@ fn a_fork_does_not_take_registered_pages_away() {
         // SAFETY: the process is this test's child.
         unsafe { libc::kill(child, libc::SIGKILL) };
         assert_eq!(word(memory), 42);
-    });
-}
-
-/// Two more devices in the guest, at the ends of a cable that loses packets.
-struct Cable;
-
-impl Cable {
-    fn shell(script: &str) {
-        run(Command::new("sh").args(["-ec", &format!("PATH=$PATH:/usr/sbin:/sbin; {script}")])).assert_success();
-    }
-
-    fn new() -> Self {
-        assert_eq!(rustix::system::uname().nodename(), c"softroce", "this test changes the network of the guest");
-        fs::write("/proc/sys/net/ipv4/conf/all/accept_local", "1").unwrap();
-        Self::shell(
-            "ip link add cable0 type veth peer name cable1
-             for end in 0 1; do
-                 ip address add 198.18.1.$((end + 1))/24 dev cable$end
-                 ip link set cable$end up
-                 rdma link add lossy$end type rxe netdev cable$end
-             done",
-        );
-        Self
-    }
-
-    fn lose(&self, percent: u32) {
-        Self::shell(&format!("for end in 0 1; do tc qdisc replace dev cable$end root netem loss {percent}%; done"));
-    }
-}
-
-impl Drop for Cable {
-    fn drop(&mut self) {
-        Self::shell("rdma link delete lossy0; rdma link delete lossy1; ip link delete cable0");
-    }
-}
-
-#[test]
-fn packet_loss_loses_nothing_and_a_cut_link_is_an_error() {
-    on_the_device(|| {
-        let cable = Cable::new();
-        let mut net =
-            net(3, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{}", rank % 2), 14));
-        // The neighbours are found first, or the kernel would give up on the path.
-        for (from, to) in [(0, 1), (1, 0), (2, 1), (1, 2)] {
-            net.0[from].backend.ring(Rank(to));
-        }
-        cable.lose(100);
-        assert_eq!(net.0[0].try_post(1, Op::Flush), Posted::Retry);
-        cable.lose(2);
-        messages_keep_their_order_whatever_their_size(&mut net);
-        a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, 1, 100_000);
-        let (memory, at, _) = net.0[1].region(8);
-        for _ in 0..300 {
-            net.post(0, 1, Op::Add { at, value: 1 });
-        }
-        net.complete(0, 1, Op::Flush);
-        assert_eq!(word(memory), 300);
-        let repeated =
-            |counter| fs::read_to_string(format!("/sys/class/infiniband/lossy1/ports/1/hw_counters/{counter}"));
-        assert_ne!(repeated("out_of_seq_request").unwrap().trim(), "0", "no packet was lost");
-
-        cable.lose(100);
-        net.post(0, 1, Op::Signal { at, value: 0 });
-        let (peer, message) = failure(&mut net, 0);
-        assert!(peer == Rank(1) && message.contains("cut off"), "{message}");
     });
 }

@@ -1,6 +1,7 @@
 //! The verbs backend, in the Soft-RoCE guest. Packet counts and pretend cables need the tests to run one at a time.
 
 mod backend;
+mod cables;
 mod costs;
 mod faults;
 mod protocols;

@@ -1,9 +1,9 @@
 //! What whole jobs put on the wire, and how they fare on poor devices and mixed routes.
 
 use super::{Packets, packets};
-use crate::support::{Job, Path, job};
+use crate::support::{Job, Path, in_world, job};
 use partita::{
-    AtomicWindow, ErrorKind, Lock, Update, Window, World,
+    AtomicWindow, Collective, Error, ErrorKind, Lock, Partition, Reduction, Update, Window, World,
     raw::fabric::verbs::{Counts, Verbs},
 };
 use rustix::process::{Pid, Signal, getpid, kill_process};
@@ -11,9 +11,9 @@ use std::{any::Any, fs, thread};
 
 const ROUNDS: u64 = 40;
 
-/// A job without the engine's pings, which are messages.
+/// A job without the engine's pings, which are messages, and without the agent, whose ticks would split chains.
 fn silent_job(ranks: u32) -> Job {
-    job(ranks).env("PARTITA_PEER_TIMEOUT_SECONDS", "0")
+    job(ranks).env("PARTITA_PEER_TIMEOUT_SECONDS", "0").env("PARTITA_PROGRESS_AGENT", "false")
 }
 
 fn counts(world: &World) -> Counts {
@@ -22,7 +22,7 @@ fn counts(world: &World) -> Counts {
 }
 
 /// What one rank asked of its NIC, credit apart.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
     work_requests: u64,
     doorbells: u64,
@@ -47,7 +47,8 @@ fn steady(world: &World, mut round: impl FnMut()) -> (Cost, Option<Packets>) {
     (0..8).for_each(|_| round());
     world.barrier().unwrap();
     let mut work = || cost(world, || (0..ROUNDS).for_each(|_| round()));
-    let (tell, hear) = (|to| world.send(&[0_u8], to, 99).unwrap(), |from| _ = world.receive(&mut [0_u8], from, 99).unwrap());
+    let (tell, hear) =
+        (|to| world.send(&[0_u8], to, 99).unwrap(), |from| _ = world.receive(&mut [0_u8], from, 99).unwrap());
     if world.rank() > 0 {
         tell(0);
         hear(0);
@@ -99,6 +100,71 @@ fn partitioned_rounds_are_plain_writes() {
     });
 }
 
+/// Compares the median of the costs that `sample` gives with this rank's work requests, doorbells and messages.
+fn usual_cost(world: &World, call: &str, by_rank: [[u64; 3]; 2], mut sample: impl FnMut() -> Cost) -> bool {
+    let mut samples = [(); 7].map(|()| sample());
+    samples.sort();
+    let [work_requests, doorbells, messages] = by_rank[world.rank()];
+    println!("{call} on rank {}: {:?}", world.rank(), samples[3]);
+    samples[3] == Cost { work_requests, doorbells, messages }
+}
+
+/// docs/verbs.md has the same table.
+#[test]
+fn each_call_costs_what_the_manual_says() {
+    let calls = |world: &World| {
+        let (is_origin, mut holds) = (world.rank() == 0, true);
+        let mut row = |call: &str, by_rank, work: &mut dyn FnMut() -> Result<(), Error>| {
+            holds &= usual_cost(world, call, by_rank, || {
+                world.barrier().unwrap();
+                cost(world, || work().unwrap())
+            });
+        };
+        let mut data = vec![0_u64; 1 << 17];
+        for (len, by_rank) in [(1, [[1, 1, 1], [0; 3]]), (1 << 17, [[3, 2, 2], [1, 1, 1]])] {
+            row(&format!("message of {len}"), by_rank, &mut || match is_origin {
+                true => world.send(&data[..len], 1, 0),
+                false => world.receive(&mut data[..len], 0, 0).map(drop),
+            });
+        }
+        row("barrier", [[1, 1, 0]; 2], &mut || world.barrier());
+        row("allreduce", [[1, 1, 1]; 2], &mut || world.allreduce(&mut data[..1], Reduction::sum()));
+        let mut plan = world.plan_collective(&Collective::Allreduce(Reduction::sum()), vec![0_u64]).unwrap();
+        row("persistent allreduce", [[1, 1, 1]; 2], &mut || plan.start().and_then(|()| plan.wait().map(drop)));
+        row("broadcast", [[2, 1, 1], [1, 1, 1]], &mut || world.broadcast(&mut data, 0));
+
+        let window = Window::<u64>::allocate(world, 16).unwrap();
+        let (other, lock) = (1 - world.rank(), window.lock(1, Lock::Shared).unwrap());
+        row("16 puts", [[17, 1, 0], [0; 3]], &mut || match is_origin {
+            true => (0..16).try_for_each(|index| window.put(&[1], 1, index)).and(window.flush(1)),
+            false => Ok(()),
+        });
+        lock.unlock().and(window.fence()).unwrap();
+        row("put and fence", [[3, 2, 0]; 2], &mut || window.put(&[1], other, 0).and(window.fence()));
+        window.fence().and(window.free()).unwrap();
+
+        for (partitions, len, by_rank) in
+            [(16, 8, [[2, 1, 0], [0; 3]]), (64, 1 << 10, [[2, 1, 0], [1, 1, 0]]), (4, 64 << 10, [[8, 4, 0], [1, 1, 0]])]
+        {
+            let mut send = is_origin.then(|| world.partitioned_send::<u8>(partitions, len, 1, 0).unwrap());
+            let mut receive = (!is_origin).then(|| world.partitioned_receive::<u8>(partitions, len, 0, 0).unwrap());
+            holds &= usual_cost(world, &format!("{partitions} partitions of {len}"), by_rank, || {
+                let mut round = None;
+                let grant = cost(world, || round = receive.as_mut().map(|receive| receive.start().unwrap()));
+                world.barrier().unwrap();
+                let Some(send) = &mut send else { return round.unwrap().wait().map(|_| grant).unwrap() };
+                cost(world, || {
+                    send.start().unwrap().into_iter().for_each(Partition::ready);
+                    send.wait().unwrap();
+                })
+            });
+        }
+        world.barrier().unwrap();
+        assert!(holds);
+    };
+    silent_job(2).on(&[Path::Verbs], || in_world(calls));
+}
+
 /// Runs `work` on rank 0 while every thread of rank 1 is stopped.
 fn with_the_target_stopped(world: &World, work: impl FnOnce()) {
     if world.rank() == 1 {
@@ -121,7 +187,8 @@ fn with_the_target_stopped(world: &World, work: impl FnOnce()) {
 fn assert_each(world: &World, mut work: impl FnMut(u64), doorbells: u64, [write, read, cmp_swap, fetch_add]: [u64; 4]) {
     let mut spent = None;
     let counted = packets(|| spent = Some(cost(world, || (0..ROUNDS).for_each(&mut work))));
-    let [write, read, cmp_swap, fetch_add, doorbells] = [write, read, cmp_swap, fetch_add, doorbells].map(|n| n * ROUNDS);
+    let [write, read, cmp_swap, fetch_add, doorbells] =
+        [write, read, cmp_swap, fetch_add, doorbells].map(|n| n * ROUNDS);
     let expected = (
         Some(Cost { work_requests: write + read + cmp_swap + fetch_add, doorbells, messages: 0 }),
         Packets { send: 0, write, write_imm: 0, read, cmp_swap, fetch_add },
@@ -175,12 +242,11 @@ fn a_nonblocking_barrier_is_fetch_adds() {
 }
 
 /// Every rank, the owner too, counts up one word by atomics and another under a lock.
-fn count_together() -> World {
-    let world = partita::init().unwrap();
-    let (window, words) = (Window::<u64>::allocate(&world, 1).unwrap(), AtomicWindow::allocate(&world, 1).unwrap());
+pub fn count_together(world: &World, rounds: u64) {
+    let (window, words) = (Window::<u64>::allocate(world, 1).unwrap(), AtomicWindow::allocate(world, 1).unwrap());
     let shared = words.lock(0, Lock::Shared).unwrap();
     let mut seen = [0];
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         words.fetch_and_update(1, 0, 0, Update::Sum).unwrap();
         let lock = window.lock(0, Lock::Exclusive).unwrap();
         window.get(&mut seen, 0, 0).and_then(|()| window.put(&[seen[0] + 1], 0, 0)).and(lock.unlock()).unwrap();
@@ -188,15 +254,15 @@ fn count_together() -> World {
     world.barrier().unwrap();
     let lock = window.lock(0, Lock::Shared).unwrap();
     window.get(&mut seen, 0, 0).unwrap();
-    assert_eq!([seen[0], words.fetch_and_update(0, 0, 0, Update::Sum).unwrap()], [ROUNDS * world.size() as u64; 2]);
+    assert_eq!([seen[0], words.fetch_and_update(0, 0, 0, Update::Sum).unwrap()], [rounds * world.size() as u64; 2]);
     lock.unlock().and(shared.unlock()).and(window.free()).and(words.free()).unwrap();
-    world
 }
 
 #[test]
 fn no_update_is_lost_between_shared_memory_and_the_nic() {
     job(4).on(&[Path::VerbsMixed], || {
-        let world = count_together();
+        let world = partita::init().unwrap();
+        count_together(&world, ROUNDS);
         let mut routes: Vec<_> = (0..4).map(|rank| world.transport(rank).unwrap()).collect();
         routes.sort();
         assert_eq!(routes, ["shm", "shm", "verbs", "verbs"]);
@@ -208,7 +274,7 @@ fn no_update_is_lost_between_shared_memory_and_the_nic() {
 fn a_device_without_atomics_works_and_says_so_once() {
     job(3).env("PARTITA_VERBS_ATOMICS", "false").inspect_on(
         &[Path::Verbs],
-        || count_together().finalize().unwrap(),
+        || in_world(|world| count_together(world, ROUNDS)),
         |outcome| {
             outcome.assert_success();
             assert_eq!(outcome.stderr.matches("offers no atomics").count(), 1, "{outcome}");
