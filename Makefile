@@ -10,7 +10,7 @@ TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iprou
 	mpich openmpi-bin munge slurmctld slurmd slurm-client \
 	qemu-system-x86 busybox-static cpio kmod xz-utils ibverbs-providers
 
-# All tests come from one build.
+# All tests come from one build, and the lints share its macros and build scripts.
 CHECKED := --workspace --all-features --profile checked
 LIBFABRIC2 := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/partita/libfabric2
 export PARTITA_TEST_LIBFABRIC2 ?= $(LIBFABRIC2)/lib/libfabric.so.1
@@ -26,10 +26,12 @@ build:
 	$(CARGO) build --release --package partita --package partita-abi --features partita/hwloc
 	ln -sfn libmpi_abi.so $(RELEASE)/libmpi_abi.so.1
 
+# With PROFILE=checked it takes the build of the tests.
+PROFILE := release
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
-	$(CARGO) build --release --features hwloc --bin partita --example stencil
-	$(RELEASE)/partita run -n 4 $(RELEASE)/examples/stencil
+	$(CARGO) build $(if $(filter checked,$(PROFILE)),$(CHECKED),--release --features hwloc) --bin partita --example stencil
+	$(TARGET)/$(PROFILE)/partita run -n 4 $(TARGET)/$(PROFILE)/examples/stencil
 
 # Under sudo there is often no cargo; then this installs what `make build` has built.
 install: $(if $(shell command -v $(CARGO)),build)
@@ -50,10 +52,11 @@ test-build:
 test-host: test-build
 	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=shm,shm-ring,tcp,rxm,mixed $(CARGO) test $(CHECKED) --no-fail-fast
 
-# One boot of the emulated guest. The tests of launchers and settings do not depend on the transport.
+# One boot of the emulated guest.
 test-softroce: test-build
-	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-rxm,verbs-mixed $(CARGO) test $(CHECKED) --test jobs \
-		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce"' -- --skip cluster::
+	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-rxm,verbs-mixed SOFTROCE_TIMEOUT=1500 \
+		$(CARGO) test $(CHECKED) --test jobs \
+		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce tests/softroce/run-tests"'
 
 test-installation: build
 	@scripts/need-packages cmake environment-modules g++ git iproute2
@@ -99,13 +102,14 @@ scale:
 	$(FAST_SIM) scale:: --ignored --nocapture
 
 lint:
-	@scripts/need-packages $(BUILD_PACKAGES) git shellcheck
+	@scripts/need-packages $(BUILD_PACKAGES) git mypy shellcheck
 	$(CARGO) fmt --all --check
 	tests/mutations --check
-	$(CARGO) clippy --workspace --all-targets --all-features -- -D warnings
-	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --all-features --no-deps
+	$(CARGO) clippy $(CHECKED) --all-targets -- -D warnings
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc $(CHECKED) --no-deps
 	git grep -lE '^#!.*(/| )(ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs shellcheck
+	git ls-files '*.py' | xargs mypy --strict --cache-dir $(TARGET)/mypy
 
 # Writes docs/settings.md anew.
 docs:
-	UPDATE_DOCS=1 $(CARGO) test --lib config::reference
+	UPDATE_DOCS=1 $(CARGO) test $(CHECKED) --lib config::reference
