@@ -53,6 +53,8 @@ pub struct Card {
     pid: u32,
     heap: u32,
     bell: u32,
+    /// The doorbell's inode. In another PID namespace the numbers above name some other process's files.
+    inode: u32,
 }
 
 /// The start of a rank's heap. Its [`Board`] follows.
@@ -128,7 +130,12 @@ impl Shm {
             local_ranks,
             bulk: 1 << share.ilog2(),
             cross_memory: settings.shm.cross_memory,
-            card: Card { pid: std::process::id(), heap: heap.fd().unwrap_or(-1) as u32, bell: bell.as_raw_fd() as u32 },
+            card: Card {
+                pid: std::process::id(),
+                heap: heap.fd().unwrap_or(-1) as u32,
+                bell: bell.as_raw_fd() as u32,
+                inode: rustix::fs::fstat(&bell).map_or(0, |file| file.st_ino as u32),
+            },
             heap,
             header,
             bell: Arc::new(bell),

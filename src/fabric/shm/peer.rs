@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Rank, Result,
-    error::error,
+    error::{ensure, error},
     fabric::{
         Events, Local, Op, Posted, Regions, Remote, copy,
         heap::{Allocation, View},
@@ -54,11 +54,19 @@ pub struct Peer {
 impl Peer {
     /// Opens the peer's heap and doorbell. `ring` is the fresh ring that this rank writes to it.
     pub fn open(rank: Rank, card: &Card, ring: Allocation, bulk: usize, cross_memory: bool) -> Result<Self> {
+        let path = |fd: u32| format!("/proc/{}/fd/{fd}", card.pid);
+        ensure!(
+            !rustix::fs::stat(path(card.bell)).is_ok_and(|file| file.st_ino as u32 != card.inode),
+            PeerLost,
+            "cannot open the shared memory of {rank}: process {} here is another one; give the ranks of a host one PID \
+             namespace, or use `--transport tcp`",
+            card.pid
+        );
         let open = |fd: u32| {
             // The pipe is opened for reading too, so that writing to it never raises SIGPIPE.
             let mut options = File::options();
             std::os::unix::fs::OpenOptionsExt::custom_flags(options.read(true).write(true), libc::O_NONBLOCK);
-            options.open(format!("/proc/{}/fd/{fd}", card.pid)).map_err(|cause| match cause.raw_os_error() {
+            options.open(path(fd)).map_err(|cause| match cause.raw_os_error() {
                 Some(libc::EMFILE | libc::ENFILE) => {
                     error!(Resources, "cannot open the shared memory of {rank}: {cause}; raise `ulimit -n`")
                 }

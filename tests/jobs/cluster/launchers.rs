@@ -55,6 +55,13 @@ fn open_mpi_runs_a_job_on_two_hosts() {
 }
 
 #[test]
+fn ranks_in_containers_of_their_own_are_told_to_share_a_pid_namespace() {
+    let script = "$PARTITA run -n 2 unshare --pid --fork --kill-child --mount-proc $PROGRAM";
+    let Some(outcome) = sandboxed("true", "cluster_job", script) else { return };
+    outcome.assert_failure("give the ranks of a host one PID namespace");
+}
+
+#[test]
 fn hosts_use_shared_memory_inside_and_tcp_between() {
     let script = format!("{HYDRA_ON_HOSTS} -hosts host1:2,host2:2 -n 4 sh -c '$PROGRAM && cat /proc/net/dev'");
     let Some(outcome) = sandboxed("type mpiexec.hydra", "cluster_job", &script) else { return };
