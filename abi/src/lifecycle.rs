@@ -172,7 +172,10 @@ pub fn abort(status: i32, reason: &str) -> ! {
         Ok(world) if !has_left => world.job().abort(status, reason),
         _ => {
             let rank = place().map(|(rank, _)| rank.0.to_string()).or_else(|| std::env::var("PMI_RANK").ok());
-            eprintln!("partita: {}error: {reason}", rank.map_or(String::new(), |rank| format!("rank {rank}: ")));
+            let line =
+                format!("partita: {}error: {reason}\n", rank.map_or(String::new(), |rank| format!("rank {rank}: ")));
+            // One write, so that the lines of several ranks do not mix.
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
             std::process::exit(bootstrap::abort_status(status).into())
         }
     }
