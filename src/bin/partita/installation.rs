@@ -5,12 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 const SONAME: &str = "libmpi_abi.so.1";
 
 /// The command line, with `mpicc`, `mpicxx` and `mpiexec` turned into the subcommands that they stand for.
-pub fn arguments() -> Vec<OsString> {
+pub fn arguments() -> Result<Vec<OsString>> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let subcommand = match arguments.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
         Some("mpicc") => Some("cc"),
@@ -21,16 +21,33 @@ pub fn arguments() -> Vec<OsString> {
     if let Some(subcommand) = subcommand {
         arguments.splice(..1, ["partita".into(), subcommand.into()]);
     }
-    // Scripts written for other launchers say `-np`.
     if arguments.get(1).is_some_and(|subcommand| subcommand == "run") {
-        let is_count = |argument: &&mut OsString| {
-            ["-n", "--ranks"].iter().any(|flag| argument.as_encoded_bytes().starts_with(flag.as_bytes()))
-        };
-        if let Some(flag) = arguments.iter_mut().find(is_count).filter(|flag| *flag == "-np") {
-            *flag = "-n".into();
+        translate_flags(&mut arguments[2..])?;
+    }
+    Ok(arguments)
+}
+
+/// Takes the flags before the program as scripts for other launchers write them.
+fn translate_flags(arguments: &mut [OsString]) -> Result<()> {
+    let mut words = arguments.iter_mut();
+    while let Some(word) = words.next() {
+        match &*word.to_string_lossy().into_owned() {
+            "-np" | "--np" => {
+                *word = "-n".into();
+                words.next();
+            }
+            "-n" | "--ranks" | "--transport" | "--bind" | "--config" => _ = words.next(),
+            "--" => break,
+            flag if !flag.starts_with('-') => break,
+            // The parser would read `-hosts` as `-h`, and succeed without a job.
+            flag => ensure!(
+                !["H", "f", "host", "hosts", "hostfile", "machinefile", "ppn"].contains(&flag.trim_start_matches('-')),
+                "{flag}: this launcher starts ranks on this host only; for several hosts use srun, mpiexec.hydra or \
+                 Open MPI's mpirun"
+            ),
         }
     }
-    arguments
+    Ok(())
 }
 
 /// The folders of the C library.

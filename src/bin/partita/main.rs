@@ -18,6 +18,7 @@ use clap::Parser;
 #[command(name = "partita", version)]
 enum Command {
     /// Start a job on this host
+    #[command(version, display_name = "partita")]
     Run(run::Arguments),
     /// Compile and link a C program
     #[command(disable_help_flag = true)]
@@ -32,13 +33,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse_from(installation::arguments()) {
+    let outcome = installation::arguments().and_then(|arguments| match Command::parse_from(arguments) {
         Command::Run(arguments) => run::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),
         Command::Info(arguments) => info::main(arguments),
         Command::Cc(arguments) => cc::main(arguments, cc::C),
         Command::Cxx(arguments) => cc::main(arguments, cc::CXX),
-    };
+    });
     outcome.unwrap_or_else(|error| {
         eprintln!("partita: {error:#}");
         ExitCode::FAILURE

@@ -52,6 +52,18 @@ fn np_counts_ranks_before_the_program_and_not_after_it() {
 }
 
 #[test]
+fn habits_from_other_launchers_work_or_are_refused() {
+    let folder = scratch();
+    std::os::unix::fs::symlink("/bin/sh", folder.path().join("a.out")).unwrap();
+    std::os::unix::fs::symlink("/bin/false", folder.path().join("true")).unwrap();
+    let start = |words: &str| run(partita().current_dir(&folder).arg("run").args(words.split(' ')));
+    assert_eq!(start("-np 2 a.out -f -c echo").assert_success().stdout, "\n\n");
+    start("-n 1 true").assert_success();
+    start("-n 2 -hosts a,b true").assert_failure("-hosts: this launcher starts ranks on this host only");
+    assert!(start("--version").assert_success().stdout.starts_with("partita "));
+}
+
+#[test]
 fn rank_0_reads_from_a_terminal() {
     let folder = scratch();
     fs::write(folder.path().join("input"), "typed\n").unwrap();

@@ -6,7 +6,11 @@ mod server;
 mod signals;
 mod supervisor;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result};
 use partita::raw::{
@@ -68,7 +72,14 @@ impl Options {
     }
 }
 
-pub fn main(Arguments { ranks, options, keep_going, command }: Arguments) -> Result<ExitCode> {
+pub fn main(Arguments { ranks, options, keep_going, mut command }: Arguments) -> Result<ExitCode> {
+    // As under other launchers, a name that is not on the path may be a program in the working folder.
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let here = Path::new(".").join(&command[0]);
+    let is_name = !command[0].as_encoded_bytes().contains(&b'/');
+    if is_name && here.is_file() && !std::env::split_paths(&path).any(|folder| folder.join(&command[0]).is_file()) {
+        command[0] = here.into();
+    }
     start(ranks, &options, keep_going, &command)
 }
 
