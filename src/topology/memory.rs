@@ -20,7 +20,15 @@ pub fn keep_local(start: *mut u8, length: usize) {
         let nodes = 1u64 << node;
         // SAFETY: mbind reads one word of the mask; it changes where pages go and never what they hold.
         unsafe {
-            libc::syscall(libc::SYS_mbind, start, length, libc::MPOL_PREFERRED, &raw const nodes, 65usize, 0usize)
+            libc::syscall(
+                libc::SYS_mbind,
+                start.addr(),
+                length,
+                libc::MPOL_PREFERRED,
+                &raw const nodes,
+                65usize,
+                0usize,
+            )
         };
     }
 }
