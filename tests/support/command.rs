@@ -34,7 +34,7 @@ pub fn cannot_run(why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     assert!(std::env::var_os("CI").is_none(), "{test} cannot run: {why}");
     // Past the harness, which hides what a passing test prints.
-    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").unwrap();
+    std::io::stderr().write_all(format!("SKIPPED {test}: {why}\n").as_bytes()).unwrap();
 }
 
 /// Runs a command to its end, within two minutes.
