@@ -7,6 +7,7 @@ mod abi;
 mod allocations;
 mod bench;
 mod cluster;
+mod collectives;
 mod communicators;
 mod examples;
 mod faults;

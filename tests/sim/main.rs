@@ -1,6 +1,7 @@
 //! Tests on the simulator. See `harness` for how to write one, and `docs/testing.md`.
 
 mod abandoned;
+mod collectives;
 mod communicators;
 mod futures;
 #[allow(dead_code)]
