@@ -208,7 +208,6 @@ impl Backend for SimBackend {
                     Arrival::Work(_) => network.link(ends).has_gap = true,
                 }
                 if network.chance(network.conditions.sloth) {
-                    events.served = true;
                     break;
                 }
             }
