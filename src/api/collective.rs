@@ -162,7 +162,10 @@ impl Communicator {
 
     /// Combines all ranks' `data`, element by element, into every rank's.
     pub fn allreduce<T: Pod>(&self, data: &mut [T], reduction: Reduction<T>) -> Result<()> {
-        self.collective(&Collective::Allreduce(reduction), data)
+        let (team, reducer) = (self.raw().team(), reduction.reducer.as_ref().map_err(Clone::clone)?);
+        let lent = Lent(self.raw().job());
+        // SAFETY: `data` is borrowed until the operation has ended.
+        lent.end(unsafe { team.start_allreduce(None, &sink(data), reducer) }.and_then(|request| team.wait(request)))
     }
 
     /// Runs any collective, and returns when this rank's part is done.
@@ -174,8 +177,7 @@ impl Communicator {
 
     /// Starts a barrier. The request ends when every rank has started it.
     pub fn start_barrier(&self) -> Result<Request<()>> {
-        // SAFETY: a barrier has no buffers.
-        Ok(Request::new(self.raw().engine(), unsafe { self.raw().team().start(&Call::barrier()) }?, drop))
+        Ok(Request::new(self.raw().engine(), self.raw().team().start_barrier()?, drop))
     }
 
     /// Starts any collective. It finishes while the ranks compute, and the request gives `data` back.

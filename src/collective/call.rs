@@ -110,6 +110,7 @@ pub(super) struct Signature {
 }
 
 impl Signature {
+    #[inline]
     pub fn new(kind: Kind, root: Option<usize>, bytes: usize) -> Self {
         let root = root.map_or(u32::MAX, |root| root as u32);
         Self { kind: kind as u8, root, bytes: bytes.try_into().unwrap_or(u32::MAX) }

@@ -1,10 +1,10 @@
 //! From a call to its schedule: checks the lengths and picks the algorithm.
 
 use super::{
-    algorithm::{barrier::barrier, exchange, reduce, scan::scan, spread},
+    algorithm::{barrier::Barrier, exchange, reduce, scan::scan, spread},
     call::{Blocks, Call, Detail, Kind, Neighbourhood, Root, Signature},
     members::{Levels, Members},
-    schedule::{Builder, Schedule, Signalling, Span},
+    schedule::{Builder, Schedule, Span},
 };
 use crate::{
     Result,
@@ -23,9 +23,8 @@ pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call) -> Resul
     let receive = Side::new(&call.receive, 1, Sink::len);
     let send = Side::new(&call.send, 1 + receive.spans.len(), Source::len);
     b.schedule.preloads = call.in_place;
-    if b.tuning.synchronize || call.kind == Kind::Barrier {
-        barrier(&mut b);
-        b.schedule.synchronizes = true;
+    if b.tuning.synchronize {
+        Barrier::new(members, port.fabric().hosts()).by_messages(&mut b, 0);
     }
     let root = match call.root {
         Root::At(root) => root,
@@ -42,14 +41,6 @@ pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call) -> Resul
     let root = Some(root).filter(|_| call.kind.is_rooted() && !is_vague);
     compiler.b.schedule.signature = Signature::new(call.kind, root, if is_vague { 0 } else { bytes });
     Ok(compiler.b.finish())
-}
-
-pub(super) fn compile_barrier(port: &Port, members: &Arc<Members>, signalling: Signalling) -> Schedule {
-    let mut b = Builder::new(port, members, 1);
-    b.signalling = signalling;
-    barrier(&mut b);
-    (b.schedule.signature, b.schedule.synchronizes) = (Signature::new(Kind::Barrier, None, 0), true);
-    b.finish()
 }
 
 /// The buffers that a call sends from, or receives into.
@@ -114,7 +105,7 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn within_group(&mut self) -> Result<usize> {
         match self.call.kind {
-            Kind::Barrier => Ok(0),
+            Kind::Barrier => unreachable!("a barrier runs on a lane"),
             Kind::Broadcast => Ok(self.broadcast(self.root, self.receive.whole())),
             Kind::Gather | Kind::GatherListed => self.rooted_blocks(true),
             Kind::Scatter | Kind::ScatterListed => self.rooted_blocks(false),
@@ -301,7 +292,7 @@ impl Compiler<'_> {
         let is_root = self.call.root == Root::Here;
         let across = peers.member(if is_root || !kind.is_rooted() { 0 } else { self.root });
         match kind {
-            Kind::Barrier => Ok(0),
+            Kind::Barrier => unreachable!("a barrier runs on a lane"),
             Kind::Broadcast => {
                 let data = self.receive.whole();
                 match data.len {

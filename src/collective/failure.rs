@@ -4,27 +4,13 @@
 //! writes have left and every peer that holds one of its offers has answered: after that nothing touches its buffers.
 
 use super::{
+    members::Members,
     operation::{Stage, mismatch},
     protocol::Collectives,
     schedule::Schedule,
-    wire::{self, Head},
+    wire::{self, Head, Key},
 };
 use crate::{Error, ErrorKind, Rank, engine::Port};
-
-/// The kinds of error that keep their kind on the way to a peer.
-const KINDS: [ErrorKind; 9] = {
-    use ErrorKind::*;
-    [Internal, Mismatch, Count, Truncated, Operation, Request, Resources, PeerLost, Settings]
-};
-const LONGEST_TEXT: usize = 1024;
-
-fn abort(port: &mut Port, peer: Rank, mut head: Head, error: &Error, wants_answer: bool) {
-    head.kind = wire::ABORT;
-    head.flags = if wants_answer { wire::WANTS_ANSWER } else { 0 };
-    head.ordinal = KINDS.iter().position(|&kind| kind == error.kind()).unwrap_or(0) as u32;
-    let text = error.to_string();
-    port.send(peer, &head, &text.as_bytes()[..text.len().min(LONGEST_TEXT)]);
-}
 
 impl Collectives {
     /// Fails a started operation, unless it has failed, and tells `witness` too. It ends in a later pass.
@@ -38,28 +24,45 @@ impl Collectives {
         let holds_offer =
             open.map(|(it, progress)| (it.peer, !it.sends && !it.eager && progress.stage == Stage::Started));
         let mut peers: Vec<_> = holds_offer.collect();
-        peers.extend(schedule.partners.iter().copied().chain(witness).map(|peer| (peer, false)));
+        peers.extend(witness.map(|peer| (peer, false)));
         peers.sort_unstable_by_key(|&(peer, holds_offer)| (peer, !holds_offer));
         peers.dedup_by_key(|(peer, _)| *peer);
         for (peer, holds_offer) in peers {
             if port.check(peer).is_ok() {
-                abort(port, peer, Head::new(0, operation.key, schedule.signature, 0), error, holds_offer);
+                let mut head = Head::new(wire::ABORT, operation.key, schedule.signature, 0);
+                head.flags = if holds_offer { wire::WANTS_ANSWER } else { 0 };
+                wire::abort(port, peer, head, error);
                 operation.unanswered.extend(holds_offer.then_some(peer));
             } else if holds_offer {
                 operation.memory.abandon();
             }
         }
-        self.stop_polling(id);
         self.operations.wake(id);
     }
 
     /// Fails an operation that could not be bound, that a peer has aborted, or one of whose ranks is lost.
     #[cold]
     pub(super) fn fail_at_start(&mut self, port: &mut Port, id: usize, schedule: &Schedule) {
-        let loss = self.lost.iter().find(|(peer, _)| schedule.members.contains(*peer)).map(|(_, error)| error.clone());
+        let loss = self.loss_among(&schedule.members);
         if let Some(error) = self.operations.slots[id].error.take().or(loss) {
             self.fail(port, id, &error, None);
         }
+    }
+
+    pub(super) fn loss_among(&self, members: &Members) -> Option<Error> {
+        self.lost.iter().find(|(peer, _)| members.contains(*peer)).map(|(_, error)| error.clone())
+    }
+
+    /// Answers what has come for a call that takes no messages, and gives the error that it amounts to.
+    #[cold]
+    pub(super) fn refuse_early(&mut self, port: &mut Port, key: Key) -> Option<Error> {
+        let id = *self.operations.by_key.get(&key)?;
+        let mut error = self.operations.slots[id].error.take();
+        self.replay(port, id, |collectives, port, from, head, body| {
+            error.get_or_insert(collectives.receive_late(port, from, head, body.len()));
+        });
+        self.operations.remove(id);
+        error
     }
 
     #[cold]
@@ -75,18 +78,18 @@ impl Collectives {
         if head.flags & wire::WANTS_ANSWER != 0 {
             head.answer(port, from, wire::ABORTED);
         }
-        if !self.operations.by_key.contains_key(&head.key) && self.is_past(head.key) {
-            return;
-        }
-        let kind = KINDS.get(head.ordinal as usize).unwrap_or(&KINDS[0]);
-        let error = Error::new(*kind, String::from_utf8_lossy(text));
-        let operation = self.operations.find_or_add(head.key);
-        match operation.schedule {
-            Some(_) => {
-                let id = operation.id;
-                self.fail(port, id, &error, None);
-            }
-            None => _ = operation.error.get_or_insert(error),
+        self.fail_call(port, head.key, &wire::error_of(head, text));
+    }
+
+    /// Fails a call that runs here, or has yet to start.
+    #[cold]
+    pub(super) fn fail_call(&mut self, port: &mut Port, key: Key, error: &Error) {
+        let running = self.operations.by_key.get(&key).filter(|&&id| self.operations.slots[id].schedule.is_some());
+        match (running, self.find_turn(key)) {
+            (Some(&id), _) => self.fail(port, id, error, None),
+            (None, Some((lane, _))) => self.fail_lane(port, lane, error),
+            _ if self.is_past(key) || self.has_started_instance(key) => {}
+            _ => _ = self.operations.find_or_add(key).error.get_or_insert_with(|| error.clone()),
         }
     }
 
@@ -98,10 +101,11 @@ impl Collectives {
         }
     }
 
-    /// Takes a message for a call that has ended here: it failed, or the sender's is another.
+    /// Refuses a message for a call that has ended here or takes none: it failed, or the sender's is another.
     #[cold]
-    pub(super) fn receive_late(&mut self, port: &mut Port, from: Rank, head: &Head, len: usize) {
-        let own = self.ledgers.get(&head.key.context).and_then(|ledger| ledger.recall(head.key.sequence));
+    pub(super) fn receive_late(&mut self, port: &mut Port, from: Rank, head: &Head, len: usize) -> Error {
+        let turn = self.find_turn(head.key).map(|(_, turn)| turn.call.signature());
+        let own = turn.or_else(|| self.ledgers.get(&head.key.context)?.recall(head.key.sequence));
         let error = match own.filter(|&own| own != head.signature) {
             Some(own) => mismatch(head.key, (port.rank(), own), (from, head.signature)),
             None => {
@@ -109,11 +113,12 @@ impl Collectives {
                 Error::new(ErrorKind::Count, format_args!("{own} has left {call}, where {from} expects more of it"))
             }
         };
-        if error.kind() == ErrorKind::Mismatch && head.ordinal == 0 && !self.has_failed {
+        if error.kind() == ErrorKind::Mismatch && head.ordinal == 0 && !self.has_failed && turn.is_none() {
             log::warn!("{error}");
         }
-        abort(port, from, *head, &error, false);
+        wire::abort(port, from, Head::new(wire::ABORT, head.key, head.signature, 0), &error);
         self.shared.credit.take(port, from, head, len);
+        error
     }
 
     #[cold]
@@ -140,6 +145,10 @@ impl Collectives {
             }
             // There may be no further pass, if the engine is closing.
             self.end_if_drained(port, id);
+        }
+        let lanes = self.busy_lanes.iter().copied().filter(|&id| self.lanes[id].members.contains(peer));
+        for id in lanes.collect::<Vec<_>>() {
+            self.fail_lane(port, id, error);
         }
         self.fail_rounds_with(port, peer, error);
     }

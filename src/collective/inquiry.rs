@@ -5,6 +5,7 @@
 
 use super::{
     call::Signature,
+    members::Members,
     operation::mismatch,
     protocol::Collectives,
     wire::{self, Head, Key},
@@ -13,6 +14,7 @@ use crate::{
     Rank,
     engine::{Port, Stall},
 };
+use std::sync::Arc;
 
 /// The most peers that are asked about one operation.
 const ASKED: usize = 64;
@@ -59,57 +61,78 @@ fn list(mut ranks: Vec<Rank>) -> String {
     }
 }
 
+/// A call that this rank has entered and not left.
+struct Pending<'a> {
+    key: Key,
+    signature: Signature,
+    members: &'a Arc<Members>,
+    awaited: Vec<Rank>,
+}
+
 impl Collectives {
+    fn pending(&self, wanted: impl Fn(Key) -> bool + Copy) -> impl Iterator<Item = Pending<'_>> {
+        let operations =
+            self.operations.running().filter(move |(it, _)| wanted(it.key)).map(|(it, schedule)| Pending {
+                key: it.key,
+                signature: schedule.signature,
+                members: &schedule.members,
+                awaited: it.awaited(schedule).collect(),
+            });
+        operations.chain(self.busy_lanes.iter().map(|&id| &self.lanes[id]).flat_map(move |lane| {
+            lane.waiting().filter(move |(turn, _)| wanted(turn.key)).map(|(turn, peer)| Pending {
+                key: turn.key,
+                signature: turn.call.signature(),
+                members: &lane.members,
+                awaited: peer.into_iter().collect(),
+            })
+        }))
+    }
+
     pub(super) fn inquire(&mut self, port: &mut Port, stall: &mut Stall) {
-        let mut pending: Vec<_> = self.operations.running().collect();
-        pending.sort_unstable_by_key(|(operation, _)| operation.key);
-        self.inquiries.clear();
-        for (operation, schedule) in pending {
-            let (key, members) = (operation.key, &schedule.members);
-            let awaited: Vec<_> = operation.awaited(schedule).collect();
+        let (mut pending, mut inquiries): (Vec<_>, Vec<Inquiry>) = (self.pending(|_| true).collect(), Vec::new());
+        pending.sort_unstable_by_key(|pending| pending.key);
+        for Pending { key, signature, members, awaited } in pending {
             let whom = if awaited.is_empty() { "an earlier one".into() } else { list(awaited.clone()) };
-            stall.waits(format!("{}, call {} on {members}, waits for {whom}", schedule.signature, key.sequence + 1));
-            let is_new = self.inquiries.iter().all(|inquiry| inquiry.key.context != key.context);
-            if is_new && self.inquiries.len() < OPERATIONS && port.is_reporter() {
+            stall.waits(format!("{signature}, call {} on {members}, waits for {whom}", key.sequence + 1));
+            let is_new = inquiries.iter().all(|inquiry| inquiry.key.context != key.context);
+            if is_new && inquiries.len() < OPERATIONS && port.is_reporter() {
                 let mut inquiry = Inquiry { key, asked: Vec::new(), answers: 0, absent: Vec::new() };
                 inquiry.ask(port, awaited.into_iter());
                 if members.everyone().nth(ASKED).is_none() {
                     inquiry.ask(port, members.everyone());
                 }
-                self.inquiries.push(inquiry);
+                inquiries.push(inquiry);
             }
         }
+        self.inquiries = inquiries;
     }
 
     #[cold]
     pub(super) fn answer(&self, port: &mut Port, from: Rank, question: &Head) {
         let key = question.key;
-        let operation = self.operations.by_key.get(&key).map(|&id| &self.operations.slots[id]);
-        let running = operation.and_then(|operation| Some((operation, operation.schedule.as_deref()?)));
+        let pending = self.pending(|it| it == key).next();
         let recalled = self.ledgers.get(&key.context).and_then(|ledger| ledger.recall(key.sequence));
-        let (stage, signature) = match (running, recalled) {
-            (Some((_, schedule)), _) => (ENTERED, schedule.signature),
+        let (stage, signature) = match (&pending, recalled) {
+            (Some(pending), _) => (ENTERED, pending.signature),
             (None, Some(signature)) if key.instance == 0 => (ENTERED, signature),
             _ if self.is_past(key) || self.has_started_instance(key) => (LEFT, Signature::default()),
             _ => (NOT_ENTERED, Signature::default()),
         };
-        let awaited: Vec<_> = running.iter().flat_map(|(it, schedule)| it.awaited(schedule)).take(NAMED).collect();
+        let awaited: Vec<_> = pending.into_iter().flat_map(|it| it.awaited).take(NAMED).collect();
         port.send(from, &Head::new(wire::ANSWER, key, signature, stage), bytemuck::cast_slice(&awaited));
     }
 
     #[cold]
     pub(super) fn receive_answer(&mut self, port: &mut Port, from: Rank, head: &Head, body: &[u8]) {
         let Some(place) = self.inquiries.iter().position(|inquiry| inquiry.key == head.key) else { return };
-        let operation = self.operations.by_key.get(&head.key).map(|&id| &self.operations.slots[id]);
-        let Some((id, Some(schedule))) = operation.map(|operation| (operation.id, operation.schedule.clone())) else {
-            return drop(self.inquiries.swap_remove(place));
-        };
-        let (signature, members) = (schedule.signature, &schedule.members);
+        let pending = self.pending(|it| it == head.key).next().map(|it| (it.signature, it.members.clone()));
+        let Some((signature, members)) = pending else { return drop(self.inquiries.swap_remove(place)) };
         if head.ordinal == ENTERED && head.signature.differs_from(signature, members.remote.is_some()) {
             let error = mismatch(head.key, (port.rank(), signature), (from, head.signature));
             port.report(&error.to_string());
             self.inquiries.swap_remove(place);
-            return self.fail(port, id, &error, Some(from));
+            wire::abort(port, from, *head, &error);
+            return self.fail_call(port, head.key, &error);
         }
         let inquiry = &mut self.inquiries[place];
         inquiry.answers += 1;

@@ -2,6 +2,7 @@
 
 use crate::{
     Rank,
+    engine::Port,
     group::{Context, Group},
 };
 use rustc_hash::FxHashSet;
@@ -13,6 +14,8 @@ pub(super) struct Members {
     pub position: usize,
     /// The other side of an intercommunicator.
     pub remote: Option<Group>,
+    /// They are one group, all of whose routes are shared memory.
+    pub share_memory: bool,
     hosts: OnceLock<Option<Hosts>>,
 }
 
@@ -59,8 +62,10 @@ impl Circle {
 }
 
 impl Members {
-    pub fn new(context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
-        Self { context, group, position, remote, hosts: OnceLock::new() }
+    pub fn new(port: &Port, context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
+        let share_memory =
+            remote.is_none() && (port.fabric().network().is_none() || !group.iter().any(|rank| port.is_network(rank)));
+        Self { context, group, position, remote, share_memory, hosts: OnceLock::new() }
     }
 
     /// The ranks that data comes from and goes to.

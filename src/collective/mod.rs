@@ -6,7 +6,8 @@
 //!
 //! - Short data travels as messages. What a peer has not asked for yet is bounded by credit.
 //! - For long data the receiver offers its buffer unasked; the sender writes, then signals with a message.
-//! - A barrier adds to a counter at each of a few partners, and waits for its own.
+//! - A barrier needs no schedule: it advances a counter at each of a few partners, and waits for its own. Within one host a
+//!   short allreduce goes the same way.
 //!
 //! Operations match by context, 64-bit sequence number and, if persistent, round; transfers by their order between two
 //! ranks. An operation that cannot move is on no list that a pass walks.
@@ -14,10 +15,11 @@
 mod algorithm;
 mod call;
 mod compile;
-mod counters;
 mod credit;
 mod failure;
 mod inquiry;
+mod lane;
+mod line;
 mod members;
 mod memory;
 mod operation;

@@ -2,7 +2,6 @@
 
 use super::{
     call::{Call, Signature},
-    counters::Lane,
     credit::Credit,
     memory::{Memory, Pool},
     schedule::{Schedule, Step, Transfer},
@@ -15,7 +14,6 @@ use crate::{
     error::{ensure, error},
     fabric::{copy, split},
 };
-use slab::Slab;
 use std::{collections::VecDeque, panic::AssertUnwindSafe, rc::Rc, slice, sync::Arc};
 
 /// Before a local step of this length, what has been posted is allowed to leave and other operations get a turn.
@@ -26,7 +24,6 @@ const HEAVY: usize = 32 << 10;
 pub(super) struct Shared {
     pub pool: Pool,
     pub credit: Credit,
-    pub lanes: Slab<Lane>,
     /// Writes that still read their source, with their operations and transfers.
     pub writes: VecDeque<(Ticket, usize, usize)>,
 }
@@ -57,8 +54,6 @@ pub(super) enum Pause {
     Finished,
     /// A message or a finished write will wake it.
     Blocked,
-    /// It waits for a counter, and has to look.
-    Polling,
     /// It can go on in the next pass.
     Yielded,
 }
@@ -81,7 +76,7 @@ pub(super) struct Operation {
     pub memory: Memory,
     pub reducer: Option<Reducer>,
     pub completion: Arc<Completion>,
-    /// The counters of a barrier.
+    /// The lane that it introduces.
     pub lane: Option<usize>,
     pub plan: Option<usize>,
     pub is_queued: bool,
@@ -111,6 +106,32 @@ fn wrong_length(schedule: &Schedule, sender: Rank, sent: usize, receiver: Rank, 
             error!(Truncated, "in {call}, {sender} sends {receiver} more than the {expected} bytes that it expects")
         }
         false => error!(Count, "in {call}, {sender} sends {sent} bytes, but {receiver} expects {expected}"),
+    }
+}
+
+/// `out = left op right`. A panic of the program's reduction is an error.
+///
+/// # Safety
+/// See [`Reducer::combine`].
+#[inline(always)]
+pub(super) unsafe fn combine(
+    port: &Port,
+    reducer: &Reducer,
+    [left, right]: [*const u8; 2],
+    out: *mut u8,
+    len: usize,
+) -> Result<()> {
+    // SAFETY: by this function's contract.
+    let combine = AssertUnwindSafe(|| unsafe { reducer.combine(left, right, out, len) });
+    std::panic::catch_unwind(combine).map_err(|_| error!(Operation, "the reduction panicked on {}", port.rank()))
+}
+
+/// Makes a completion pending again, or takes a new one if its last request still has it.
+#[inline(always)]
+pub(super) fn renew(completion: &mut Arc<Completion>) {
+    match Arc::get_mut(completion) {
+        Some(unshared) => *unshared = Completion::default(),
+        None => *completion = Completion::new(),
     }
 }
 
@@ -151,23 +172,13 @@ impl Operation {
                     let [left, right, to] = [left, right, out].map(|span| self.memory.local(span).ptr);
                     let reducer = self.reducer.as_ref().expect("a call that combines has a reducer");
                     // SAFETY: as above, and algorithms cut at whole elements.
-                    let combine = AssertUnwindSafe(|| unsafe { reducer.combine(left, right, to, out.len) });
-                    std::panic::catch_unwind(combine)
-                        .map_err(|_| error!(Operation, "the reduction panicked on {}", port.rank()))?;
+                    unsafe { combine(port, reducer, [left, right], to, out.len)? };
                     has_worked |= out.len >= HEAVY;
                 }
-                Step::Signal(partner) => self.lane(shared).signal(port, partner),
-                Step::Await(partner) if self.lane(shared).has_arrived(partner) => {}
-                Step::Await(_) => return Ok(Pause::Polling),
             }
             self.next += 1;
         }
         Ok(if self.open == 0 { Pause::Finished } else { Pause::Blocked })
-    }
-
-    #[inline]
-    pub fn lane<'a>(&self, shared: &'a Shared) -> &'a Lane {
-        &shared.lanes[self.lane.expect("a barrier on counters has a lane")]
     }
 
     #[inline]
@@ -323,13 +334,9 @@ impl Operation {
     /// The peers that it cannot go on without.
     pub fn awaited<'a>(&'a self, schedule: &'a Schedule) -> impl Iterator<Item = Rank> + 'a {
         let is_running = self.error.is_none();
-        let counter = match schedule.steps.get(self.next) {
-            Some(Step::Await(partner)) if is_running => Some(schedule.partners[*partner]),
-            _ => None,
-        };
         let transfers = schedule.transfers.iter().zip(&self.transfers);
         let open =
             transfers.filter(move |(_, it)| it.stage == Stage::Writing || is_running && it.stage == Stage::Started);
-        open.map(|(transfer, _)| transfer.peer).chain(counter).chain(self.unanswered.iter().copied())
+        open.map(|(transfer, _)| transfer.peer).chain(self.unanswered.iter().copied())
     }
 }

@@ -4,7 +4,8 @@
 //! plans in any order. Each partition of a partitioned plan is an operation of its own, on the ordinary schedule.
 
 use super::{
-    call::{Call, Kind, Root},
+    call::{Call, Kind, Root, Signature},
+    lane::{Kept, Started},
     members::Members,
     memory::{Pinned, pin},
     protocol::Collectives,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Completion, Outcome, Port, Request, Stall},
+    engine::{Completion, Outcome, Port, Stall},
     error::{ensure, error},
     sync::{AtomicU64, Ordering},
 };
@@ -24,7 +25,8 @@ pub(super) type Partitions = Box<dyn Fn(usize) -> Call + Send>;
 
 pub(super) struct Persistent {
     key: Key,
-    schedule: Rc<Schedule>,
+    members: Arc<Members>,
+    signature: Signature,
     /// The rounds that have been started.
     rounds: u64,
     running: usize,
@@ -33,8 +35,8 @@ pub(super) struct Persistent {
 }
 
 enum Form {
-    Barrier { lane: usize },
-    Whole { call: Call, pinned: Pinned },
+    Short { call: Rc<Kept>, lane: usize },
+    Whole { schedule: Rc<Schedule>, call: Call, pinned: Pinned },
     Partitioned(Round),
 }
 
@@ -46,6 +48,7 @@ pub(super) struct Arrivals {
 }
 
 struct Round {
+    schedule: Rc<Schedule>,
     call_of: Partitions,
     arrivals: Arc<Arrivals>,
     /// This rank only receives, so its partitions start with the round.
@@ -68,10 +71,16 @@ impl Persistent {
 }
 
 impl Collectives {
-    fn add_plan(&mut self, schedule: Rc<Schedule>, form: Form) -> usize {
-        let context = schedule.members.context;
-        let key = self.ledgers.entry(context).or_default().record(context, schedule.signature);
-        self.plans.insert(Persistent { key, schedule, rounds: 0, running: 0, is_released: false, form })
+    fn add_plan(&mut self, members: &Arc<Members>, signature: Signature, form: Form) -> usize {
+        let (key, members) =
+            (self.ledgers.entry(members.context).or_default().record(members.context, signature), members.clone());
+        self.plans.insert(Persistent { key, members, signature, rounds: 0, running: 0, is_released: false, form })
+    }
+
+    pub(super) fn plan_short(&mut self, port: &mut Port, members: &Arc<Members>, call: Kept) -> Result<usize> {
+        let sequence = self.ledgers.entry(members.context).or_default().next;
+        let lane = self.open_lane(port, members, Key { context: members.context, sequence, instance: 1 })?;
+        Ok(self.add_plan(members, call.signature(), Form::Short { call: Rc::new(call), lane }))
     }
 
     /// # Safety
@@ -79,18 +88,13 @@ impl Collectives {
     pub(super) unsafe fn plan(&mut self, port: &mut Port, members: &Arc<Members>, call: Call) -> Result<usize> {
         let ledger = self.ledgers.entry(members.context).or_default();
         let schedule = ledger.schedule(port, members, &call)?;
-        if call.kind == Kind::Barrier {
-            let name = Key { context: members.context, sequence: ledger.next, instance: 1 };
-            let lane = self.open_lane(port, members, name)?;
-            return Ok(self.add_plan(schedule, Form::Barrier { lane }));
-        }
         let mut pinned = Vec::new();
         // SAFETY: by this function's contract.
         if let Err(error) = unsafe { pin(port, &call, &schedule, &mut pinned) } {
             pinned.into_iter().for_each(|(_, region)| port.deregister(region));
             return Err(error);
         }
-        Ok(self.add_plan(schedule, Form::Whole { call, pinned }))
+        Ok(self.add_plan(members, schedule.signature, Form::Whole { schedule, call, pinned }))
     }
 
     pub(super) fn plan_partitioned(
@@ -106,51 +110,52 @@ impl Collectives {
         let schedule = self.ledgers.entry(members.context).or_default().schedule(port, members, &call)?;
         let is_passive = call.kind == Kind::Broadcast && call.root != Root::At(members.position);
         let marked = vec![false; arrivals.partitions.len()];
-        let round = Round { call_of, arrivals, is_passive, marked, unmarked: 0, completion: None, failure: None };
-        Ok(self.add_plan(schedule, Form::Partitioned(round)))
+        let round =
+            Round { schedule, call_of, arrivals, is_passive, marked, unmarked: 0, completion: None, failure: None };
+        Ok(self.add_plan(members, round.schedule.signature, Form::Partitioned(round)))
     }
 
     /// # Safety
     /// The plan's buffers are left alone until the request is done; a partition's from when it is marked.
-    #[inline]
-    pub(super) unsafe fn start_round(&mut self, port: &mut Port, id: usize) -> Result<Request> {
+    #[inline(always)]
+    pub(super) unsafe fn start_round(&mut self, port: &mut Port, id: usize) -> Result<Started> {
         let plan = &mut self.plans[id];
-        let is_open = matches!(&plan.form, Form::Partitioned(round) if round.completion.is_some());
-        ensure!(
-            plan.running == 0 && !is_open,
-            Request,
-            "the last round of this {} has not ended",
-            plan.schedule.signature
-        );
+        let is_open = match &plan.form {
+            Form::Short { lane, .. } => !self.lanes[*lane].turns.is_empty(),
+            Form::Whole { .. } => plan.running > 0,
+            Form::Partitioned(round) => plan.running > 0 || round.completion.is_some(),
+        };
+        ensure!(!is_open, Request, "the last round of this {} has not ended", plan.signature);
         plan.rounds += 1;
         let key = Key { instance: plan.rounds, ..plan.key };
         match &plan.form {
-            &Form::Barrier { lane } => {
-                plan.running = 1;
-                self.start_barrier(port, lane, key, Some(id)).inspect_err(|_| self.plans[id].running = 0)
+            Form::Short { call, lane } => {
+                let (call, lane) = (call.clone(), *lane);
+                // SAFETY: by this function's contract.
+                Ok(unsafe { self.start_turn(port, lane, key, call.get()) })
             }
-            Form::Whole { call, pinned } => {
+            Form::Whole { schedule, call, pinned } => {
                 plan.running = 1;
-                let operation = self.operations.enter(key, plan.schedule.clone(), Some(id));
+                let operation = self.operations.enter(key, schedule.clone(), Some(id));
                 // SAFETY: by this function's contract.
                 unsafe { operation.bind(port, &mut self.shared.pool, call) };
                 if operation.error.is_none() {
                     operation.memory.adopt(pinned);
                 }
                 let slot = operation.id;
-                Ok(self.launch(port, slot, true))
+                Ok(self.launch(port, slot))
             }
             // SAFETY: by this function's contract.
             Form::Partitioned(_) => unsafe { self.open_round(port, id) },
         }
     }
 
-    unsafe fn open_round(&mut self, port: &mut Port, id: usize) -> Result<Request> {
+    unsafe fn open_round(&mut self, port: &mut Port, id: usize) -> Result<Started> {
+        let loss = self.loss_among(&self.plans[id].members);
         let plan = &mut self.plans[id];
-        let loss = self.lost.iter().find(|(peer, _)| plan.schedule.members.contains(*peer));
         let (number, round, completion) = (plan.rounds, plan.round(), Completion::new());
-        if let Some(error) = round.failure.as_ref().or(loss.map(|(_, error)| error)) {
-            return Err(error.clone());
+        if let Some(error) = round.failure.clone().or(loss) {
+            return Err(error);
         }
         round.marked.fill(false);
         (round.unmarked, round.completion) = (round.marked.len(), Some(completion.clone()));
@@ -163,7 +168,7 @@ impl Collectives {
                 unsafe { self.start_partition(port, id, partition, None) };
             }
         }
-        Ok(Request::Pending(completion))
+        Ok(Some(completion))
     }
 
     /// Marks a partition ready, or gives it up with an error.
@@ -191,20 +196,20 @@ impl Collectives {
 
     unsafe fn start_partition(&mut self, port: &mut Port, id: usize, partition: usize, doom: Option<Error>) {
         let plan = &mut self.plans[id];
-        let (key, rounds, schedule) = (plan.key, plan.rounds, plan.schedule.clone());
+        let (key, rounds) = (plan.key, plan.rounds);
         plan.running += 1;
         let round = plan.round();
         round.marked[partition] = true;
         round.unmarked -= 1;
         let instance = (rounds - 1) * round.marked.len() as u64 + partition as u64 + 1;
-        let operation = self.operations.enter(Key { instance, ..key }, schedule, Some(id));
+        let operation = self.operations.enter(Key { instance, ..key }, round.schedule.clone(), Some(id));
         match doom {
             Some(error) => operation.error = Some(error),
             // SAFETY: the caller lends the buffers, and every partition's call has the shape of the first.
             None => unsafe { operation.bind(port, &mut self.shared.pool, &(round.call_of)(partition)) },
         }
         let slot = operation.id;
-        self.launch(port, slot, true);
+        self.launch(port, slot);
     }
 
     /// Takes note that an operation of a plan has ended.
@@ -242,7 +247,7 @@ impl Collectives {
         let affected = self
             .plans
             .iter()
-            .filter(|(_, plan)| matches!(plan.form, Form::Partitioned(_)) && plan.schedule.members.contains(peer));
+            .filter(|(_, plan)| matches!(plan.form, Form::Partitioned(_)) && plan.members.contains(peer));
         for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
             self.fail_round(port, id, error);
         }
@@ -261,7 +266,7 @@ impl Collectives {
             self.open_rounds -= 1;
         }
         match plan.is_released.then(|| self.plans.remove(id).form) {
-            Some(Form::Barrier { lane }) => self.release_lane(port, lane),
+            Some(Form::Short { lane, .. }) => self.release_lane(port, lane),
             Some(Form::Whole { pinned, .. }) => pinned.into_iter().for_each(|(_, region)| port.deregister(region)),
             _ => {}
         }
@@ -298,7 +303,7 @@ impl Collectives {
             if let Form::Partitioned(Round { completion: Some(_), marked, .. }) = &plan.form
                 && let Some(partition) = marked.iter().position(|marked| !marked)
             {
-                let (call, members, count) = (plan.schedule.signature, &plan.schedule.members, marked.len());
+                let (call, members, count) = (plan.signature, &plan.members, marked.len());
                 stall.causes(format!(
                     "partitioned {call} on {members}: partition {partition} of {count} was never marked ready"
                 ));

@@ -1,6 +1,6 @@
 //! The handles of persistent and partitioned collectives.
 
-use super::{Collectives, persistent::Arrivals};
+use super::{Collectives, lane::Started, persistent::Arrivals, team::request};
 use crate::{
     Error, Result,
     engine::{Engine, Request},
@@ -20,10 +20,18 @@ impl Plan {
     ///
     /// # Safety
     /// The buffers are left alone until the request is done.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(&self) -> Result<Request> {
         // SAFETY: by this function's contract.
-        self.engine.with(|collectives: &mut Collectives, port| unsafe { collectives.start_round(port, self.id) })
+        unsafe { self.start_round() }.map(request)
+    }
+
+    unsafe fn start_round(&self) -> Result<Started> {
+        self.engine.with(
+            #[inline(always)]
+            // SAFETY: the caller of `start` lends the buffers.
+            |collectives: &mut Collectives, port| unsafe { collectives.start_round(port, self.id) },
+        )
     }
 }
 

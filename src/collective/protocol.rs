@@ -1,19 +1,19 @@
 //! The protocol: it starts operations, hands them their messages, and runs those that can move.
 
 use super::{
-    call::{Call, Kind, Shape, Signature},
+    call::{Call, Shape, Signature},
     compile::compile,
-    counters::Closing,
     inquiry::Inquiry,
+    lane::{Closing, Lane, Short, Started, length, signature},
     members::Members,
-    operation::{Operation, Pause, Shared},
+    operation::{Operation, Pause, Shared, renew},
     persistent::Persistent,
-    schedule::{Schedule, Step},
+    schedule::Schedule,
     wire::{self, Head, Key},
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Activity, Channel, Completion, Installed, Need, Outcome, Port, Protocol, Request, Stall},
+    engine::{Activity, Channel, Completion, Installed, Need, Outcome, Port, Protocol, Stall},
     error::error,
     fabric::split,
     group::Context,
@@ -26,8 +26,8 @@ use std::{collections::VecDeque, rc::Rc, sync::Arc};
 const CACHED: usize = 8;
 /// The latest calls that a team remembers, to name them in a mismatch.
 const REMEMBERED: usize = 16;
-/// The counters, and the writes, that one pass looks at.
-const LOOKS: usize = 64;
+/// The lanes, and the writes, that one pass looks at.
+pub(super) const LOOKS: usize = 64;
 /// An idle slot keeps lists up to this size, and the first few keep any.
 const IDLE_BYTES: usize = 1024;
 const ROOMY_SLOTS: usize = 4;
@@ -78,8 +78,6 @@ pub(super) struct Operations {
     pub by_key: FxHashMap<Key, usize>,
     /// Those that may be able to move.
     ready: VecDeque<usize>,
-    /// Those that wait for a counter.
-    polling: VecDeque<usize>,
     started: usize,
 }
 
@@ -106,11 +104,14 @@ impl Operations {
         operation.transfers.resize(schedule.transfers.len(), Default::default());
         (operation.next, operation.open, operation.plan) = (0, schedule.transfers.len(), plan);
         operation.schedule = Some(schedule);
-        match Arc::get_mut(&mut operation.completion) {
-            Some(unshared) => *unshared = Completion::default(),
-            None => operation.completion = Completion::new(),
-        }
+        renew(&mut operation.completion);
         operation
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: usize) {
+        self.by_key.remove(&self.slots[id].key);
+        self.free.push(id);
     }
 
     #[inline]
@@ -131,6 +132,9 @@ pub struct Collectives {
     pub(super) ledgers: FxHashMap<Context, Box<Ledger>>,
     pub(super) operations: Operations,
     pub(super) shared: Shared,
+    pub(super) lanes: Slab<Lane>,
+    /// Those that have turns.
+    pub(super) busy_lanes: VecDeque<usize>,
     pub(super) plans: Slab<Persistent>,
     /// The partitioned plans that are in a round.
     pub(super) open_rounds: usize,
@@ -147,32 +151,50 @@ unsafe impl Send for Collectives {}
 impl Collectives {
     /// # Safety
     /// The call's buffers are left alone until the request is done.
+    #[inline(always)]
+    pub(super) unsafe fn start_short(
+        &mut self,
+        port: &mut Port,
+        members: &Arc<Members>,
+        call: Option<Short>,
+    ) -> Result<Started> {
+        let context = members.context;
+        let (sequence, lane) = match self.ledgers.get_mut(&context).and_then(|ledger| Some((ledger.lane?, ledger))) {
+            Some((lane, ledger)) => (ledger.record(context, signature(length(call))).sequence, lane),
+            None => self.open_team_lane(port, members, length(call))?,
+        };
+        // SAFETY: by this function's contract.
+        Ok(unsafe { self.start_turn(port, lane, Key { context, sequence, instance: 0 }, call) })
+    }
+
+    #[cold]
+    fn open_team_lane(&mut self, port: &mut Port, members: &Arc<Members>, len: usize) -> Result<(u64, usize)> {
+        let key = self.ledgers.entry(members.context).or_default().record(members.context, signature(len));
+        let lane = self.open_lane(port, members, key)?;
+        self.ledgers.entry(members.context).or_default().lane = Some(lane);
+        Ok((key.sequence, lane))
+    }
+
+    /// # Safety
+    /// The call's buffers are left alone until the request is done.
     #[inline]
-    pub(super) unsafe fn start(&mut self, port: &mut Port, members: &Arc<Members>, call: &Call) -> Result<Request> {
+    pub(super) unsafe fn start(&mut self, port: &mut Port, members: &Arc<Members>, call: &Call) -> Result<Started> {
         let context = members.context;
         let ledger = self.ledgers.entry(context).or_default();
-        if call.kind == Kind::Barrier {
-            let (key, known) = (ledger.record(context, Signature::new(Kind::Barrier, None, 0)), ledger.lane);
-            let lane = known.map_or_else(|| self.open_lane(port, members, key), Ok)?;
-            if known.is_none() {
-                self.ledgers.entry(context).or_default().lane = Some(lane);
-            }
-            return self.start_barrier(port, lane, key, None);
-        }
         let schedule = ledger.schedule(port, members, call)?;
         let operation = self.operations.enter(ledger.record(context, schedule.signature), schedule, None);
         // SAFETY: by this function's contract.
         unsafe { operation.bind(port, &mut self.shared.pool, call) };
         let id = operation.id;
-        Ok(self.launch(port, id, true))
+        Ok(self.launch(port, id))
     }
 
     /// Sets an operation going. A long one takes no step here, since the caller may have better things to do.
     #[inline]
-    pub(super) fn launch(&mut self, port: &mut Port, id: usize, may_run: bool) -> Request {
+    pub(super) fn launch(&mut self, port: &mut Port, id: usize) -> Started {
         let operation = &mut self.operations.slots[id];
-        let Some(schedule) = operation.schedule.clone() else { return Request::DONE };
-        let request = Request::Pending(operation.completion.clone());
+        let schedule = operation.schedule.clone()?;
+        let completion = operation.completion.clone();
         let mut pause = Ok(Pause::Blocked);
         if operation.error.is_some() || !self.lost.is_empty() {
             self.fail_at_start(port, id, &schedule);
@@ -180,13 +202,15 @@ impl Collectives {
         let operation = &mut self.operations.slots[id];
         if schedule.is_long {
             pause = Ok(Pause::Yielded);
-        } else if may_run && operation.error.is_none() {
+        } else if operation.error.is_none() {
             pause = operation.run(&schedule, &mut self.shared, port);
         }
         if !operation.early.is_empty() {
-            self.replay(port, id);
+            self.replay(port, id, |collectives, port, from, head, body| {
+                collectives.deliver(port, id, from, head, body)
+            });
             let operation = &mut self.operations.slots[id];
-            if matches!(pause, Ok(Pause::Blocked)) && may_run && operation.error.is_none() {
+            if matches!(pause, Ok(Pause::Blocked)) && operation.error.is_none() {
                 pause = operation.run(&schedule, &mut self.shared, port);
             }
         }
@@ -194,11 +218,16 @@ impl Collectives {
             port.hurry();
         }
         self.follow(port, id, pause);
-        request
+        Some(completion)
     }
 
-    /// Hands an operation the messages that came before it started.
-    fn replay(&mut self, port: &mut Port, id: usize) {
+    /// Takes out the messages that came before an operation started.
+    pub(super) fn replay(
+        &mut self,
+        port: &mut Port,
+        id: usize,
+        mut take: impl FnMut(&mut Self, &mut Port, Rank, &Head, &[u8]),
+    ) {
         let operation = &mut self.operations.slots[id];
         let (mut early, mut bytes) = (std::mem::take(&mut operation.early), std::mem::take(&mut operation.early_bytes));
         let mut rest = &bytes[..];
@@ -206,7 +235,7 @@ impl Collectives {
             let message;
             (message, rest) = rest.split_at(len);
             if let Ok((head, body)) = split(message) {
-                self.deliver(port, id, from, &head, body);
+                take(self, port, from, &head, body);
             }
         }
         bytes.clear();
@@ -232,7 +261,7 @@ impl Collectives {
         let Some(schedule) = operation.schedule.clone() else { return };
         if operation.error.is_some() {
             self.end_if_drained(port, id);
-        } else if operation.lane.is_none_or(|lane| self.has_turn(lane, id)) {
+        } else {
             let pause = self.operations.slots[id].run(&schedule, &mut self.shared, port);
             self.follow(port, id, pause);
         }
@@ -246,7 +275,6 @@ impl Collectives {
             Ok(_) if self.operations.slots[id].error.is_some() => {}
             Ok(Pause::Finished) => self.end(port, id),
             Ok(Pause::Blocked) => {}
-            Ok(Pause::Polling) => self.operations.polling.push_back(id),
             Ok(Pause::Yielded) => self.operations.wake(id),
         }
     }
@@ -267,19 +295,13 @@ impl Collectives {
         if id >= ROOMY_SLOTS && operation.held.capacity() + operation.early_bytes.capacity() > IDLE_BYTES {
             (operation.held, operation.early_bytes) = (Vec::new(), Vec::new());
         }
-        self.operations.by_key.remove(&key);
-        self.operations.free.push(id);
+        self.operations.remove(id);
         self.operations.started -= 1;
         if let Some(lane) = lane {
-            self.leave_lane(port, lane, id, error.as_ref());
-        }
-        if let Some(plan) = plan {
+            self.note_introduced(port, lane, error);
+        } else if let Some(plan) = plan {
             self.note_end(port, plan, key, error);
         }
-    }
-
-    pub(super) fn stop_polling(&mut self, id: usize) {
-        self.operations.polling.retain(|&other| other != id);
     }
 
     /// Forgets a team. Its pending operations and its plans go on.
@@ -299,7 +321,13 @@ impl Collectives {
         let body = &message[size_of::<Head>()..];
         let operation = match self.operations.by_key.get(&head.key) {
             Some(&id) => &mut self.operations.slots[id],
-            None if self.is_past(head.key) => return self.receive_late(port, from, head, body.len()),
+            None if self.is_past(head.key) => {
+                let error = self.receive_late(port, from, head, body.len());
+                if let Some((lane, _)) = self.find_turn(head.key) {
+                    self.fail_lane(port, lane, &error);
+                }
+                return;
+            }
             None => self.operations.find_or_add(head.key),
         };
         if operation.schedule.is_none() {
@@ -311,26 +339,9 @@ impl Collectives {
         self.operations.wake(id);
     }
 
-    /// Looks at some of the counters and writes that operations wait for.
-    #[inline]
-    fn look(&mut self, port: &mut Port) -> bool {
-        let mut moved = false;
-        for _ in 0..self.operations.polling.len().min(LOOKS) {
-            let Some(&id) = self.operations.polling.front() else { break };
-            let operation = &self.operations.slots[id];
-            match operation.schedule.as_ref().map(|schedule| schedule.steps[operation.next]) {
-                Some(Step::Await(partner)) if !operation.lane(&self.shared).has_arrived(partner) => {
-                    if self.operations.polling.len() > 1 {
-                        self.operations.polling.rotate_left(1);
-                    }
-                }
-                _ => {
-                    self.operations.polling.pop_front();
-                    self.resume(port, id);
-                    moved = true;
-                }
-            }
-        }
+    /// Runs the operations that can move. True if there were any.
+    #[inline(never)]
+    fn run_operations(&mut self, port: &mut Port) -> bool {
         for _ in 0..self.shared.writes.len().min(LOOKS) {
             match self.shared.writes.pop_front_if(|(ticket, ..)| port.is_complete(*ticket)) {
                 Some((_, id, transfer)) => {
@@ -340,7 +351,13 @@ impl Collectives {
                 None => self.shared.writes.rotate_left(1),
             }
         }
-        moved
+        let ready = self.operations.ready.len();
+        for _ in 0..ready {
+            let Some(id) = self.operations.ready.pop_front() else { break };
+            self.operations.slots[id].is_queued = false;
+            self.resume(port, id);
+        }
+        ready > 0
     }
 }
 
@@ -369,26 +386,18 @@ impl Protocol for Collectives {
     }
 
     fn advance(&mut self, port: &mut Port) -> Activity {
-        let moved = self.look(port) | !self.operations.ready.is_empty();
-        for _ in 0..self.operations.ready.len() {
-            let Some(id) = self.operations.ready.pop_front() else { break };
-            self.operations.slots[id].is_queued = false;
-            // It looks again, and must not be on that list twice.
-            if self.operations.slots[id].lane.is_some() && !self.operations.polling.is_empty() {
-                self.stop_polling(id);
-            }
-            self.resume(port, id);
-        }
+        let has_work = !(self.operations.ready.is_empty() && self.shared.writes.is_empty());
+        let moved = (has_work && self.run_operations(port)) | self.run_lanes(port);
         Activity::new(moved, self.is_busy())
     }
 
     #[inline]
     fn is_busy(&self) -> bool {
-        self.operations.started + self.open_rounds > 0
+        self.operations.started + self.busy_lanes.len() + self.open_rounds > 0
     }
 
     fn is_settled(&self) -> bool {
-        self.operations.started == 0
+        self.operations.started == 0 && self.busy_lanes.is_empty()
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
@@ -397,6 +406,9 @@ impl Protocol for Collectives {
             let is_urgent = schedule.is_long && operation.has_company || operation.error.is_some();
             let need = if is_urgent { Need::Service } else { Need::Arrival };
             operation.awaited(schedule).for_each(|peer| visit(peer, need));
+        }
+        for &lane in &self.busy_lanes {
+            self.lanes[lane].waiting().take(1).filter_map(|(_, peer)| peer).for_each(|peer| visit(peer, Need::Arrival));
         }
     }
 

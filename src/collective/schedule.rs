@@ -60,19 +60,6 @@ pub(super) enum Step {
         right: Span,
         out: Span,
     },
-    /// Advances this rank's counter at a partner.
-    Signal(usize),
-    /// Waits for a partner to advance its counter here.
-    Await(usize),
-}
-
-/// How a barrier tells a partner that it has come so far.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Signalling {
-    Messages,
-    /// Messages that carry one record of this length for each partner, from buffer 2 to buffer 1.
-    Introductions(usize),
-    Counters,
 }
 
 pub(super) struct Schedule {
@@ -82,8 +69,6 @@ pub(super) struct Schedule {
     pub transfers: Vec<Transfer>,
     /// The transfers, sorted by [`address`].
     index: Vec<(u64, usize)>,
-    /// The ranks that a barrier signals. Each signals this rank too.
-    pub partners: Vec<Rank>,
     pub scratch: usize,
     /// Whether each buffer is written.
     written: Vec<bool>,
@@ -118,7 +103,6 @@ pub(super) struct Builder<'a> {
     pub members: &'a Members,
     /// Reduced data is cut only at multiples of this.
     pub element: usize,
-    pub signalling: Signalling,
     pub schedule: Schedule,
     ordinals: FxHashMap<(Rank, bool), u32>,
     /// The transfers that may still use their memory, oldest first.
@@ -137,7 +121,6 @@ impl<'a> Builder<'a> {
             steps: Vec::new(),
             transfers: Vec::new(),
             index: Vec::new(),
-            partners: Vec::new(),
             scratch: 0,
             written: Vec::new(),
             preloads: false,
@@ -150,7 +133,6 @@ impl<'a> Builder<'a> {
             tuning: &port.settings().collective,
             members,
             element,
-            signalling: Signalling::Messages,
             schedule,
             ordinals: FxHashMap::default(),
             open: Vec::new(),
@@ -271,46 +253,6 @@ impl<'a> Builder<'a> {
             self.will_read(right);
             self.will_write(out);
             self.schedule.steps.push(Step::Combine { left, right, out });
-        }
-    }
-
-    fn partner(&mut self, peer: Rank) -> usize {
-        let partners = &mut self.schedule.partners;
-        partners.iter().position(|&partner| partner == peer).unwrap_or_else(|| {
-            partners.push(peer);
-            partners.len() - 1
-        })
-    }
-
-    /// Tells a peer that this rank has come so far.
-    pub fn signal(&mut self, peer: Rank) {
-        let partner = self.partner(peer);
-        match self.signalling {
-            Signalling::Messages => self.send(peer, Span::EMPTY),
-            Signalling::Introductions(len) => self.send(peer, Span { buffer: 2, offset: partner * len, len }),
-            Signalling::Counters => self.schedule.steps.push(Step::Signal(partner)),
-        }
-    }
-
-    /// Waits for a peer's signal.
-    pub fn expect(&mut self, peer: Rank) {
-        self.meet(peer, false);
-    }
-
-    /// Signals a peer if `signals` is set, and waits for its signal.
-    pub fn meet(&mut self, peer: Rank, signals: bool) {
-        let partner = self.partner(peer);
-        let transfer = match self.signalling {
-            Signalling::Messages => Some(self.receive(peer, Span::EMPTY)),
-            Signalling::Introductions(len) => Some(self.receive(peer, Span { buffer: 1, offset: partner * len, len })),
-            Signalling::Counters => None,
-        };
-        if signals {
-            self.signal(peer);
-        }
-        match transfer {
-            Some(transfer) => self.wait(transfer),
-            None => self.schedule.steps.push(Step::Await(partner)),
         }
     }
 }

@@ -1,9 +1,15 @@
 //! The ranks that make collective calls together.
 
-use super::{Blocks, Call, Collectives, PartitionedPlan, Plan, members::Members, persistent::Arrivals};
+use super::{
+    Blocks, Call, Collectives, PartitionedPlan, Plan,
+    call::Kind,
+    lane::{Kept, Short, Started},
+    members::Members,
+    persistent::Arrivals,
+};
 use crate::{
     Result,
-    datatype::{Sink, Source},
+    datatype::{Reducer, Sink, Source},
     engine::{Engine, Request},
     error::ensure,
     group::{Context, Group},
@@ -22,10 +28,16 @@ pub struct Team {
     members: Arc<Members>,
 }
 
+#[inline(always)]
+pub(super) fn request(started: Started) -> Request {
+    started.map_or(Request::DONE, Request::Pending)
+}
+
 impl Team {
-    /// Local and cheap. `position` is this rank's in `group`; both sides of an intercommunicator share the context.
+    /// Local and cheap, but it calls the engine. `position` is this rank's in `group`; both sides of an intercommunicator share the context.
     pub fn new(engine: Arc<Engine>, context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
-        Self { engine, members: Arc::new(Members::new(context, group, position, remote)) }
+        let members = Arc::new(engine.with_port(|port| Members::new(port, context, group, position, remote)));
+        Self { engine, members }
     }
 
     /// # Safety
@@ -33,7 +45,77 @@ impl Team {
     #[inline]
     pub unsafe fn start(&self, call: &Call) -> Result<Request> {
         // SAFETY: by this function's contract.
+        unsafe {
+            match self.on_lane(call) {
+                Some(call) => self.start_short(call).map(request),
+                None => self.start_scheduled(call).map(request),
+            }
+        }
+    }
+
+    /// As [`Team::start`], without the cost of a [`Call`].
+    #[inline(always)]
+    pub fn start_barrier(&self) -> Result<Request> {
+        // SAFETY: a barrier has no buffers.
+        unsafe { self.start_short(None) }.map(request)
+    }
+
+    /// As [`Team::start`], without the cost of a [`Call`] if the data is short.
+    ///
+    /// # Safety
+    /// See [`Team::start`].
+    #[inline(always)]
+    pub unsafe fn start_allreduce(&self, send: Option<&Source>, receive: &Sink, reducer: &Reducer) -> Result<Request> {
+        let short = Short { input: send, output: receive, reducer };
+        // SAFETY: by this function's contract.
+        unsafe {
+            match short.fits(&self.members) {
+                true => self.start_short(Some(short)).map(request),
+                false => self.start_long_allreduce(send, receive, reducer).map(request),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn start_long_allreduce(&self, send: Option<&Source>, receive: &Sink, reducer: &Reducer) -> Result<Started> {
+        // SAFETY: the caller of `start_allreduce` lends the buffers.
+        unsafe { self.start_scheduled(&Call::allreduce(send.cloned(), receive.clone(), reducer.clone())) }
+    }
+
+    #[inline(never)]
+    unsafe fn start_scheduled(&self, call: &Call) -> Result<Started> {
+        // SAFETY: each caller lends the buffers.
         self.engine.with(|collectives: &mut Collectives, port| unsafe { collectives.start(port, &self.members, call) })
+    }
+
+    #[inline(always)]
+    unsafe fn start_short(&self, call: Option<Short>) -> Result<Started> {
+        self.engine.with(
+            #[inline(always)]
+            // SAFETY: each caller lends the buffers.
+            |collectives: &mut Collectives, port| unsafe { collectives.start_short(port, &self.members, call) },
+        )
+    }
+
+    /// The operands of a call that runs on a lane.
+    #[inline]
+    fn on_lane<'a>(&self, call: &'a Call) -> Option<Option<Short<'a>>> {
+        match (call.kind, &call.send, &call.receive, &call.reducer) {
+            (Kind::Barrier, ..) => Some(None),
+            (Kind::Allreduce, Blocks::Even(send), Blocks::Even(output), Some(reducer)) => {
+                let short = Short { input: (!call.in_place).then_some(send), output, reducer };
+                short.fits(&self.members).then_some(Some(short))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn wait(&self, request: Request) -> Result<()> {
+        match request {
+            Request::Done(_) => Ok(()),
+            Request::Pending(completion) => completion.wait(&self.engine).error.map_or(Ok(()), Err),
+        }
     }
 
     /// Starts a call and waits for it.
@@ -43,12 +125,11 @@ impl Team {
     #[inline]
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
         // SAFETY: by this function's contract.
-        unsafe { self.start(call) }?.wait(&self.engine).into_result().map(drop)
+        self.wait(unsafe { self.start(call) }?)
     }
 
     pub fn barrier(&self) -> Result<()> {
-        // SAFETY: a barrier has no buffers.
-        unsafe { self.run(&Call::barrier()) }
+        self.wait(self.start_barrier()?)
     }
 
     /// The values of all ranks, in order.
@@ -68,8 +149,11 @@ impl Team {
     /// # Safety
     /// The call's buffers stay valid until the plan is dropped and its last round is done.
     pub unsafe fn plan(&self, call: Call) -> Result<Plan> {
-        // SAFETY: by this function's contract.
-        let id = self.engine.with(|it: &mut Collectives, port| unsafe { it.plan(port, &self.members, call) })?;
+        let id = self.engine.with(|collectives: &mut Collectives, port| match self.on_lane(&call).map(Kept::new) {
+            Some(call) => collectives.plan_short(port, &self.members, call),
+            // SAFETY: by this function's contract.
+            None => unsafe { collectives.plan(port, &self.members, call) },
+        })?;
         Ok(Plan { engine: self.engine.clone(), id })
     }
 

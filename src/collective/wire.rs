@@ -2,7 +2,7 @@
 
 use super::call::Signature;
 use crate::{
-    Rank,
+    Error, ErrorKind, Rank,
     engine::{Channel, Port},
     fabric::Remote,
     group::Context,
@@ -34,7 +34,7 @@ pub(super) const CREDIT: u8 = 4;
 pub(super) const ABORT: u8 = 5;
 /// The answer to an abort: its receiver takes up no offer any more.
 pub(super) const ABORTED: u8 = 6;
-/// The sender will never again advance its barrier counter.
+/// The sender will never again use its lane.
 pub(super) const CLOSE: u8 = 7;
 /// Asks how far the receiver is with an operation.
 pub(super) const ASK: u8 = 8;
@@ -75,4 +75,25 @@ impl Head {
 pub(super) struct Offer {
     pub to: Remote,
     pub len: u64,
+}
+
+/// The kinds of error that keep their kind on the way to a peer.
+const KINDS: [ErrorKind; 9] = {
+    use ErrorKind::*;
+    [Internal, Mismatch, Count, Truncated, Operation, Request, Resources, PeerLost, Settings]
+};
+const LONGEST_TEXT: usize = 1024;
+
+/// Tells a peer, unless it is lost, that an operation has failed.
+pub(super) fn abort(port: &mut Port, peer: Rank, head: Head, error: &Error) {
+    if port.check(peer).is_ok() {
+        let ordinal = KINDS.iter().position(|&kind| kind == error.kind()).unwrap_or(0) as u32;
+        let text = error.to_string();
+        port.send(peer, &Head { kind: ABORT, ordinal, ..head }, &text.as_bytes()[..text.len().min(LONGEST_TEXT)]);
+    }
+}
+
+/// The error in an abort.
+pub(super) fn error_of(head: &Head, text: &[u8]) -> Error {
+    Error::new(*KINDS.get(head.ordinal as usize).unwrap_or(&KINDS[0]), String::from_utf8_lossy(text))
 }

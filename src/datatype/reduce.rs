@@ -118,7 +118,7 @@ const BATCH: usize = 32 << 10;
 const WIDEST: usize = 1 << 32;
 
 impl Reducer {
-    #[inline]
+    #[inline(always)]
     pub fn new(reduction: &Reduction, datatype: &Datatype) -> Result<Self> {
         let (method, element_size) = match reduction {
             Reduction::Builtin(operator) => {

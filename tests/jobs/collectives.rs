@@ -34,6 +34,32 @@ fn every_collective_matches_the_model() {
 }
 
 #[test]
+fn short_allreduces_and_barriers_of_one_host_match_the_model() {
+    for ranks in [1, 2, 3, 6] {
+        job(ranks).run(|| in_world(|world| model::short_calls(world.raw(), 600)));
+    }
+}
+
+#[test]
+fn short_allreduces_that_differ_are_both_named_at_once() {
+    job(3).env("PARTITA_STALL_SECONDS", "0").run(|| {
+        in_world(|world| {
+            for (len, theirs) in [(0, "barrier"), (2, "allreduce of 16 bytes"), (1000, "allreduce of 8000 bytes")] {
+                let own = world.duplicate().unwrap();
+                own.barrier().unwrap();
+                world.barrier().unwrap();
+                let error = match (own.rank(), len) {
+                    (2, 0) => own.barrier(),
+                    (rank, _) => own.allreduce(&mut vec![1u64; if rank == 2 { len } else { 1 }], Reduction::sum()),
+                };
+                let both = format!("rank 0 calls allreduce of 8 bytes, but rank 2 calls {theirs}");
+                assert!(error.clone().unwrap_err().to_string().contains(&both), "{error:?}");
+            }
+        });
+    });
+}
+
+#[test]
 fn long_data_matches_the_model() {
     for ranks in [2, 3] {
         job(ranks).on_every_transport(|| {

@@ -2,7 +2,6 @@
 //!
 //! Every rank derives the same cases from a seed, and works out its own result from everyone's input.
 
-use partita::{Collective, Communicator};
 use partita::raw::{
     collective::{Blocks, Call, Neighbourhood, Root, Team},
     comm::Comm,
@@ -10,6 +9,7 @@ use partita::raw::{
     engine::Request,
     group::{Context, Group},
 };
+use partita::{Collective, Communicator};
 use std::ops::Range;
 
 const UNTOUCHED: u64 = 0xdead_beef;
@@ -341,6 +341,22 @@ pub fn between_groups(world: &Comm, seed: u64, longest: usize, pause: fn()) {
     let context = Context(1 << 63 | seed);
     let team = Team::new(world.engine().clone(), context, members(&group), me - group.start, Some(members(&peers)));
     exercise(world, &team, &Seat { me, group, peers }, seed, longest, pause);
+}
+
+/// Runs barriers and short allreduces back to back, often with several under way.
+#[allow(dead_code, reason = "no simulated ranks share memory")]
+pub fn short_calls(comm: &Comm, calls: usize) {
+    let (mut rng, mut started) = (fastrand::Rng::with_seed(0), Vec::new());
+    for _ in 0..calls {
+        let kind = if rng.u8(..4) == 0 { Barrier } else { Allreduce };
+        let prepared = Case::random(&mut rng, kind, comm.size(), 15).prepare(&Seat::of(comm));
+        // SAFETY: the buffers are kept beside the request.
+        started.push((unsafe { comm.team().start(&prepared.call) }.unwrap(), prepared));
+        if rng.bool() {
+            Started(std::mem::take(&mut started)).finish(comm);
+        }
+    }
+    Started(started).finish(comm);
 }
 
 /// Calls that are under way.

@@ -3,11 +3,14 @@
 //! An argument that means nothing on this rank may hold anything, and is not looked at.
 
 use partita::raw::{
-    collective::{Blocks, Call, Neighbourhood, Root},
+    collective::{Blocks, Call, Neighbourhood, Root, Team},
     comm::Neighbours,
 };
 
-use crate::{objects::request::Class, prelude::*};
+use crate::{
+    objects::request::{Class, Started},
+    prelude::*,
+};
 
 /// Which of `MPI_Bcast`, `MPI_Ibcast` and `MPI_Bcast_init` was called.
 pub enum Form {
@@ -16,22 +19,34 @@ pub enum Form {
     Persistent(Info, Out<Request>),
 }
 
+/// Runs a call in its form. `start` is a quicker way to start what `call` describes.
 #[inline(always)]
-fn launch(comm: Comm, form: Form, call: Call) -> Result {
+fn launch_by(
+    comm: Comm,
+    form: Form,
+    start: impl FnOnce(&Team) -> partita::Result<Started>,
+    call: impl FnOnce() -> Call,
+) -> Result {
     let object = comm.get()?;
     let (team, origin) = (object.comm()?.team(), object.handler.origin());
-    // SAFETY: the program leaves the buffers alone while the collective runs, and keeps them while it may be started.
-    unsafe {
-        match form {
-            Form::Blocking => Ok(team.run(&call)?),
-            Form::Nonblocking(request) => request.required()?.set(Request::collective(origin, team.start(&call)?)),
-            Form::Persistent(info, request) => {
-                let (_, request) = (info.hints()?, request.required()?);
-                let plan = team.plan(call)?;
+    match form {
+        Form::Blocking => Ok(team.wait(start(team)?)?),
+        Form::Nonblocking(request) => request.required()?.set(Request::collective(origin, start(team)?)),
+        Form::Persistent(info, request) => {
+            let (_, request) = (info.hints()?, request.required()?);
+            // SAFETY: the program keeps the buffers while the collective may be started, and leaves them alone while it runs.
+            unsafe {
+                let plan = team.plan(call())?;
                 request.set(Request::persistent(origin, Class::Collective, move |_| Ok(plan.start()?)))
             }
         }
     }
+}
+
+#[inline(always)]
+fn launch(comm: Comm, form: Form, call: Call) -> Result {
+    // SAFETY: the program leaves the buffers alone while the collective runs.
+    launch_by(comm, form, |team| unsafe { team.start(&call) }, || call.clone())
 }
 
 /// What this rank does in a collective with a root.
@@ -150,7 +165,13 @@ fn typed<B: Block>(
 
 #[inline(always)]
 pub fn barrier(comm: Comm, form: Form) -> Result {
-    launch(comm, form, Call::barrier())
+    launch_by(
+        comm,
+        form,
+        #[inline(always)]
+        |team| team.start_barrier(),
+        Call::barrier,
+    )
 }
 
 #[inline(always)]
@@ -333,8 +354,17 @@ pub fn allreduce<N: Int>(
     comm: Comm,
     form: Form,
 ) -> Result {
-    let call = Call::allreduce(input(sendbuf, count, datatype)?, recvbuf.sink(count, datatype)?, op.reducer(datatype)?);
-    launch(comm, form, call)
+    let send = input(sendbuf, count, datatype)?;
+    let receive = recvbuf.sink(count, datatype)?;
+    let reducer = op.reducer(datatype)?;
+    launch_by(
+        comm,
+        form,
+        #[inline(always)]
+        // SAFETY: the program leaves the buffers alone while the collective runs.
+        |team| unsafe { team.start_allreduce(send.as_ref(), &receive, &reducer) },
+        || Call::allreduce(send.clone(), receive.clone(), reducer.clone()),
+    )
 }
 
 /// The call for `total` elements, of which this rank gets `own`.

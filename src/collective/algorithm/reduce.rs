@@ -63,8 +63,8 @@ pub fn reduce_scatter(b: &mut Builder, circle: &Circle, input: Span, bounds: &[u
     }
     // A rank with no share must still learn that everyone has entered.
     match cube.role {
-        Role::ActsFor(place) if bounds[place] == bounds[place + 1] => b.signal(circle.rank(place)),
-        Role::LeavesTo(other) if output.len == 0 => b.expect(other),
+        Role::ActsFor(place) if bounds[place] == bounds[place + 1] => b.send(circle.rank(place), Span::EMPTY),
+        Role::LeavesTo(other) if output.len == 0 => _ = b.receive(other, Span::EMPTY),
         _ => {}
     }
 }

@@ -92,7 +92,9 @@ fn the_listed_forms_imply_the_entry_of_just_the_ranks_that_data_comes_from() {
 #[test]
 fn a_small_broadcast_or_scatter_does_not_hold_its_root() {
     for (kind, ranks, late) in [(Broadcast, 3, 0), (Broadcast, 12, 8), (Scatter, 3, 1), (Scatter, 12, 3)] {
-        seeds(2, |seed| assert!(!waits_for(&Sim::new(seed).ranks(ranks), &Case::plain(kind, 4), late)[ROOT], "{kind:?}"));
+        seeds(2, |seed| {
+            assert!(!waits_for(&Sim::new(seed).ranks(ranks), &Case::plain(kind, 4), late)[ROOT], "{kind:?}")
+        });
     }
 }
 
@@ -108,7 +110,11 @@ fn a_setting_makes_every_collective_imply_everyones_entry() {
     seeds(4, |seed| {
         let sim = Sim::new(seed).ranks(4).settings(|settings| settings.collective.synchronize = true);
         for kind in KINDS {
-            assert_eq!(waits_for(&sim, &Case::plain(kind, seed as usize / 2 % 2), seed as usize % 4), [true; 4], "{kind:?}");
+            assert_eq!(
+                waits_for(&sim, &Case::plain(kind, seed as usize / 2 % 2), seed as usize % 4),
+                [true; 4],
+                "{kind:?}"
+            );
         }
     });
 }

@@ -23,17 +23,13 @@ pub fn summed(comm: &Comm, index: usize) -> u64 {
 }
 
 fn start(comm: &Comm, call: &Call) -> Result<Request> {
-    // SAFETY: the buffers are left alone until `finish`.
+    // SAFETY: the buffers are left alone until the request has been waited for.
     Ok(unsafe { comm.team().start(call) }?)
-}
-
-fn finish(comm: &Comm, request: &Request) -> Result<()> {
-    Ok(request.wait(comm.engine()).into_result().map(drop)?)
 }
 
 pub fn latency(harness: &mut Harness<'_>, series: &str, bytes: usize, call: &Call) -> Result<Duration> {
     let comm = harness.comm();
-    harness.time(series, bytes, 1, || finish(comm, &start(comm, call)?))
+    harness.time(series, bytes, 1, || Ok(comm.team().wait(start(comm, call)?)?))
 }
 
 /// The time inside the library when the ranks sleep between start and wait, which leaves the agents a core.
@@ -46,7 +42,7 @@ fn overlap(harness: &mut Harness<'_>, series: &str, bytes: usize, call: &Call, a
         let starting = before.elapsed();
         std::thread::sleep(2 * alone + Duration::from_micros(500));
         let back = Instant::now();
-        finish(comm, &request)?;
+        comm.team().wait(request)?;
         Ok(Some(starting + back.elapsed()))
     })?;
     harness.note_overlap(alone, exposed);

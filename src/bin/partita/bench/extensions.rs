@@ -1,23 +1,28 @@
 //! The extensions, each beside the standard calls that it replaces.
 
 use super::{
-    harness::{End, Harness, Words},
+    collectives::{latency, sum, summed},
+    harness::{End, Harness, Words, compute},
     partitioned::{Side, buffer, check, mark_in_order},
     rma::{check_own, locked, place},
 };
 use anyhow::{Result, ensure};
 use partita::raw::{
+    collective::Call,
     datatype::{Sink, Source},
     partitioned::{Next, Receive, Send},
 };
 use std::{
+    ptr::with_exposed_provenance_mut,
     sync::{Arc, atomic::Ordering},
     task::{Context, Poll, Wake, Waker},
     thread::{self, Thread},
+    time::{Duration, Instant},
 };
 
 pub fn run(harness: &mut Harness<'_>) -> Result<()> {
     arrivals_and_flags(harness)?;
+    partitioned_collectives(harness)?;
     notified_put(harness)?;
     futures(harness)
 }
@@ -53,6 +58,56 @@ fn arrivals_and_flags(harness: &mut Harness<'_>) -> Result<()> {
         let side = Side::new(pair, &words, PARTITIONS)?;
         harness.time(series, BYTES, PARTITIONS, || side.round(pair, mark, watch))?;
         check(pair, &words, series)?;
+    }
+    Ok(())
+}
+
+/// What is left of a collective when its partitions have become ready in turn, beside the whole of it.
+fn partitioned_collectives(harness: &mut Harness<'_>) -> Result<()> {
+    const PARTITIONS: usize = 16;
+    let (comm, bytes) = (harness.comm(), harness.largest().min(4 << 20).next_multiple_of(8 * PARTITIONS));
+    for (whole, series, reduces) in
+        [("Allreduce", "Pallreduce, from the last Pready", true), ("Bcast", "Pbcast, from the last Pready", false)]
+    {
+        let (own, result, reducer) = (Words::of(comm.rank(), bytes), Words::new(bytes), sum()?);
+        // The last rank is the root, since times are the first's.
+        let root = comm.size() - 1;
+        let buffers = [&own, &result].map(|words| words.as_ptr().expose_provenance());
+        let call = move |first: usize, len: usize| {
+            // SAFETY: the bytes lie in the words, which outlive every call.
+            let [own, result] = buffers.map(|at| unsafe { Sink::bytes(with_exposed_provenance_mut(at + first), len) });
+            match reduces {
+                true => Call::allreduce(Some(own.as_source()), result, reducer.clone()),
+                false => Call::broadcast(own, root),
+            }
+        };
+        let alone = latency(harness, whole, bytes, &call(0, bytes))?;
+        let (gap, len) = (alone / 4 + Duration::from_micros(200), bytes / PARTITIONS);
+        // SAFETY: nothing writes the buffers but the plan, whose rounds end below.
+        unsafe {
+            result.as_ptr().write_bytes(0, bytes);
+            if !reduces && comm.rank() != root {
+                own.as_ptr().write_bytes(0, bytes);
+            }
+            let plan = comm.team().plan_partitioned(PARTITIONS, move |partition| call(partition * len, len))?;
+            harness.time_part(series, bytes, PARTITIONS, || {
+                comm.team().barrier()?;
+                let (round, mut due) = (plan.start()?, Instant::now());
+                for partition in 0..PARTITIONS {
+                    due += gap;
+                    compute(due.saturating_duration_since(Instant::now()));
+                    if reduces || comm.rank() == root {
+                        plan.ready(partition)?;
+                    }
+                }
+                comm.team().wait(round)?;
+                Ok(Some(due.elapsed()))
+            })?;
+        }
+        match reduces {
+            true => result.check(series, |index| summed(comm, index))?,
+            false => own.check(series, |index| Words::pattern(root, index))?,
+        }
     }
     Ok(())
 }
