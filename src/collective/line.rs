@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// The most data in a round.
 pub(super) const LONGEST: usize = 448;
 /// Measured: fewer lose the line too early between distant cores, and more cost time between near ones.
-const PAUSES: u32 = 3;
+const PAUSES: u32 = 2;
 const HEAD: usize = 128;
 pub(super) const SIZE: usize = HEAD + 4 * LONGEST;
 

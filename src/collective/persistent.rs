@@ -29,7 +29,7 @@ pub(super) struct Persistent {
     signature: Signature,
     /// The rounds that have been started.
     rounds: u64,
-    running: usize,
+    pub running: usize,
     is_released: bool,
     form: Form,
 }

@@ -9,6 +9,9 @@ use crate::{
 };
 use std::sync::Arc;
 
+/// The most passes that marking a partition makes while earlier ones are still under way.
+const CATCHING_UP: u32 = 256;
+
 /// A persistent collective. It outlives its team, and dropping it lets a started round run to its end.
 pub struct Plan {
     pub(super) engine: Arc<Engine>,
@@ -68,8 +71,17 @@ impl PartitionedPlan {
     /// # Safety
     /// The partition's buffers are left alone until it has arrived or the round's request is done.
     pub unsafe fn ready(&self, partition: usize) -> Result<()> {
-        // SAFETY: by this function's contract.
-        self.plan.engine.with(|it: &mut Collectives, port| unsafe { it.mark(port, self.plan.id, partition, None) })
+        let Plan { engine, id } = &self.plan;
+        let lags = engine.with(|collectives: &mut Collectives, port| {
+            // SAFETY: by this function's contract.
+            unsafe { collectives.mark(port, *id, partition, None) }.map(|()| collectives.plans[*id].running > 1)
+        })?;
+        // An agent without a core of its own falls behind, and what it leaves would all come after the last partition.
+        let mut passes = if lags { CATCHING_UP } else { 0 };
+        while passes > 0 && engine.try_progress() == Some(true) {
+            passes -= 1;
+        }
+        Ok(())
     }
 
     /// Fails the round on every rank, because this partition will never be ready.

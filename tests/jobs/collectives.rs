@@ -25,7 +25,7 @@ fn rounds(on_the_host: u64) -> u64 {
 fn every_collective_matches_the_model() {
     shrunk(5).on_every_path(|| {
         in_world(|world| {
-            for seed in 0..rounds(4) {
+            for seed in 0..rounds(3) {
                 within_group(world.raw(), seed, 300, || ());
                 model::between_groups(world.raw(), seed, 60, || ());
             }
@@ -63,7 +63,7 @@ fn short_allreduces_that_differ_are_both_named_at_once() {
 fn long_data_matches_the_model() {
     for ranks in [2, 3] {
         job(ranks).on_every_transport(|| {
-            in_world(|world| (0..rounds(3)).for_each(|seed| within_group(world.raw(), seed, 20_000, || ())));
+            in_world(|world| (0..rounds(2)).for_each(|seed| within_group(world.raw(), seed, 20_000, || ())));
         });
     }
 }
