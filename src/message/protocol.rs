@@ -191,7 +191,8 @@ impl Messages {
         match kind {
             wire::ACCEPT => return self.rendezvous.write(port, from, number, split(rest)?.0),
             wire::WRITTEN => return self.rendezvous.written(port, from, number, rest),
-            wire::WITHDRAWN => return self.rendezvous.withdrawn(port, from, number),
+            wire::WITHDRAWN => return self.rendezvous.end_offer(port, from, number, true),
+            wire::TAKEN => return self.rendezvous.end_offer(port, from, number, false),
             wire::CREDIT => self.flows[from.index()].sent = self.flows[from.index()].sent.saturating_sub(number as u32),
             wire::WITHDRAW => {
                 if self.queues.withdraw(from, number) {

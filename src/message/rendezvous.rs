@@ -66,7 +66,11 @@ impl Rendezvous {
     #[inline(never)]
     pub fn offer(&mut self, port: &mut Port, peer: Rank, envelope: Envelope, data: Source) -> Request {
         self.last_number += 1;
-        let offer = Offer { send: self.last_number, len: data.len() as u64 };
+        let mut offer = Offer { send: self.last_number, len: data.len() as u64, data: Default::default() };
+        if let Some(room) = offer.data.get_mut(..data.len()) {
+            // SAFETY: the send lends its buffer.
+            unsafe { data.read(0, room) };
+        }
         port.send(peer, &Eager::new(wire::OFFER, envelope), bytemuck::bytes_of(&offer));
         if data.len() >= LONG {
             port.hurry();
@@ -86,6 +90,12 @@ impl Rendezvous {
         completion: Notice,
     ) {
         let mut outcome = received(peer, &envelope, offer.len as usize, buffer.len());
+        if let Some(data) = offer.data.get(..offer.len as usize) {
+            // SAFETY: the receive lends its buffer, and the status counts only what fits.
+            unsafe { buffer.write(0, &data[..outcome.status.bytes]) };
+            port.send(peer, &Control::new(wire::TAKEN, offer.send), &[]);
+            return completion.finish(port, outcome);
+        }
         let (mut len, mut staged, mut region) = (outcome.status.bytes, Vec::new(), None);
         if len > CARRIED {
             let base = buffer.as_contiguous().unwrap_or_else(|| {
@@ -160,9 +170,10 @@ impl Rendezvous {
         }
     }
 
-    pub fn withdrawn(&mut self, port: &mut Port, peer: Rank, send: u64) -> Result<()> {
+    /// Ends a send that has nothing to write.
+    pub fn end_offer(&mut self, port: &mut Port, peer: Rank, send: u64, cancelled: bool) -> Result<()> {
         let offered = claim(&mut self.offered, send, |offered| offered.peer == peer)?;
-        offered.completion.finish(port, Status { cancelled: true, ..Status::default() });
+        offered.completion.finish(port, Status { cancelled, ..Status::default() });
         Ok(())
     }
 

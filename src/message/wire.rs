@@ -17,6 +17,8 @@ pub const CREDIT: u8 = 4;
 /// The sender takes its offer back, if it can.
 pub const WITHDRAW: u8 = 5;
 pub const WITHDRAWN: u8 = 6;
+/// The answer to an offer that held all of its data.
+pub const TAKEN: u8 = 7;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -38,6 +40,8 @@ pub struct Control {
 pub struct Offer {
     pub send: u64,
     pub len: u64,
+    /// The data, if it fits. The receive then ends before the send does, and in one round trip.
+    pub data: [u8; 32],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -79,6 +79,23 @@ static void arrays_of_requests_complete_one_by_one(void) {
     MPI_Testsome(3, requests, &done, indices, statuses), EXPECT(done == MPI_UNDEFINED);
 }
 
+static void some_means_all_that_have_arrived(void) {
+    int done, indices[3];
+    for (int tag = 0; tag < 3; tag++) MPI_Irecv(in + tag, 1, MPI_INT, rank, tag, WORLD, &requests[tag]);
+    for (int tag = 0; tag < 3; tag++) MPI_Ssend(&tag, 1, MPI_INT, rank, tag, WORLD);
+    MPI_Testsome(3, requests, &done, indices, statuses), EXPECT(done == 3 && in[2] == 2);
+}
+
+static void a_short_synchronous_send_can_be_truncated_or_cancelled(void) {
+    in[1] = -1, out[0] = 8;
+    MPI_Issend(out, 2, MPI_INT, peer, 3, WORLD, &requests[0]), MPI_Issend(out, 2, MPI_INT, peer, 4, WORLD, &requests[1]);
+    MPI_Cancel(&requests[1]), MPI_Wait(&requests[1], &status), MPI_Test_cancelled(&status, &flag), EXPECT(flag);
+    return_errors(1);
+    REFUSED(MPI_ERR_TRUNCATE, MPI_Recv(in, 1, MPI_INT, peer, 3, WORLD, &status));
+    return_errors(0);
+    MPI_Wait(&requests[0], &status), MPI_Test_cancelled(&status, &flag), EXPECT(!flag && in[0] == 8 && in[1] == -1);
+}
+
 static void truncation_is_reported_even_after_the_communicator_is_freed(void) {
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm), MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
@@ -109,6 +126,8 @@ int main(void) {
     probes_see_what_receives_get();
     exchanges_replace_their_buffer();
     arrays_of_requests_complete_one_by_one();
+    some_means_all_that_have_arrived();
+    a_short_synchronous_send_can_be_truncated_or_cancelled();
     truncation_is_reported_even_after_the_communicator_is_freed();
     a_generalized_request_runs_its_callbacks();
     return end();

@@ -121,6 +121,10 @@ impl Requests {
     }
 
     fn some(self, manner: Manner, outcount: Out<i32>, indices: Out<i32>, statuses: Out<Status>) -> Result {
+        // A request that is always done must not keep the others from being seen.
+        if (0..self.count).any(|index| self.phase(index) == Phase::Done) {
+            lifecycle::engine()?.progress();
+        }
         let first = match self.find_done(manner)? {
             Ok(first) => first,
             Err(all) => return outcount.set(if all == Phase::Inactive { MPI_UNDEFINED } else { 0 }),
