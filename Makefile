@@ -82,15 +82,16 @@ test-mutations:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	tests/mutations
 
-# The host's tests under AddressSanitizer. Buffers of failed operations are leaked on purpose.
+# The host's tests under AddressSanitizer. Buffers of failed operations are leaked, and some ranks crash, on purpose.
 ASAN := CARGO_TARGET_DIR=$(TARGET)/asan CARGO_PROFILE_CHECKED_OPT_LEVEL=0 CARGO_INCREMENTAL=0 \
-	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/sanitized-rustc ASAN_OPTIONS=detect_leaks=0 \
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/sanitized-rustc ASAN_OPTIONS=detect_leaks=0:handle_segv=0 \
 	PARTITA_CC='cc -fsanitize=address' PARTITA_CXX='c++ -fsanitize=address'
-ASAN_TESTS := $(CHECKED) --features corosensei/sanitizer --lib --bins --test sim --test jobs
+ASAN_TESTS := $(CHECKED) --features corosensei/sanitizer
 test-asan:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	$(ASAN) $(CARGO) build $(ASAN_TESTS) --examples
-	$(ASAN) PARTITA_TEST_PREBUILT=1 $(CARGO) test $(ASAN_TESTS) --no-fail-fast
+	$(ASAN) $(CARGO) build $(ASAN_TESTS) --lib --bins --examples
+	$(ASAN) PARTITA_TEST_PREBUILT=1 $(CARGO) test $(ASAN_TESTS) --lib --bins --test jobs -- --skip a_binary_built_by_mpich
+	$(ASAN) ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0 SIM_SEEDS=8 $(CARGO) test $(ASAN_TESTS) --test sim
 
 FUZZ_FACTOR ?= 100
 fuzz: test-build

@@ -129,7 +129,7 @@ fn steps_connections_and_memory_scale_to_512_ranks() {
 }
 
 #[test]
-#[ignore = "needs minutes and 8 GiB: make scale"]
+#[ignore = "needs a minute and 4 GiB: make scale"]
 fn steps_connections_and_memory_scale_to_4096_ranks() {
     check_all(&[8, 64, 512, 4096]);
 }

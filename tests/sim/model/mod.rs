@@ -156,7 +156,11 @@ fn job(seed: u64) -> (Sim, usize) {
     let ranks = [1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 9][rng.usize(..12)];
     let per_host = rng.usize(1..=3);
     let hosts: Vec<u32> = (0..ranks).map(|rank| (rank / per_host) as u32).collect();
-    (Sim::new(seed).hosts(&hosts).settings(|settings| vary(settings, &mut rng)), ranks)
+    // On the slowest networks, thousands of atomics in a row take many seconds.
+    (
+        Sim::new(seed).deadline(Duration::from_secs(100)).hosts(&hosts).settings(|settings| vary(settings, &mut rng)),
+        ranks,
+    )
 }
 
 /// One rank's part. It gives the time of its end, and its error: a rank that meets one drops out, as by exiting.
