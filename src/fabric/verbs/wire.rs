@@ -108,7 +108,10 @@ impl Hello {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fuzz::{cases, mangled};
+    use crate::{
+        fabric::verbs::ring,
+        fuzz::{cases, mangled},
+    };
     use fastrand::Rng;
 
     const SECRET: u128 = 0x0123_4567_89ab_cdef_0011_2233_4455_6677;
