@@ -105,7 +105,7 @@ fn the_death_of_a_holder_fails_those_who_wait_for_its_lock() {
     seeds(6, |seed| {
         let outcome = Sim::new(seed).ranks(4).try_run(|world| {
             let window = Window::<u8>::allocate(world, 1).unwrap();
-            compute(Duration::from_millis(if world.rank() == 2 { 0 } else { 500 }));
+            compute(Duration::from_millis(if world.rank() == 2 { 250 } else { 500 }));
             let lock = window.lock(0, Lock::Exclusive)?;
             window.flush(0)?;
             if world.rank() == 2 {
