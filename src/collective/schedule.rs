@@ -12,6 +12,9 @@ use std::{ops::Range, sync::Arc};
 /// An operation that moves this much is worth handing to the agent, and not worth doing in the call that starts it.
 const LONG: usize = 256 << 10;
 
+/// Over TCP, a large team lowers its eager limit so that what all ranks send one of them unasked stays near this.
+const UNASKED: usize = 16 << 20;
+
 /// Bytes of one of an operation's buffers: scratch memory, then those that receive, then those that send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Span {
@@ -211,7 +214,10 @@ impl<'a> Builder<'a> {
     fn start(&mut self, peer: Rank, sends: bool, span: Span) -> usize {
         let far = self.port.is_network(peer);
         let is_tcp = far && self.port.fabric().network().is_some_and(|network| !network.is_offloaded());
-        let eager = span.len <= if is_tcp { self.tuning.eager_limit_tcp.0 } else { self.tuning.eager_limit.0 };
+        let usual = self.tuning.eager_limit.0;
+        let ranks = self.members.group.size().max(self.members.peers().size());
+        let eager =
+            span.len <= if is_tcp { self.tuning.eager_limit_tcp.0.min(usual.max(UNASKED / ranks)) } else { usual };
         let ordinal = self.ordinals.entry((peer, sends)).or_insert(0);
         let id = self.schedule.transfers.len();
         self.schedule.transfers.push(Transfer { peer, ordinal: *ordinal, sends, eager, span });
