@@ -163,8 +163,20 @@ impl Window {
     /// As for [`Window::put`].
     #[inline]
     pub unsafe fn accumulate(&self, from: &Source, place: Place<'_>, operator: Operator) -> Result<()> {
-        // SAFETY: by this function's contract.
-        unsafe { self.update(&update_for(operator, &place)?, from, None, &place) }
+        let mut before = 0u64;
+        // SAFETY: by this function's contract, and `before` has room for any integer that takes the short way.
+        unsafe {
+            if let (Some(operand), Some(primitive)) = (from.as_contiguous(), place.datatype.primitive())
+                && let Some(change) = Change::of(operator)
+                && from.len() == primitive.size()
+                && place.is_plain(from.len())
+                && let io = (Operands { operand, result: (&raw mut before).cast() })
+                && self.try_word(change, primitive, place.target, place.displacement, io)
+            {
+                return Ok(());
+            }
+            self.update(&update_for(operator, &place)?, from, None, &place)
+        }
     }
 
     /// As [`Window::accumulate`], and copies the elements to `into` first. [`Operator::NoOp`] ignores `from`.

@@ -419,7 +419,8 @@ fn single_integers_of_each_width_are_updated_alone() {
         for (update, operand, before) in updates {
             assert_eq!(window.fetch_and_update(n(operand), target, 1, update)?, n(before));
         }
-        for (expected, new, before) in [(7, 1, 8), (8, 4, 8)] {
+        window.accumulate(&[n(2)], target, 1, Update::Sum)?;
+        for (expected, new, before) in [(8, 1, 10), (10, 4, 10)] {
             assert_eq!(window.compare_and_swap(n(expected), n(new), target, 1)?, n(before));
         }
         window.flush(target)?;
