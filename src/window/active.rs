@@ -248,7 +248,8 @@ impl Window {
                 completes.checked_sub(1).map(|left| *completes = left).is_some()
             };
             if !has_completed {
-                return port.check(self.peer(index)).map(|()| false).inspect_err(|_| state.exposed = None);
+                let lost = port.first_loss().and_then(|_| state.unfinished().find_map(|rank| port.check(rank).err()));
+                return lost.map_or(Ok(false), Err).inspect_err(|_| state.exposed = None);
             }
             origins.pop();
         }

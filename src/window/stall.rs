@@ -62,7 +62,7 @@ impl State {
     }
 
     /// The origins that an exposure epoch lacks.
-    fn unfinished(&self) -> impl Iterator<Item = Rank> {
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = Rank> {
         let has_completed = |index: usize, rank| match self.members().all_mapped {
             // SAFETY: the members of a window that is all mapped share a host.
             true => !unsafe { self.control().pair(index) }.is_open(),
@@ -152,10 +152,10 @@ impl State {
 
 impl Windows {
     pub(super) fn visit_awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        for state in self.windows.values().filter(|state| state.members.is_some() && state.failure.is_none()) {
+        for state in self.windows.values().filter(|state| state.members.is_some()) {
             state.unfinished().for_each(|origin| visit(origin, Need::Arrival));
             // Whoever holds the lock that they queue for may have died.
-            if !state.server.held_up.is_empty() {
+            if !state.server.held_up.is_empty() && state.failure.is_none() {
                 state.members().visit_anyone(visit);
             }
         }

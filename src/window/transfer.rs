@@ -38,7 +38,7 @@ struct Buffers<'a> {
 impl Spot<'_> {
     pub(super) fn remote(&self, address: u64) -> Remote {
         let region = self.region.expect("the fabric reaches one region");
-        Remote { offset: address - region.base, ..region }
+        Remote { offset: address.wrapping_sub(region.base), ..region }
     }
 
     /// The address of the first byte, if there are no gaps.

@@ -119,3 +119,24 @@ fn the_death_of_a_holder_fails_those_who_wait_for_its_lock() {
         }
     });
 }
+
+/// Rank 0 learns of the first death from its neighbour, and of the second only by asking.
+#[test]
+fn a_wait_notices_a_dead_origin_after_the_loss_of_another_member() {
+    seeds(6, |seed| {
+        let outcome = Sim::new(seed).ranks(4).try_run(|world| {
+            let window = Window::<u8>::allocate(world, 1).unwrap();
+            compute(Duration::from_millis(100));
+            match world.rank() {
+                0 => window.post(&world.group().include(&[3])?).and_then(|()| window.wait()),
+                1 => world.receive::<u8>(&mut [], 2, 0).map(drop),
+                rank => {
+                    compute(Duration::from_secs(3) * (rank as u32 - 2));
+                    die()
+                }
+            }
+        });
+        assert_eq!(outcome.failure, None, "{:?} {:?}", outcome.results, outcome.reports);
+        scenes::refused(outcome.results[0].clone().unwrap(), ErrorKind::PeerLost, &["rank 3"]);
+    });
+}

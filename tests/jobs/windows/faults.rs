@@ -11,7 +11,7 @@ use std::{thread, time::Duration};
 const PATHS: [Path; 3] = [Path::Shm, Path::Tcp, Path::Verbs];
 
 fn stay_away() {
-    thread::sleep(Duration::from_millis(if Path::in_guest() { 4000 } else { 1200 }));
+    thread::sleep(Duration::from_millis(if Path::in_guest() { 3000 } else { 1200 }));
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_stalled_active_epoch_names_who_is_late() {
 #[test]
 fn the_death_of_a_member_fails_every_wait() {
     const SAID: &str = "the error names the dead rank";
-    let timeout = if Path::in_guest() { "10" } else { "2" };
+    let timeout = if Path::in_guest() { "6" } else { "2" };
     job(6).keep_going().env("PARTITA_PEER_TIMEOUT_SECONDS", timeout).inspect_on(
         &PATHS,
         || {

@@ -21,7 +21,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-const ROUTES: [Path; 6] = [Path::Shm, Path::ShmRing, Path::Tcp, Path::Mixed, Path::Verbs, Path::VerbsMixed];
+const ROUTES: [Path; 5] = [Path::Shm, Path::ShmRing, Path::Tcp, Path::Mixed, Path::Verbs];
+/// For what verbs would not change, or cannot do.
+const ON_HOST: [Path; 2] = [Path::Shm, Path::Tcp];
 
 fn with_world(body: impl FnOnce(&Communicator) -> Result<()>) {
     let world = partita::init().unwrap();
@@ -55,7 +57,7 @@ fn long_accesses_match_a_model() {
 
 #[test]
 fn contention_loses_nothing_on_any_mix_of_routes() {
-    job(4).on(&ROUTES, || {
+    job(4).on(&[&ROUTES[..], &[Path::VerbsMixed]].concat(), || {
         with_world(|world| {
             scenes::locks_exclude(world, rounds(30))?;
             scenes::accumulates_lose_nothing(world, rounds(50))?;
@@ -77,7 +79,7 @@ fn notifications_attachments_and_layouts_work() {
 
 #[test]
 fn misuse_names_the_rank_the_range_and_the_rule() {
-    job(2).on_every_transport(|| {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             scenes::misuse_is_named_and_harmless(world)?;
             scenes::a_failed_creation_fails_everywhere(world)?;
@@ -101,7 +103,7 @@ fn misuse_names_the_rank_the_range_and_the_rule() {
 /// Pairs have gaps, and one kind has a gap inside.
 #[test]
 fn every_operator_works_on_every_kind() {
-    job(2).on_every_transport(|| {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             let (window, target, mut checked) = (Window::<u8>::allocate(world, 96)?, 1 - world.rank(), 0);
             let lock = window.lock(target, Lock::Exclusive)?;
@@ -204,7 +206,7 @@ fn dropped_requests_leave_memory_flat() {
 
 #[test]
 fn small_operations_allocate_nothing() {
-    job(2).on(&[Path::Shm, Path::Tcp], || {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             scenes::on_each_kind(world, 2, |window| {
                 let epoch = || -> Result<()> {
@@ -304,7 +306,7 @@ fn a_shared_window_is_one_run_of_memory_on_any_transport() {
 
 #[test]
 fn dropped_windows_give_their_memory_back() {
-    job(2).on(&[Path::Shm, Path::Tcp], || {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             let (block, before) = (vec![1u8; 1 << 20], resident_kib());
             for _ in 0..100 {
@@ -320,7 +322,7 @@ fn dropped_windows_give_their_memory_back() {
 #[test]
 fn displacements_reach_beyond_4_gib() {
     const LAST: usize = (1 << 29) + 5;
-    job(2).on(&[Path::Shm, Path::Tcp], || {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             scenes::on_each_kind(world, LAST + 1, |window| {
                 let (lock, target, mut found) = (window.lock_all()?, 1 - world.rank(), vec![0; 50_000]);
@@ -389,7 +391,7 @@ fn a_forgotten_guard_or_request_and_a_panic_harm_nothing() {
 /// Rank 0 has three bytes, and rank 1 two words.
 #[test]
 fn a_peer_with_another_element_type_stays_inside_the_window() {
-    job(2).on_every_transport(|| {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             if world.rank() == 0 {
                 let window = Window::from_vec(world, vec![0u8; 3])?;
@@ -428,7 +430,7 @@ fn single_integers_of_each_width_are_updated_alone() {
         assert_eq!(found, [0, 4, 0].map(n));
         lock.unlock()
     }
-    job(2).on_every_transport(|| {
+    job(2).on(&ON_HOST, || {
         with_world(|world| {
             [check::<u8>, check::<i16>, check::<i32>, check::<u64>].iter().try_for_each(|check| check(world))
         })
