@@ -9,6 +9,8 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config libhwloc-dev libudev-dev
 TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iproute2 procps bsdutils \
 	mpich openmpi-bin munge slurmctld slurmd slurm-client \
 	qemu-system-x86 busybox-static cpio kmod xz-utils ibverbs-providers
+INSTALLATION_PACKAGES := cmake environment-modules g++ git iproute2
+LINT_PACKAGES := git mypy shellcheck
 
 # All tests come from one build, and the lints share its macros and build scripts.
 CHECKED := --workspace --all-features --profile checked
@@ -17,7 +19,7 @@ export PARTITA_TEST_LIBFABRIC2 ?= $(LIBFABRIC2)/lib/libfabric.so.1
 MPICH := $(dir $(LIBFABRIC2))mpich
 export PARTITA_TEST_MPICH ?= $(MPICH)
 
-.PHONY: build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
+.PHONY: packages build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
 .PHONY: test-seeds test-mutations test-asan fuzz scale
 .NOTPARALLEL:
 
@@ -36,6 +38,10 @@ demo:
 # Under sudo there is often no cargo; then this installs what `make build` has built.
 install: $(if $(shell command -v $(CARGO)),build)
 	@DESTDIR='$(DESTDIR)' scripts/install '$(RELEASE)' '$(PREFIX)'
+
+# All that .ci/run needs, at once.
+packages:
+	@scripts/need-packages $(sort $(BUILD_PACKAGES) $(TEST_PACKAGES) $(INSTALLATION_PACKAGES) $(LINT_PACKAGES))
 
 test: test-host test-softroce
 
@@ -59,7 +65,7 @@ test-softroce: test-build
 		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce tests/softroce/run-tests"'
 
 test-installation: build
-	@scripts/need-packages cmake environment-modules g++ git iproute2
+	@scripts/need-packages $(INSTALLATION_PACKAGES)
 	tests/installation/check
 
 # Builds mpi4py from PyPI's source against Partita, and runs its tests.
@@ -103,7 +109,7 @@ scale:
 	$(FAST_SIM) scale:: --ignored --nocapture
 
 lint:
-	@scripts/need-packages $(BUILD_PACKAGES) git mypy shellcheck
+	@scripts/need-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)
 	$(CARGO) fmt --all --check
 	tests/mutations --check
 	$(CARGO) clippy $(CHECKED) --all-targets -- -D warnings
