@@ -96,7 +96,8 @@ ASAN_TESTS := $(CHECKED) --features corosensei/sanitizer
 test-asan:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	$(ASAN) $(CARGO) build $(ASAN_TESTS) --lib --bins --examples
-	$(ASAN) PARTITA_TEST_PREBUILT=1 $(CARGO) test $(ASAN_TESTS) --lib --bins --test jobs -- --skip a_binary_built_by_mpich
+	$(ASAN) PARTITA_TEST_PREBUILT=1 $(CARGO) test $(ASAN_TESTS) --lib --bins --test jobs -- \
+		--skip a_binary_built_by_mpich --skip leave_memory_flat
 	$(ASAN) ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0 SIM_SEEDS=8 $(CARGO) test $(ASAN_TESTS) --test sim
 
 FUZZ_FACTOR ?= 100

@@ -150,6 +150,9 @@ pub struct Outcome<T> {
     pub fingerprint: u64,
 }
 
+/// What happens to which rank, and when.
+type Fault = (Duration, Rank, fn(Rank));
+
 /// A simulated job.
 #[derive(Clone)]
 pub struct Sim {
@@ -160,7 +163,7 @@ pub struct Sim {
     pace: Pace,
     settings: Settings,
     deadline: Duration,
-    faults: Vec<(Duration, Rank, fn(Rank))>,
+    faults: Vec<Fault>,
 }
 
 impl Sim {

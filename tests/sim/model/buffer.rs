@@ -29,7 +29,7 @@ impl Memory {
         let mut all = self.0.borrow_mut();
         all.push(vec![Cell::new(POISON); len * step + 2 * GUARD].into());
         // SAFETY: the box is neither freed nor moved out of before `self` is dropped.
-        let cells = unsafe { &*(&raw const *all[all.len() - 1]) };
+        let cells = unsafe { std::slice::from_raw_parts(all[all.len() - 1].as_ptr(), len * step + 2 * GUARD) };
         Buffer { cells: &cells[GUARD..cells.len() - GUARD], step }
     }
 
