@@ -222,7 +222,7 @@ impl State {
         if stall.lines.is_empty() {
             self.port.awaited(&mut |peer| stall.waits(format!("{peer} has not taken what was sent to it")));
         }
-        if stall.is_cause || self.port.is_reporter() {
+        if !stall.lines.is_empty() && (stall.is_cause || self.port.is_reporter()) {
             self.port.report(&format!("no progress for {limit:?}, still waiting"));
             stall.lines.iter().take(LINES).for_each(|line| self.port.report(line));
             if stall.lines.len() > LINES {

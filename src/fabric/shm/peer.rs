@@ -14,6 +14,7 @@ use crate::{
     },
 };
 use std::{
+    collections::VecDeque,
     fs::File,
     sync::atomic::{AtomicU64, Ordering, fence},
     time::{Duration, Instant},
@@ -46,6 +47,8 @@ pub struct Peer {
     pub reader: Option<Reader>,
     pub software: Software,
     long: Option<Long>,
+    /// The frames that each pending flush waits to see consumed, and its serial number.
+    flushes: VecDeque<(u64, u64)>,
     is_self: bool,
     cross_memory: bool,
     _ring: Allocation,
@@ -90,6 +93,7 @@ impl Peer {
             reader: None,
             software: Software::default(),
             long: None,
+            flushes: VecDeque::new(),
             is_self: card.pid == std::process::id(),
             cross_memory,
             _ring: ring,
@@ -143,6 +147,10 @@ impl Peer {
                 true => Posted::Done,
                 false if self.defer(op, serial) => Posted::Pending,
                 false if let Op::Send { head, body } = *op => Software::send(&mut self.writer, head, body),
+                false if matches!(op, Op::Flush) => {
+                    self.flushes.push_back((self.writer.unapplied(), serial));
+                    Posted::Pending
+                }
                 false => self.software.post(&mut self.writer, op, serial),
             }
         };
@@ -195,7 +203,7 @@ impl Peer {
 
     #[inline]
     pub fn has_output(&self) -> bool {
-        self.long.is_some() || self.software.has_output()
+        self.long.is_some() || self.software.has_output() || !self.flushes.is_empty()
     }
 
     /// Moves what is under way.
@@ -203,6 +211,10 @@ impl Peer {
         if let Some(long) = self.long.take() {
             events.served = true;
             self.long = self.advance(long, events)?;
+        }
+        while let Some((_, serial)) = self.flushes.pop_front_if(|(frames, _)| self.writer.has_consumed(*frames)) {
+            fence(Ordering::SeqCst);
+            events.completed.push((self.rank, serial));
         }
         self.software.pump(&mut self.writer, self.rank, regions, events)?;
         self.wake_if_asleep();

@@ -4,7 +4,7 @@
 //! | consumed | cells: 64 bytes each | bulk bytes |
 //! ```
 //!
-//! Each frame takes one cell: a stamp (its number, kind and length) and, if it is short, the frame itself, so that a
+//! Each frame takes one cell: a stamp (its number, kind, shift and length) and, if it is short, the frame itself, so that a
 //! small frame costs one cache line. A long frame lies in the bulk area, where both sides find it by the same rule.
 //! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
 
@@ -20,8 +20,12 @@ const INLINE: usize = CELL - 8;
 const CELLS: u64 = 256;
 const HEADER: usize = 128;
 
-/// Long transfers move in steps of this size, so that the writer's copy and the reader's overlap.
+/// Long transfers move in steps of this size, so that the writer's copy and the reader's overlap. Two fit any ring.
 pub const MAX_FRAME: usize = 16 * 1024 + CELL;
+/// The steps in a large ring.
+const LARGE_FRAME: usize = 32 * 1024 + CELL;
+/// From this length on, a body lies within its cache lines as its source does, which makes both copies faster.
+const ALIGNED_FROM: usize = 1024;
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
@@ -57,13 +61,18 @@ impl Cursor {
         unsafe { shared_word(self.cell()) }
     }
 
-    /// Where the next long frame lies, and the byte count after it. A frame never wraps around the end.
     #[inline]
-    fn place(&self, len: usize) -> (*mut u8, u64) {
-        let len = len.next_multiple_of(CELL) as u64;
+    fn max_frame(&self) -> usize {
+        if self.bulk >= 256 * 1024 { LARGE_FRAME } else { MAX_FRAME }
+    }
+
+    /// Where the next long frame lies, `shift` bytes into a cache line, and the byte count after it. A frame never wraps around the end.
+    #[inline]
+    fn place(&self, len: usize, shift: usize) -> (*mut u8, u64) {
+        let len = (shift + len).next_multiple_of(CELL) as u64;
         let left = self.bulk - (self.bytes & (self.bulk - 1));
         let start = if len > left { self.bytes + left } else { self.bytes };
-        (self.base.wrapping_add(ring_size((start & (self.bulk - 1)) as usize)), start + len)
+        (self.base.wrapping_add(ring_size((start & (self.bulk - 1)) as usize) + shift), start + len)
     }
 }
 
@@ -97,10 +106,21 @@ impl Writer {
     /// Whether the reader has carried out every frame that changes its memory.
     #[inline]
     pub fn is_applied(&mut self) -> bool {
-        self.seen[0] >= self.unapplied || {
+        self.has_consumed(self.unapplied)
+    }
+
+    #[inline]
+    pub fn has_consumed(&mut self, frames: u64) -> bool {
+        self.seen[0] >= frames || {
             self.look();
-            self.seen[0] >= self.unapplied
+            self.seen[0] >= frames
         }
+    }
+
+    /// What [`Writer::has_consumed`] must reach for the frames that change the reader's memory, as of now.
+    #[inline]
+    pub fn unapplied(&self) -> u64 {
+        self.unapplied
     }
 
     /// Whether such a frame may still lie in the ring.
@@ -117,15 +137,16 @@ impl Writer {
 impl Wire for Writer {
     #[inline]
     fn max_frame(&self) -> usize {
-        MAX_FRAME
+        self.at.max_frame()
     }
 
     #[inline(always)]
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
         let len = head.len() + body.len();
-        assert!(len <= MAX_FRAME);
+        assert!(len <= MAX_FRAME || len <= self.max_frame());
+        let shift = if len < ALIGNED_FROM { 0 } else { body.as_ptr().addr().wrapping_sub(head.len()) % CELL };
         let (to, bytes) =
-            if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len) };
+            if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len, shift) };
         if !self.fits(bytes) {
             self.look();
             if !self.fits(bytes) {
@@ -137,7 +158,7 @@ impl Wire for Writer {
             crate::fabric::copy(head.as_ptr(), to, head.len());
             crate::fabric::copy(body.as_ptr(), to.add(head.len()), body.len());
         }
-        let stamp = (self.at.frames + 1) << 32 | u64::from(kind) << 24 | len as u64;
+        let stamp = (self.at.frames + 1) << 32 | u64::from(kind) << 24 | (shift << 18 | len) as u64;
         // Pairs with the load in `Reader::is_ready`.
         self.at.stamp().store(stamp, Ordering::Release);
         (self.at.frames, self.at.bytes) = (self.at.frames + 1, bytes);
@@ -170,11 +191,11 @@ impl Reader {
     #[inline(always)]
     pub fn take(&mut self) -> Result<(u8, *const [u8])> {
         let stamp = self.0.stamp().load(Ordering::Relaxed);
-        let len = (stamp & 0xff_ffff) as usize;
+        let len = (stamp & 0x3_ffff) as usize;
         let mut from = self.0.cell().wrapping_add(8);
         if len > INLINE {
-            ensure!(len <= MAX_FRAME, Internal, "a frame of {len} bytes in shared memory");
-            (from, self.0.bytes) = self.0.place(len);
+            ensure!(len <= self.0.max_frame(), Internal, "a frame of {len} bytes in shared memory");
+            (from, self.0.bytes) = self.0.place(len, (stamp >> 18) as usize % CELL);
         }
         self.0.frames += 1;
         Ok(((stamp >> 24) as u8, std::ptr::slice_from_raw_parts(from, len)))
