@@ -20,7 +20,7 @@ MPICH := $(dir $(LIBFABRIC2))mpich
 export PARTITA_TEST_MPICH ?= $(MPICH)
 
 .PHONY: packages build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
-.PHONY: test-seeds test-mutations test-asan fuzz scale
+.PHONY: test-seeds test-mutations test-asan fuzz scale compare
 .NOTPARALLEL:
 
 build:
@@ -108,6 +108,12 @@ fuzz: test-build
 scale:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	$(FAST_SIM) scale:: --ignored --nocapture
+
+# The comparison of docs/performance.md. It needs micromamba for MPICH and Open MPI, and an idle machine.
+compare: build
+	@scripts/need-packages iproute2 python3
+	status=0; for path in shm tcp; do for table in speed jobs; do \
+		PARTITA=$(RELEASE)/partita benches/peers/compare.py $$table --path $$path || status=1; done; done; exit $$status
 
 lint:
 	@scripts/need-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)

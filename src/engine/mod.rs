@@ -127,6 +127,11 @@ impl Engine {
         !self.next_cells.get(peer).is_null()
     }
 
+    /// The time since some fixed moment, for callers. Protocols read no clock.
+    pub fn now(&self) -> std::time::Duration {
+        self.platform.now()
+    }
+
     /// Whether a waiting thread may keep its core.
     #[inline(always)]
     pub fn spins(&self) -> bool {

@@ -152,6 +152,11 @@ impl Port {
         !self.fabric.shares_memory(self.rank(), peer)
     }
 
+    /// Whether the route to a peer is a network without offload, where few large transfers beat many small ones.
+    pub fn takes_cpu_per_packet(&self, peer: Rank) -> bool {
+        self.is_network(peer) && self.fabric.network().is_some_and(|network| !network.is_offloaded())
+    }
+
     /// The peers that this rank has used.
     pub fn connected(&self) -> impl Iterator<Item = Rank> {
         let links = self.links.iter().enumerate().skip(1);

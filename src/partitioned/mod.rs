@@ -49,6 +49,10 @@ pub const MAX_PARTITIONS: usize = 1 << 26;
 /// Held partitions leave when about this many bytes of them are ready.
 const HELD_BYTES: usize = 1 << 20;
 
+/// Where each transfer costs system calls, a mark that follows the start or another mark within this many nanoseconds
+/// is part of a burst, and is held like a small partition.
+const BURST_NANOS: u64 = 2000;
+
 /// A marking thread stops pushing a long write after this many passes in which the receiver took nothing.
 const PATIENCE: u32 = 100;
 
@@ -73,6 +77,8 @@ pub struct Send {
     drained: Option<std::sync::Mutex<ready::Drained>>,
     /// Each partition is worth a transfer of its own.
     is_coarse: bool,
+    /// When the last start or mark returned, in nanoseconds, on a route where bursts are held. Only a hint.
+    last_call: Option<atomic::AtomicU64>,
     /// Full words of the ready set between two early departures, less one; all ones.
     held_words: usize,
 }
@@ -103,18 +109,22 @@ impl Send {
             first_entry: Default::default(),
             flags: OnceLock::new(),
         });
+        let mut holds_bursts = false;
         let (number, drained) = match destination.map(|position| comm.peer(position)).transpose()? {
             None => (None, Some(drained.into())),
             Some(peer) => engine.with(|all: &mut Partitioned, port| {
+                holds_bursts = port.takes_cpu_per_packet(peer);
                 let address = (all.senders.vacant_key(), peer, context, tag);
                 // SAFETY: by this function's contract.
                 let sender = unsafe { sender::Sender::open(port, address, data, shared.clone(), drained)? };
                 Ok::<_, Error>((Some(all.senders.insert(sender)), None))
             })?,
         };
-        let is_coarse = size >= engine.settings().partitioned.merge_below.0;
+        let merge_below = engine.settings().partitioned.merge_below.0;
+        let is_coarse = size >= merge_below;
+        let last_call = (holds_bursts && is_coarse && merge_below > 0).then(Default::default);
         let held_words = (HELD_BYTES / (64 * size.max(1))).next_power_of_two() - 1;
-        Ok(Self { engine, shared, number, drained, is_coarse, held_words })
+        Ok(Self { engine, shared, number, drained, is_coarse, last_call, held_words })
     }
 
     #[inline]
@@ -146,6 +156,7 @@ impl Send {
                 .for_each(|mut drained| self.shared.ready.reset(&mut drained));
             return Ok(());
         };
+        self.note_call();
         self.engine
             .with_held(|all: &mut Partitioned, _| all.senders[number].start().map(|()| all.active_senders.push(number)))
     }
@@ -209,10 +220,26 @@ impl Send {
         if let Marked::Twice(partition) = marked {
             return Err(self.marked_twice(partition));
         }
-        if self.is_coarse || self.is_due(marked) {
+        if self.is_due(marked) || self.is_coarse && !self.is_burst() {
             self.depart();
         }
+        self.note_call();
         Ok(())
+    }
+
+    #[inline]
+    fn note_call(&self) {
+        if let Some(last_call) = &self.last_call {
+            last_call.store(self.engine.now().as_nanos() as u64, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether this mark is part of a burst. If the program then stays away, the agent sends it.
+    #[inline]
+    fn is_burst(&self) -> bool {
+        self.last_call.as_ref().is_some_and(|last_call| {
+            (self.engine.now().as_nanos() as u64) < last_call.load(Ordering::Relaxed) + BURST_NANOS
+        })
     }
 
     #[inline]

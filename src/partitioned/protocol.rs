@@ -29,7 +29,6 @@ pub struct Partitioned {
     pub(super) active_senders: Vec<usize>,
     pub(super) active_receivers: Vec<usize>,
     unmatched: FxHashMap<(Rank, Context, i32), VecDeque<Unmatched>>,
-    merge_below: usize,
 }
 
 impl Partitioned {
@@ -91,14 +90,13 @@ impl Partitioned {
 impl Installed for Partitioned {
     const CHANNEL: Channel = Channel::Partitioned;
 
-    fn new(port: &Port) -> Self {
+    fn new(_: &Port) -> Self {
         Self {
             senders: Slab::new(),
             receivers: Slab::new(),
             active_senders: Vec::new(),
             active_receivers: Vec::new(),
             unmatched: FxHashMap::default(),
-            merge_below: port.settings().partitioned.merge_below.0,
         }
     }
 }
@@ -169,7 +167,7 @@ impl Protocol for Partitioned {
             visit(sender.peer, sender.need());
         }
         for receiver in self.active_receivers.iter().map(|&number| &self.receivers[number]) {
-            visit(receiver.peer, receiver.need(self.merge_below));
+            visit(receiver.peer, receiver.need());
         }
     }
 

@@ -74,6 +74,8 @@ struct Pairing {
     slots: Slots,
     partitions: usize,
     partition_bytes: usize,
+    /// The sender may hold partitions to merge them.
+    may_be_held: bool,
 }
 
 pub(super) struct Receiver {
@@ -161,13 +163,14 @@ impl Receiver {
         let is_sane = partitions <= MAX_PARTITIONS && bytes.is_multiple_of(partitions);
         ensure!(is_sane, Internal, "{bytes} bytes do not make {partitions} partitions");
         let settings = &port.settings().partitioned;
-        let limit = if network { settings.network_slot_limit } else { settings.slot_limit };
+        let by_packets = port.takes_cpu_per_packet(self.peer);
+        let limit = if by_packets { settings.ofi_slot_limit } else { settings.slot_limit };
         let depth = match bytes {
             _ if bytes > limit.0 || partitions > SLOT_PARTITIONS => 1,
-            // On a network, each credit may cost a packet.
-            ..=256 if partitions <= 16 && network => 64,
+            // Each credit may cost a packet.
+            ..=256 if partitions <= 16 && by_packets => 64,
             ..=256 if partitions <= 16 => 16,
-            _ if partitions <= 64 && network => 16,
+            ..=8192 if partitions <= 64 && by_packets => 16,
             _ => 4,
         };
         if depth == 1 && !self.is_freed | self.is_active {
@@ -185,7 +188,9 @@ impl Receiver {
         let buffer = self.region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote);
         let accept = Accept { receiver: number as u32, depth: depth as u32, slots: block.remote(), buffer };
         let partition_bytes = bytes.checked_div(partitions).unwrap_or(0);
-        self.pairing = Some(Pairing { sender, credit: offer.credit, block, slots, partitions, partition_bytes });
+        let may_be_held = by_packets || partition_bytes < port.settings().partitioned.merge_below.0;
+        self.pairing =
+            Some(Pairing { sender, credit: offer.credit, block, slots, partitions, partition_bytes, may_be_held });
         Ok(accept)
     }
 
@@ -344,9 +349,9 @@ impl Receiver {
         }
     }
 
-    /// A program that polls for small partitions wants those that the sender is holding to merge them.
-    pub fn need(&self, merge_below: usize) -> Need {
-        let may_be_held = self.pairing.as_ref().is_some_and(|pairing| pairing.partition_bytes < merge_below);
+    /// A program that polls for partitions wants those that the sender is holding to merge them.
+    pub fn need(&self) -> Need {
+        let may_be_held = self.pairing.as_ref().is_some_and(|pairing| pairing.may_be_held);
         if may_be_held && self.shared.is_polled.load(Ordering::Relaxed) { Need::Service } else { Need::Arrival }
     }
 
