@@ -17,12 +17,12 @@ use std::sync::Arc;
 /// With fewer ranks, going through others saves no steps worth its copies.
 const FEW_RANKS: usize = 8;
 
-pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call) -> Result<Schedule> {
+pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call, is_partition: bool) -> Result<Schedule> {
     call.check(members)?;
     let mut b = Builder::new(port, members, call.reducer.as_ref().map_or(1, Reducer::element_size));
     let receive = Side::new(&call.receive, 1, Sink::len);
     let send = Side::new(&call.send, 1 + receive.spans.len(), Source::len);
-    b.schedule.preloads = call.in_place;
+    (b.schedule.preloads, b.is_partition) = (call.in_place, is_partition);
     if b.tuning.synchronize {
         Barrier::new(members, port.fabric().hosts()).by_messages(&mut b, 0);
     }

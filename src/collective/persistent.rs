@@ -5,6 +5,7 @@
 
 use super::{
     call::{Call, Kind, Root, Signature},
+    compile::compile,
     lane::{Kept, Started},
     members::Members,
     memory::{Pinned, pin},
@@ -107,7 +108,7 @@ impl Collectives {
         let call = call_of(0);
         ensure!(matches!(call.kind, Kind::Allreduce | Kind::Broadcast), Unsupported, "this call cannot be partitioned");
         ensure!(members.remote.is_none(), Communicator, "an intercommunicator has no partitioned collectives");
-        let schedule = self.ledgers.entry(members.context).or_default().schedule(port, members, &call)?;
+        let schedule = Rc::new(compile(port, members, &call, true)?);
         let is_passive = call.kind == Kind::Broadcast && call.root != Root::At(members.position);
         let marked = vec![false; arrivals.partitions.len()];
         let round =

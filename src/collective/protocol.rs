@@ -59,11 +59,11 @@ impl Ledger {
 
     #[inline]
     pub fn schedule(&mut self, port: &Port, members: &Arc<Members>, call: &Call) -> Result<Rc<Schedule>> {
-        let Some(shape) = call.shape() else { return compile(port, members, call).map(Rc::new) };
+        let Some(shape) = call.shape() else { return compile(port, members, call, false).map(Rc::new) };
         if let Some((_, schedule)) = self.schedules.iter().find(|(known, _)| *known == shape) {
             return Ok(schedule.clone());
         }
-        let schedule = Rc::new(compile(port, members, call)?);
+        let schedule = Rc::new(compile(port, members, call, false)?);
         self.schedules.truncate(CACHED - 1);
         self.schedules.insert(0, (shape, schedule.clone()));
         Ok(schedule)

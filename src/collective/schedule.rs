@@ -106,6 +106,8 @@ pub(super) struct Builder<'a> {
     pub members: &'a Members,
     /// Reduced data is cut only at multiples of this.
     pub element: usize,
+    /// The schedule is a partition's, whose steps are taken now and then between the program's own work.
+    pub is_partition: bool,
     pub schedule: Schedule,
     ordinals: FxHashMap<(Rank, bool), u32>,
     /// The transfers that may still use their memory, oldest first.
@@ -136,6 +138,7 @@ impl<'a> Builder<'a> {
             tuning: &port.settings().collective,
             members,
             element,
+            is_partition: false,
             schedule,
             ordinals: FxHashMap::default(),
             open: Vec::new(),

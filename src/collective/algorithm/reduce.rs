@@ -79,7 +79,8 @@ fn allreduce_among(b: &mut Builder, circle: &Circle, input: Span, output: Span) 
         b.receive(cube.rank(cube.corner), output);
         return;
     };
-    if is_large(b, input.len) {
+    // Between two ranks, halving moves as much in twice the steps. It only saves half the arithmetic.
+    if is_large(b, input.len) && (cube.corners > 2 || !b.is_partition) {
         partial = halve(b, &cube, partial, output);
         for distance in distances(cube.corners).rev() {
             let shares = [cube.corner ^ distance, cube.corner].map(|at| share(b, input.len, at, 2 * distance));
