@@ -317,8 +317,7 @@ fn without_rdma_auto_warns_once_and_verbs_is_an_error() {
             assert_eq!(outcome.stderr.matches("TCP, not RDMA").count(), warnings, "{outcome}");
         });
     }
-    job(1).env("PARTITA_TRANSPORT", "verbs").on(&[Path::Mixed], || {
-        let error = partita::init().err().expect("there is no device");
-        assert!(error.kind() == ErrorKind::Transport && error.to_string().contains("ibverbs-providers"), "{error}");
+    job(1).env("PARTITA_TRANSPORT", "verbs").inspect_on(&[Path::Mixed], join, |outcome| {
+        outcome.assert_failure("Transport: ").assert_failure("ibverbs-providers");
     });
 }
