@@ -279,7 +279,7 @@ impl Window {
     /// Whether every operation on a target is complete when its call returns.
     #[inline]
     pub(super) fn is_direct(&self, target: &Target) -> bool {
-        !target.data().is_null() && !(self.integers && self.routes.nic)
+        !(target.data().is_null() || self.integers && self.routes.nic)
     }
 
     #[inline(always)]

@@ -142,7 +142,17 @@ impl Control {
     /// Runs `work` while no other CPU accumulates here, unless one does not finish soon.
     #[inline(always)]
     pub fn try_alone(self, work: impl FnOnce()) -> bool {
-        let taken = self.take() || self.take_when_free();
+        self.run_if(self.take() || self.take_when_free(), work)
+    }
+
+    /// As [`Control::try_alone`], without waiting at all.
+    #[inline(always)]
+    pub fn alone_at_once(self, work: impl FnOnce()) -> bool {
+        self.run_if(self.take(), work)
+    }
+
+    #[inline(always)]
+    fn run_if(self, taken: bool, work: impl FnOnce()) -> bool {
         if taken {
             work();
             self.word(BUSY).store(0, Ordering::Release);
@@ -152,7 +162,7 @@ impl Control {
 
     #[inline(always)]
     fn take(self) -> bool {
-        // Pairs with the store in `try_alone`.
+        // Pairs with the store in `run_if`.
         self.word(BUSY).compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
 

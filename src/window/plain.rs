@@ -162,6 +162,17 @@ impl Window {
         }
     }
 
+    /// [`Window::fetch_and_op`] for the sum of 8-byte integers on mapped memory. False if it has done nothing.
+    ///
+    /// # Safety
+    /// Each buffer has 8 bytes.
+    #[inline(always)]
+    pub unsafe fn try_fetch_add(&self, from: *const u8, into: *mut u8, target: usize, displacement: isize) -> bool {
+        let io = Operands { operand: from, result: into };
+        // SAFETY: by this function's contract.
+        unsafe { self.try_word(Change::Add, Primitive::U64, target, displacement, io) }
+    }
+
     /// Changes and fetches one mapped integer, as [`update`] would. False if it has done nothing.
     ///
     /// # Safety
@@ -191,12 +202,15 @@ impl Window {
                 }
                 return is_allowed;
             }
-            target.control().is_some_and(|control| {
-                control.try_alone(|| match size {
+            let Some(control) = target.control() else { return false };
+            // One try only: the general path waits.
+            control.alone_at_once(
+                #[inline(always)]
+                || match size {
                     8 => change.apply(memory, io, u64::wrapping_add),
                     _ => change.apply(memory, io, u32::wrapping_add),
-                })
-            })
+                },
+            )
         }
     }
 }

@@ -67,6 +67,9 @@ int main(void) {
     MPI_Raccumulate_c(&sent, 1, MPI_LONG, peer, 1, 1, MPI_LONG, MPI_SUM, win, &request), MPI_Request_free(&request);
     MPI_Rget_accumulate(NULL, 0, MPI_DATATYPE_NULL, &got, 1, MPI_LONG, peer, 1, 1, MPI_LONG, MPI_NO_OP, win, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE), EXPECT(got == 5);
+    for (long i = 0; i < 2; i++)
+        MPI_Fetch_and_op(&sent, &old, MPI_LONG, peer, 0, MPI_SUM, win), MPI_Win_flush(peer, win), EXPECT(old == 5 * i);
+    MPI_Fetch_and_op(&sent, &old, MPI_LONG, MPI_PROC_NULL, 99, MPI_SUM, win), EXPECT(old == 5);
     MPI_Put(&sent, 1, MPI_LONG, MPI_PROC_NULL, 99, 1, MPI_LONG, win);
     MPI_Win_unlock_all(win);
 

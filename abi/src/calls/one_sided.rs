@@ -160,18 +160,28 @@ pub fn fetch_and_op(
     op: Op,
     win: Win,
 ) -> Result {
-    on_target(
-        target_rank,
-        win,
-        #[inline(always)]
-        move |window, target| {
+    let window = win.window()?;
+    // Counters are what this call is mostly for. A sum wraps alike with and without a sign.
+    let is_word = datatype == MPI_INT64_T
+        || datatype == MPI_UINT64_T
+        || datatype == MPI_LONG
+        || datatype == MPI_UNSIGNED_LONG
+        || datatype == MPI_LONG_LONG;
+    if op == MPI_SUM && is_word && origin_addr != MPI_BOTTOM && result_addr != MPI_BOTTOM {
+        // SAFETY: the premise of this file.
+        if unsafe { window.try_fetch_add(origin_addr.0, result_addr.0, target_rank as usize, target_disp) } {
+            return Ok(());
+        }
+    }
+    cold(move || {
+        on_target(target_rank, win, |window, target| {
             let operator = op.operator()?;
             let kind =
                 element(datatype, [if operator == Operator::NoOp { result_addr } else { origin_addr }, result_addr])?;
             // SAFETY: the premise of this file.
             Ok(unsafe { window.fetch_and_op(origin_addr.0, result_addr.0, kind, target, target_disp, operator) }?)
-        },
-    )
+        })
+    })
 }
 
 pub fn compare_and_swap(
