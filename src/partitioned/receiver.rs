@@ -164,13 +164,20 @@ impl Receiver {
         ensure!(is_sane, Internal, "{bytes} bytes do not make {partitions} partitions");
         let settings = &port.settings().partitioned;
         let by_packets = port.takes_cpu_per_packet(self.peer);
-        let limit = if by_packets { settings.ofi_slot_limit } else { settings.slot_limit };
+        // The dearer a grant is, the longer a copy may be that saves it.
+        let usual_limit = match (network, by_packets) {
+            (false, _) => 16 << 10,
+            (true, false) => 4 << 10,
+            (true, true) => 64 << 10,
+        };
+        let limit = settings.slot_limit.map_or(usual_limit, |limit| limit.0);
         let depth = match bytes {
-            _ if bytes > limit.0 || partitions > SLOT_PARTITIONS => 1,
+            _ if bytes > limit || partitions > SLOT_PARTITIONS => 1,
             // Each credit may cost a packet.
             ..=256 if partitions <= 16 && by_packets => 64,
             ..=256 if partitions <= 16 => 16,
-            ..=8192 if partitions <= 64 && by_packets => 16,
+            ..=16384 if partitions <= 64 && by_packets => 16,
+            _ if by_packets => 8,
             _ => 4,
         };
         if depth == 1 && !self.is_freed | self.is_active {

@@ -140,8 +140,9 @@ fn vary(settings: &mut Settings, rng: &mut Rng) {
     pick(&mut settings.message.eager_limit, &[0, 100]);
     pick(&mut settings.message.unreceived_limit, &[0, 400, 8000]);
     pick(&mut settings.partitioned.merge_below, &[0, 64]);
-    pick(&mut settings.partitioned.slot_limit, &[0, 64 << 10]);
-    pick(&mut settings.partitioned.ofi_slot_limit, &[0, 4 << 10]);
+    let mut slot_limit = Size(4 << 10);
+    pick(&mut slot_limit, &[0, 64 << 10]);
+    settings.partitioned.slot_limit = Some(slot_limit);
     let collective = &mut settings.collective;
     pick(&mut collective.eager_limit, &[0, 100]);
     pick(&mut collective.eager_limit_tcp, &[0, 100]);

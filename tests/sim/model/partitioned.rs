@@ -74,8 +74,8 @@ impl<'a> Channel<'a> {
                 buffer(to).map(|b| Receive::new(comm, Some(from), tag, b.sink(), partitions[1]).map(|r| (r, b))),
             )
         };
-        let limits = &player.engine().settings().partitioned;
-        let lead = if bytes <= limits.slot_limit.0.min(limits.ofi_slot_limit.0) { 2 } else { 0 };
+        let limit = player.engine().settings().partitioned.slot_limit.map_or(4 << 10, |limit| limit.0);
+        let lead = if bytes <= limit { 2 } else { 0 };
         let (name, send, receive) = (player.step, send.transpose()?, receive.transpose()?);
         Ok(Self { name, bytes, partitions, started: [0; 2], unmarked: Vec::new(), lead, send, receive })
     }
