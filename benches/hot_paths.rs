@@ -166,8 +166,8 @@ fn datatypes(criterion: &mut Criterion) {
     group.bench_function("pack_by_hand", |b| {
         b.iter(|| black_box(&mut packed).iter_mut().zip(spread.chunks_exact(2)).for_each(|(to, from)| *to = from[0]))
     });
-    // SAFETY: both buffers hold `LEN` numbers.
     group.bench_function("sum", |b| {
+        // SAFETY: both buffers hold `LEN` numbers.
         b.iter(|| unsafe { sum.fold(from, black_box(packed.as_mut_ptr()).cast(), 8 * LEN) })
     });
     group.bench_function("sum_by_hand", |b| {

@@ -98,9 +98,8 @@ impl Communicator {
         if let Some(from) = from.filter(|_| tag.is_none_or(|tag| tag >= 0)) {
             let (wanted, room) = ((comm.peer(from)?, comm.context(), tag), size_of_val(buffer));
             // SAFETY: the buffer is borrowed alone, and any bytes make a `T`.
-            if let Some(status) =
-                unsafe { message::direct::receive(comm.engine(), wanted, buffer.as_mut_ptr().cast(), room) }
-            {
+            let received = unsafe { message::direct::receive(comm.engine(), wanted, buffer.as_mut_ptr().cast(), room) };
+            if let Some(status) = received {
                 return Ok(Status::new(status));
             }
         }

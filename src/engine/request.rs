@@ -96,10 +96,11 @@ impl Completion {
     /// The outcome, once there is one.
     #[inline]
     pub fn outcome(&self) -> Option<Outcome> {
-        // SAFETY: nothing writes it while `done` is set.
         self.is_done().then(|| {
-            self.outcome.with(|outcome| unsafe {
-                Outcome { status: (*outcome).status.by_field(), error: (*outcome).error.clone() }
+            self.outcome.with(|outcome| {
+                // SAFETY: nothing writes it while `done` is set.
+                let Outcome { status, error } = unsafe { &*outcome };
+                Outcome { status: status.by_field(), error: error.clone() }
             })
         })
     }

@@ -402,9 +402,9 @@ impl Receive {
     /// Hands out an arrived partition; each goes to one caller in each round. Unless told to `wait`, it may find none.
     pub fn next(&self, wait: bool) -> Result<Next> {
         let Some(number) = self.number else { return Ok(Next::Exhausted) };
-        let mut take = |all: &mut Partitioned, _: &mut _| all.receivers[number].next();
+        let take = |all: &mut Partitioned, _: &mut _| all.receivers[number].next();
         self.note_polling();
-        match self.engine.with(&mut take)? {
+        match self.engine.with(take)? {
             Next::NotYet if wait => {
                 self.engine.wait_with(|all, port| Some(take(all, port)).filter(|n| *n != Ok(Next::NotYet)))
             }

@@ -50,9 +50,12 @@ impl Shared {
     #[inline]
     pub fn has_landed(&self, partition: usize) -> bool {
         self.landed.get().is_some_and(|landed| {
-            let sent = overlap(partition..partition + 1, self.partitions, landed.partitions);
             // Pairs with the store in `Receiver::land`.
-            masks(sent).all(|(word, mask)| landed.bits[word].load(Ordering::Acquire) & mask == mask)
+            let has = |(word, mask): (usize, u64)| landed.bits[word].load(Ordering::Acquire) & mask == mask;
+            if landed.partitions == self.partitions {
+                return has((partition / 64, 1 << (partition % 64)));
+            }
+            masks(overlap(partition..partition + 1, self.partitions, landed.partitions)).all(has)
         })
     }
 }

@@ -274,7 +274,7 @@ mod tests {
                 operations.iter().for_each(|op| _ = software.post(&mut writer, op, 1));
                 // The rank is its own peer, so the replies come this way too.
                 let mut step = || {
-                    let place = [reader.0.cell(), reader.0.place(CELL).0][usize::from(random.u8(..4) == 0)];
+                    let place = [reader.0.cell(), reader.0.place(CELL, 0).0][usize::from(random.u8(..4) == 0)];
                     let head = std::slice::from_raw_parts_mut(place, 40);
                     if random.u8(..6) == 0 {
                         crate::fuzz::mangled(head, random).iter().zip(head).for_each(|(from, to)| *to = *from);
