@@ -116,6 +116,11 @@ impl Signature {
         Self { kind: kind as u8, root, bytes: bytes.try_into().unwrap_or(u32::MAX) }
     }
 
+    #[inline]
+    pub fn has_length(self) -> bool {
+        self.bytes != 0
+    }
+
     /// Between two groups, not every rank knows the root and the length.
     pub fn differs_from(self, other: Self, between_groups: bool) -> bool {
         if between_groups { self.kind != other.kind } else { self != other }

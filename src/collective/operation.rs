@@ -203,6 +203,11 @@ impl Operation {
                 let offer = split(&self.held[held_at..])?.0;
                 self.write(schedule, id, offer, shared, port);
             }
+            // A receiver that expects a short transfer makes no offer, and both would wait.
+            (true, false) if !schedule.signature.has_length() => {
+                let len = transfer.span.len as u64;
+                port.send(transfer.peer, &self.head(wire::LENGTH, schedule, transfer), bytemuck::bytes_of(&len));
+            }
             (false, true) if stage == Stage::Held => {
                 // SAFETY: no more than the span's length is ever held, and nothing else uses the span now.
                 unsafe { copy(self.held[held_at..].as_ptr(), self.memory.local(transfer.span).ptr, filled) };
@@ -322,6 +327,12 @@ impl Operation {
                         self.held.extend_from_slice(body);
                     }
                     _ => return Err(differs()),
+                }
+            }
+            (wire::LENGTH, _) => {
+                let sent: u64 = split(body)?.0;
+                if sent != len as u64 {
+                    return Err(wrong_length(schedule, from, sent as usize, own, len));
                 }
             }
             (wire::TAKEN, Stage::Started) if transfer.eager => self.complete(id),

@@ -373,7 +373,9 @@ impl Protocol for Collectives {
     fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
         let (head, body): (Head, _) = split(message)?;
         match head.kind {
-            wire::DATA | wire::TAKEN | wire::OFFER | wire::WRITTEN => self.receive_transfer(port, from, &head, message),
+            wire::DATA | wire::TAKEN | wire::OFFER | wire::WRITTEN | wire::LENGTH => {
+                self.receive_transfer(port, from, &head, message)
+            }
             wire::CREDIT => self.shared.credit.regain(from, head.ordinal),
             wire::CLOSE => self.note_closed(port, head.key, 1),
             wire::ABORT => self.receive_abort(port, from, &head, body),

@@ -40,6 +40,8 @@ pub(super) const CLOSE: u8 = 7;
 pub(super) const ASK: u8 = 8;
 /// `ordinal` says how far, the signature with what, and the body whom the sender waits for.
 pub(super) const ANSWER: u8 = 9;
+/// The length of a long transfer whose sender waits for an offer, in a call whose signature has no length.
+pub(super) const LENGTH: u8 = 10;
 
 pub(super) const LAST: u8 = 1;
 pub(super) const ON_CREDIT: u8 = 2;

@@ -29,9 +29,19 @@ fn overlap(run: Range<usize>, own: usize, other: usize) -> Range<usize> {
     if own == other { run } else { run.start * other / own..(run.end * other).div_ceil(own) }
 }
 
+/// How the sender's partitions lie over the receiver's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fit {
+    Alike,
+    Overlapping,
+    /// They fill only the start of the buffer, and each of the receiver's waits for them all.
+    Short,
+}
+
 /// Which of the sender's partitions have landed in this round.
 pub(super) struct Landed {
     partitions: usize,
+    fit: Fit,
     bits: Box<[AtomicU64]>,
 }
 
@@ -52,10 +62,12 @@ impl Shared {
         self.landed.get().is_some_and(|landed| {
             // Pairs with the store in `Receiver::land`.
             let has = |(word, mask): (usize, u64)| landed.bits[word].load(Ordering::Acquire) & mask == mask;
-            if landed.partitions == self.partitions {
-                return has((partition / 64, 1 << (partition % 64)));
-            }
-            masks(overlap(partition..partition + 1, self.partitions, landed.partitions)).all(has)
+            let needed = match landed.fit {
+                Fit::Alike => return has((partition / 64, 1 << (partition % 64))),
+                Fit::Overlapping => overlap(partition..partition + 1, self.partitions, landed.partitions),
+                Fit::Short => 0..landed.partitions,
+            };
+            masks(needed).all(has)
         })
     }
 }
@@ -156,16 +168,13 @@ impl Receiver {
     }
 
     fn prepare(&mut self, port: &mut Port, number: usize, sender: usize, offer: &Offer) -> Result<Accept> {
-        let (bytes, partitions, network) = (self.buffer.len(), offer.partitions as usize, port.is_network(self.peer));
-        ensure!(
-            offer.bytes == bytes as u64,
-            Count,
-            "the sender has {} bytes in all, but the receiver has {bytes}",
-            offer.bytes
-        );
+        let (bytes, partitions, room) = (offer.bytes as usize, offer.partitions as usize, self.buffer.len());
+        let (settings, network) = (&port.settings().partitioned, port.is_network(self.peer));
+        let fits = bytes == room || bytes < room && settings.allow_longer_receive;
+        ensure!(fits, Count, "the sender has {bytes} bytes in all, but the receiver has {room}");
+        self.status.bytes = bytes;
         let is_sane = partitions <= MAX_PARTITIONS && bytes.is_multiple_of(partitions);
         ensure!(is_sane, Internal, "{bytes} bytes do not make {partitions} partitions");
-        let settings = &port.settings().partitioned;
         let by_packets = port.takes_cpu_per_packet(self.peer);
         // The dearer a grant is, the longer a copy may be that saves it.
         let usual_limit = match (network, by_packets) {
@@ -194,7 +203,12 @@ impl Receiver {
         let slots = Slots::new(depth, partitions, bytes);
         let block = port.allocate(slots.size())?;
         let bits = (0..partitions.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        self.shared.landed.get_or_init(|| Landed { partitions, bits });
+        let fit = match partitions == self.shared.partitions {
+            _ if bytes < room => Fit::Short,
+            true => Fit::Alike,
+            false => Fit::Overlapping,
+        };
+        self.shared.landed.get_or_init(|| Landed { partitions, fit, bits });
         let buffer = self.region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote);
         let accept = Accept { receiver: number as u32, depth: depth as u32, slots: block.remote(), buffer };
         let partition_bytes = bytes.checked_div(partitions).unwrap_or(0);
@@ -273,7 +287,7 @@ impl Receiver {
         let staged = (!self.staged.is_empty()).then_some(self.staged.as_ptr());
         let slot = pairing.slots.data(self.round).map(|data| pairing.block.local().ptr.cast_const().wrapping_add(data));
         if let Some(from) = slot.or(staged) {
-            // SAFETY: the run was checked against the partitions, which fill both the buffer and its copy. The sender
+            // SAFETY: the run was checked against the partitions, which fit both the buffer and its copy. The sender
             // is done with these bytes, and the program does not use them before the bits below are set.
             unsafe {
                 match self.buffer.as_contiguous() {
@@ -287,12 +301,15 @@ impl Receiver {
             // Only the engine writes these words. Pairs with `Shared::has_landed`.
             landed.bits[word].store(landed.bits[word].load(Ordering::Relaxed) | mask, Ordering::Release);
         }
-        if let Some(fresh) = &mut self.fresh {
-            // A partition that overlaps this run cannot have been whole before it.
-            let touched = overlap(run, pairing.partitions, self.shared.partitions);
-            fresh.extend(
-                touched.filter(|&partition| self.shared.has_landed(partition)).map(|partition| partition as u32),
-            );
+        match (&mut self.fresh, landed.fit) {
+            (None, _) => {}
+            (Some(_), Fit::Short) if self.missing > 0 => {}
+            (Some(fresh), Fit::Short) => fresh.extend(0..self.shared.partitions as u32),
+            (Some(fresh), _) => {
+                // A partition that overlaps this run cannot have been whole before it.
+                let touched = overlap(run, pairing.partitions, self.shared.partitions);
+                fresh.extend(touched.filter(|&at| self.shared.has_landed(at)).map(|at| at as u32));
+            }
         }
     }
 

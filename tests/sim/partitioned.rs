@@ -147,3 +147,25 @@ fn totals_that_differ_fail_both_sides() {
         assert!(errors.iter().all(|error| error.as_ref().is_err_and(|e| e.kind() == ErrorKind::Count)), "{errors:?}");
     });
 }
+
+#[test]
+fn a_setting_lets_a_receive_be_longer_than_its_send() {
+    seeds(20, |seed| {
+        let len = [10, 30_000][seed as usize / 2 % 2];
+        Sim::new(seed).settings(|settings| settings.partitioned.allow_longer_receive = true).run(|world| {
+            if world.rank() == 0 {
+                let mut send = world.partitioned_send::<u8>(3, len, 1, 0).unwrap();
+                for mut partition in send.start().unwrap() {
+                    dawdle();
+                    partition.fill(7);
+                    partition.ready();
+                }
+                return send.wait().unwrap();
+            }
+            let mut receive = world.partitioned_receive::<u8>(3, 2 * len, 0, 0).unwrap();
+            let round = receive.start().unwrap();
+            let arrivals: Vec<_> = round.arrivals().map(|it| it.map(|(_, data)| data.to_vec()).unwrap()).collect();
+            assert_eq!(arrivals.concat(), [vec![7; 3 * len], vec![0; 3 * len]].concat());
+        });
+    });
+}

@@ -28,7 +28,7 @@ fn a_bad_root_or_count_is_refused_at_the_call_and_does_no_harm() {
 #[test]
 fn a_barrier_against_a_broadcast_is_an_error_that_names_both() {
     seeds(16, |seed| {
-        let (root, len) = (seed as usize / 2 % 2, [1, 100_000][seed as usize / 4 % 2]);
+        let (root, len) = (seed as usize / 2 % 2, [1, 300_000][seed as usize / 4 % 2]);
         let results = Sim::new(seed).run(|world| {
             (0..seed / 8 % 2).for_each(|_| world.barrier().unwrap());
             dawdle();
@@ -62,8 +62,9 @@ fn a_rank_with_another_length_fails_all_and_overruns_nothing() {
 
 #[test]
 fn a_block_longer_than_its_place_is_an_error() {
-    seeds(4, |seed| {
-        let scale = [1, 100_000][seed as usize / 2 % 2];
+    // Both ends take the block for a short one, they differ on that, and both take it for a long one.
+    seeds(16, |seed| {
+        let scale = [1, 10_000, 100_000, 300_000][seed as usize / 2 % 4];
         let results = Sim::new(seed).run(|world| {
             let mut data = vec![0u8; [2, 3][world.rank()] * scale];
             world.collective(&Collective::Gather { root: 0, counts: Some(&[scale, scale]) }, &mut data)
