@@ -209,7 +209,7 @@ fn mismatched_collectives_are_both_named() {
     job(2).env("PARTITA_STALL_SECONDS", "0.2").on_every_transport(|| {
         in_world(|world| {
             // With earlier calls, and without: those set up counters and slots.
-            for (earlier, root, len) in [(0, 0, 1), (3, 0, 1), (3, 1, 100_000)] {
+            for (earlier, root, len) in [(0, 0, 1), (3, 0, 1), (3, 1, 300_000)] {
                 let own = world.duplicate().unwrap();
                 for _ in 0..earlier {
                     own.barrier().unwrap();

@@ -266,6 +266,13 @@ impl<T> Endpoint<T> {
         }
         self.notes.clear();
     }
+
+    /// Leaves the objects open until the process ends, with the notes and contexts that the provider still knows.
+    pub fn abandon(&mut self) {
+        self.objects.clear();
+        self.contexts.clear();
+        mem::forget(mem::take(&mut self.notes));
+    }
 }
 
 impl<T> Drop for Endpoint<T> {

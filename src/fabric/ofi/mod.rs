@@ -275,6 +275,17 @@ impl Ofi {
     }
 }
 
+impl Drop for Ofi {
+    fn drop(&mut self) {
+        // RxM frees a closing connection before it handles the completions that are queued for it, so a peer's last
+        // credit can crash the close. Without a payload the provider knows only buffers that the notes own.
+        let endpoint = &mut self.link.endpoint;
+        if self.provider.name.ends_with("ofi_rxm") && endpoint.notes().all(|transfer| transfer.payload().is_none()) {
+            endpoint.abandon();
+        }
+    }
+}
+
 impl Backend for Ofi {
     fn card(&self) -> Vec<u8> {
         self.link.card.encode()
