@@ -3,12 +3,20 @@
 //! While the program makes calls or work is pending, the agent ticks once a millisecond, so that callers need no system
 //! call to wake it. Otherwise it rests, until a peer rings or a caller leaves work behind. Once it finds work that no
 //! caller drives, it stays on duty while things move, and then sleeps for doubling times.
+//!
+//! A tick interrupts the program for tens of microseconds, so ticks that keep finding callers at work become rarer.
 
 use super::{Engine, State};
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 pub(super) const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// The tick after [`NEEDLESS_TICKS`] in a row that found the callers driving.
+const SLOW_TICK: Duration = Duration::from_millis(4);
+const NEEDLESS_TICKS: u32 = 8;
 /// A resting agent still looks this often, in case every ring was lost.
 const REST: Duration = Duration::from_millis(200);
 /// The passes for which the agent keeps the lock.
@@ -29,6 +37,17 @@ pub(super) struct Duty {
     armed: bool,
     /// A task sleeps on an operation, and only the agent will finish it.
     futures: bool,
+}
+
+/// Keeps the agent's tick from slowing down, for work that appears without a call of the engine.
+#[derive(Clone, Default)]
+pub struct Punctual(Arc<()>);
+
+impl Punctual {
+    /// Whether there is one besides the engine's and the port's.
+    fn is_wanted(&self) -> bool {
+        Arc::strong_count(&self.0) > 2
+    }
 }
 
 impl Engine {
@@ -54,14 +73,17 @@ impl Engine {
 
     /// The agent's whole life. It returns after [`Engine::stop_agent`].
     pub fn run_agent(&self) {
-        let mut sleep = LONGEST_SLEEP;
+        let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
         loop {
-            let rung = self.platform.agent_sleep(sleep);
+            let slow = needless == NEEDLESS_TICKS && sleep == LONGEST_SLEEP && !self.punctual.is_wanted();
+            let rung = self.platform.agent_sleep(if slow { SLOW_TICK } else { sleep });
             // Pairs with the store in `stop_agent`.
             if self.stopping.load(Ordering::Acquire) {
                 return;
             }
-            sleep = self.stand_in(rung, sleep);
+            let callers_drive;
+            (sleep, callers_drive) = self.stand_in(rung, sleep);
+            needless = if callers_drive { (needless + 1).min(NEEDLESS_TICKS) } else { 0 };
         }
     }
 
@@ -70,11 +92,11 @@ impl Engine {
         self.platform.wake_agent(Duration::ZERO);
     }
 
-    /// Does what no caller is doing, and says how long to sleep.
-    fn stand_in(&self, rung: bool, slept: Duration) -> Duration {
+    /// Does what no caller is doing, and says how long to sleep and whether the callers had left nothing undone.
+    fn stand_in(&self, rung: bool, slept: Duration) -> (Duration, bool) {
         let Some(mut state) = self.state.try_lock() else {
             // The caller may leave without polling, so a ring is not forgotten for long.
-            return if rung { SHORTEST_SLEEP } else { LONGEST_SLEEP };
+            return (if rung { SHORTEST_SLEEP } else { LONGEST_SLEEP }, true);
         };
         let called = std::mem::take(&mut state.duty.called);
         let armed = std::mem::take(&mut state.duty.armed);
@@ -86,7 +108,7 @@ impl Engine {
             if rung {
                 self.platform.wake_waiters();
             }
-            return if called { LONGEST_SLEEP } else { REST };
+            return (if called { LONGEST_SLEEP } else { REST }, called);
         }
         // A caller that was inside a moment ago is likely to come back, and has the better claim to the core.
         let on_duty = rung || armed || !called || state.duty.futures;
@@ -109,7 +131,7 @@ impl Engine {
             if self.pace.spin.is_zero() {
                 self.platform.yield_now();
             }
-            let Some(again) = self.state.try_lock() else { return LONGEST_SLEEP };
+            let Some(again) = self.state.try_lock() else { return (LONGEST_SLEEP, !served) };
             state = again;
         }
         state.port.fabric.attend(false);
@@ -125,10 +147,11 @@ impl Engine {
         state.duty.resting = !busy && !called && !eager && slept >= LONGEST_SLEEP;
         let resting = state.duty.resting;
         self.release(state);
-        match (resting, eager) {
+        let sleep = match (resting, eager) {
             (true, _) => REST,
             (_, true) => SHORTEST_SLEEP,
             _ => (2 * slept).min(LONGEST_SLEEP),
-        }
+        };
+        (sleep, called && !served)
     }
 }

@@ -15,6 +15,7 @@ mod request;
 mod waiting;
 mod watch;
 
+pub use agent::Punctual;
 pub use arena::Block;
 pub use platform::{Os, Pace, Platform};
 pub use port::{Port, Route, Ticket};
@@ -65,6 +66,7 @@ pub struct Engine {
     next_cells: Arc<NextCells>,
     settings: Arc<Settings>,
     stopping: AtomicBool,
+    punctual: Punctual,
 }
 
 impl Engine {
@@ -73,10 +75,11 @@ impl Engine {
         let watch = watch::Watch::new(&settings, fabric.network().is_some());
         let next_cells = fabric.next_cells();
         let port = Port::new(fabric, platform.clone(), settings.clone());
+        let punctual = port.punctual();
         let state =
             State { port, protocols: Default::default(), busy: 0, shortcuts: 0, watch, duty: Default::default() };
         let (pace, stopping) = (platform.pace(), AtomicBool::new(false));
-        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, next_cells, settings, stopping }
+        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, next_cells, settings, stopping, punctual }
     }
 
     /// Adds a protocol, before any progress is made.
@@ -310,6 +313,7 @@ impl State {
         if self.port.check(message.from).is_err() {
             return false;
         }
+        self.port.last_heard = Some(message.from);
         // SAFETY: the message is valid until the next poll or receive, and protocols do neither.
         let bytes = unsafe { &*message.bytes };
         let channel = bytes.first().map_or(CHANNELS, |&channel| channel as usize);

@@ -83,6 +83,9 @@ pub struct Port {
     pub(super) hurried: bool,
     /// A task has gone to sleep on an operation.
     pub(super) future_waits: bool,
+    /// The peer of the latest message or completion, until the watch takes it.
+    pub(super) last_heard: Option<Rank>,
+    punctual: super::Punctual,
 }
 
 // SAFETY: the pointers in held operations are lent until completion, whichever thread drives it.
@@ -121,6 +124,8 @@ impl Port {
             has_chores: false,
             hurried: false,
             future_waits: false,
+            last_heard: None,
+            punctual: Default::default(),
         }
     }
 
@@ -338,6 +343,10 @@ impl Port {
         (self.hurried, self.has_chores) = (true, true);
     }
 
+    pub fn punctual(&self) -> super::Punctual {
+        self.punctual.clone()
+    }
+
     /// Sends what has been held, for a caller of [`super::Engine::with_held`] that turns out to be in a hurry.
     #[inline]
     pub fn push(&mut self) {
@@ -491,6 +500,7 @@ impl Port {
         let events = self.fabric.events(network);
         let mut moved = !events.failed.is_empty();
         for (peer, serial) in events.completed.drain(..) {
+            self.last_heard = Some(peer);
             let mut link = self.index[peer.index()] as usize;
             if network && self.links[link].twin != 0 {
                 link = self.links[link].twin as usize;

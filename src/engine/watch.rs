@@ -170,13 +170,16 @@ impl State {
         peers.dedup();
     }
 
-    /// While traffic flows, only peers that have been awaited since the last such call are rung.
+    /// While traffic flows, only peers that have been awaited since the last such call are rung, and not the one that it
+    /// comes from.
     fn ring_awaited(&mut self, flowing: bool) {
         let mut peers = std::mem::take(&mut self.watch.spare);
         peers.clear();
         self.awaited(Some(Need::Service), &mut peers);
+        let heard = self.port.last_heard.take();
         for &peer in &peers {
-            if self.port.check(peer).is_ok() && (!flowing || self.watch.awaited.binary_search(&peer).is_ok()) {
+            let is_due = !flowing || heard != Some(peer) && self.watch.awaited.binary_search(&peer).is_ok();
+            if is_due && self.port.check(peer).is_ok() {
                 self.port.fabric.ring(peer);
             }
         }

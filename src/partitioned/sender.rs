@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::Source,
-    engine::{Block, Completion, Need, Port, Stall, Status, Ticket},
+    engine::{Block, Completion, Need, Port, Punctual, Stall, Status, Ticket},
     error::{ensure, error},
     fabric::{self, Access, Local, Region, heap::Allocation},
     group::Context,
@@ -76,6 +76,8 @@ pub(super) struct Sender {
     told_closed: bool,
     peer_closed: bool,
     is_lost: bool,
+    /// Marks that are held for their neighbours wait for the agent's tick.
+    _punctual: Option<Punctual>,
 }
 
 // SAFETY: the program lends the buffer to the request, whichever thread drives it.
@@ -111,6 +113,7 @@ impl Sender {
             peer,
             tag,
             partition_bytes: bytes.checked_div(shared.partitions).unwrap_or(0),
+            _punctual: (shared.partitions > 1).then(|| port.punctual()),
             shared,
             drained,
             data,
