@@ -11,7 +11,7 @@ use partita::{ErrorKind, Layout, World};
 use crate::support::{in_world, job};
 
 /// Lengths on both sides of each change of protocol.
-const LENGTHS: [usize; 9] = [0, 1, 1024, 2049, 16 << 10, 64 << 10, 65_537, 5, 300_001];
+const LENGTHS: [usize; 10] = [0, 1, 1024, 2049, 16 << 10, 65_537, 128 << 10, 131_073, 5, 300_001];
 
 fn on_every_transport(ranks: u32, body: fn(&World)) {
     job(ranks).on_every_transport(|| in_world(body));
@@ -97,26 +97,26 @@ fn a_probe_leaves_its_message_and_a_matched_probe_takes_it() {
     on_every_transport(2, |world| {
         if world.rank() == 0 {
             meet(world);
-            return [(100_000, 4), (6, 5)]
+            return [(200_000, 4), (6, 5)]
                 .into_iter()
                 .for_each(|(len, tag)| world.send(&pattern(len, 1), 1, tag).unwrap());
         }
         assert_eq!(world.probe(None, 4), Ok(None));
         meet(world);
         let (engine, any) = (world.raw().engine(), world.raw().pattern(None, None).unwrap());
-        assert_eq!(message::probe(engine, &any, true).unwrap().unwrap().bytes, 100_000);
+        assert_eq!(message::probe(engine, &any, true).unwrap().unwrap().bytes, 200_000);
         let status = world.probe(0, None).unwrap().unwrap();
         assert_eq!(
             (status.source, status.tag, status.count::<u64>(), status.count::<[u8; 3]>()),
-            (0, 4, Some(12_500), None)
+            (0, 4, Some(25_000), None)
         );
         let taken = message::take(engine, &any, false).unwrap().unwrap();
         assert_eq!(world.probe(None, None), Ok(None));
-        let mut buffer = vec![0; 100_000];
+        let mut buffer = vec![0; 200_000];
         // SAFETY: `buffer` outlives the wait.
-        let request = unsafe { message::receive_matched(engine, taken, Sink::bytes(buffer.as_mut_ptr(), 100_000)) };
+        let request = unsafe { message::receive_matched(engine, taken, Sink::bytes(buffer.as_mut_ptr(), 200_000)) };
         request.wait(engine).into_result().unwrap();
-        assert!(buffer == pattern(100_000, 1));
+        assert!(buffer == pattern(200_000, 1));
         assert_eq!(world.receive_vec::<u32>(0, 5).unwrap_err().kind(), ErrorKind::Count);
     });
 }

@@ -6,7 +6,7 @@ section! {
     /// Tagged messages.
     pub struct Message {
         /// The longest message that travels before its receive is posted. A transport's own limit may be lower: 16KiB on shared memory.
-        eager_limit: Size = Size(64 << 10),
+        eager_limit: Size = Size(128 << 10),
         /// The bytes of such messages that may wait at a rank, for each sender. Beyond it, a send waits for its receive.
         unreceived_limit: Size = Size(4 << 20),
     }

@@ -8,8 +8,11 @@ use crate::{
 use bytemuck::{Pod, Zeroable};
 use std::net::{Ipv6Addr, SocketAddr};
 
-/// The longest frame, and so the longest message: 64 KiB and any protocol's header.
+/// The longest frame of a write, a read or an atomic: 64 KiB and a header.
 pub const MAX_FRAME: usize = 65 << 10;
+
+/// The longest message: 128 KiB and any protocol's header. It fills a packet.
+pub const MAX_MESSAGE: usize = 2 * MAX_FRAME;
 
 /// The longest packet.
 pub const MAX_PACKET: usize = size_of::<Header>() + 2 * frame_size(MAX_FRAME);

@@ -32,7 +32,7 @@ use crate::{
 use bell::Bell;
 use congestion::Congestion;
 use endpoint::Endpoint;
-use format::{Card, Header, MAX_FRAME, MAX_PACKET, MAX_RANKS, Tags};
+use format::{Card, Header, MAX_MESSAGE, MAX_PACKET, MAX_RANKS, Tags};
 use link::{Link, Payload, Purpose, Transfer};
 use peer::{Packet, Peer, Stop};
 use provider::Choice;
@@ -299,7 +299,7 @@ impl Backend for Ofi {
     }
 
     fn max_message(&self) -> usize {
-        MAX_FRAME
+        MAX_MESSAGE
     }
 
     fn is_offloaded(&self) -> bool {
