@@ -7,7 +7,8 @@ use crate::{
 };
 use std::{
     any::Any,
-    sync::Arc,
+    collections::VecDeque,
+    sync::{Arc, atomic},
     task::{Context, Poll, Waker},
 };
 
@@ -201,6 +202,40 @@ impl Notice {
             Self::Shared(completion) => completion.finish(port, outcome),
             // SAFETY: its owner is blocked until it is done, and setting that is the last access.
             Self::Borrowed(completion) => unsafe { &**completion }.finish(port, outcome),
+        }
+    }
+}
+
+/// Finished completions, oldest first, which serve again once their callers have let go.
+#[derive(Default)]
+pub struct Spares(VecDeque<Arc<Completion>>);
+
+impl Spares {
+    const MOST: usize = 256;
+
+    /// A pending completion that nobody else holds.
+    #[inline(always)]
+    pub fn take(&mut self) -> Arc<Completion> {
+        let Some(spare) = self.0.pop_front_if(|spare| Arc::strong_count(spare) == 1) else { return Completion::new() };
+        // Pairs with the release in the drop of the caller's reference.
+        atomic::fence(atomic::Ordering::Acquire);
+        // SAFETY: this is its only reference.
+        unsafe { spare.reset() };
+        spare
+    }
+
+    /// As [`Notice::finish`], and keeps the completion unless it holds buffers.
+    #[inline(always)]
+    pub fn finish(&mut self, port: &mut Port, notice: Notice, outcome: Outcome) {
+        notice.finish(port, outcome);
+        if let Notice::Shared(completion) = notice
+            // SAFETY: the lock is held.
+            && completion.kept.with(|kept| unsafe { (*kept).is_none() })
+        {
+            if self.0.len() == Self::MOST {
+                self.0.pop_front();
+            }
+            self.0.push_back(completion);
         }
     }
 }

@@ -1,19 +1,25 @@
-//! Short messages between two ranks of one host, without a queue or a request.
+//! Short ways for the usual messages: plain bytes, to or from one rank.
 //!
 //! Each call either does the whole operation or nothing, and then the caller takes the general way.
 
 use super::{
     Envelope, Messages, Pattern, Sender,
+    matching::Posted,
     wire::{self, Eager},
 };
 use crate::{
     Rank,
-    engine::{Engine, Status},
+    datatype::Sink,
+    engine::{Completion, Engine, Notice, Status},
     fabric::{self, split},
     group::Context,
 };
+use std::sync::Arc;
 
-/// The longest such message.
+/// The sender, the context and the tag of a receive. `None` takes any tag.
+pub type Wanted = (Rank, Context, Option<i32>);
+
+/// The longest message that passes between two ranks of a host without a queue or a request.
 const SHORT: usize = 1024;
 
 /// A receive watches its sender's ring this many times, for about a microsecond, and serves nobody else meanwhile.
@@ -44,17 +50,12 @@ pub fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &[u8]) -> boo
         )
 }
 
-/// Receives a message that is its sender's next, and comes now or very soon. `None` for the tag takes any.
+/// Receives a message that is its sender's next, and comes now or very soon.
 ///
 /// # Safety
 /// `buffer` has room for `room` bytes, which nobody uses meanwhile.
 #[inline(always)]
-pub unsafe fn receive(
-    engine: &Engine,
-    (peer, context, tag): (Rank, Context, Option<i32>),
-    buffer: *mut u8,
-    room: usize,
-) -> Option<Status> {
+pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mut u8, room: usize) -> Option<Status> {
     if room > SHORT || !engine.is_neighbour(peer) {
         return None;
     }
@@ -82,6 +83,36 @@ pub unsafe fn receive(
             )?;
             messages.discharge(port, peer, status.bytes);
             Some(status)
+        },
+    )
+}
+
+/// Posts a receive, unless a message of its context waits or a peer is lost.
+///
+/// # Safety
+/// `buffer` has room for `room` bytes, which nobody uses until the receive is done.
+#[inline(always)]
+pub unsafe fn post(
+    engine: &Engine,
+    (peer, context, tag): Wanted,
+    buffer: *mut u8,
+    room: usize,
+) -> Option<Arc<Completion>> {
+    engine.with(
+        #[inline(always)]
+        |messages: &mut Messages, port| {
+            if messages.queues.has_arrived(context) || port.first_loss().is_some() {
+                return None;
+            }
+            let completion = messages.spares.take();
+            let notice = Notice::Shared(completion.clone());
+            messages.queues.post_with(context, || Posted {
+                pattern: Pattern { context, sender: Sender::One(peer), tag },
+                // SAFETY: by this function's contract.
+                buffer: unsafe { Sink::bytes(buffer, room) },
+                completion: notice,
+            });
+            Some(completion)
         },
     )
 }

@@ -159,10 +159,19 @@ impl Queues {
         self.posted[bucket(context)].is_empty() && self.arrived[bucket(context)].is_empty()
     }
 
-    #[inline]
-    pub fn post(&mut self, receive: Posted) {
+    /// False only if no message of this context waits.
+    #[inline(always)]
+    pub fn has_arrived(&self, context: Context) -> bool {
+        !self.arrived[bucket(context)].is_empty()
+    }
+
+    /// Makes the entry once there is room for it, so that it is written straight into its place.
+    #[inline(always)]
+    pub fn post_with(&mut self, context: Context, receive: impl FnOnce() -> Posted) {
+        let queue = &mut self.posted[bucket(context)];
+        queue.reserve(1);
+        queue.push_back(receive());
         self.posted_count += 1;
-        self.posted[bucket(receive.pattern.context)].push_back(receive);
     }
 
     #[inline(always)]

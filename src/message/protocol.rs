@@ -9,7 +9,9 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
-    engine::{Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Stall, Status},
+    engine::{
+        Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Spares, Stall, Status,
+    },
     error::error,
     fabric::{self, split},
 };
@@ -33,6 +35,7 @@ pub struct Messages {
     pub(super) queues: Queues,
     /// What blocking probes wait for.
     pub(super) probes: Slab<Pattern>,
+    pub(super) spares: Spares,
     rendezvous: Rendezvous,
     flows: Vec<Flow>,
     credit: u32,
@@ -119,7 +122,7 @@ impl Messages {
         if let Err(error) = pattern.check(port) {
             return Some(error.into());
         }
-        self.queues.post(Posted { pattern, buffer, completion: notice() });
+        self.queues.post_with(pattern.context, || Posted { pattern, buffer, completion: notice() });
         None
     }
 
@@ -228,6 +231,7 @@ impl Installed for Messages {
         Self {
             queues: Queues::default(),
             probes: Slab::new(),
+            spares: Spares::default(),
             rendezvous: Rendezvous::default(),
             flows: vec![Flow::default(); port.size()],
             credit: settings.unreceived_limit.0.min(1 << 30) as u32,
@@ -248,7 +252,7 @@ impl Protocol for Messages {
             Some(receive) => {
                 // SAFETY: the receive lends its buffer until it is finished.
                 let outcome = unsafe { self.deliver(port, from, &envelope, data, &receive.buffer) };
-                receive.completion.finish(port, outcome);
+                self.spares.finish(port, receive.completion, outcome);
             }
             None => {
                 let content = Content::Data(smallvec::SmallVec::from_slice(data));

@@ -135,18 +135,22 @@ pub fn send<N: Int>(
     comm: Comm,
     form: SendForm,
 ) -> Result {
-    if matches!(form, SendForm::Blocking) && send_directly(buf, count, datatype, dest, tag, comm).is_some() {
-        return Ok(());
+    let is_sent = || send_directly(buf, count, datatype, dest, tag, comm).is_some();
+    match form {
+        SendForm::Blocking if is_sent() => Ok(()),
+        SendForm::Nonblocking(request) if request.optional().is_some() && is_sent() => {
+            request.set(Request::once(Origin::NONE, Class::Send, Started::DONE))
+        }
+        _ => send_generally(buf, count.wide(), datatype, dest, tag, comm, form),
     }
-    send_generally(buf, count.wide(), datatype, dest, tag, comm, form)
 }
 
 /// Leaves whatever is unusual or wrong to [`send_generally`].
 #[inline(always)]
 fn send_directly(buf: Input, count: impl Int, datatype: Datatype, dest: i32, tag: i32, comm: Comm) -> Option<()> {
-    let (data, comm) = (buf.plain_sink(count, datatype)?, comm.comm().ok().filter(|_| dest >= 0)?);
+    let ((data, len), comm) = (buf.plain(count, datatype)?, comm.comm().ok().filter(|_| dest >= 0)?);
     // SAFETY: the program leaves a send buffer alone during the call, and a plain one is not null.
-    let data = unsafe { std::slice::from_raw_parts(data.as_contiguous()?, data.len()) };
+    let data = unsafe { std::slice::from_raw_parts(data, len) };
     message::direct::send(comm.engine(), comm.peer(dest as usize).ok()?, comm.envelope(tag).ok()?, data).then_some(())
 }
 
@@ -225,6 +229,22 @@ pub fn recv<N: Int>(
     }
 }
 
+/// The arguments of a receive of plain bytes from one rank, if they are that and are right.
+#[inline(always)]
+fn usual_receive<'call>(
+    buf: Buffer,
+    count: impl Int,
+    datatype: Datatype,
+    source: i32,
+    tag: i32,
+    comm: Comm,
+) -> Option<(&'call Engine, message::direct::Wanted, *mut u8, usize)> {
+    let is_usual = source >= 0 && (tag >= 0 || tag == MPI_ANY_TAG);
+    let ((buffer, room), comm) = (buf.plain(count, datatype)?, comm.comm().ok().filter(|_| is_usual)?);
+    let wanted = (comm.peer(source as usize).ok()?, comm.context(), (tag >= 0).then_some(tag));
+    Some((comm.engine(), wanted, buffer, room))
+}
+
 /// Leaves whatever is unusual or wrong to [`receive_generally`].
 #[inline(always)]
 fn receive_directly(
@@ -235,11 +255,9 @@ fn receive_directly(
     tag: i32,
     comm: Comm,
 ) -> Option<engine::Status> {
-    let is_usual = source >= 0 && (tag >= 0 || tag == MPI_ANY_TAG);
-    let (buffer, comm) = (buf.plain_sink(count, datatype)?, comm.comm().ok().filter(|_| is_usual)?);
-    let wanted = (comm.peer(source as usize).ok()?, comm.context(), (tag >= 0).then_some(tag));
+    let (engine, wanted, buffer, room) = usual_receive(buf, count, datatype, source, tag, comm)?;
     // SAFETY: the program leaves the buffer alone during the call.
-    unsafe { message::direct::receive(comm.engine(), wanted, buffer.as_contiguous()?, buffer.len()) }
+    unsafe { message::direct::receive(engine, wanted, buffer, room) }
 }
 
 #[inline(never)]
@@ -271,7 +289,27 @@ pub fn irecv<N: Int>(
     comm: Comm,
     request: Out<Request>,
 ) -> Result {
-    let (object, request) = (comm.get()?, request.required()?);
+    let (origin, request) = (comm.get()?.handler.origin(), request.required()?);
+    if let Some((engine, wanted, buffer, room)) = usual_receive(buf, count, datatype, source, tag, comm)
+        // SAFETY: the program leaves a receive buffer alone until the receive is complete.
+        && let Some(completion) = unsafe { message::direct::post(engine, wanted, buffer, room) }
+    {
+        return request.set(Request::once(origin, Class::Receive, Started::Pending(completion)));
+    }
+    irecv_generally(buf, count.wide(), datatype, source, tag, comm, request)
+}
+
+#[inline(never)]
+fn irecv_generally(
+    buf: Buffer,
+    count: i64,
+    datatype: Datatype,
+    source: i32,
+    tag: i32,
+    comm: Comm,
+    request: Out<Request>,
+) -> Result {
+    let object = comm.get()?;
     let started = Incoming::new(buf.sink(count, datatype)?, source, tag, comm)?.start(object.comm()?.engine())?;
     request.set(Request::once(object.handler.origin(), Class::Receive, started))
 }

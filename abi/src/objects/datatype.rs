@@ -255,10 +255,14 @@ impl Buffer {
     }
 
     #[inline(always)]
+    pub fn plain(self, count: impl Int, datatype: Datatype) -> Option<(*mut u8, usize)> {
+        Some((self.0, datatype.plain_bytes(count).filter(|_| self.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr())?))
+    }
+
+    #[inline(always)]
     pub fn plain_sink(self, count: impl Int, datatype: Datatype) -> Option<Sink> {
-        let bytes = datatype.plain_bytes(count).filter(|_| self.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr())?;
         // SAFETY: the program vouches for a buffer until the operation on it is complete.
-        Some(unsafe { Sink::bytes(self.0, bytes) })
+        self.plain(count, datatype).map(|(base, bytes)| unsafe { Sink::bytes(base, bytes) })
     }
 
     #[inline(always)]

@@ -260,25 +260,27 @@ fn with_spares<R>(change: impl FnOnce(&mut Vec<Box<Object<RequestObject>>>) -> R
     SPARE.try_with(|spare| change(unsafe { &mut *spare.as_ptr() })).ok()
 }
 
+#[cold]
+fn blank() -> Box<Object<RequestObject>> {
+    Box::new(Object::new(RequestObject { origin: Origin::NONE, work: Work::Once(Class::Send, Started::DONE) }))
+}
+
 impl Request {
     #[inline(always)]
-    fn make(origin: Origin, work: Work) -> Self {
-        let request = RequestObject { origin, work };
-        Self::of_box(match with_spares(Vec::pop).flatten() {
-            Some(mut spare) => {
-                // A spare holds nothing to drop.
-                std::mem::forget(std::mem::replace(&mut **spare, request));
-                spare
-            }
-            None => Box::new(Object::new(request)),
-        })
+    fn make(origin: Origin, work: impl FnOnce() -> Work) -> Self {
+        let mut object = with_spares(Vec::pop).flatten().unwrap_or_else(blank);
+        object.origin = origin;
+        // Made last, so that it is written straight into its place. A spare holds nothing to drop.
+        std::mem::forget(std::mem::replace(&mut object.work, work()));
+        Self::of_box(object)
     }
 
     #[inline(always)]
     pub fn once(origin: Origin, class: Class, started: Started) -> Self {
-        match (class, &started) {
+        match (class, started) {
             (Class::Send | Class::OneSided, Started::Done(_)) => Self::of_static(&COMPLETE_AT_ONCE.0),
-            _ => Self::make(origin, Work::Once(class, started)),
+            (_, Started::Done(status)) => Self::make(origin, || Work::Once(class, Started::Done(status))),
+            (_, Started::Pending(completion)) => Self::make(origin, || Work::Once(class, Started::Pending(completion))),
         }
     }
 
@@ -288,19 +290,19 @@ impl Request {
     }
 
     pub fn persistent(origin: Origin, class: Class, start: impl Fn(&Engine) -> Result<Started> + 'static) -> Self {
-        Self::make(origin, Work::Persistent(class, Box::new(start), Round::default()))
+        Self::make(origin, || Work::Persistent(class, Box::new(start), Round::default()))
     }
 
     pub fn partitioned(origin: Origin, partitioned: Partitioned) -> Self {
-        Self::make(origin, Work::Partitioned(Box::new(partitioned)))
+        Self::make(origin, || Work::Partitioned(Box::new(partitioned)))
     }
 
     pub fn compound(origin: Origin, parts: Compound) -> Self {
-        Self::make(origin, Work::Compound(parts))
+        Self::make(origin, || Work::Compound(parts))
     }
 
     pub fn generalized(generalized: Generalized) -> Self {
-        Self::make(Origin::NONE, Work::Generalized(generalized))
+        Self::make(Origin::NONE, || Work::Generalized(generalized))
     }
 
     /// Refuses a handle that is neither valid nor null.
@@ -320,7 +322,10 @@ impl Request {
     /// Makes no progress, and does not call the engine.
     #[inline(always)]
     pub fn phase(self) -> Phase {
-        if self.is_constant() { Phase::Inactive } else { self.get().map_or(Phase::Inactive, RequestObject::phase) }
+        match (!self.is_constant()).then(|| self.get()) {
+            Some(Ok(object)) => object.phase(),
+            _ => Phase::Inactive,
+        }
     }
 
     /// Gives the result of a request that is not pending, and leaves it as it is.
@@ -339,9 +344,9 @@ impl Request {
         }
         // SAFETY: every other request came from `make`, and each caller has given up the handle.
         let mut object = unsafe { self.into_box() };
-        match std::mem::replace(&mut object.work, Work::Once(Class::Send, Started::DONE)) {
-            Work::Once(_, started) => drop(started),
-            other => drop(other),
+        match &mut object.work {
+            Work::Once(_, started) => *started = Started::DONE,
+            other => *other = Work::Once(Class::Send, Started::DONE),
         }
         with_spares(|spares| spares.extend((spares.len() < SPARES).then_some(object)));
     }
