@@ -18,6 +18,8 @@ mod comm;
 mod config;
 #[path = "../../src/window/control.rs"]
 mod control;
+#[path = "../../src/fabric/shm/copier.rs"]
+mod copier;
 #[path = "../../src/datatype/mod.rs"]
 mod datatype;
 #[path = "../../src/engine/mod.rs"]

@@ -5,6 +5,7 @@
 //! header. A long transfer whose target is not polling goes by cross-memory attach instead, where that is allowed.
 
 mod board;
+mod copier;
 mod cross_memory;
 mod neighbour;
 mod peer;

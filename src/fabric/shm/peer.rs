@@ -20,8 +20,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// From this size on, a transfer does without a target that is not polling.
-const ALONE_FROM: usize = 32 * 1024;
+/// From these sizes on, a read and a write do without a target that is not polling. A shorter write is in the ring
+/// sooner than the target could be asked.
+const READ_ALONE_FROM: usize = 32 * 1024;
+const WRITE_ALONE_FROM: usize = 128 * 1024;
 /// How long the target has to show that it is polling.
 const GRACE: Duration = Duration::from_micros(3);
 /// The bytes of one cross-memory call, which bounds the time of a poll.
@@ -191,7 +193,7 @@ impl Peer {
             Op::Read { into, from } => (into, from, false),
             _ => return false,
         };
-        if local.len < ALONE_FROM || !self.cross_memory {
+        if local.len < if outward { WRITE_ALONE_FROM } else { READ_ALONE_FROM } || !self.cross_memory {
             return false;
         }
         let pulse = self.header().pulse.load(Ordering::Relaxed);

@@ -8,6 +8,7 @@
 //! small frame costs one cache line. A long frame lies in the bulk area, where both sides find it by the same rule.
 //! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
 
+use super::copier::{self, Copier};
 use crate::{
     Result,
     error::ensure,
@@ -83,13 +84,15 @@ pub struct Writer {
     seen: [u64; 2],
     /// The frames that must be consumed before the reader's memory shows all that was sent.
     unapplied: u64,
+    copier: Copier,
 }
 
 impl Writer {
     /// # Safety
     /// `base` is a zeroed, aligned ring of [`ring_size`]`(bulk)` bytes with no other writer, and outlives the result.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
-        Self { at: Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 }, seen: [0; 2], unapplied: 0 }
+        let at = Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 };
+        Self { at, seen: [0; 2], unapplied: 0, copier: Copier::default() }
     }
 
     /// The cell that the next frame takes.
@@ -156,7 +159,10 @@ impl Wire for Writer {
         // SAFETY: `fits` showed that the reader is done with these bytes of the ring.
         unsafe {
             crate::fabric::copy(head.as_ptr(), to, head.len());
-            crate::fabric::copy(body.as_ptr(), to.add(head.len()), body.len());
+            match body.len() {
+                ..copier::LONG_FROM => crate::fabric::copy(body.as_ptr(), to.add(head.len()), body.len()),
+                _ => self.copier.copy(body, to.add(head.len())),
+            }
         }
         let stamp = (self.at.frames + 1) << 32 | u64::from(kind) << 24 | (shift << 18 | len) as u64;
         // Pairs with the load in `Reader::is_ready`.
