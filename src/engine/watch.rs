@@ -16,6 +16,8 @@ use std::time::Duration;
 
 const FIRST_RING_SHM: Duration = Duration::from_micros(20);
 const FIRST_RING_NETWORK: Duration = Duration::from_micros(50);
+/// A peer that holds nothing up here is left this long to look by itself.
+const LAG: Duration = Duration::from_millis(1);
 /// Rings go out this often while other traffic keeps the engine from ever being idle.
 const BUSY_RING: Duration = Duration::from_millis(5);
 const LONGEST_RING: Duration = Duration::from_millis(100);
@@ -128,11 +130,12 @@ impl State {
             (watch.idle_since, watch.next_ring, watch.stalled) = (now, now + watch.first_ring, Some((now, now)));
             if now >= watch.last_ring + BUSY_RING {
                 watch.last_ring = now;
-                self.ring_awaited(true);
+                self.ring_awaited(true, true);
             }
         } else if now >= watch.next_ring {
             (watch.last_ring, watch.next_ring) = (now, now + (3 * (now - watch.idle_since)).min(LONGEST_RING));
-            self.ring_awaited(false);
+            let lagging = now - watch.idle_since >= LAG;
+            self.ring_awaited(false, lagging);
         }
         if let Some(timeout) = self.watch.peer_timeout.filter(|_| now >= self.watch.next_check) {
             self.watch.next_check = now + timeout / (CHECKS + 1);
@@ -149,13 +152,16 @@ impl State {
         now - self.watch.idle_since
     }
 
-    fn awaited(&self, need: Option<Need>, peers: &mut Vec<Rank>) {
+    fn awaited(&self, need: Option<Need>, lagging: bool, peers: &mut Vec<Rank>) {
         let mut add = |peer| {
             if peers.last() != Some(&peer) && peer != self.port.rank() {
                 peers.push(peer);
             }
         };
         self.port.awaited(&mut add);
+        if lagging {
+            self.port.fabric.lagging(&mut add);
+        }
         if need.is_none() {
             self.port.unfinished(&mut add);
         }
@@ -172,10 +178,10 @@ impl State {
 
     /// While traffic flows, only peers that have been awaited since the last such call are rung, and not the one that it
     /// comes from.
-    fn ring_awaited(&mut self, flowing: bool) {
+    fn ring_awaited(&mut self, flowing: bool, lagging: bool) {
         let mut peers = std::mem::take(&mut self.watch.spare);
         peers.clear();
-        self.awaited(Some(Need::Service), &mut peers);
+        self.awaited(Some(Need::Service), lagging, &mut peers);
         let heard = self.port.last_heard.take();
         for &peer in &peers {
             let is_due = !flowing || heard != Some(peer) && self.watch.awaited.binary_search(&peer).is_ok();
@@ -189,7 +195,7 @@ impl State {
 
     fn check_peers(&mut self, timeout: Duration) {
         let mut peers = Vec::new();
-        self.awaited(None, &mut peers);
+        self.awaited(None, true, &mut peers);
         self.watch.silent.retain(|peer, _| peers.binary_search(peer).is_ok());
         for peer in peers {
             if let Err(error) = self.port.check(peer) {

@@ -276,6 +276,11 @@ impl Fabric {
         self.network.iter().for_each(|network| network.awaited(visit));
     }
 
+    /// Names the peers that have yet to carry out something that is complete here.
+    pub fn lagging(&self, visit: &mut dyn FnMut(Rank)) {
+        self.shm.iter().for_each(|shm| shm.lagging(visit));
+    }
+
     pub fn ring(&mut self, peer: Rank) {
         match (self.lane(peer, false), &mut self.shm, &mut self.network) {
             (Ok(Lane::Shm(id)), Some(shm), _) => shm.ring(id),

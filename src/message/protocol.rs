@@ -1,7 +1,7 @@
 //! The message protocol: short messages, their credit, and the way into a rendezvous.
 
 use super::{
-    Envelope, Mode, Pattern,
+    Envelope, Mode, Pattern, Sender,
     matching::{Arrived, Content, Posted, Queues},
     rendezvous::Rendezvous,
     wire::{self, Control, Eager},
@@ -15,8 +15,9 @@ use crate::{
     error::error,
     fabric::{self, split},
 };
+use rustc_hash::FxHashSet;
 use slab::Slab;
-use std::{slice, sync::Arc};
+use std::{cell::LazyCell, slice, sync::Arc};
 
 /// What a waiting message costs its receiver beyond its data.
 const OVERHEAD: usize = 96;
@@ -278,7 +279,11 @@ impl Protocol for Messages {
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
         self.patterns().for_each(|pattern| pattern.awaited(visit));
-        self.rendezvous.awaited(visit);
+        let senders = LazyCell::new(|| {
+            let named = |pattern: &Pattern| if let Sender::One(rank) = pattern.sender { Some(rank) } else { None };
+            self.patterns().filter_map(named).collect::<FxHashSet<_>>()
+        });
+        self.rendezvous.awaited(|peer| senders.contains(&peer), visit);
     }
 
     fn describe(&mut self, _: &mut Port, stall: &mut Stall) {

@@ -199,8 +199,11 @@ impl Rendezvous {
         !self.offered.is_empty() || !self.writing.is_empty() || !self.accepted.is_empty()
     }
 
-    pub fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        self.offered.values().for_each(|entry| visit(entry.peer, Need::Service));
+    /// A peer that `is_expected` to send will answer an offer on that visit, and a ring would only delay it.
+    pub fn awaited(&self, is_expected: impl Fn(Rank) -> bool, visit: &mut dyn FnMut(Rank, Need)) {
+        for &Offered { peer, .. } in self.offered.values() {
+            visit(peer, if is_expected(peer) { Need::Arrival } else { Need::Service });
+        }
         self.accepted.values().for_each(|entry| visit(entry.peer, Need::Service));
         self.writing.iter().for_each(|(peer, _)| visit(*peer, Need::Arrival));
     }

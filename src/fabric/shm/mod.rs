@@ -293,10 +293,16 @@ impl Shm {
 
     pub fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
         for (peer, _) in self.peers.iter().zip(&self.lost).filter(|(_, lost)| !**lost) {
-            if peer.software.awaits_peer() || peer.writer.has_unapplied() {
+            if peer.awaits_poll() {
                 visit(peer.rank);
             }
         }
+    }
+
+    /// Names the peers that have yet to carry out something that is complete here.
+    pub fn lagging(&self, visit: &mut dyn FnMut(Rank)) {
+        let peers = self.peers.iter().zip(&self.lost);
+        peers.filter(|(peer, lost)| !**lost && peer.writer.has_unapplied()).for_each(|(peer, _)| visit(peer.rank));
     }
 
     pub fn ring(&self, id: PeerId) {

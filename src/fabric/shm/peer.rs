@@ -208,6 +208,11 @@ impl Peer {
         self.long.is_some() || self.software.has_output() || !self.flushes.is_empty()
     }
 
+    /// Whether an operation cannot end until the peer polls.
+    pub fn awaits_poll(&self) -> bool {
+        self.software.awaits_peer() || !self.flushes.is_empty()
+    }
+
     /// Moves what is under way.
     pub fn pump(&mut self, regions: &Regions, events: &mut Events) -> Result<()> {
         if let Some(long) = self.long.take() {
