@@ -1,6 +1,7 @@
 //! The partitions that threads have marked ready, and that the engine has yet to send.
 
 use crate::sync::{AtomicU64, Ordering};
+use crossbeam_utils::CachePadded;
 use std::ops::Range;
 
 /// The bits of `range` that fall in each word, by word.
@@ -19,7 +20,7 @@ pub(super) fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
 pub enum Marked {
     /// Others of its word are missing.
     Some,
-    /// It completed a word, which makes this many full ones.
+    /// It completed a word, which makes this many full ones: in its group of 64, or in whole groups if that is full too.
     Word(usize),
     /// It was the round's last.
     All,
@@ -51,8 +52,8 @@ pub struct ReadySet {
     words: Box<[Word]>,
     /// A bit per word that has a mark in this round. A single word always has its bit, and never an owner.
     opened: Box<[AtomicU64]>,
-    /// The full words, if there are several.
-    full: AtomicU64,
+    /// The full words of each group of 64, and then the full groups. Threads in different groups share no cache line.
+    full: Box<[CachePadded<AtomicU64>]>,
 }
 
 /// The drainer's record of the partitions that it has seen, and of the words of which it has seen all.
@@ -67,7 +68,8 @@ impl ReadySet {
         let words = (0..count).map(|_| Word { owner: zero(), own: zero(), shared: AtomicU64::new(u64::MAX) }).collect();
         let opened = (0..count.div_ceil(64)).map(|_| zero()).collect();
         let drained = Drained { seen: vec![0; count].into(), finished: vec![0; count.div_ceil(64)].into() };
-        (Self { len, words, opened, full: zero() }, drained)
+        let counters = if count > 1 { count.div_ceil(64) + 1 } else { 0 };
+        (Self { len, words, opened, full: (0..counters).map(|_| zero().into()).collect() }, drained)
     }
 
     /// The bits of a word that lie past the end.
@@ -79,7 +81,7 @@ impl ReadySet {
     /// Begins a round. The program orders its marks after this call.
     #[inline]
     pub fn reset(&self, drained: &mut Drained) {
-        self.full.store(0, Ordering::Relaxed);
+        self.full.iter().for_each(|full| full.store(0, Ordering::Relaxed));
         for (opened, finished) in self.opened.iter().zip(&mut drained.finished) {
             opened.store((self.words.len() == 1).into(), Ordering::Relaxed);
             *finished = 0;
@@ -122,10 +124,20 @@ impl ReadySet {
         } else if self.words.len() == 1 {
             Marked::All
         } else {
-            // Acquire and release, so that whoever counts the last word drains the marks of the others.
-            let full = self.full.fetch_add(1, Ordering::AcqRel) as usize + 1;
-            if full >= self.words.len() { Marked::All } else { Marked::Word(full) }
+            self.count_full(index / 64)
         }
+    }
+
+    #[inline]
+    fn count_full(&self, group: usize) -> Marked {
+        // Acquire and release, so that whoever counts the last word drains the marks of the others.
+        let count = |counter: usize| self.full[counter].fetch_add(1, Ordering::AcqRel) as usize + 1;
+        let (words, groups) = (count(group), self.opened.len());
+        if words < (self.words.len() - 64 * group).min(64) {
+            return Marked::Word(words);
+        }
+        let full = count(groups);
+        if full >= groups { Marked::All } else { Marked::Word(64 * full) }
     }
 
     /// Whether all are marked, in a set of one word. A larger set says no.
@@ -233,5 +245,16 @@ mod tests {
         assert_eq!(set.mark(0, u64::MAX >> 1), Marked::Some);
         assert_eq!(set.mark(0, 4), Marked::Twice(2));
         assert_eq!(set.mark(0, 1 << 63), Marked::All);
+    }
+
+    #[test]
+    fn full_words_are_counted_across_groups_in_every_round() {
+        let (set, mut drained) = ReadySet::new(130 * 64);
+        for _ in 0..2 {
+            set.reset(&mut drained);
+            let marks: Vec<_> = (0..130).map(|word| set.mark(word, u64::MAX)).collect();
+            let counts = (1..=64).chain(1..64).chain([128, 1]);
+            assert_eq!(marks, counts.map(Marked::Word).chain([Marked::All]).collect::<Vec<_>>());
+        }
     }
 }
