@@ -1,7 +1,7 @@
 //! The copy of a long frame into a ring: through the writer's cache, or past it.
 //!
 //! If the two cores share a cache, ordinary stores are fastest. If they do not, as on two sockets or two chiplets, each
-//! line must first be taken back from the reader, and stores that stream to memory take a third of the time. Ranks
+//! line must first be taken back from the reader, and stores that stream to memory take a fraction of the time. Ranks
 //! move, and virtual machines hide the layout, so the writer times one frame of each kind now and then.
 
 use std::time::Instant;
@@ -15,8 +15,9 @@ const SETTLED: u32 = 128;
 const DOUBTFUL: u32 = 2;
 /// So many trials in a row change the choice. A single one may have met an interrupt.
 const DOUBTS: u8 = 3;
-/// Streaming slows the reader, so it must be this much faster for the writer.
-const MARGIN: f32 = 1.35;
+/// Streaming slows the reader, so it must be this much faster for the writer. A shared cache gives up to 2.5, and
+/// separate ones 5 or more.
+const MARGIN: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Trial {
