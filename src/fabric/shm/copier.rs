@@ -15,9 +15,9 @@ const SETTLED: u32 = 128;
 const DOUBTFUL: u32 = 2;
 /// So many trials in a row change the choice. A single one may have met an interrupt.
 const DOUBTS: u8 = 3;
-/// Streaming slows the reader, so it must be this much faster for the writer. A shared cache gives up to 2.5, and
-/// separate ones 5 or more.
-const MARGIN: f32 = 3.0;
+/// Streaming slows the reader, so it must save the writer this many nanoseconds a byte. It saves up to 0.1 with a
+/// shared cache, and 0.2 to 0.5 without. A ratio would not do, because a cold source adds the same to both copies.
+const MARGIN: f32 = 0.13;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Trial {
@@ -69,7 +69,7 @@ impl Copier {
     }
 
     fn judge(&mut self, cached: f32, streamed: f32) {
-        self.doubts = if (cached > MARGIN * streamed) == self.streams { 0 } else { self.doubts + 1 };
+        self.doubts = if (cached > streamed + MARGIN) == self.streams { 0 } else { self.doubts + 1 };
         if self.doubts == DOUBTS {
             (self.streams, self.doubts) = (!self.streams, 0);
         }
