@@ -4,7 +4,7 @@ use super::{
     bell::Bell,
     congestion::Congestion,
     endpoint::{Address, Endpoint},
-    format::{Card, MAX_PACKET, Tags},
+    format::{Card, Header, MAX_PACKET, Tags},
 };
 use crate::{
     Error, Rank, Result,
@@ -23,6 +23,10 @@ const LISTENING: usize = 8;
 
 /// The unused packet buffers that are kept.
 const SPARE: usize = 32;
+
+/// The unused bytes before an outgoing packet. Without them it starts 16 bytes into a page, and the kernel copies it to a
+/// place a few bytes further into another, behind the provider's header. AMD's Zen cores take five times as long for that.
+pub const LEAD: usize = 256;
 
 /// Why a payload travels.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,12 +86,20 @@ pub struct Buffers(Vec<Vec<u8>>);
 impl Buffers {
     #[inline]
     pub fn take(&mut self) -> Vec<u8> {
-        self.0.pop().unwrap_or_else(|| Vec::with_capacity(MAX_PACKET))
+        self.0.pop().unwrap_or_else(|| Vec::with_capacity(LEAD + MAX_PACKET))
+    }
+
+    /// An outgoing packet without frames: the lead, and room for the header.
+    #[inline]
+    pub fn open(&mut self) -> Vec<u8> {
+        let mut packet = self.take();
+        packet.extend_from_slice(&[0; LEAD + size_of::<Header>()]);
+        packet
     }
 
     #[inline]
     pub fn give(&mut self, mut buffer: Vec<u8>) {
-        if self.0.len() < SPARE && buffer.capacity() >= MAX_PACKET {
+        if self.0.len() < SPARE && buffer.capacity() >= LEAD + MAX_PACKET {
             buffer.clear();
             self.0.push(buffer);
         }

@@ -2,7 +2,7 @@
 
 use super::{
     format::{self, Header, MAX_FRAME, MAX_PACKET},
-    link::{Link, Payload, Route, Transfer},
+    link::{LEAD, Link, Payload, Route, Transfer},
 };
 use crate::{
     Rank, Result,
@@ -33,7 +33,7 @@ pub struct Outbox {
     pub rank: Rank,
     route: Option<Route>,
     connection: Connection,
-    /// Empty, or room for a header and at least one frame.
+    /// Empty, or the lead, room for a header and at least one frame.
     packet: Vec<u8>,
     /// The payloads that `packet` announces.
     pub announced: Vec<Payload>,
@@ -85,7 +85,7 @@ impl Outbox {
     /// Makes room in the open packet for a frame of `len` bytes, if it can.
     #[inline]
     pub fn make_room(&mut self, link: &mut Link, len: usize) -> Result<bool> {
-        let fits = |this: &Self| this.packet.len() + format::frame_size(len) <= MAX_PACKET;
+        let fits = |this: &Self| this.packet.len() + format::frame_size(len) <= LEAD + MAX_PACKET;
         if !fits(self) {
             self.flush(link)?;
         }
@@ -96,8 +96,7 @@ impl Outbox {
     #[inline]
     pub fn append(&mut self, link: &mut Link, kind: u8, head: &[u8], body: &[u8]) {
         if self.packet.is_empty() {
-            self.packet = link.buffers.take();
-            self.packet.extend_from_slice(&[0; size_of::<Header>()]);
+            self.packet = link.buffers.open();
         }
         format::append_frame(&mut self.packet, kind, head, body);
     }
@@ -122,8 +121,7 @@ impl Outbox {
                 self.send_payloads(link)?;
             }
         } else if self.owes_credit() {
-            let mut packet = link.buffers.take();
-            packet.extend_from_slice(&[0; size_of::<Header>()]);
+            let mut packet = link.buffers.open();
             self.send_packet(link, &mut packet)?;
             link.buffers.give(packet);
         }
@@ -135,12 +133,14 @@ impl Outbox {
     fn send_packet(&mut self, link: &mut Link, packet: &mut Vec<u8>) -> Result<bool> {
         let (from, rank) = (link.identity.rank, self.rank);
         let header = Header { secret: link.secret, from, sequence: self.sequence, consumed: self.consumed, padding: 0 };
-        packet[..size_of::<Header>()].copy_from_slice(bytemuck::bytes_of(&header));
+        packet[LEAD..][..size_of::<Header>()].copy_from_slice(bytemuck::bytes_of(&header));
         if rank == from {
+            packet.drain(..LEAD);
             link.arrived.push_back(mem::take(packet));
         } else {
             let route = self.route(link)?;
-            let (bytes, has_frames) = (Local::new(packet.as_ptr(), packet.len()), packet.len() > size_of::<Header>());
+            let bytes = Local::new(packet[LEAD..].as_ptr(), packet.len() - LEAD);
+            let has_frames = bytes.len > size_of::<Header>();
             let note = || match mem::take(packet) {
                 packet if has_frames => Transfer::Packet(rank, packet),
                 packet => Transfer::Credit(packet),
