@@ -10,7 +10,7 @@ section! {
         /// Over shared memory and RDMA, data up to this length is sent without waiting for the receiver's buffer.
         eager_limit: Size = Size(16 << 10),
         /// The same over a network that needs the receiver's CPU, such as TCP. Communicators of many ranks use less.
-        eager_limit_tcp: Size = Size(48 << 10),
+        eager_limit_tcp: Size = Size(128 << 10),
         /// How much a rank may send to a peer for collectives that the peer has yet to enter, before its calls wait.
         run_ahead: Size = Size(256 << 10),
         /// Reductions and broadcasts of this length or more use the algorithms that move the least data. Shorter ones
