@@ -28,6 +28,10 @@ const LARGE_FRAME: usize = 32 * 1024 + CELL;
 /// From this length on, a body lies within its cache lines as its source does, which makes both copies faster.
 const ALIGNED_FROM: usize = 1024;
 
+/// Frames of up to this length turn back at the end of the bulk area's front, so that a stream of them touches few pages.
+const BRIEF: u64 = 512;
+const FRONT: u64 = 64 * 1024;
+
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
     HEADER + CELLS as usize * CELL + bulk
@@ -71,8 +75,9 @@ impl Cursor {
     #[inline]
     fn place(&self, len: usize, shift: usize) -> (*mut u8, u64) {
         let len = (shift + len).next_multiple_of(CELL) as u64;
-        let left = self.bulk - (self.bytes & (self.bulk - 1));
-        let start = if len > left { self.bytes + left } else { self.bytes };
+        let offset = self.bytes & (self.bulk - 1);
+        let end = if len <= BRIEF && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
+        let start = if offset + len > end { self.bytes + self.bulk - offset } else { self.bytes };
         (self.base.wrapping_add(ring_size((start & (self.bulk - 1)) as usize) + shift), start + len)
     }
 }
@@ -248,6 +253,33 @@ mod tests {
                 reader.release();
             }
         });
+    }
+
+    #[test]
+    fn brief_frames_stay_in_the_front_and_never_overwrite_unread_ones() {
+        const BULK: usize = 512 * 1024;
+        let mut memory = vec![0u64; ring_size(BULK) / 8];
+        let base = memory.as_mut_ptr().cast();
+        // SAFETY: `memory` is a zeroed ring and outlives both ends.
+        let (mut writer, mut reader) = unsafe { (Writer::new(base, BULK), Reader::new(base, BULK)) };
+        let mut stream = |longest: usize| {
+            let frame = |n: usize| vec![n as u8 | 1; n * 37 % if n.is_multiple_of(50) { longest } else { 512 }];
+            let mut sent = 0;
+            for read in 0..20_000 {
+                while sent < 20_000 && writer.send(1, &[], &frame(sent)) {
+                    sent += 1;
+                }
+                assert!(reader.is_ready());
+                // SAFETY: the frame is not released yet.
+                assert_eq!(unsafe { &*reader.take().unwrap().1 }, frame(read));
+                reader.release();
+            }
+        };
+        stream(512);
+        // SAFETY: the rest of the ring, which nothing writes now.
+        let rest = unsafe { std::slice::from_raw_parts(base.add(ring_size(FRONT as usize)), BULK - FRONT as usize) };
+        assert!(rest.iter().all(|&byte| byte == 0));
+        stream(MAX_FRAME);
     }
 
     /// Shared memory, verbs and libfabric all hand their frames to [`Software`].
