@@ -10,16 +10,24 @@ use super::{
     schedule::Schedule,
     wire::{self, Head, Key},
 };
-use crate::{Error, ErrorKind, Rank, engine::Port};
+use crate::{Error, ErrorKind, Rank, engine::Port, group::Context};
 
 impl Collectives {
+    /// Notes that the program will get an error from a call of a team.
+    #[cold]
+    pub(super) fn note_failure(&mut self, context: Context, error: &Error) {
+        self.has_failed = true;
+        if let (Some(ledger), ErrorKind::PeerLost) = (self.ledgers.get_mut(&context), error.kind()) {
+            ledger.loss.get_or_insert_with(|| error.clone());
+        }
+    }
+
     /// Fails a started operation, unless it has failed, and tells `witness` too. It ends in a later pass.
     #[cold]
     pub(super) fn fail(&mut self, port: &mut Port, id: usize, error: &Error, witness: Option<Rank>) {
         let operation = &mut self.operations.slots[id];
         let (Some(schedule), None) = (&operation.schedule, &operation.error) else { return };
         operation.error = Some(error.clone());
-        self.has_failed = true;
         let open = schedule.transfers.iter().zip(&operation.transfers).filter(|(_, it)| it.stage != Stage::Done);
         let holds_offer =
             open.map(|(it, progress)| (it.peer, !it.sends && !it.eager && progress.stage == Stage::Started));
@@ -37,6 +45,8 @@ impl Collectives {
                 operation.memory.abandon();
             }
         }
+        let context = operation.key.context;
+        self.note_failure(context, error);
         self.operations.wake(id);
     }
 
@@ -53,11 +63,14 @@ impl Collectives {
         self.lost.iter().find(|(peer, _)| members.contains(*peer)).map(|(_, error)| error.clone())
     }
 
-    /// Answers what has come for a call that takes no messages, and gives the error that it amounts to.
+    /// Answers what has come for a call that takes no messages. Gives the call's `error`, or the one that this amounts to.
     #[cold]
-    pub(super) fn refuse_early(&mut self, port: &mut Port, key: Key) -> Option<Error> {
-        let id = *self.operations.by_key.get(&key)?;
-        let mut error = self.operations.slots[id].error.take();
+    pub(super) fn refuse_early(&mut self, port: &mut Port, key: Key, error: Option<Error>) -> Option<Error> {
+        let Some(&id) = self.operations.by_key.get(&key) else { return error };
+        let mut error = error.or(self.operations.slots[id].error.take());
+        if let Some(error) = &error {
+            self.note_failure(key.context, error);
+        }
         self.replay(port, id, |collectives, port, from, head, body| {
             error.get_or_insert(collectives.receive_late(port, from, head, body.len()));
         });
@@ -105,10 +118,13 @@ impl Collectives {
     #[cold]
     pub(super) fn receive_late(&mut self, port: &mut Port, from: Rank, head: &Head, len: usize) -> Error {
         let turn = self.find_turn(head.key).map(|(_, turn)| turn.call.signature());
-        let own = turn.or_else(|| self.ledgers.get(&head.key.context)?.recall(head.key.sequence));
-        let error = match own.filter(|&own| own != head.signature) {
-            Some(own) => mismatch(head.key, (port.rank(), own), (from, head.signature)),
-            None => {
+        let ledger = self.ledgers.get(&head.key.context);
+        let own = turn.or_else(|| ledger?.recall(head.key.sequence));
+        let error = match (own.filter(|&own| own != head.signature), ledger.and_then(|ledger| ledger.loss.clone())) {
+            (Some(own), _) => mismatch(head.key, (port.rank(), own), (from, head.signature)),
+            // The sender has done nothing wrong, and may not have heard of the loss yet.
+            (None, Some(loss)) => loss,
+            (None, None) => {
                 let (own, call) = (port.rank(), head.signature);
                 Error::new(ErrorKind::Count, format_args!("{own} has left {call}, where {from} expects more of it"))
             }

@@ -313,7 +313,7 @@ impl Collectives {
         if error.is_none() && lane.stage == Stage::Unused {
             return self.introduce(port, id);
         }
-        if let Some(error) = error.or(self.refuse_early(port, key)) {
+        if let Some(error) = self.refuse_early(port, key, error) {
             self.fail_lane(port, id, &error);
         }
     }
@@ -410,14 +410,15 @@ impl Collectives {
     pub(super) fn fail_lane(&mut self, port: &mut Port, id: usize, error: &Error) {
         let lane = &mut self.lanes[id];
         let error = lane.failure.get_or_insert_with(|| error.clone()).clone();
-        self.has_failed = true;
+        let context = lane.members.context;
         for Turn { key, call, completion } in std::mem::take(&mut lane.turns) {
             for &partner in lane.partners() {
                 wire::abort(port, partner, Head::new(wire::ABORT, key, call.signature(), 0), &error);
             }
             completion.finish(port, error.clone());
         }
-        if let Stage::Introducing(operation) = lane.stage {
+        self.note_failure(context, &error);
+        if let Stage::Introducing(operation) = self.lanes[id].stage {
             self.fail(port, operation, &error, None);
         }
         self.rest_lane(port, id);

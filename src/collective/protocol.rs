@@ -41,6 +41,8 @@ pub(super) struct Ledger {
     /// The latest first.
     schedules: Vec<(Shape, Rc<Schedule>)>,
     lane: Option<usize>,
+    /// The loss of a rank that has ended a call here.
+    pub loss: Option<Error>,
 }
 
 impl Ledger {

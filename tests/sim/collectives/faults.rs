@@ -127,3 +127,24 @@ fn a_dead_rank_fails_pending_and_later_collectives_by_name() {
         });
     });
 }
+
+#[test]
+fn a_rank_that_knows_of_a_death_names_it_to_one_that_entered_before() {
+    seeds(48, |seed| {
+        let [dead, witness, early] = [0, 1 + seed % 3, 1 + (seed % 3 + 1 + seed / 3 % 2) % 3].map(|rank| rank as usize);
+        job(seed, 4).run(|world| {
+            match world.rank() {
+                rank if rank == dead => die(),
+                rank if rank == witness => while world.send(&[0u8], dead, 0).is_ok() {},
+                _ => {}
+            }
+            compute(Duration::from_millis(match world.rank() {
+                rank if rank == early => 5,
+                rank if rank == witness => 10,
+                _ => 20,
+            }));
+            let error = world.barrier().unwrap_err();
+            assert!(error.kind() == ErrorKind::PeerLost && error.to_string().contains("rank 0"), "{error}");
+        });
+    });
+}

@@ -180,11 +180,13 @@ fn program(seed: u64, memory: &Memory, has_deaths: bool) -> impl Fn(&World) -> (
         };
         let mut protocols = Protocols::default();
         let error = play(&mut player, &mut protocols).err();
+        // Dropping out takes time, in which others may fail because of it.
+        let end = now();
         if let (Some(error), own) = (&error, Rank(world.rank() as u32)) {
             sim::cut(own);
             player.engine().with_port(|port| port.lose(own, error.clone()));
         }
-        (now(), error)
+        (end, error)
     }
 }
 
