@@ -7,7 +7,7 @@ use super::{Block, Platform, arena::Arena};
 use crate::{
     Error, ErrorKind, Rank, Result,
     config::Settings,
-    fabric::{Access, Fabric, Lane, Local, Op, Posted, Region, Remote, shm::Neighbour},
+    fabric::{Access, Fabric, Lane, Local, NO_SERIAL, Op, Posted, Region, Remote, shm::Neighbour},
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc, task::Waker};
 
@@ -44,6 +44,8 @@ pub struct Ticket {
 
 enum Held {
     Message(Box<[u8]>),
+    /// A message of the engine's own that has jumped the queue, and so has no ticket.
+    Overtaker(Box<[u8]>),
     Other(Op<'static>),
 }
 
@@ -57,6 +59,8 @@ struct Link {
     issued: u64,
     pending: VecDeque<u64>,
     backlog: VecDeque<Held>,
+    /// The entries of the backlog that have no serial number.
+    overtakers: u32,
     /// The latest run of the engine's own messages. Their leaving is no progress, or pings would hide a stall.
     chatter: Range<u64>,
     loss: Option<Error>,
@@ -100,9 +104,20 @@ impl Link {
             issued: 0,
             pending: VecDeque::new(),
             backlog: VecDeque::new(),
+            overtakers: 0,
             chatter: 0..0,
             loss: None,
         }
+    }
+
+    /// The last serial number that the backend has taken.
+    #[inline]
+    fn taken(&self) -> u64 {
+        self.issued + u64::from(self.overtakers) - self.backlog.len() as u64
+    }
+
+    fn is_progress(&self, serial: u64) -> bool {
+        serial != NO_SERIAL && !self.chatter.contains(&serial)
     }
 }
 
@@ -260,8 +275,15 @@ impl Port {
         unsafe { self.post(peer, Op::Send { head: bytemuck::bytes_of(head), body }) }
     }
 
-    /// Sends a message of the engine's own.
+    /// Sends a message of the engine's own. It overtakes the backlog, which may take longer than a peer waits for it.
     pub(super) fn chat(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, body: &[u8]) {
+        let link = &mut self.links[self.index[peer.index()] as usize];
+        if !link.backlog.is_empty() {
+            // The backend has refused the first entry, and must see that one next.
+            link.backlog.insert(1, Held::Overtaker([bytemuck::bytes_of(head), body].concat().into()));
+            link.overtakers += 1;
+            return;
+        }
         let Ticket { link, serial } = self.send(peer, head, body);
         let chatter = &mut self.links[link as usize].chatter;
         *chatter = if chatter.end == serial { chatter.start } else { serial }..serial + 1;
@@ -297,8 +319,7 @@ impl Port {
     #[inline]
     pub fn is_complete(&self, ticket: Ticket) -> bool {
         let link = &self.links[ticket.link as usize];
-        ticket.serial <= link.issued - link.backlog.len() as u64
-            && link.pending.front().is_none_or(|&n| n > ticket.serial)
+        ticket.serial <= link.taken() && link.pending.front().is_none_or(|&n| n > ticket.serial)
     }
 
     /// Whether so much waits for a route that a caller should make progress before it posts more.
@@ -415,10 +436,10 @@ impl Port {
             let link = &mut self.links[id as usize];
             self.pending -= link.pending.len();
             if !link.backlog.is_empty() {
-                link.pending.push_back(link.issued + 1 - link.backlog.len() as u64);
+                link.pending.push_back(link.taken() + 1);
             }
             link.pending.truncate(1);
-            (link.lane, link.backlog, link.loss) = (None, VecDeque::new(), Some(error.clone()));
+            (link.lane, link.backlog, link.overtakers, link.loss) = (None, VecDeque::new(), 0, Some(error.clone()));
             self.backlogged.retain(|&other| other != id);
         }
         self.fabric.disconnect(peer);
@@ -506,7 +527,7 @@ impl Port {
                 link = self.links[link].twin as usize;
             }
             let link = &mut self.links[link];
-            moved |= !link.chatter.contains(&serial);
+            moved |= link.is_progress(serial);
             if let (Some(_), Ok(place)) = (link.lane, link.pending.binary_search(&serial)) {
                 link.pending.remove(place);
                 self.pending -= 1;
@@ -524,13 +545,14 @@ impl Port {
         self.backlogged.retain(|&id| {
             let link = &mut self.links[id as usize];
             while let (Some(lane), Some(held)) = (link.lane, link.backlog.front()) {
-                let serial = link.issued + 1 - link.backlog.len() as u64;
-                let op = match held {
-                    Held::Message(bytes) => Op::Send { head: bytes, body: &[] },
-                    Held::Other(op) => *op,
+                let (op, serial) = match held {
+                    Held::Message(bytes) => (Op::Send { head: bytes, body: &[] }, link.taken() + 1),
+                    Held::Overtaker(bytes) => (Op::Send { head: bytes, body: &[] }, NO_SERIAL),
+                    Held::Other(op) => (*op, link.taken() + 1),
                 };
                 // SAFETY: its poster lends the memory until it is complete.
                 match unsafe { self.fabric.post(lane, link.peer, &op, serial) } {
+                    Ok(Posted::Done | Posted::Pending) if serial == NO_SERIAL => link.overtakers -= 1,
                     Ok(Posted::Done) => {}
                     Ok(Posted::Pending) => {
                         link.pending.push_back(serial);
@@ -543,7 +565,7 @@ impl Port {
                     }
                 }
                 link.backlog.pop_front();
-                moved |= !link.chatter.contains(&serial);
+                moved |= link.is_progress(serial);
             }
             false
         });

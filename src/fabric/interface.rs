@@ -118,6 +118,9 @@ pub enum Op<'a> {
     Flush,
 }
 
+/// Stands for the serial number of a message whose completion nobody awaits.
+pub const NO_SERIAL: u64 = 0;
+
 /// The answer to a post.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Posted {
@@ -209,7 +212,7 @@ pub trait Backend: Any + Send {
 
     /// Posts an operation. The backend may hold it until [`Backend::push`], to send several as one.
     ///
-    /// `serial` rises with each operation taken for this peer. An error loses the peer.
+    /// `serial` rises with each operation taken for this peer, or is [`NO_SERIAL`]. An error loses the peer.
     ///
     /// # Safety
     /// See [`Op`].

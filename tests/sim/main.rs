@@ -8,6 +8,7 @@ mod futures;
 #[path = "../../src/fuzz.rs"]
 mod fuzz;
 mod harness;
+mod health;
 mod messages;
 mod model;
 mod network;

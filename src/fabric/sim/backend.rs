@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Rank, Result,
-    fabric::{Access, Backend, Doorbell, Events, LocalKey, Message, Op, Posted, Regions, RemoteKey},
+    fabric::{Access, Backend, Doorbell, Events, LocalKey, Message, NO_SERIAL, Op, Posted, Regions, RemoteKey},
 };
 use std::{collections::VecDeque, time::Duration};
 
@@ -38,8 +38,9 @@ impl SimBackend {
 
 impl Network {
     fn check_post(&mut self, ends: Ends, op: &Op<'_>, serial: u64) {
+        let is_numbered = serial != NO_SERIAL || !matches!(op, Op::Send { .. });
         let fault = match *op {
-            _ if serial <= self.link(ends).last_serial => "a serial number that does not rise",
+            _ if is_numbered && serial <= self.link(ends).last_serial => "a serial number that does not rise",
             _ if self.link(ends).connection == Connection::Closed => "an operation after a disconnect",
             Op::Send { head, body } if !(1..=self.conditions.max_message).contains(&(head.len() + body.len())) => {
                 "a message that is empty or too long"
@@ -113,7 +114,7 @@ impl Network {
         };
         *count += 1;
         let link = self.link(ends);
-        (link.last_serial, link.under_way) = (serial, link.under_way + 1);
+        (link.last_serial, link.under_way) = (serial.max(link.last_serial), link.under_way + 1);
         link.unreceived += usize::from(matches!(op, Op::Send { .. }));
         link.unanswered += usize::from(is_answered);
         let op = match *op {
