@@ -327,9 +327,8 @@ impl Link {
         let is_rung = self.state == State::Ready
             && out.queue.is_complete(self.last_ring)
             && out.frames.is_relaxed(out.credit())
-            && out.queue.add_copy(nic, Verb::Ring(u32::from(RING) << 16), &[], &[], out.theirs);
+            && out.next_place(0).is_some_and(|at| out.write_frame(nic, Verb::Ring(word(RING, 0)), &[], &[], at));
         if is_rung {
-            out.frames.place(0);
             self.last_ring = out.queue.latest();
             out.queue.push(nic);
         }
@@ -348,12 +347,38 @@ fn target(remote: Remote) -> Target {
     Target { address: remote.address(), rkey: remote.network.0 as u32 }
 }
 
+/// The immediate data of a frame.
+#[inline]
+fn word(kind: u8, len: usize) -> u32 {
+    u32::from(kind) << 16 | len as u32
+}
+
 impl Outbound {
     #[inline]
     fn credit(&self) -> u64 {
         // Acquire pairs with the NIC's write, which the peer posts after it has read the frames.
         // SAFETY: the word is aligned, and lives as long as the link.
         unsafe { AtomicU64::from_ptr(self.credit) }.load(Ordering::Acquire)
+    }
+
+    /// Where the next frame goes, if there is credit for it.
+    #[inline]
+    fn next_place(&self, len: usize) -> Option<Target> {
+        let place = self.frames.next_place(len, self.credit())?;
+        Some(Target { address: self.theirs.address + place as u64, ..self.theirs })
+    }
+
+    /// Takes a frame for its place, unless the queue has no room.
+    #[inline]
+    fn write_frame(&mut self, nic: &mut Nic, verb: Verb, head: &[u8], body: &[u8], at: Target) -> bool {
+        let len = head.len() + body.len();
+        // After a write of no bytes, Soft-RoCE refuses to repeat a read whose answer was lost.
+        let body = if len == 0 { &[0] } else { body };
+        let is_taken = self.queue.add_copy(nic, verb, head, body, at);
+        if is_taken {
+            self.frames.place(len);
+        }
+        is_taken
     }
 }
 
@@ -370,15 +395,10 @@ impl Wire for Frames<'_> {
         let Self(out, nic) = self;
         let len = head.len() + body.len();
         assert!(len <= MAX_FRAME, "a message of {len} bytes is longer than the transport allows");
-        let place = out.frames.next_place(len, out.credit());
+        let place = out.next_place(len);
         out.is_starved = place.is_none();
-        let Some(place) = place else { return false };
-        let at = Target { address: out.theirs.address + place as u64, ..out.theirs };
-        let is_sent = out.queue.add_copy(nic, Verb::Frame(u32::from(kind) << 16 | len as u32), head, body, at);
-        if is_sent {
-            out.frames.place(len);
-            nic.counts.frames += 1;
-        }
+        let is_sent = place.is_some_and(|at| out.write_frame(nic, Verb::Frame(word(kind, len)), head, body, at));
+        nic.counts.frames += u64::from(is_sent);
         is_sent
     }
 }

@@ -128,6 +128,7 @@ impl SendQueue {
     #[inline]
     pub fn add_copy(&mut self, nic: &mut Nic, verb: Verb, head: &[u8], body: &[u8], at: Target) -> bool {
         let len = head.len() + body.len();
+        debug_assert!(len > 0, "some NICs take an empty piece for one of 2 GiB");
         if !self.has_room(nic) {
             return false;
         }
@@ -137,8 +138,6 @@ impl SendQueue {
             request.inline[head.len()..len].copy_from_slice(body);
             request.piece.length = len as u32;
             request.wr.send_flags |= IBV_SEND_INLINE;
-            // Some NICs take an empty piece for one of 2 GiB.
-            request.wr.num_sge = (len > 0).into();
             return true;
         }
         let Some(slot) = nic.staging.take(len) else { return false };

@@ -29,10 +29,10 @@ impl Cursor {
         Self { size: size / LINE * LINE, offset: LINE, frames: 0, bytes: 0 }
     }
 
-    /// Moves past a frame, and gives its offset.
+    /// Moves past a frame, and gives its offset. An empty frame is written as one byte, so it has a place too.
     #[inline]
     fn advance(&mut self, len: usize) -> usize {
-        let len = len.next_multiple_of(LINE);
+        let len = len.max(1).next_multiple_of(LINE);
         let (place, skipped) =
             if self.offset + len > self.size { (LINE, self.size - self.offset) } else { (self.offset, 0) };
         self.offset = place + len;
@@ -147,8 +147,8 @@ mod tests {
                 let len = [0, random.usize(..100), random.usize(..MAX_FRAME), MAX_FRAME][random.usize(..4)];
                 if random.usize(..5) < 3 && sender.fits(len, credit) {
                     let place = sender.place(len);
-                    assert!(place >= LINE && place + len <= size && live.len() < WINDOW as usize);
-                    assert!(len == 0 || live.iter().all(|&(at, n)| n == 0 || at + n <= place || place + len <= at));
+                    assert!(place >= LINE && place + len.max(1) <= size && live.len() < WINDOW as usize);
+                    assert!(live.iter().all(|&(at, n)| at + n.max(1) <= place || place + len.max(1) <= at));
                     live.push_back((place, len));
                 } else if let Some((place, len)) = live.pop_front() {
                     assert_eq!(receiver.take(len), place);

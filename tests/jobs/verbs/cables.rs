@@ -9,7 +9,7 @@ use partita::{
     ErrorKind, Partition,
     raw::{
         Rank,
-        fabric::{Backend, Op, Posted},
+        fabric::{Backend, Events, Local, Op, Posted, verbs::Verbs},
     },
 };
 use std::{env, fs, process::Command};
@@ -40,9 +40,13 @@ impl Cable {
         Self::shell(&format!("for end in 0 1; do tc qdisc replace dev cable$end root netem loss {percent}%; done"));
     }
 
+    fn has_counted(event: &str) -> bool {
+        let counter = |end| format!("/sys/class/infiniband/lossy{end}/ports/1/hw_counters/{event}");
+        (0..2).any(|end| fs::read_to_string(counter(end)).unwrap().trim() != "0")
+    }
+
     fn has_lost_packets() -> bool {
-        let gaps = |end| format!("/sys/class/infiniband/lossy{end}/ports/1/hw_counters/out_of_seq_request");
-        (0..2).any(|end| fs::read_to_string(gaps(end)).unwrap().trim() != "0")
+        Self::has_counted("out_of_seq_request")
     }
 }
 
@@ -79,6 +83,36 @@ fn packet_loss_loses_nothing_and_a_cut_link_is_an_error() {
         net.post(0, 1, Op::Signal { at, value: 0 });
         let (peer, message) = failure(&mut net, 0);
         assert!(peer == Rank(1) && message.contains("cut off"), "{message}");
+    });
+}
+
+#[test]
+fn a_read_is_repeated_behind_a_wake_up_or_an_empty_message() {
+    on_the_device(|| {
+        let _cable = Cable::new();
+        let mut net = net(2, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{rank}"), 18));
+        let (memory, from, _) = net.0[1].region(8);
+        net.complete(0, 1, Op::Flush);
+        let followers: [fn(&mut Node<Verbs>); 2] = [
+            |node| node.backend.ring(Rank(1)),
+            |node| assert_eq!(node.try_post(1, Op::Send { head: &[], body: &[] }), Posted::Done),
+        ];
+        for (mark, follow) in (1..).zip(followers) {
+            memory.fill(mark);
+            let mut back = [0_u8; 8];
+            // The requests arrive, and their answers are lost.
+            Cable::shell("tc qdisc replace dev cable1 root netem loss 100%");
+            let read = net.post(0, 1, Op::Read { into: Local::new(back.as_mut_ptr(), 8), from }).unwrap();
+            follow(&mut net.0[0]);
+            net.0[0].step();
+            Cable::lose(0);
+            let is_read = |events: &Events| events.completed.contains(&(Rank(1), read));
+            net.until(|nodes| is_read(&nodes[0].events) || !nodes[0].events.failed.is_empty());
+            net.settle();
+            assert_eq!(back, [mark; 8]);
+        }
+        net.until(|nodes| nodes[1].messages == [(Rank(0), Vec::new())]);
+        assert!(Cable::has_counted("duplicate_request"));
     });
 }
 
