@@ -10,6 +10,15 @@ use std::time::Duration;
 const BUSY_PASSES_PER_LOOK: u32 = 1024;
 
 impl State {
+    /// Lends a caller that has found nothing to do to a neighbour's long write. The agent never helps, because its time is
+    /// the program's; nor does a rank that shares its core, because the writer would wait for its next turn.
+    #[inline(always)]
+    fn help(&mut self, engine: &Engine) -> bool {
+        let helped = engine.spins() && self.port.fabric.help();
+        self.watch.moved |= helped;
+        helped
+    }
+
     /// Counts a caller's pass, and says whether it is time to look at the clock.
     #[inline]
     fn is_time_to_look(&mut self, moved: bool, engine: &Engine) -> bool {
@@ -31,7 +40,7 @@ impl Engine {
     /// As [`Engine::progress`], but `None` at once if another thread has the lock.
     pub fn try_progress(&self) -> Option<bool> {
         let mut state = self.state.try_lock()?;
-        let moved = state.pass();
+        let moved = state.pass() || state.help(self);
         let idle = state.is_time_to_look(moved, self).then(|| state.look(self.platform.now(), true));
         self.leave(state);
         if idle.is_some_and(|idle| idle >= self.pace.spin) {
@@ -108,6 +117,7 @@ impl Engine {
                     if done(Some(&mut state)) {
                         break true;
                     }
+                    let moved = moved || state.help(self);
                     if state.is_time_to_look(moved, self) {
                         idle = Some(self.look_as_waiter(&mut state, &mut waiter));
                         if idle >= Some(self.pace.spin) {

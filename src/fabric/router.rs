@@ -303,6 +303,12 @@ impl Fabric {
         }
     }
 
+    /// Spends a moment on a long write that a rank of this host is making to this one. True if there was one.
+    #[inline]
+    pub fn help(&mut self) -> bool {
+        self.shm.as_mut().is_some_and(|shm| shm.help(&self.regions))
+    }
+
     /// Tells the ranks of this host whether a thread is polling without pause.
     #[inline]
     pub fn attend(&mut self, attended: bool) {

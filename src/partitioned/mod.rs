@@ -113,7 +113,7 @@ impl Send {
         let (number, drained) = match destination.map(|position| comm.peer(position)).transpose()? {
             None => (None, Some(drained.into())),
             Some(peer) => engine.with(|all: &mut Partitioned, port| {
-                holds_bursts = port.takes_cpu_per_packet(peer);
+                holds_bursts = !port.is_network(peer) || port.takes_cpu_per_packet(peer);
                 let address = (all.senders.vacant_key(), peer, context, tag);
                 // SAFETY: by this function's contract.
                 let sender = unsafe { sender::Sender::open(port, address, data, shared.clone(), drained)? };

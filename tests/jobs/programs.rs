@@ -41,6 +41,11 @@ on_every_transport! {
     misuse_errors
 }
 
+#[test]
+fn long_transfers() {
+    patient("long_transfers").on(&[Path::Shm, Path::ShmRing]);
+}
+
 /// Too slow or too large for every run: `make stress` runs them.
 macro_rules! under_load {
     ($($name:ident)*) => {$(

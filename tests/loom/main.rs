@@ -40,6 +40,8 @@ mod partitioned;
 mod rank;
 #[path = "../../src/fabric/shm/ring.rs"]
 mod ring;
+#[path = "../../src/fabric/shm/share.rs"]
+mod share;
 #[path = "../../src/topology/mod.rs"]
 mod topology;
 #[path = "../../src/window/mod.rs"]
@@ -69,6 +71,7 @@ fn main() {
         structures::each_mark_is_drained_once_and_after_its_data: 2,
         structures::the_last_mark_publishes_every_word: 3,
         structures::a_ring_hands_its_memory_back_and_forth: 3,
+        structures::each_piece_of_a_shared_write_is_copied_once: 3,
         structures::each_announcement_is_read_once_and_after_its_ring: 2,
         structures::a_window_lock_keeps_writers_from_readers: 2,
         structures::accumulates_exclude_each_other: 3,

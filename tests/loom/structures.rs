@@ -7,6 +7,7 @@ use crate::{
     fabric::software::Wire,
     partitioned::ready::{Marked, ReadySet},
     ring::{Reader, Writer, ring_size},
+    share::{Share, Turn, Work},
     sync::{Data, Mapping, spawn},
 };
 use loom::thread::yield_now;
@@ -102,7 +103,7 @@ pub fn the_last_mark_publishes_every_word() {
 pub fn a_ring_hands_its_memory_back_and_forth() {
     // The bulk area holds one long frame, so that the second must wait for the first to be released.
     const LENS: [usize; 3] = [100, 8, 120];
-    let cells = (0..=LENS.len()).map(|cell| 128 + 64 * cell);
+    let cells = (0..=LENS.len()).map(|cell| 256 + 64 * cell);
     let mut mapping = Mapping::new(ring_size(128), [0, 8].into_iter().chain(cells));
     // SAFETY: the mapping is a zeroed ring, and outlives both ends.
     let (mut writer, mut reader) = unsafe { (Writer::new(mapping.base(), 128), Reader::new(mapping.base(), 128)) };
@@ -134,6 +135,40 @@ pub fn a_ring_hands_its_memory_back_and_forth() {
         reader.release();
     }
     writer.join().unwrap();
+}
+
+pub fn each_piece_of_a_shared_write_is_copied_once() {
+    const PIECE: u64 = 4096;
+    let mut mapping = Mapping::new(Share::SIZE, (0..Share::SIZE).step_by(8));
+    // SAFETY: the mapping outlives the model.
+    let share = unsafe { Share::new(mapping.base()) };
+    // The source, and the targets of two writes from it.
+    let shared = Rc::new([(); 3].map(|()| [(); 2].map(|()| Data::default())));
+    let copy = |memory: &[[Data; 2]; 3], write: u64, start: u64| {
+        assert_eq!(memory[0][(start / PIECE) as usize].get(), write);
+        memory[write as usize][(start / PIECE) as usize].add_one();
+        true
+    };
+    let other = shared.clone();
+    let target = spawn(move || {
+        for succeeds in [false, true, true] {
+            share.help(|work| succeeds && copy(&other, work.key, work.offset));
+        }
+    });
+    for write in 1..=2 {
+        shared[0].iter().for_each(Data::add_one);
+        let mut turn = Turn::Copy(share.offer(Work { key: write, offset: 0, source: 0, len: 2 * PIECE }));
+        loop {
+            match turn {
+                Turn::Copy(piece) => assert!(copy(&shared, write, piece.start)),
+                Turn::Wait => yield_now(),
+                Turn::Done => break,
+            }
+            turn = share.turn(2 * PIECE);
+        }
+        assert_eq!(shared[write as usize].each_ref().map(Data::get), [1, 1]);
+    }
+    target.join().unwrap();
 }
 
 pub fn each_announcement_is_read_once_and_after_its_ring() {

@@ -68,6 +68,10 @@ impl Copier {
         }
     }
 
+    pub fn reconsider(&mut self) {
+        self.trial = Trial::In(0);
+    }
+
     fn judge(&mut self, cached: f32, streamed: f32) {
         self.doubts = if (cached > streamed + MARGIN) == self.streams { 0 } else { self.doubts + 1 };
         if self.doubts == DOUBTS {

@@ -1,23 +1,31 @@
 //! Cross-memory attach: copying to and from a process that takes no part.
 
-use crate::fabric::Local;
+use crate::{Rank, fabric::Local};
 use std::io;
 
-/// Copies `local` to `address` in process `pid`, or the other way. Gives the bytes copied.
+/// Copies `local` to `address` in process `pid`, or the other way.
 ///
 /// # Safety
 /// `local` is valid for the copy, and the other process lends its range.
-pub unsafe fn copy(pid: u32, local: Local, address: u64, outward: bool) -> io::Result<usize> {
+pub unsafe fn copy(pid: u32, local: Local, address: u64, outward: bool) -> io::Result<()> {
     let here = libc::iovec { iov_base: local.ptr.cast(), iov_len: local.len };
     let there = libc::iovec { iov_base: address as *mut _, iov_len: local.len };
     let call = if outward { libc::process_vm_writev } else { libc::process_vm_readv };
     // SAFETY: by this function's contract; the kernel checks both ranges.
-    usize::try_from(unsafe { call(pid as libc::pid_t, &here, 1, &there, 1, 0) }).map_err(|_| io::Error::last_os_error())
+    match usize::try_from(unsafe { call(pid as libc::pid_t, &here, 1, &there, 1, 0) }) {
+        Ok(copied) if copied == local.len => Ok(()),
+        // The kernel stops at the first page that it cannot reach.
+        Ok(_) => Err(io::Error::from_raw_os_error(libc::EFAULT)),
+        Err(_) => Err(io::Error::last_os_error()),
+    }
 }
 
-/// Whether an error means that the system forbids the calls, rather than that this copy is wrong.
-pub fn is_forbidden(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS | libc::EACCES))
+/// The message for a copy with `peer` that failed.
+pub fn refused(peer: Rank, cause: &io::Error) -> String {
+    match cause.raw_os_error() {
+        Some(libc::EPERM | libc::ENOSYS | libc::EACCES) => forbidden(cause),
+        _ => format!("cross-memory attach with {peer} has failed ({cause}), so long transfers go through the ring"),
+    }
 }
 
 /// Why ranks of this host cannot use cross-memory attach, with the cure, if they cannot.
@@ -29,15 +37,15 @@ pub fn obstacle() -> Option<String> {
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     match (copied, scope.trim()) {
         (Err(cause), _) => Some(forbidden(&cause)),
-        (Ok(_), "" | "0") => None,
-        (Ok(_), scope) => Some(forbidden(&format_args!("kernel.yama.ptrace_scope is {scope}"))),
+        (Ok(()), "" | "0") => None,
+        (Ok(()), scope) => Some(forbidden(&format_args!("kernel.yama.ptrace_scope is {scope}"))),
     }
 }
 
 /// The message for a system that forbids the calls.
-pub fn forbidden(cause: &dyn std::fmt::Display) -> String {
+fn forbidden(cause: &dyn std::fmt::Display) -> String {
     format!(
-        "cross-memory attach is forbidden ({cause}), so a large copy to a rank that computes takes some of that rank's \
-         CPU; allow it with `sysctl kernel.yama.ptrace_scope=0`, or in a container with CAP_SYS_PTRACE"
+        "cross-memory attach is forbidden ({cause}), so long transfers are copied twice and take their target's CPU; \
+         allow it with `sysctl kernel.yama.ptrace_scope=0`, or in a container with CAP_SYS_PTRACE"
     )
 }

@@ -2,14 +2,19 @@
 //!
 //! An operation on library memory is a load, store or copy on a mapping of the owner's heap. Messages, and operations
 //! on the user's own memory, go through a ring that the sender makes on first use and announces in the receiver's
-//! header. A long transfer whose target is not polling goes by cross-memory attach instead, where that is allowed.
+//! header. A long transfer goes by cross-memory attach instead, where that is allowed and either is faster or finds the
+//! target away.
 
 mod board;
 mod copier;
 mod cross_memory;
+mod kernel;
+mod long;
 mod neighbour;
 mod peer;
+mod race;
 mod ring;
+mod share;
 
 pub use cross_memory::obstacle as cross_memory_obstacle;
 pub use neighbour::Neighbour;
@@ -285,6 +290,12 @@ impl Shm {
             }
         }
         None
+    }
+
+    /// Copies a piece of some peer's long write to this rank. True if there was one.
+    #[inline]
+    pub fn help(&mut self, regions: &Regions) -> bool {
+        self.peers.iter_mut().any(|peer| peer.help(regions))
     }
 
     pub fn is_busy(&self) -> bool {

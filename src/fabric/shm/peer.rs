@@ -1,14 +1,15 @@
 //! One rank of this host, as seen from another: its heap, the two rings, and the choice of path for each operation.
 
 use super::{
-    Card, Header, cross_memory,
+    Card, Header,
+    long::Longs,
     ring::{Reader, Writer},
 };
 use crate::{
     Rank, Result,
     error::{ensure, error},
     fabric::{
-        Events, Local, Op, Posted, Regions, Remote, copy,
+        Events, Op, Posted, Regions, Remote, copy,
         heap::{Allocation, View},
         software::Software,
     },
@@ -17,42 +18,21 @@ use std::{
     collections::VecDeque,
     fs::File,
     sync::atomic::{AtomicU64, Ordering, fence},
-    time::{Duration, Instant},
 };
-
-/// From these sizes on, a read and a write do without a target that is not polling. A shorter write is in the ring
-/// sooner than the target could be asked.
-const READ_ALONE_FROM: usize = 32 * 1024;
-const WRITE_ALONE_FROM: usize = 128 * 1024;
-/// How long the target has to show that it is polling.
-const GRACE: Duration = Duration::from_micros(3);
-/// The bytes of one cross-memory call, which bounds the time of a poll.
-const ALONE_STEP: usize = 256 * 1024;
-
-/// A long read or write that has not chosen its path, or is being copied without the target.
-struct Long {
-    local: Local,
-    remote: Remote,
-    outward: bool,
-    serial: u64,
-    since: Instant,
-    pulse: u64,
-}
 
 pub struct Peer {
     pub rank: Rank,
-    pid: u32,
+    pub pid: u32,
     pub header: *const Header,
     pub view: View,
     bell: File,
     pub writer: Writer,
     pub reader: Option<Reader>,
     pub software: Software,
-    long: Option<Long>,
+    pub longs: Longs,
     /// The frames that each pending flush waits to see consumed, and its serial number.
     flushes: VecDeque<(u64, u64)>,
     is_self: bool,
-    cross_memory: bool,
     _ring: Allocation,
 }
 
@@ -94,10 +74,9 @@ impl Peer {
             writer: unsafe { Writer::new(ring.as_ptr(), bulk) },
             reader: None,
             software: Software::default(),
-            long: None,
+            longs: Longs::new(cross_memory),
             flushes: VecDeque::new(),
             is_self: card.pid == std::process::id(),
-            cross_memory,
             _ring: ring,
         })
     }
@@ -133,7 +112,7 @@ impl Peer {
     /// Whether a long transfer is under way, which nothing may overtake.
     #[inline(always)]
     pub fn is_streaming(&self) -> bool {
-        self.long.is_some() || self.software.is_streaming()
+        self.longs.is_under_way() || self.software.is_streaming()
     }
 
     /// # Safety
@@ -147,7 +126,7 @@ impl Peer {
         let posted = unsafe {
             match self.do_directly(op)? {
                 true => Posted::Done,
-                false if self.defer(op, serial) => Posted::Pending,
+                false if self.begin_long(op, serial) => Posted::Pending,
                 false if let Op::Send { head, body } = *op => Software::send(&mut self.writer, head, body),
                 false if matches!(op, Op::Flush) => {
                     self.flushes.push_back((self.writer.unapplied(), serial));
@@ -185,40 +164,19 @@ impl Peer {
         Ok(done.is_some())
     }
 
-    /// Holds a long transfer back if the target may be away, so that [`Peer::pump`] chooses its path.
-    #[inline(always)]
-    fn defer(&mut self, op: &Op<'_>, serial: u64) -> bool {
-        let (local, remote, outward) = match *op {
-            Op::Write { from, to } => (from, to, true),
-            Op::Read { into, from } => (into, from, false),
-            _ => return false,
-        };
-        if local.len < if outward { WRITE_ALONE_FROM } else { READ_ALONE_FROM } || !self.cross_memory {
-            return false;
-        }
-        let pulse = self.header().pulse.load(Ordering::Relaxed);
-        if !Header::is_attended(pulse) {
-            self.long = Some(Long { local, remote, outward, serial, since: Instant::now(), pulse });
-        }
-        self.long.is_some()
-    }
-
     #[inline]
     pub fn has_output(&self) -> bool {
-        self.long.is_some() || self.software.has_output() || !self.flushes.is_empty()
+        self.longs.is_under_way() || self.software.has_output() || !self.flushes.is_empty()
     }
 
     /// Whether an operation cannot end until the peer polls.
     pub fn awaits_poll(&self) -> bool {
-        self.software.awaits_peer() || !self.flushes.is_empty()
+        self.software.awaits_peer() || !self.flushes.is_empty() || self.longs.awaits_room()
     }
 
     /// Moves what is under way.
     pub fn pump(&mut self, regions: &Regions, events: &mut Events) -> Result<()> {
-        if let Some(long) = self.long.take() {
-            events.served = true;
-            self.long = self.advance(long, events)?;
-        }
+        self.advance_long(events);
         while let Some((_, serial)) = self.flushes.pop_front_if(|(frames, _)| self.writer.has_consumed(*frames)) {
             fence(Ordering::SeqCst);
             events.completed.push((self.rank, serial));
@@ -226,41 +184,6 @@ impl Peer {
         self.software.pump(&mut self.writer, self.rank, regions, events)?;
         self.wake_if_asleep();
         Ok(())
-    }
-
-    /// Two copies through the ring, one on each core, beat one by the kernel; so the kernel copies only while the
-    /// target is away.
-    fn advance(&mut self, mut long: Long, events: &mut Events) -> Result<Option<Long>> {
-        let Long { local, remote, outward, serial, .. } = long;
-        if !self.cross_memory || self.header().pulse.load(Ordering::Relaxed) != long.pulse {
-            let op =
-                if outward { Op::Write { from: local, to: remote } } else { Op::Read { into: local, from: remote } };
-            // SAFETY: the rest of an operation that is still pending.
-            match unsafe { self.software.post(&mut self.writer, &op, serial) } {
-                Posted::Retry => return Ok(Some(long)),
-                Posted::Done => events.completed.push((self.rank, serial)),
-                Posted::Pending => {}
-            }
-            return Ok(None);
-        }
-        if long.since.elapsed() < GRACE {
-            return Ok(Some(long));
-        }
-        let step = local.part(0, local.len.min(ALONE_STEP));
-        // SAFETY: as above.
-        match unsafe { cross_memory::copy(self.pid, step, remote.address(), outward) } {
-            Ok(copied) if copied == local.len => {
-                events.completed.push((self.rank, serial));
-                return Ok(None);
-            }
-            Ok(copied) => (long.local, long.remote) = (local.part(copied, local.len - copied), remote.at(copied)),
-            Err(cause) if cross_memory::is_forbidden(&cause) => {
-                log::info!("{}", cross_memory::forbidden(&cause));
-                self.cross_memory = false;
-            }
-            Err(cause) => return Err(error!(PeerLost, "cannot copy {} bytes with {}: {cause}", step.len, self.rank)),
-        }
-        Ok(Some(long))
     }
 
     #[inline]

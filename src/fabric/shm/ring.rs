@@ -1,14 +1,17 @@
 //! A one-way pipe of frames between two processes.
 //!
 //! ```text
-//! | consumed | cells: 64 bytes each | bulk bytes |
+//! | consumed | share | cells: 64 bytes each | bulk bytes |
 //! ```
 //!
 //! Each frame takes one cell: a stamp (its number, kind, shift and length) and, if it is short, the frame itself, so that a
 //! small frame costs one cache line. A long frame lies in the bulk area, where both sides find it by the same rule.
 //! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
 
-use super::copier::{self, Copier};
+use super::{
+    copier::{self, Copier},
+    share::Share,
+};
 use crate::{
     Result,
     error::ensure,
@@ -19,7 +22,9 @@ use crate::{
 const CELL: usize = 64;
 const INLINE: usize = CELL - 8;
 const CELLS: u64 = 256;
-const HEADER: usize = 128;
+/// Apart from `consumed`, which the reader writes for every frame.
+const SHARE: usize = 128;
+const HEADER: usize = SHARE + Share::SIZE.next_multiple_of(128);
 
 /// Long transfers move in steps of this size, so that the writer's copy and the reader's overlap. Two fit any ring.
 pub const MAX_FRAME: usize = 16 * 1024 + CELL;
@@ -53,6 +58,12 @@ impl Cursor {
     fn consumed(&self) -> [&AtomicU64; 2] {
         // SAFETY: the ring's first bytes, aligned and mapped for as long as the cursor lives.
         unsafe { [shared_word(self.base), shared_word(self.base.add(8))] }
+    }
+
+    #[inline]
+    fn share(&self) -> Share {
+        // SAFETY: it lies in the ring, and the ring's ends are its two sides.
+        unsafe { Share::new(self.base.add(SHARE)) }
     }
 
     #[inline]
@@ -104,6 +115,17 @@ impl Writer {
     #[inline]
     pub fn next_cell(&self) -> *mut u8 {
         self.at.cell()
+    }
+
+    /// Where this end offers its long writes.
+    #[inline]
+    pub fn share(&self) -> Share {
+        self.at.share()
+    }
+
+    /// Has the next long frames find out anew how they are best copied.
+    pub fn reconsider(&mut self) {
+        self.copier.reconsider();
     }
 
     fn look(&mut self) {
@@ -189,6 +211,12 @@ impl Reader {
     /// As [`Writer::new`], with no other reader.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
         Self(Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 })
+    }
+
+    /// Where the other end offers its long writes.
+    #[inline]
+    pub fn share(&self) -> Share {
+        self.0.share()
     }
 
     /// Whether a frame is waiting.
