@@ -14,6 +14,10 @@ use partita::{
 };
 use std::{env, fs, process::Command};
 
+/// Soft-RoCE then repeats a packet for ever. With a limit, random loss now and then fails a connection: each gap in a
+/// long write takes a try, and only the acknowledgement of the write's end gives the tries back.
+const ENDLESS_RETRIES: u32 = 7;
+
 /// Two more devices in the guest, at the ends of a cable that loses packets.
 struct Cable;
 
@@ -57,11 +61,13 @@ impl Drop for Cable {
 }
 
 #[test]
-fn packet_loss_loses_nothing_and_a_cut_link_is_an_error() {
+fn packet_loss_loses_nothing() {
     on_the_device(|| {
         let _cable = Cable::new();
-        let mut net =
-            net(3, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{}", rank % 2), 14));
+        let mut net = net(3, |options, rank| {
+            (options.device, options.ack_timeout, options.retries) =
+                (format!("lossy{}", rank % 2), 14, ENDLESS_RETRIES);
+        });
         // The neighbours are found first, or the kernel would give up on the path.
         for (from, to) in [(0, 1), (1, 0), (2, 1), (1, 2)] {
             net.0[from].backend.ring(Rank(to));
@@ -78,7 +84,16 @@ fn packet_loss_loses_nothing_and_a_cut_link_is_an_error() {
         net.complete(0, 1, Op::Flush);
         assert_eq!(word(memory), 300);
         assert!(Cable::has_lost_packets());
+    });
+}
 
+#[test]
+fn a_cut_link_is_an_error() {
+    on_the_device(|| {
+        let _cable = Cable::new();
+        let mut net = net(2, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{rank}"), 16));
+        let (_, at, _) = net.0[1].region(8);
+        net.complete(0, 1, Op::Flush);
         Cable::lose(100);
         net.post(0, 1, Op::Signal { at, value: 0 });
         let (peer, message) = failure(&mut net, 0);
@@ -148,6 +163,7 @@ fn a_job_outlasts_packet_loss_and_names_the_peer_behind_a_cut() {
         println!("the peer is named");
     };
     let job = job(2).env("PARTITA_VERBS_ACK_TIMEOUT", "16").env("PARTITA_PEER_TIMEOUT_SECONDS", "10");
+    let job = job.env("PARTITA_VERBS_RETRIES", ENDLESS_RETRIES.to_string());
     job.keep_going().inspect_on(&[Path::Verbs], ranks, |outcome| {
         assert_eq!(outcome.stdout.matches("the peer is named").count(), 2, "{outcome}");
     });
