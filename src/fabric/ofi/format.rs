@@ -20,7 +20,7 @@ pub const MAX_PACKET: usize = size_of::<Header>() + 2 * frame_size(MAX_FRAME);
 /// The most ranks that a tag can tell apart.
 pub const MAX_RANKS: usize = 1 << 24;
 
-/// The frame that announces a payload for the receiver's memory.
+/// The frame that announces a payload for the receiver's memory. Bytes behind its [`Long`] go right before the payload.
 pub const LONG_WRITE: u8 = software::LAST_KIND + 1;
 
 /// The frame that asks for a payload from the receiver's memory.
@@ -129,7 +129,7 @@ struct CardHeader {
 
 impl Card {
     /// Changes with anything in this file.
-    const VERSION: u8 = 1;
+    const VERSION: u8 = 2;
 
     /// Where the endpoint listens, if its provider uses sockets. The name is then a `sockaddr`.
     pub fn listener(&self) -> Option<SocketAddr> {

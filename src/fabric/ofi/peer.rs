@@ -15,6 +15,10 @@ use std::collections::VecDeque;
 /// The longest payload. It bounds what a provider registers for one transfer.
 const MAX_PAYLOAD: usize = 64 << 20;
 
+/// The first bytes of a long write ride in its announcement. TCP moves a little under 64 KiB at a time, so a length that is
+/// a power of two would otherwise end in a nearly empty segment, which costs as much as the announcement.
+const RIDING: usize = 4096;
+
 /// The long reads from one peer that may be under way.
 const MAX_READS: u32 = 16;
 
@@ -120,9 +124,14 @@ impl Peer {
             outbox.flush(link)?;
         }
         let full = if rest.is_read { self.reads == MAX_READS } else { outbox.announced.len() == MAX_ANNOUNCED };
-        if full || !outbox.make_room(link, size_of::<Long>())? {
+        let riding = if rest.is_read || rest.local.len <= RIDING { 0 } else { RIDING };
+        if full || !outbox.make_room(link, size_of::<Long>() + riding)? {
             return Ok(false);
         }
+        // SAFETY: the poster lends the bytes until the write completes.
+        let first = unsafe { std::slice::from_raw_parts(rest.local.ptr, riding) };
+        let (local, remote) = (rest.local.part(riding, rest.local.len - riding), rest.remote.at(riding));
+        let rest = Rest { local, remote, ..rest };
         let len = rest.local.len.min(MAX_PAYLOAD).min(link.endpoint.max_transfer);
         let left = rest.local.len - len;
         let sender = if rest.is_read { outbox.rank } else { link.identity.rank };
@@ -139,7 +148,7 @@ impl Peer {
             outbox.announced.push(payload);
         }
         let frame = Long { key: rest.remote.network, offset: rest.remote.offset, len: len as u64, tag };
-        outbox.append(link, if rest.is_read { LONG_READ } else { LONG_WRITE }, bytemuck::bytes_of(&frame), &[]);
+        outbox.append(link, if rest.is_read { LONG_READ } else { LONG_WRITE }, bytemuck::bytes_of(&frame), first);
         self.payloads = self.payloads.wrapping_add(1);
         self.rest = (left > 0).then(|| Rest {
             local: rest.local.part(len, left),
@@ -245,7 +254,7 @@ impl Peer {
     }
 
     fn serve_long(&mut self, link: &mut Link, kind: u8, frame: &[u8], targets: &Regions) -> Result<Option<Stop>> {
-        let (Long { key, offset, len, tag }, _) = split(frame)?;
+        let (Long { key, offset, len, tag }, first) = split(frame)?;
         let bytes = Local::new(targets.resolve(key, offset, len)?, len as usize);
         let is_sound = tag != link.tags.packet() && tag & !link.endpoint.tag_mask == 0 && bytes.len <= MAX_PAYLOAD;
         ensure!(is_sound, Internal, "a payload has an impossible tag or length");
@@ -253,6 +262,9 @@ impl Peer {
             self.outbox.ready.push_back(Payload { bytes, tag, purpose: Purpose::Reply(key) });
             return Ok(None);
         }
+        let before = targets.resolve(key, offset.wrapping_sub(first.len() as u64), first.len() as u64)?;
+        // SAFETY: `resolve` checked the range against live registered memory, and no packet lies there.
+        unsafe { before.copy_from_nonoverlapping(first.as_ptr(), first.len()) };
         // SAFETY: the bytes lie in a region, and its end stops the transfer.
         self.landing =
             unsafe { link.expect(self.outbox.rank, Payload { bytes, tag, purpose: Purpose::Landing(key) }) }?;
