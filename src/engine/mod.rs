@@ -20,7 +20,7 @@ pub use arena::Block;
 pub use platform::{Os, Pace, Platform};
 pub use port::{Port, Route, Ticket};
 pub use protocol::{Activity, Channel, Installed, Need, Protocol, Stall};
-pub use request::{Completion, Notice, Outcome, Request, Spares, Status};
+pub use request::{Completion, Notice, Outcome, Request, Status};
 
 use crate::{
     Error, Rank, Result,

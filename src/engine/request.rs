@@ -7,8 +7,7 @@ use crate::{
 };
 use std::{
     any::Any,
-    collections::VecDeque,
-    sync::{Arc, atomic},
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
@@ -183,7 +182,7 @@ impl Completion {
 /// A protocol's hold on a completion.
 pub enum Notice {
     Shared(Arc<Completion>),
-    /// Of a caller that is blocked until it is finished: see [`Engine::run_blocking`].
+    /// Of a caller that keeps it in place until it is done, as [`Engine::run_blocking`] does.
     Borrowed(*const Completion),
 }
 
@@ -191,8 +190,12 @@ pub enum Notice {
 unsafe impl Send for Notice {}
 
 impl Notice {
-    pub fn is(&self, completion: &Arc<Completion>) -> bool {
-        matches!(self, Self::Shared(own) if Arc::ptr_eq(own, completion))
+    pub fn is(&self, completion: *const Completion) -> bool {
+        completion
+            == match self {
+                Self::Shared(own) => Arc::as_ptr(own),
+                Self::Borrowed(own) => *own,
+            }
     }
 
     /// See [`Completion::finish`]. A borrowed one may be gone once this returns.
@@ -200,42 +203,8 @@ impl Notice {
     pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
         match self {
             Self::Shared(completion) => completion.finish(port, outcome),
-            // SAFETY: its owner is blocked until it is done, and setting that is the last access.
+            // SAFETY: its owner keeps it until it is done, and setting that is the last access.
             Self::Borrowed(completion) => unsafe { &**completion }.finish(port, outcome),
-        }
-    }
-}
-
-/// Finished completions, oldest first, which serve again once their callers have let go.
-#[derive(Default)]
-pub struct Spares(VecDeque<Arc<Completion>>);
-
-impl Spares {
-    const MOST: usize = 256;
-
-    /// A pending completion that nobody else holds.
-    #[inline(always)]
-    pub fn take(&mut self) -> Arc<Completion> {
-        let Some(spare) = self.0.pop_front_if(|spare| Arc::strong_count(spare) == 1) else { return Completion::new() };
-        // Pairs with the release in the drop of the caller's reference.
-        atomic::fence(atomic::Ordering::Acquire);
-        // SAFETY: this is its only reference.
-        unsafe { spare.reset() };
-        spare
-    }
-
-    /// As [`Notice::finish`], and keeps the completion unless it holds buffers.
-    #[inline(always)]
-    pub fn finish(&mut self, port: &mut Port, notice: Notice, outcome: Outcome) {
-        notice.finish(port, outcome);
-        if let Notice::Shared(completion) = notice
-            // SAFETY: the lock is held.
-            && completion.kept.with(|kept| unsafe { (*kept).is_none() })
-        {
-            if self.0.len() == Self::MOST {
-                self.0.pop_front();
-            }
-            self.0.push_back(completion);
         }
     }
 }

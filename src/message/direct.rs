@@ -14,7 +14,6 @@ use crate::{
     fabric::{self, split},
     group::Context,
 };
-use std::sync::Arc;
 
 /// The sender, the context and the tag of a receive. `None` takes any tag.
 pub type Wanted = (Rank, Context, Option<i32>);
@@ -27,6 +26,17 @@ const LOOKS: u32 = 2000;
 
 /// After this many receives in a row, one takes the general way, so that the rest of the engine gets its turn.
 const STREAK: u32 = 16;
+
+/// The most messages that one [`drain`] takes.
+const RUN: u32 = 256;
+
+impl Messages {
+    #[inline(always)]
+    fn may_shortcut(&mut self) -> bool {
+        self.streak = (self.streak + 1) % STREAK;
+        self.streak != 0
+    }
+}
 
 /// Sends in the standard mode, if that can be done at once.
 #[inline(always)]
@@ -63,9 +73,8 @@ pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mu
     engine.with_held(
         #[inline(always)]
         |messages: &mut Messages, port| {
-            messages.streak = (messages.streak + 1) % STREAK;
             // An earlier receive or an earlier message has the first claim.
-            if messages.streak == 0 || !messages.queues.is_empty(context) {
+            if !messages.may_shortcut() || !messages.queues.is_empty(context) {
                 return None;
             }
             let status = port.neighbour(peer)?.try_receive(
@@ -90,29 +99,72 @@ pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mu
 /// Posts a receive, unless a message of its context waits or a peer is lost.
 ///
 /// # Safety
-/// `buffer` has room for `room` bytes, which nobody uses until the receive is done.
+/// `buffer` has room for `room` bytes, which nobody uses until the receive is done. `completion` is pending, and stays
+/// in place until then.
 #[inline(always)]
 pub unsafe fn post(
     engine: &Engine,
     (peer, context, tag): Wanted,
     buffer: *mut u8,
     room: usize,
-) -> Option<Arc<Completion>> {
+    completion: &Completion,
+) -> bool {
     engine.with(
         #[inline(always)]
         |messages: &mut Messages, port| {
             if messages.queues.has_arrived(context) || port.first_loss().is_some() {
-                return None;
+                return false;
             }
-            let completion = messages.spares.take();
-            let notice = Notice::Shared(completion.clone());
             messages.queues.post_with(context, || Posted {
                 pattern: Pattern { context, sender: Sender::One(peer), tag },
                 // SAFETY: by this function's contract.
                 buffer: unsafe { Sink::bytes(buffer, room) },
-                completion: notice,
+                completion: Notice::Borrowed(completion),
             });
-            Some(completion)
+            true
+        },
+    )
+}
+
+/// Cancels what [`post`] has posted, unless it is matched. The completion may be gone by now.
+pub fn cancel(engine: &Engine, completion: *const Completion) {
+    engine.with(|messages: &mut Messages, port| messages.cancel(port, completion));
+}
+
+/// Hands a neighbour's next messages to the oldest posted receives, for as long as they fit and keep coming. It waits
+/// for none once `is_enough`, which must not call the engine.
+#[inline(always)]
+pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
+    if !engine.is_neighbour(peer) {
+        return;
+    }
+    let patience = if engine.spins() { LOOKS } else { 1 };
+    engine.with_held(
+        #[inline(always)]
+        |messages: &mut Messages, port| {
+            if !messages.may_shortcut() {
+                return;
+            }
+            for _ in 0..RUN {
+                let Some(mut neighbour) = port.neighbour(peer) else { return };
+                if !neighbour.has_frame() && is_enough() {
+                    return;
+                }
+                let taken = neighbour.try_receive(
+                    patience,
+                    #[inline(always)]
+                    |message| {
+                        let (head, data) = split::<Eager>(message).ok().filter(|(head, _)| head.is(wire::EAGER))?;
+                        let (to, notice) = messages.queues.take_oldest_plain(peer, &head.envelope, data.len())?;
+                        // SAFETY: the receive lends its buffer until it is finished, and the data fits.
+                        unsafe { fabric::copy(data.as_ptr(), to, data.len()) };
+                        Some((notice, head.envelope.status(data.len())))
+                    },
+                );
+                let Some((notice, status)) = taken else { return };
+                notice.finish(port, status);
+                messages.discharge(port, peer, status.bytes);
+            }
         },
     )
 }

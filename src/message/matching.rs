@@ -181,6 +181,16 @@ impl Queues {
         Some(found)
     }
 
+    /// Takes the oldest receive of a context, if it matches and has room for `len` bytes without gaps.
+    #[inline(always)]
+    pub fn take_oldest_plain(&mut self, from: Rank, envelope: &Envelope, len: usize) -> Option<(*mut u8, Notice)> {
+        let queue = &mut self.posted[bucket(envelope.context)];
+        let oldest = queue.front().filter(|it| it.pattern.matches(from, envelope) && len <= it.buffer.len())?;
+        let to = oldest.buffer.as_contiguous()?;
+        self.posted_count -= 1;
+        queue.pop_front().map(|receive| (to, receive.completion))
+    }
+
     /// Removes the receives for which `ends` answers true.
     pub fn end_posted(&mut self, mut ends: impl FnMut(&Posted) -> bool) {
         self.posted.iter_mut().for_each(|queue| queue.retain(|receive| !ends(receive)));

@@ -25,7 +25,7 @@ use crate::{
     engine::{Completion, Engine, Notice, Outcome, Port, Request, Status},
     error::error,
 };
-use std::mem::ManuallyDrop;
+use std::{mem::ManuallyDrop, sync::Arc};
 
 /// When a send may finish.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +165,6 @@ fn search<T>(
 /// Cancels a send or receive that has not been matched. The request ends either way; its status says which.
 pub fn cancel(engine: &Engine, request: &Request) {
     if let Request::Pending(completion) = request {
-        engine.with(|messages: &mut Messages, port| messages.cancel(port, completion));
+        engine.with(|messages: &mut Messages, port| messages.cancel(port, Arc::as_ptr(completion)));
     }
 }

@@ -9,15 +9,13 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
-    engine::{
-        Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Spares, Stall, Status,
-    },
+    engine::{Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Stall, Status},
     error::error,
     fabric::{self, split},
 };
 use rustc_hash::FxHashSet;
 use slab::Slab;
-use std::{cell::LazyCell, slice, sync::Arc};
+use std::{cell::LazyCell, slice};
 
 /// What a waiting message costs its receiver beyond its data.
 const OVERHEAD: usize = 96;
@@ -36,12 +34,11 @@ pub struct Messages {
     pub(super) queues: Queues,
     /// What blocking probes wait for.
     pub(super) probes: Slab<Pattern>,
-    pub(super) spares: Spares,
     rendezvous: Rendezvous,
     flows: Vec<Flow>,
     credit: u32,
     eager_limit: usize,
-    /// Counts the tries of [`super::direct::receive`].
+    /// Counts the tries of [`super::direct::receive`] and [`super::direct::drain`].
     pub(super) streak: u32,
 }
 
@@ -167,11 +164,11 @@ impl Messages {
         received(from, envelope, data.len(), buffer.len())
     }
 
-    pub(super) fn cancel(&mut self, port: &mut Port, completion: &Arc<Completion>) {
+    pub(super) fn cancel(&mut self, port: &mut Port, completion: *const Completion) {
         self.queues.end_posted(|receive| {
             let is_it = receive.completion.is(completion);
             if is_it {
-                completion.finish(port, Status { cancelled: true, ..Status::default() });
+                receive.completion.finish(port, Status { cancelled: true, ..Status::default() });
             }
             is_it
         });
@@ -232,7 +229,6 @@ impl Installed for Messages {
         Self {
             queues: Queues::default(),
             probes: Slab::new(),
-            spares: Spares::default(),
             rendezvous: Rendezvous::default(),
             flows: vec![Flow::default(); port.size()],
             credit: settings.unreceived_limit.0.min(1 << 30) as u32,
@@ -253,7 +249,7 @@ impl Protocol for Messages {
             Some(receive) => {
                 // SAFETY: the receive lends its buffer until it is finished.
                 let outcome = unsafe { self.deliver(port, from, &envelope, data, &receive.buffer) };
-                self.spares.finish(port, receive.completion, outcome);
+                receive.completion.finish(port, outcome);
             }
             None => {
                 let content = Content::Data(smallvec::SmallVec::from_slice(data));

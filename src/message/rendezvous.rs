@@ -162,9 +162,9 @@ impl Rendezvous {
         Ok(())
     }
 
-    pub fn withdraw(&mut self, port: &mut Port, completion: &Arc<Completion>) {
+    pub fn withdraw(&mut self, port: &mut Port, completion: *const Completion) {
         if let Some((&send, offered)) =
-            self.offered.iter().find(|(_, entry)| Arc::ptr_eq(&entry.completion, completion))
+            self.offered.iter().find(|(_, entry)| Arc::as_ptr(&entry.completion) == completion)
         {
             port.send(offered.peer, &Control::new(wire::WITHDRAW, send), &[]);
         }

@@ -106,6 +106,53 @@ static void truncation_is_reported_even_after_the_communicator_is_freed(void) {
     EXPECT(statuses[0].MPI_ERROR == MPI_ERR_TRUNCATE && statuses[1].MPI_ERROR == MPI_SUCCESS && in[1] == -1);
 }
 
+static void freed_receives_are_still_filled(void) {
+    enum { FREED = 600 };
+    for (int i = 0; i < FREED; i++) {
+        in[i] = -1;
+        MPI_Irecv(in + i, 1, MPI_INT, peer, 5, WORLD, requests), MPI_Request_free(requests);
+        if (i % 100 < 99) continue;
+        MPI_Irecv(in + FREED, 1, MPI_INT, peer, 6, WORLD, requests);
+        MPI_Barrier(WORLD);
+        for (int value = i - 99; value <= i; value++) MPI_Send(&value, 1, MPI_INT, peer, 5, WORLD);
+        MPI_Test(requests, &flag, &status), EXPECT(!flag);
+        MPI_Barrier(WORLD);
+        MPI_Send(&i, 1, MPI_INT, peer, 6, WORLD), MPI_Wait(requests, &status), EXPECT(in[FREED] == i);
+    }
+    for (int i = 0; i < FREED; i++) EXPECT(in[i] == i);
+}
+
+// Among the messages are some out of turn, some too long for their receives, and some for receives with gaps.
+static void waitall_matches_a_stream_in_order(void) {
+    enum { STREAM = 300, ROOM = 4 };
+    static MPI_Request stream[STREAM];
+    static MPI_Status ends[STREAM];
+    MPI_Datatype gaps;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &gaps), MPI_Type_commit(&gaps);
+    return_errors(1);
+    for (int odd = 0; odd < 48; odd++) {
+        int at = 6 * odd, swapped = odd % 3 == 0, truncated = odd % 3 == 1, scattered = odd % 3 == 2;
+        memset(in, 0, STREAM * ROOM * sizeof *in);
+        for (int i = 0; i < STREAM; i++) {
+            int count = i == at && !swapped ? 1 : 2;
+            MPI_Irecv(in + ROOM * i, count, i == at && scattered ? gaps : MPI_INT, peer, i, WORLD, stream + i);
+        }
+        MPI_Barrier(WORLD);
+        for (int i = 0; i < STREAM; i++) {
+            int tag = swapped && i / 2 == at / 2 ? i ^ 1 : i;
+            MPI_Send((int[]){tag + 1, odd + 1}, 2, MPI_INT, peer, tag, WORLD);
+        }
+        EXPECT(class_of(MPI_Waitall(STREAM, stream, ends)) == (truncated ? MPI_ERR_IN_STATUS : MPI_SUCCESS));
+        for (int i = 0; i < STREAM; i++) {
+            int *got = in + ROOM * i, plain = i != at || swapped;
+            EXPECT(ends[i].MPI_TAG == i && ends[i].MPI_SOURCE == peer && got[0] == i + 1);
+            EXPECT(got[1] == (plain ? odd + 1 : 0) && got[2] == (!plain && scattered ? odd + 1 : 0));
+        }
+    }
+    return_errors(0);
+    MPI_Type_free(&gaps);
+}
+
 static int query(void *calls, MPI_Status *status) { return MPI_Status_set_elements(status, MPI_INT, 4); }
 static int release(void *calls) { return *(int *)calls += 1, MPI_SUCCESS; }
 static int cancel(void *calls, int complete) { return *(int *)calls += 10, MPI_SUCCESS; }
@@ -129,6 +176,8 @@ int main(void) {
     some_means_all_that_have_arrived();
     a_short_synchronous_send_can_be_truncated_or_cancelled();
     truncation_is_reported_even_after_the_communicator_is_freed();
+    freed_receives_are_still_filled();
+    waitall_matches_a_stream_in_order();
     a_generalized_request_runs_its_callbacks();
     return end();
 }

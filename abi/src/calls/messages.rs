@@ -291,10 +291,15 @@ pub fn irecv<N: Int>(
 ) -> Result {
     let (origin, request) = (comm.get()?.handler.origin(), request.required()?);
     if let Some((engine, wanted, buffer, room)) = usual_receive(buf, count, datatype, source, tag, comm)
-        // SAFETY: the program leaves a receive buffer alone until the receive is complete.
-        && let Some(completion) = unsafe { message::direct::post(engine, wanted, buffer, room) }
+        && let Some(posted) = Request::posted(
+            origin,
+            wanted.0,
+            // SAFETY: the program leaves the buffer alone until the receive is complete, and the request lasts as long.
+            #[inline(always)]
+            |completion| unsafe { message::direct::post(engine, wanted, buffer, room, completion) },
+        )
     {
-        return request.set(Request::once(origin, Class::Receive, Started::Pending(completion)));
+        return request.set(posted);
     }
     irecv_generally(buf, count.wide(), datatype, source, tag, comm, request)
 }

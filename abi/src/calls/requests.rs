@@ -1,5 +1,7 @@
 //! Requests.
 
+use partita::raw::message;
+
 use crate::{
     lifecycle,
     objects::request::{Generalized, Phase},
@@ -96,15 +98,25 @@ impl Requests {
         result.map_err(|failure| failure.with_code(MPI_ERR_IN_STATUS))
     }
 
+    /// Moves `next` on to a pending request. True if there is none.
+    #[inline(always)]
+    fn skip_finished(self, next: &mut usize) -> bool {
+        while *next < self.count && self.phase(*next) != Phase::Pending {
+            *next += 1;
+        }
+        *next == self.count
+    }
+
     #[inline(always)]
     fn all(self, manner: Manner, flag: Out<i32>, statuses: Out<Status>) -> Result {
         let mut next = 0;
-        let done = manner.drive(|| {
-            while next < self.count && self.phase(next) != Phase::Pending {
-                next += 1;
-            }
-            next == self.count
-        })?;
+        if manner == Wait
+            && !self.skip_finished(&mut next)
+            && let Some(peer) = self.first.nth(next).get()?.sender()
+        {
+            message::direct::drain(lifecycle::engine()?, peer, || self.skip_finished(&mut next));
+        }
+        let done = manner.drive(|| self.skip_finished(&mut next))?;
         flag.set(done.into())?;
         if done { self.collect(manner, 0..self.count, statuses) } else { Ok(()) }
     }

@@ -5,12 +5,17 @@
 
 use std::{
     cell::{Cell, UnsafeCell},
-    sync::atomic::{AtomicU8, Ordering},
+    collections::VecDeque,
+    sync::{
+        Mutex,
+        atomic::{AtomicU8, Ordering},
+    },
 };
 
 pub use partita::raw::engine::Request as Started;
 use partita::raw::{
-    engine::{Engine, Outcome},
+    Rank,
+    engine::{Completion, Engine, Outcome},
     message,
 };
 
@@ -42,6 +47,8 @@ type Starter = dyn Fn(&Engine) -> Result<Started>;
 
 enum Work {
     Once(Class, Started),
+    /// A receive from this rank. The engine finishes the completion where it lies, so the object must outlast that.
+    Posted(Rank, Completion),
     Persistent(Class, Box<Starter>, Round),
     Partitioned(Box<Partitioned>),
     Compound(Compound),
@@ -142,6 +149,11 @@ fn report(started: &Started, class: Class, status: Out<Status>) -> Result {
 }
 
 #[inline(always)]
+fn report_receive(completion: &Completion, status: Out<Status>) -> Result {
+    conclude(completion.outcome().unwrap_or_default(), Class::Receive, status)
+}
+
+#[inline(always)]
 pub fn phase(is_done: bool) -> Phase {
     if is_done { Phase::Done } else { Phase::Pending }
 }
@@ -157,6 +169,7 @@ impl RequestObject {
     fn phase(&self) -> Phase {
         match &self.work {
             Work::Once(_, started) => phase(started.is_done()),
+            Work::Posted(_, completion) => phase(completion.is_done()),
             Work::Partitioned(partitioned) => partitioned.phase(),
             Work::Persistent(.., round) => round.get().map_or(Phase::Inactive, |round| phase(round.is_done())),
             _ => phase(self.is_other_done()),
@@ -178,6 +191,7 @@ impl RequestObject {
         match &self.work {
             _ if self.phase() == Phase::Inactive => MPI_REQUEST_NULL.peek(status),
             Work::Once(class, started) => report(started, *class, status),
+            Work::Posted(_, completion) => report_receive(completion, status),
             Work::Persistent(class, _, round) => round.get().map_or(Ok(()), |round| report(round, *class, status)),
             Work::Partitioned(partitioned) => partitioned.report(status),
             Work::Compound(Compound { receive, sends }) => {
@@ -221,6 +235,10 @@ impl RequestObject {
             Work::Partitioned(_) => Err(failure!(MPI_ERR_REQUEST, "a partitioned request cannot be cancelled")),
             Work::Once(Class::OneSided, _) | Work::Compound(_) => Ok(()),
             Work::Once(_, started) => cancel(started),
+            Work::Posted(_, completion) => {
+                let completion = std::ptr::from_ref(completion);
+                lifecycle::engine().map(|engine| message::direct::cancel(engine, completion))
+            }
             Work::Persistent(.., round) => round.get().map_or(Ok(()), cancel),
             Work::Generalized(generalized) => generalized.cancel(),
         }
@@ -260,6 +278,23 @@ fn with_spares<R>(change: impl FnOnce(&mut Vec<Box<Object<RequestObject>>>) -> R
     SPARE.try_with(|spare| change(unsafe { &mut *spare.as_ptr() })).ok()
 }
 
+/// Receives that were freed while pending, in the order in which they are looked at again.
+static ORPHANS: Mutex<VecDeque<Request>> = Mutex::new(VecDeque::new());
+
+/// Keeps a freed receive until it is done. Each one pays for a look at two others, so those that are done do not pile up.
+#[cold]
+fn adopt_orphan(request: Request) {
+    let mut orphans = crate::handle::lock(&ORPHANS);
+    for _ in 0..2 {
+        match orphans.pop_front() {
+            Some(orphan) if orphan.phase() == Phase::Pending => orphans.push_back(orphan),
+            Some(orphan) => orphan.recycle(),
+            None => break,
+        }
+    }
+    orphans.push_back(request);
+}
+
 #[cold]
 fn blank() -> Box<Object<RequestObject>> {
     Box::new(Object::new(RequestObject { origin: Origin::NONE, work: Work::Once(Class::Send, Started::DONE) }))
@@ -282,6 +317,23 @@ impl Request {
             (_, Started::Done(status)) => Self::make(origin, || Work::Once(class, Started::Done(status))),
             (_, Started::Pending(completion)) => Self::make(origin, || Work::Once(class, Started::Pending(completion))),
         }
+    }
+
+    /// A receive from `peer`, if `post` hands its completion to the engine.
+    #[inline(always)]
+    pub fn posted(origin: Origin, peer: Rank, post: impl FnOnce(&Completion) -> bool) -> Option<Self> {
+        let request = Self::make(origin, || Work::Posted(peer, Completion::default()));
+        if matches!(request.get(), Ok(RequestObject { work: Work::Posted(_, completion), .. }) if post(completion)) {
+            return Some(request);
+        }
+        request.recycle();
+        None
+    }
+
+    /// The sender of a request that [`Request::posted`] has made.
+    #[inline(always)]
+    pub fn sender(self) -> Option<Rank> {
+        if let Work::Posted(peer, _) = self.get().ok()?.work { Some(peer) } else { None }
     }
 
     #[inline(always)]
@@ -346,6 +398,10 @@ impl Request {
         let mut object = unsafe { self.into_box() };
         match &mut object.work {
             Work::Once(_, started) => *started = Started::DONE,
+            // Nothing else in such a completion needs a drop.
+            Work::Posted(_, completion) if completion.outcome().is_some_and(|it| it.error.is_none()) => {
+                std::mem::forget(std::mem::replace(&mut object.work, Work::Once(Class::Send, Started::DONE)));
+            }
             other => *other = Work::Once(Class::Send, Started::DONE),
         }
         with_spares(|spares| spares.extend((spares.len() < SPARES).then_some(object)));
@@ -381,6 +437,11 @@ impl InOut<Request> {
                 handle.recycle();
                 self.set(MPI_REQUEST_NULL).and(result)
             }
+            Work::Posted(_, completion) => {
+                let result = report_receive(completion, status);
+                handle.recycle();
+                self.set(MPI_REQUEST_NULL).and(result)
+            }
             Work::Partitioned(partitioned) => partitioned.complete(status),
             Work::Persistent(class, _, round) => {
                 let result = round.get().map_or_else(|| object.peek(status), |round| report(round, *class, status));
@@ -398,6 +459,10 @@ impl InOut<Request> {
         let handle = self.get()?;
         let is_last = match &handle.get()?.work {
             Work::Generalized(generalized) => generalized.events.fetch_or(ABANDONED, Ordering::AcqRel) == COMPLETE,
+            Work::Posted(_, completion) if !completion.is_done() => {
+                adopt_orphan(handle);
+                false
+            }
             _ => true,
         };
         self.set(MPI_REQUEST_NULL)?;

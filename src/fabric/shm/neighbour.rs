@@ -1,6 +1,6 @@
 //! One peer's two rings, for a caller that handles a short message itself.
 
-use super::peer::Peer;
+use super::{peer::Peer, ring::Reader};
 use crate::fabric::{NextCells, Posted, software};
 
 /// A rank of this host. What goes through here keeps its order with all else on the route.
@@ -18,6 +18,12 @@ impl Neighbour<'_> {
         self.next_cells.note(peer.rank, peer.writer.next_cell());
         peer.wake_if_asleep();
         sent
+    }
+
+    /// Whether a frame of the peer waits.
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.peer.reader.as_ref().is_some_and(Reader::is_ready)
     }
 
     /// Looks up to `looks` times for the next frame. If that is a message and `take` has an answer, it is consumed.
