@@ -343,6 +343,11 @@ impl Port {
         self.fabric.deregister(region);
     }
 
+    /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
+    pub fn aim(&mut self, peer: Rank, region: &Region) {
+        self.fabric.aim(peer, region);
+    }
+
     /// Memory for flags, counters and slots.
     pub fn allocate(&mut self, len: usize) -> Result<Block> {
         self.arena.allocate(&mut self.fabric, len)

@@ -8,6 +8,7 @@
 //! - A message, [`Op::Signal`] or atomic takes effect after every earlier [`Op::Write`], signal and atomic: whoever
 //!   sees it also sees their data.
 //! - When an [`Op::Flush`] is complete, every earlier write, signal and atomic is visible to every rank.
+//! - A write to [`Remote::AIMED`] lands after every earlier message has been handled, and before any later one is.
 //!
 //! Nothing else. Writes land in any order, among themselves and byte by byte. A read may miss an earlier write, and
 //! anything may overtake a read. A signal may overtake the handling of an earlier message. Operations complete in any
@@ -33,6 +34,8 @@ pub struct RemoteKey(pub u64);
 
 impl RemoteKey {
     pub const NONE: Self = Self(u64::MAX);
+    /// Stands for the key that the target has last given to [`Backend::aim`].
+    pub const AIMED: Self = Self(u64::MAX - 1);
 }
 
 /// Bytes of this process that an operation reads or fills.
@@ -79,6 +82,10 @@ pub struct Remote {
 impl Remote {
     /// The value of `shared` for memory that no other process can map.
     pub const PRIVATE: u64 = u64::MAX;
+
+    /// The start of the region at which the target has aimed this rank's writes. See [`Backend::aims_from`].
+    pub const AIMED: Self =
+        Self { base: 0, offset: 0, network: RemoteKey::AIMED, software: RemoteKey::NONE, shared: Self::PRIVATE };
 
     /// The place `bytes` further on. The fields may come from a peer, so they wrap; the owner checks the access.
     #[inline]
@@ -209,6 +216,14 @@ pub trait Backend: Any + Send {
 
     /// Ends a registration that no pending operation of this rank uses. No peer reaches the memory afterwards.
     fn deregister(&mut self, key: LocalKey);
+
+    /// The length from which a write to another rank may go to [`Remote::AIMED`], if the backend offers that.
+    fn aims_from(&self) -> Option<usize> {
+        None
+    }
+
+    /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
+    fn aim(&mut self, _peer: Rank, _region: RemoteKey) {}
 
     /// Posts an operation. The backend may hold it until [`Backend::push`], to send several as one.
     ///

@@ -214,6 +214,11 @@ impl Fabric {
         }
     }
 
+    /// See [`Backend::aim`].
+    pub fn aim(&mut self, peer: Rank, region: &Region) {
+        self.network.iter_mut().for_each(|network| network.aim(peer, region.remote.network));
+    }
+
     /// # Safety
     /// See [`Op`].
     #[inline(always)]

@@ -47,13 +47,13 @@ pub fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &[u8]) -> boo
             #[inline(always)]
             |messages: &mut Messages, port| {
                 let head = Eager::new(wire::EAGER, envelope);
-                let sent = messages.may_send_eagerly(peer, data.len())
+                let sent = messages.credit.covers(peer, data.len())
                     && port.neighbour(peer).is_some_and(
                         #[inline(always)]
                         |mut neighbour| neighbour.try_send(bytemuck::bytes_of(&head), data),
                     );
                 if sent {
-                    messages.charge(peer, data.len());
+                    messages.credit.charge(peer, data.len());
                 }
                 sent
             },
@@ -90,7 +90,7 @@ pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mu
                     })
                 },
             )?;
-            messages.discharge(port, peer, status.bytes);
+            messages.credit.discharge(port, peer, status.bytes);
             Some(status)
         },
     )
@@ -163,7 +163,7 @@ pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
                 );
                 let Some((notice, status)) = taken else { return };
                 notice.finish(port, status);
-                messages.discharge(port, peer, status.bytes);
+                messages.credit.discharge(port, peer, status.bytes);
             }
         },
     )

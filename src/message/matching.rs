@@ -174,6 +174,11 @@ impl Queues {
         self.posted_count += 1;
     }
 
+    /// The receive that [`Queues::take_posted`] would take.
+    pub fn find_posted(&self, from: Rank, envelope: &Envelope) -> Option<&Posted> {
+        self.posted[bucket(envelope.context)].iter().find(|receive| receive.pattern.matches(from, envelope))
+    }
+
     #[inline(always)]
     pub fn take_posted(&mut self, from: Rank, envelope: &Envelope) -> Option<Posted> {
         let found = take_first(&mut self.posted[bucket(envelope.context)], |r| r.pattern.matches(from, envelope))?;

@@ -1,16 +1,20 @@
 //! Tagged messages.
 //!
 //! A short message travels whole, and waits at the receiver if no receive is posted. Each peer may have only so many
-//! such bytes waiting, and gets credit back as they are received. Any other message is a rendezvous:
+//! such bytes waiting, and gets credit back as they are received. On libfabric a long one travels that way
+//! too, as a write that the receiver aims. Any other message is a rendezvous:
 //!
 //! ```text
 //! sender    OFFER ->            write, WRITTEN ->
 //! receiver           <- ACCEPT
 //! ```
 //!
-//! The envelopes of both kinds share one ordered stream, which keeps MPI's order.
+//! The envelopes of all kinds share one ordered stream, which keeps MPI's order.
 
+mod burst;
+mod credit;
 pub mod direct;
+mod landing;
 mod matching;
 mod protocol;
 mod rendezvous;
@@ -53,9 +57,9 @@ impl Matched {
 pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Source, mode: Mode) -> Result<Request> {
     engine.prepare_message(peer);
     // SAFETY: by this function's contract.
-    engine.with(
+    engine.with_held(
         #[inline(always)]
-        |messages: &mut Messages, port| unsafe { messages.send(port, peer, envelope, data, mode) },
+        |messages: &mut Messages, port| unsafe { messages.send(port, (peer, envelope), data, mode, || engine.now()) },
     )
 }
 

@@ -1,7 +1,10 @@
-//! The message protocol: short messages, their credit, and the way into a rendezvous.
+//! The message protocol: the way that each message takes, and its delivery.
 
 use super::{
     Envelope, Mode, Pattern, Sender,
+    burst::Burst,
+    credit::Credit,
+    landing::{self, Landing, Landings, Place},
     matching::{Arrived, Content, Posted, Queues},
     rendezvous::Rendezvous,
     wire::{self, Control, Eager},
@@ -11,23 +14,12 @@ use crate::{
     datatype::{Sink, Source},
     engine::{Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Stall, Status},
     error::error,
-    fabric::{self, split},
+    fabric::{self, Remote, split},
 };
 use rustc_hash::FxHashSet;
 use slab::Slab;
-use std::{cell::LazyCell, slice};
-
-/// What a waiting message costs its receiver beyond its data.
-const OVERHEAD: usize = 96;
-
-/// The bytes of short messages between this rank and one peer.
-#[derive(Clone, Copy, Default)]
-struct Flow {
-    /// Sent, and not yet credited.
-    sent: u32,
-    /// Received by the program, and not yet credited.
-    owed: u32,
-}
+use smallvec::SmallVec;
+use std::{cell::LazyCell, slice, time::Duration};
 
 /// The tagged messages of one rank.
 pub struct Messages {
@@ -35,9 +27,9 @@ pub struct Messages {
     /// What blocking probes wait for.
     pub(super) probes: Slab<Pattern>,
     rendezvous: Rendezvous,
-    flows: Vec<Flow>,
-    credit: u32,
-    eager_limit: usize,
+    landings: Landings,
+    burst: Burst,
+    pub(super) credit: Credit,
     /// Counts the tries of [`super::direct::receive`] and [`super::direct::drain`].
     pub(super) streak: u32,
 }
@@ -56,52 +48,52 @@ pub(super) fn received(from: Rank, envelope: &Envelope, len: usize, room: usize)
 }
 
 impl Messages {
-    #[inline(always)]
-    pub(super) fn may_send_eagerly(&self, peer: Rank, len: usize) -> bool {
-        len <= self.eager_limit && self.flows[peer.index()].sent < self.credit
-    }
-
-    /// Counts a short message that is sent.
-    #[inline(always)]
-    pub(super) fn charge(&mut self, peer: Rank, len: usize) {
-        self.flows[peer.index()].sent += (len + OVERHEAD) as u32;
-    }
-
-    /// Counts one that the program has received, and gives credit back.
-    #[inline(always)]
-    pub(super) fn discharge(&mut self, port: &mut Port, from: Rank, len: usize) {
-        let flow = &mut self.flows[from.index()];
-        flow.owed += (len + OVERHEAD) as u32;
-        if flow.owed >= self.credit / 4 {
-            give_credit(port, from, std::mem::take(&mut flow.owed));
-        }
-    }
-
+    /// Starts a send, and pushes it unless it is part of a burst. `now` gives the time.
     #[inline(always)]
     pub(super) unsafe fn send(
         &mut self,
         port: &mut Port,
-        peer: Rank,
-        envelope: Envelope,
+        (peer, envelope): (Rank, Envelope),
         data: &Source,
         mode: Mode,
+        now: impl FnOnce() -> Duration,
     ) -> Result<Request> {
         port.check(peer)?;
         let len = data.len();
-        let fits = len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer);
-        if mode == Mode::Synchronous || !fits || !self.may_send_eagerly(peer, len) {
-            return Ok(self.rendezvous.offer(port, peer, envelope, data.clone()));
-        }
-        self.charge(peer, len);
-        let head = Eager::new(wire::EAGER, envelope);
-        // SAFETY: the caller lends the buffer.
-        unsafe {
-            match data.as_contiguous().filter(|_| len > 0) {
-                Some(bytes) => port.send(peer, &head, slice::from_raw_parts(bytes, len)),
-                None => send_packed(port, peer, &head, data),
+        let is_eager = mode == Mode::Standard && self.credit.covers(peer, len);
+        let request = if is_eager && landing::suits(port, peer, len) {
+            self.announce(port, peer, envelope, data)
+        } else if is_eager && (len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer)) {
+            self.credit.charge(peer, len);
+            let head = Eager::new(wire::EAGER, envelope);
+            // SAFETY: the caller lends the buffer.
+            unsafe {
+                match data.as_contiguous().filter(|_| len > 0) {
+                    Some(bytes) => port.send(peer, &head, slice::from_raw_parts(bytes, len)),
+                    None => send_packed(port, peer, &head, data),
+                }
+            };
+            port.check(peer)?;
+            if port.takes_cpu_per_packet(peer) {
+                return Ok(self.burst.add(port, peer, now()));
             }
+            Request::DONE
+        } else {
+            self.rendezvous.offer(port, peer, envelope, data.clone())
         };
-        port.check(peer).map(|()| Request::DONE)
+        port.push();
+        Ok(request)
+    }
+
+    #[inline(never)]
+    fn announce(&mut self, port: &mut Port, peer: Rank, envelope: Envelope, data: &Source) -> Request {
+        let (len, completion) = (data.len(), Completion::new());
+        self.credit.charge(peer, len);
+        port.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
+        let landed = Control::new(wire::LANDED, self.credit.take_owed(peer));
+        self.rendezvous.write_then(port, peer, (data, len), Remote::AIMED, landed, completion.clone());
+        port.hurry();
+        Request::Pending(completion)
     }
 
     /// Gives the outcome of a receive that ends at once, and else takes a `notice` for it.
@@ -160,8 +152,24 @@ impl Messages {
                 None => buffer.write(0, taken),
             }
         }
-        self.discharge(port, from, data.len());
+        self.credit.discharge(port, from, data.len());
         received(from, envelope, data.len(), buffer.len())
+    }
+
+    /// Delivers a message that has come whole, or keeps it for its receive.
+    #[inline(always)]
+    fn arrive<D>(&mut self, port: &mut Port, from: Rank, envelope: Envelope, data: D)
+    where
+        D: AsRef<[u8]> + Into<SmallVec<[u8; 32]>>,
+    {
+        match self.queues.take_posted(from, &envelope) {
+            Some(receive) => {
+                // SAFETY: the receive lends its buffer until it is finished.
+                let outcome = unsafe { self.deliver(port, from, &envelope, data.as_ref(), &receive.buffer) };
+                receive.completion.finish(port, outcome);
+            }
+            None => self.queues.arrive(Arrived { from, envelope, content: Content::Data(data.into()) }),
+        }
     }
 
     pub(super) fn cancel(&mut self, port: &mut Port, completion: *const Completion) {
@@ -188,13 +196,28 @@ impl Messages {
             }
             return Ok(());
         }
+        if kind == wire::ANNOUNCE {
+            let (Eager { envelope, .. }, rest) = split(message)?;
+            return self.landings.begin(port, &mut self.queues, from, envelope, split(rest)?.0);
+        }
         let (Control { number, .. }, rest) = split(message)?;
         match kind {
+            wire::LANDED => {
+                self.credit.regain(from, number);
+                let Landing { envelope, len, place } = self.landings.end(port, from)?;
+                match place {
+                    Place::Aside(data) => self.arrive(port, from, envelope, data),
+                    Place::Receive(receive) => {
+                        self.credit.discharge(port, from, len);
+                        receive.completion.finish(port, envelope.status(len));
+                    }
+                }
+            }
             wire::ACCEPT => return self.rendezvous.write(port, from, number, split(rest)?.0),
             wire::WRITTEN => return self.rendezvous.written(port, from, number, rest),
             wire::WITHDRAWN => return self.rendezvous.end_offer(port, from, number, true),
             wire::TAKEN => return self.rendezvous.end_offer(port, from, number, false),
-            wire::CREDIT => self.flows[from.index()].sent = self.flows[from.index()].sent.saturating_sub(number as u32),
+            wire::CREDIT => self.credit.regain(from, number),
             wire::WITHDRAW => {
                 if self.queues.withdraw(from, number) {
                     port.send(from, &Control::new(wire::WITHDRAWN, number), &[]);
@@ -216,23 +239,17 @@ unsafe fn send_packed(port: &mut Port, peer: Rank, head: &Eager, data: &Source) 
     port.send(peer, head, &unsafe { data.to_vec() })
 }
 
-#[cold]
-fn give_credit(port: &mut Port, peer: Rank, bytes: u32) {
-    port.send(peer, &Control::new(wire::CREDIT, bytes.into()), &[]);
-}
-
 impl Installed for Messages {
     const CHANNEL: Channel = Channel::Message;
 
     fn new(port: &Port) -> Self {
-        let settings = &port.settings().message;
         Self {
             queues: Queues::default(),
             probes: Slab::new(),
             rendezvous: Rendezvous::default(),
-            flows: vec![Flow::default(); port.size()],
-            credit: settings.unreceived_limit.0.min(1 << 30) as u32,
-            eager_limit: settings.eager_limit.0,
+            landings: Landings::default(),
+            burst: Burst::default(),
+            credit: Credit::new(port),
             streak: 0,
         }
     }
@@ -245,32 +262,23 @@ impl Protocol for Messages {
             return self.receive_other(port, from, kind, message);
         }
         let (Eager { envelope, .. }, data) = split(message)?;
-        match self.queues.take_posted(from, &envelope) {
-            Some(receive) => {
-                // SAFETY: the receive lends its buffer until it is finished.
-                let outcome = unsafe { self.deliver(port, from, &envelope, data, &receive.buffer) };
-                receive.completion.finish(port, outcome);
-            }
-            None => {
-                let content = Content::Data(smallvec::SmallVec::from_slice(data));
-                self.queues.arrive(Arrived { from, envelope, content });
-            }
-        }
+        self.arrive(port, from, envelope, data);
         Ok(())
     }
 
     fn advance(&mut self, port: &mut Port) -> Activity {
-        Activity::new(self.rendezvous.advance(port), self.is_busy())
+        Activity::new(self.rendezvous.advance(port) | self.burst.end(port), self.is_busy())
     }
 
     #[inline]
     fn is_busy(&self) -> bool {
-        self.queues.has_posted() || self.rendezvous.is_busy() || !self.probes.is_empty()
+        self.queues.has_posted() || !self.is_settled() || !self.probes.is_empty()
     }
 
     /// A receive that nothing has matched does not hold the rank back: its message may never be sent.
+    #[inline]
     fn is_settled(&self) -> bool {
-        !self.rendezvous.is_busy()
+        !(self.rendezvous.is_busy() || self.landings.is_busy() || self.burst.is_busy())
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
@@ -280,6 +288,7 @@ impl Protocol for Messages {
             self.patterns().filter_map(named).collect::<FxHashSet<_>>()
         });
         self.rendezvous.awaited(|peer| senders.contains(&peer), visit);
+        self.landings.awaited(visit);
     }
 
     fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
@@ -292,6 +301,7 @@ impl Protocol for Messages {
             stall.waits(format!("receive {pattern}: no message matches{}", hint.unwrap_or_default()));
         }
         self.rendezvous.describe(stall);
+        self.landings.describe(stall);
     }
 
     fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
@@ -303,5 +313,6 @@ impl Protocol for Messages {
             ends
         });
         self.rendezvous.peer_lost(port, peer, error);
+        self.landings.peer_lost(port, peer, error);
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     datatype::{Sink, Source},
     engine::{Completion, Need, Notice, Outcome, Port, Request, Stall, Status, Ticket},
     error::{ensure, error},
-    fabric::{Access, Local, Region},
+    fabric::{Access, Local, Region, Remote},
 };
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
@@ -122,26 +122,42 @@ impl Rendezvous {
         let fits = |offered: &Offered| offered.peer == peer && accept.len <= offered.data.len() as u64;
         let Offered { data, completion, .. } = claim(&mut self.offered, send, fits)?;
         let (len, written) = (accept.len as usize, Control::new(wire::WRITTEN, accept.receive));
+        if len > CARRIED {
+            self.write_then(port, peer, (&data, len), accept.buffer, written, completion);
+            return Ok(());
+        }
+        let mut carried = vec![0; len];
+        // SAFETY: the send lends its buffer until it is finished.
+        unsafe { data.read(0, &mut carried) };
+        port.send(peer, &written, &carried);
+        completion.finish(port, Status::default());
+        Ok(())
+    }
+
+    /// Writes the first `len` bytes of a send where its receiver has room for them, and sends `last` behind them.
+    pub fn write_then(
+        &mut self,
+        port: &mut Port,
+        peer: Rank,
+        (data, len): (&Source, usize),
+        to: Remote,
+        last: Control,
+        completion: Arc<Completion>,
+    ) {
         let mut staged = Vec::new();
-        let base = data.as_contiguous().filter(|_| len > CARRIED).unwrap_or_else(|| {
+        let base = data.as_contiguous().unwrap_or_else(|| {
             staged = vec![0; len];
             // SAFETY: the send lends its buffer until it is finished.
             unsafe { data.read(0, &mut staged) };
             staged.as_ptr()
         });
-        if len <= CARRIED {
-            port.send(peer, &written, &staged);
-            completion.finish(port, Status::default());
-            return Ok(());
-        }
-        // SAFETY: the entry below keeps the source until the ticket is complete, and the receiver offered `len` bytes.
-        unsafe { port.write(peer, Local::new(base, len), accept.buffer) };
-        let writing = Writing { ticket: port.send(peer, &written, &[]), completion, _staged: staged };
+        // SAFETY: the entry below keeps the source until the ticket is complete, and the receiver takes `len` bytes.
+        unsafe { port.write(peer, Local::new(base, len), to) };
+        let writing = Writing { ticket: port.send(peer, &last, &[]), completion, _staged: staged };
         match self.writing.iter_mut().find(|(rank, _)| *rank == peer) {
             Some((_, queue)) => queue.push_back(writing),
             None => self.writing.push((peer, VecDeque::from([writing]))),
         }
-        Ok(())
     }
 
     pub fn written(&mut self, port: &mut Port, peer: Rank, receive: u64, carried: &[u8]) -> Result<()> {

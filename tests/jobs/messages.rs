@@ -11,7 +11,7 @@ use partita::{ErrorKind, Layout, World};
 use crate::support::{in_world, job};
 
 /// Lengths on both sides of each change of protocol.
-const LENGTHS: [usize; 10] = [0, 1, 1024, 2049, 16 << 10, 65_537, 128 << 10, 131_073, 5, 300_001];
+const LENGTHS: [usize; 10] = [0, 1, 1024, 2049, 16 << 10, 65_537, 96 << 10, 131_073, 5, (1 << 20) + 1];
 
 fn on_every_transport(ranks: u32, body: fn(&World)) {
     job(ranks).on_every_transport(|| in_world(body));
@@ -47,7 +47,7 @@ fn short_and_long_messages_keep_their_order_under_wildcards() {
             let start =
                 |(to, index, len)| world.start_send(pattern(len, index + world.rank()), to, index as i32).unwrap();
             let sends: Vec<_> = to_all.map(start).collect();
-            let (mut next, mut buffer) = ([0; 3], vec![0u8; 400_000]);
+            let (mut next, mut buffer) = ([0; 3], vec![0u8; 2 << 20]);
             for _ in 0..sends.len() {
                 let status = world.receive(&mut buffer, None, None).unwrap();
                 let index = next[status.source];
@@ -57,6 +57,44 @@ fn short_and_long_messages_keep_their_order_under_wildcards() {
             }
             sends.into_iter().for_each(|send| _ = send.wait().unwrap());
         });
+    });
+}
+
+#[test]
+fn long_messages_go_back_and_forth_whole() {
+    on_every_transport(2, |world| {
+        let (other, mut buffer) = (1 - world.rank(), vec![0u8; 300_001]);
+        for (round, len) in [300_001, 100_000, 131_073, 5, 262_144, 98_304].into_iter().enumerate() {
+            for sender in 0..2 {
+                if world.rank() == sender {
+                    world.send(&pattern(len, round), other, 0).unwrap();
+                    continue;
+                }
+                buffer.fill(0);
+                assert_eq!(world.receive(&mut buffer, other, 0).unwrap().bytes, len);
+                assert!(buffer[..len] == pattern(len, round) && buffer[len..].iter().all(|&byte| byte == 0));
+            }
+        }
+    });
+}
+
+#[test]
+fn the_end_of_a_burst_arrives_while_its_sender_stays_away() {
+    on_every_transport(2, |world| {
+        meet(world);
+        if world.rank() == 1 {
+            (0..27u32).for_each(|index| assert_eq!(world.receive_vec::<u32>(0, 0).unwrap().0, [index]));
+            return world.send(&[0u8; 0], 0, 1).unwrap();
+        }
+        let comm = world.raw();
+        // SAFETY: the buffer is empty.
+        let answer = unsafe { message::receive(comm.engine(), comm.pattern(Some(1), Some(1)).unwrap(), Sink::empty()) };
+        let sends: Vec<_> = (0..27u32).map(|index| world.start_send(vec![index], 1, 0).unwrap()).collect();
+        // `is_done` makes no progress, so without the agent this runs into the job's time limit.
+        while !answer.as_ref().unwrap().is_done() {
+            sleep(Duration::from_millis(5));
+        }
+        sends.into_iter().for_each(|send| _ = send.wait().unwrap());
     });
 }
 
@@ -162,7 +200,7 @@ fn a_truncated_message_fills_its_buffer_and_no_more() {
 #[test]
 fn layouts_choose_elements_on_either_side() {
     on_every_transport(2, |world| {
-        for rows in [3, 30_000] {
+        for rows in [3, 30_000, 140_000] {
             let matrix: Vec<u32> = (0..rows as u32 * 4).collect();
             let middle = Layout::subarray([rows, 4], [0..rows, 1..3]).unwrap();
             let sparse = Layout::strided(1, 2 * rows, 1, 3).unwrap();

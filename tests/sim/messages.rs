@@ -1,6 +1,6 @@
 //! Tagged messages, and the progress that the engine gives them.
 
-use crate::harness::{Sim, compute, dawdle, now, seeds, threads};
+use crate::harness::{Nic, Sim, compute, dawdle, now, seeds, threads, traffic};
 use partita::{
     Result, World,
     raw::{
@@ -103,4 +103,44 @@ fn a_long_message_arrives_while_its_sender_computes_for_longer_than_the_peer_tim
             }
         });
     });
+}
+
+#[test]
+fn a_long_message_on_a_software_network_needs_no_answer() {
+    for is_posted_first in [true, false] {
+        Sim::calm(Nic::Software).run(|world| {
+            let (data, before) = (vec![7; 200_000], traffic());
+            compute(Duration::from_millis(if is_posted_first == (world.rank() == 0) { 5 } else { 0 }));
+            match world.rank() {
+                0 => send(world, 1, 0, &data).unwrap(),
+                _ => assert!(receive(world, 0, 0, data.len()).unwrap() == data),
+            }
+            assert!(world.rank() == 0 || traffic().messages == before.messages);
+            assert_eq!(traffic().registrations, before.registrations);
+        });
+    }
+}
+
+#[test]
+fn a_burst_shares_packets_and_sends_with_pauses_do_not() {
+    let held = |pause| {
+        let sends = Sim::calm(Nic::Software).run(|world| {
+            if world.rank() == 1 {
+                (0..20).for_each(|index| assert_eq!(receive(world, 0, 0, 1).unwrap(), [index]));
+                return Vec::new();
+            }
+            let start = |index| {
+                if let Some(pause) = pause {
+                    compute(pause);
+                }
+                // SAFETY: so short a message is copied in the call.
+                let request = unsafe { start_send(world, 1, 0, &[index], Mode::Standard).unwrap() };
+                (!request.is_done()).then_some(index + 1)
+            };
+            (0..20).filter_map(start).collect()
+        });
+        sends[0].clone()
+    };
+    assert_eq!(held(None), [5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 17, 18, 19, 20]);
+    assert_eq!(held(Some(Duration::from_micros(40))), [0u8; 0]);
 }

@@ -338,6 +338,14 @@ impl Backend for Ofi {
         }
     }
 
+    fn aims_from(&self) -> Option<usize> {
+        Some(self.long.max(1))
+    }
+
+    fn aim(&mut self, peer: Rank, region: RemoteKey) {
+        self.peers.get(peer).aim = Some(region);
+    }
+
     #[inline]
     unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
         let state = self.peers.list(peer);

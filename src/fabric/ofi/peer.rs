@@ -75,6 +75,8 @@ pub struct Peer {
     backlog: VecDeque<Option<Packet>>,
     /// A payload of the peer's is on its way, and the frames behind it wait.
     landing: bool,
+    /// The region that its writes to [`Remote::AIMED`] reach.
+    pub aim: Option<RemoteKey>,
     /// It is in the backend's list of peers with output.
     pub listed: bool,
     pub lost: bool,
@@ -255,6 +257,7 @@ impl Peer {
 
     fn serve_long(&mut self, link: &mut Link, kind: u8, frame: &[u8], targets: &Regions) -> Result<Option<Stop>> {
         let (Long { key, offset, len, tag }, first) = split(frame)?;
+        let key = self.aim.filter(|_| key == RemoteKey::AIMED).unwrap_or(key);
         let bytes = Local::new(targets.resolve(key, offset, len)?, len as usize);
         let is_sound = tag != link.tags.packet() && tag & !link.endpoint.tag_mask == 0 && bytes.len <= MAX_PAYLOAD;
         ensure!(is_sound, Internal, "a payload has an impossible tag or length");

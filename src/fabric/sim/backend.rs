@@ -15,10 +15,16 @@ use std::{collections::VecDeque, time::Duration};
 const FREE_POLLS: u32 = 16;
 const POLL_COST: Duration = Duration::from_micros(1);
 
+/// What a poll leaves for `receive`.
+struct Found {
+    bytes: Vec<u8>,
+    is_aimed_write: bool,
+}
+
 /// The backend of one rank of the simulation that runs on this thread.
 pub struct SimBackend {
     rank: Rank,
-    found: VecDeque<(Rank, Vec<u8>)>,
+    found: VecDeque<(Rank, Found)>,
     current: Vec<u8>,
     /// The time of the last poll, and the polls at that time.
     polls: (Duration, u32),
@@ -167,6 +173,14 @@ impl Backend for SimBackend {
         }
     }
 
+    fn aims_from(&self) -> Option<usize> {
+        (!self.is_offloaded()).then(|| self.max_message() / 4)
+    }
+
+    fn aim(&mut self, peer: Rank, region: RemoteKey) {
+        with(|network| network.link(Ends { from: peer, to: self.rank }).aim = region.0);
+    }
+
     unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
         self.maybe_lose_core();
         let ends = Ends { from: self.rank, to: peer };
@@ -200,8 +214,9 @@ impl Backend for SimBackend {
             while let Some((from, arrival)) = network.node(self.rank).inbox.pop_front() {
                 let ends = Ends { from, to: self.rank };
                 match arrival {
-                    Arrival::Message(_) if network.link(ends).has_gap => {}
-                    Arrival::Message(bytes) => self.found.push_back((from, bytes)),
+                    Arrival::Message(_) | Arrival::Aimed(_) if network.link(ends).has_gap => {}
+                    Arrival::Message(bytes) => self.found.push_back((from, Found { bytes, is_aimed_write: false })),
+                    Arrival::Aimed(bytes) => self.found.push_back((from, Found { bytes, is_aimed_write: true })),
                     Arrival::Work(step) if network.is_up(ends) => {
                         step(network);
                         events.served = true;
@@ -226,7 +241,11 @@ impl Backend for SimBackend {
     fn receive(&mut self, _regions: &Regions, _events: &mut Events) -> Option<Message> {
         with(|network| {
             loop {
-                let (from, bytes) = self.found.pop_front()?;
+                let (from, Found { bytes, is_aimed_write }) = self.found.pop_front()?;
+                if is_aimed_write {
+                    network.land(Ends { from, to: self.rank }, &bytes);
+                    continue;
+                }
                 let (depth, link) = (network.conditions.queue_depth, network.link(Ends { from, to: self.rank }));
                 link.unreceived -= 1;
                 if link.unreceived + 1 >= depth {

@@ -45,6 +45,8 @@ pub(super) struct Ends {
 
 pub(super) enum Arrival {
     Message(Vec<u8>),
+    /// A write that keeps its place among the messages.
+    Aimed(Vec<u8>),
     /// Something that the target's software does when it polls.
     Work(Step),
 }
@@ -93,6 +95,8 @@ pub(super) struct Link {
     /// Operations whose completion needs an answer from the target.
     pub unanswered: usize,
     pub last_serial: u64,
+    /// The key of the region that the target has aimed this link's writes at.
+    pub aim: u64,
 }
 
 #[derive(Default)]

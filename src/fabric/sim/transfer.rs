@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Rank,
-    fabric::{Access, Local, Op, Remote},
+    fabric::{Access, Local, Op, Remote, RemoteKey},
 };
 use std::{
     cell::{Cell, RefCell},
@@ -172,6 +172,14 @@ impl Network {
             });
         }
         self.complete(transfer, taken);
+        if to == Remote::AIMED {
+            let time = (taken + self.flight()).max(self.link(ends).messages_until);
+            self.link(ends).messages_until = time;
+            return self.at(time, ends, move |network| {
+                network.retire(ends);
+                network.deliver(ends, Arrival::Aimed(bytes.take()));
+            });
+        }
         let pieces = self.pieces(from.len);
         let left = Rc::new(Cell::new(pieces.len()));
         for piece in pieces {
@@ -188,6 +196,16 @@ impl Network {
                     network.retire(ends);
                 }
             });
+        }
+    }
+
+    /// Stores an aimed write, now that the messages before it are handled.
+    pub(super) fn land(&mut self, ends: Ends, bytes: &[u8]) {
+        let key = self.link(ends).aim;
+        let base = self.node(ends.to).registrations.get(&key).map_or(0, |region| region.base as u64);
+        if let Some(target) = self.reach(ends, Remote { base, network: RemoteKey(key), ..Remote::AIMED }, bytes.len()) {
+            // SAFETY: the bytes fit a live registration.
+            unsafe { target.copy_from(bytes.as_ptr(), bytes.len()) };
         }
     }
 

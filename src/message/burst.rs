@@ -1,0 +1,58 @@
+//! Sends that follow each other closely share packets, on a network where each packet costs a system call.
+//!
+//! The first sends of a burst leave at once. After those, a packet leaves whenever the burst has doubled, so at most half of
+//! it is held. A held send ends in the next pass, which also sends its packet: a wait, a test or the agent makes that pass.
+
+use crate::{
+    Rank,
+    engine::{Completion, Port, Request, Status},
+};
+use std::{sync::Arc, time::Duration};
+
+/// So many sends of a burst leave one by one.
+const ALONE: u32 = 4;
+/// A longer time between the starts of two sends ends a burst.
+const GAP: Duration = Duration::from_micros(30);
+
+#[derive(Default)]
+pub(super) struct Burst {
+    /// The peer and the start of the last send, and the sends to that peer in a row.
+    last: Option<(Rank, Duration, u32)>,
+    held: Vec<Arc<Completion>>,
+}
+
+impl Burst {
+    /// Sends or holds the message that was just posted, in a call that started at `now`.
+    #[inline(never)]
+    pub fn add(&mut self, port: &mut Port, peer: Rank, now: Duration) -> Request {
+        let before = self.last.filter(|&(rank, then, _)| rank == peer && now < then + GAP);
+        let sends = before.map_or(1, |(.., sends)| sends.wrapping_add(1));
+        self.last = Some((peer, now, sends));
+        if sends <= ALONE || sends.is_power_of_two() {
+            port.push();
+            self.release(port);
+            return Request::DONE;
+        }
+        port.hurry();
+        Request::Pending(self.held.push_mut(Completion::new()).clone())
+    }
+
+    /// Ends the burst, in a pass. True if any send was held.
+    #[inline]
+    pub fn end(&mut self, port: &mut Port) -> bool {
+        self.last = None;
+        self.is_busy() && {
+            self.release(port);
+            true
+        }
+    }
+
+    fn release(&mut self, port: &mut Port) {
+        self.held.drain(..).for_each(|send| send.finish(port, Status::default()));
+    }
+
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        !self.held.is_empty()
+    }
+}

@@ -1,0 +1,68 @@
+//! The bound on what a peer may send before it is received.
+
+use super::wire::{self, Control};
+use crate::{Rank, engine::Port};
+
+/// What a waiting message costs its receiver beyond its data.
+const OVERHEAD: usize = 96;
+
+/// The bytes of such messages between this rank and one peer.
+#[derive(Clone, Copy, Default)]
+struct Flow {
+    /// Sent, and not yet credited.
+    sent: u32,
+    /// Received by the program, and not yet credited.
+    owed: u32,
+}
+
+pub(super) struct Credit {
+    flows: Vec<Flow>,
+    limit: u32,
+    longest: usize,
+}
+
+impl Credit {
+    pub fn new(port: &Port) -> Self {
+        let settings = &port.settings().message;
+        let limit = settings.unreceived_limit.0.min(1 << 30) as u32;
+        Self { flows: vec![Flow::default(); port.size()], limit, longest: settings.eager_limit.0 }
+    }
+
+    /// Whether a message may travel before its receive is known.
+    #[inline(always)]
+    pub fn covers(&self, peer: Rank, len: usize) -> bool {
+        len <= self.longest && self.flows[peer.index()].sent < self.limit
+    }
+
+    /// Counts such a message as it is sent.
+    #[inline(always)]
+    pub fn charge(&mut self, peer: Rank, len: usize) {
+        self.flows[peer.index()].sent += (len + OVERHEAD) as u32;
+    }
+
+    /// Counts one that the program has received, and gives credit back.
+    #[inline(always)]
+    pub fn discharge(&mut self, port: &mut Port, from: Rank, len: usize) {
+        let flow = &mut self.flows[from.index()];
+        flow.owed += (len + OVERHEAD) as u32;
+        if flow.owed >= self.limit / 2 {
+            self.give_back(port, from);
+        }
+    }
+
+    #[cold]
+    fn give_back(&mut self, port: &mut Port, peer: Rank) {
+        port.send(peer, &Control::new(wire::CREDIT, self.take_owed(peer)), &[]);
+    }
+
+    /// The credit that the caller now gives back, in a message that it sends anyway.
+    pub fn take_owed(&mut self, peer: Rank) -> u64 {
+        std::mem::take(&mut self.flows[peer.index()].owed).into()
+    }
+
+    /// Takes the credit that a peer gives back.
+    pub fn regain(&mut self, peer: Rank, bytes: u64) {
+        let flow = &mut self.flows[peer.index()];
+        flow.sent = flow.sent.saturating_sub(bytes as u32);
+    }
+}
