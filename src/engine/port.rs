@@ -345,7 +345,10 @@ impl Port {
 
     /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
     pub fn aim(&mut self, peer: Rank, region: &Region) {
-        self.fabric.aim(peer, region);
+        let link = self.link(peer.into());
+        if let Some(lane) = self.links[link as usize].lane {
+            self.fabric.aim(lane, peer, region);
+        }
     }
 
     /// Memory for flags, counters and slots.

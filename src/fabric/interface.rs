@@ -36,6 +36,12 @@ impl RemoteKey {
     pub const NONE: Self = Self(u64::MAX);
     /// Stands for the key that the target has last given to [`Backend::aim`].
     pub const AIMED: Self = Self(u64::MAX - 1);
+
+    /// The key that this one stands for at a target with this `aim`.
+    #[inline]
+    pub fn or_aimed(self, aim: Option<Self>) -> Self {
+        aim.filter(|_| self == Self::AIMED).unwrap_or(self)
+    }
 }
 
 /// Bytes of this process that an operation reads or fills.
@@ -85,7 +91,7 @@ impl Remote {
 
     /// The start of the region at which the target has aimed this rank's writes. See [`Backend::aims_from`].
     pub const AIMED: Self =
-        Self { base: 0, offset: 0, network: RemoteKey::AIMED, software: RemoteKey::NONE, shared: Self::PRIVATE };
+        Self { base: 0, offset: 0, network: RemoteKey::AIMED, software: RemoteKey::AIMED, shared: Self::PRIVATE };
 
     /// The place `bytes` further on. The fields may come from a peer, so they wrap; the owner checks the access.
     #[inline]

@@ -214,9 +214,23 @@ impl Fabric {
         }
     }
 
+    /// Whether a write of `len` bytes to a peer can, and should, go to [`Remote::AIMED`].
+    #[inline]
+    pub fn aims(&self, peer: Rank, len: usize) -> bool {
+        peer != self.rank
+            && match self.shares_memory(self.rank, peer) {
+                true => shm::AIMED_WRITES.contains(&len),
+                false => self.network().and_then(Backend::aims_from).is_some_and(|least| len >= least),
+            }
+    }
+
     /// See [`Backend::aim`].
-    pub fn aim(&mut self, peer: Rank, region: &Region) {
-        self.network.iter_mut().for_each(|network| network.aim(peer, region.remote.network));
+    pub fn aim(&mut self, lane: Lane, peer: Rank, region: &Region) {
+        match (lane, &mut self.shm, &mut self.network) {
+            (Lane::Shm(id), Some(shm), _) => shm.aim(id, region.remote.software),
+            (_, _, Some(network)) => network.aim(peer, region.remote.network),
+            _ => {}
+        }
     }
 
     /// # Safety

@@ -33,6 +33,11 @@ pub trait Wire {
     /// The most bytes of `head` and `body` in one frame.
     fn max_frame(&self) -> usize;
 
+    /// The bytes that each frame of a write of `len` bytes should carry, if it has the room.
+    fn step(&self, len: usize) -> usize {
+        len
+    }
+
     /// Copies the frame of `kind`, `head` and `body` into the pipe, or answers false if there is no room now.
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool;
 }
@@ -49,6 +54,7 @@ pub const LAST_KIND: u8 = REPLY;
 struct Stream {
     rest: Local,
     to: Remote,
+    step: usize,
     serial: u64,
 }
 
@@ -71,6 +77,8 @@ pub struct Software {
     stream: Option<Stream>,
     questions: VecDeque<Question>,
     answers: VecDeque<Answer>,
+    /// The region that the peer's writes to [`Remote::AIMED`] reach.
+    pub aim: Option<RemoteKey>,
 }
 
 // SAFETY: the pointers are lent by the poster until completion, whichever thread drives it.
@@ -112,7 +120,7 @@ impl Software {
         let (sent, reply) = match *op {
             Op::Send { head, body } => return Self::send(wire, head, body),
             Op::Write { from, to } => {
-                let mut stream = Stream { rest: from, to, serial };
+                let mut stream = Stream { rest: from, to, step: wire.step(from.len).min(wire.max_frame() - WRITE_HEAD), serial };
                 if stream.feed(wire) {
                     return Posted::Done;
                 }
@@ -197,7 +205,7 @@ impl Software {
         match kind {
             WRITE => {
                 let ([key, offset], data) = words(frame)?;
-                let to = regions.resolve(RemoteKey(key), offset, data.len() as u64)?;
+                let to = regions.resolve(RemoteKey(key).or_aimed(self.aim), offset, data.len() as u64)?;
                 // SAFETY: `resolve` checked the range against live registered memory, and no frame lies there.
                 unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
             }
@@ -248,7 +256,7 @@ impl Stream {
     #[inline]
     fn feed(&mut self, wire: &mut impl Wire) -> bool {
         while self.rest.len > 0 {
-            let step = self.rest.len.min(wire.max_frame() - WRITE_HEAD);
+            let step = self.rest.len.min(self.step);
             // SAFETY: the poster lends `rest` until the write completes.
             let data = unsafe { slice::from_raw_parts(self.rest.ptr, step) };
             if !wire.send(WRITE, bytemuck::cast_slice(&[self.to.software.0, self.to.offset]), data) {

@@ -1,4 +1,4 @@
-//! Long messages that travel at once and without a copy, on a network that lets the receiver aim a write.
+//! Long messages that travel at once and straight from their buffers, on a route that lets the receiver aim a write.
 //!
 //! ```text
 //! sender    ANNOUNCE, write, LANDED ->
@@ -41,8 +41,7 @@ pub(super) struct Landings(FxHashMap<Rank, (Landing, Region)>);
 /// Whether `len` bytes for `peer` can travel this way.
 #[inline]
 pub(super) fn suits(port: &Port, peer: Rank, len: usize) -> bool {
-    let shortest = || port.fabric().network()?.aims_from();
-    port.is_network(peer) && peer != port.rank() && shortest().is_some_and(|least| (least..=LONGEST).contains(&len))
+    len <= LONGEST && port.fabric().aims(peer, len)
 }
 
 impl Landings {
@@ -64,7 +63,7 @@ impl Landings {
             aside.as_mut_ptr()
         });
         // SAFETY: the entry keeps the receive, which lends its buffer, or `aside`, until the region is gone.
-        let region = unsafe { port.register(base, len, Access::Target, true) }?;
+        let region = unsafe { port.register(base, len, Access::Target, port.is_network(from)) }?;
         port.aim(from, &region);
         let receive = aside.is_empty().then(|| queues.take_posted(from, &envelope)).flatten();
         let place = receive.map_or(Place::Aside(aside), Place::Receive);

@@ -1,7 +1,7 @@
 //! Tagged messages.
 //!
 //! A short message travels whole, and waits at the receiver if no receive is posted. Each peer may have only so many
-//! such bytes waiting, and gets credit back as they are received. On libfabric a long one travels that way
+//! such bytes waiting, and gets credit back as they are received. Except on verbs, a longer one travels that way
 //! too, as a write that the receiver aims. Any other message is a rendezvous:
 //!
 //! ```text

@@ -102,11 +102,11 @@ pub fn the_last_mark_publishes_every_word() {
 
 pub fn a_ring_hands_its_memory_back_and_forth() {
     // The bulk area holds one long frame, so that the second must wait for the first to be released.
-    const LENS: [usize; 3] = [100, 8, 120];
-    let cells = (0..=LENS.len()).map(|cell| 256 + 64 * cell);
-    let mut mapping = Mapping::new(ring_size(128), [0, 8].into_iter().chain(cells));
+    const LENS: [usize; 3] = [200, 8, 240];
+    let cells = (0..=LENS.len()).map(|cell| 256 + 128 * cell);
+    let mut mapping = Mapping::new(ring_size(256), [0, 8].into_iter().chain(cells));
     // SAFETY: the mapping is a zeroed ring, and outlives both ends.
-    let (mut writer, mut reader) = unsafe { (Writer::new(mapping.base(), 128), Reader::new(mapping.base(), 128)) };
+    let (mut writer, mut reader) = unsafe { (Writer::new(mapping.base(), 256), Reader::new(mapping.base(), 256)) };
     let shared = Rc::new([(); 2].map(|()| LENS.map(|_| Data::default())));
     let [sent, applied] = [0, 1];
     let other = shared.clone();

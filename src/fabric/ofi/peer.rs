@@ -257,7 +257,7 @@ impl Peer {
 
     fn serve_long(&mut self, link: &mut Link, kind: u8, frame: &[u8], targets: &Regions) -> Result<Option<Stop>> {
         let (Long { key, offset, len, tag }, first) = split(frame)?;
-        let key = self.aim.filter(|_| key == RemoteKey::AIMED).unwrap_or(key);
+        let key = key.or_aimed(self.aim);
         let bytes = Local::new(targets.resolve(key, offset, len)?, len as usize);
         let is_sound = tag != link.tags.packet() && tag & !link.endpoint.tag_mask == 0 && bytes.len <= MAX_PAYLOAD;
         ensure!(is_sound, Internal, "a payload has an impossible tag or length");

@@ -7,7 +7,7 @@ use super::{
     race::{LONG_FROM, Races, Way},
     ring::Reader,
 };
-use crate::fabric::{Events, Local, Op, Posted, Regions, RemoteKey};
+use crate::fabric::{Events, Local, Op, Posted, Regions, Remote, RemoteKey};
 use std::{
     sync::atomic::Ordering,
     time::{Duration, Instant},
@@ -81,7 +81,7 @@ impl Peer {
             Op::Read { into, from } if into.len >= LONG_FROM => Transfer { local: into, remote: from, outward: false },
             _ => return false,
         };
-        self.longs.cross_memory && self.choose_way(transfer, serial)
+        self.longs.cross_memory && transfer.remote != Remote::AIMED && self.choose_way(transfer, serial)
     }
 
     #[inline(never)]

@@ -20,7 +20,7 @@ pub use cross_memory::obstacle as cross_memory_obstacle;
 pub use neighbour::Neighbour;
 
 use super::{
-    Directory, Doorbell, Events, Message, NextCells, Op, Posted, Regions, Remote,
+    Directory, Doorbell, Events, Message, NextCells, Op, Posted, Regions, Remote, RemoteKey,
     heap::{Allocation, Heap},
     split,
 };
@@ -36,6 +36,7 @@ use peer::Peer;
 use ring::{Reader, ring_size};
 use rustix::pipe::PipeFlags;
 use std::{
+    ops::RangeInclusive,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     sync::{
         Arc,
@@ -45,6 +46,9 @@ use std::{
 
 /// The longest message.
 pub const MAX_MESSAGE: usize = ring::MAX_FRAME;
+
+/// The lengths for which a write that the target aims is faster than a message, and than asking for the target's place.
+pub const AIMED_WRITES: RangeInclusive<usize> = 16 * 1024 + 1..=128 * 1024;
 
 /// Frames taken from one peer before the others get their turn.
 const BURST: usize = 16;
@@ -218,6 +222,10 @@ impl Shm {
     #[inline]
     pub fn map(&mut self, id: PeerId, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
         self.peers[id.0 as usize].map(remote, len)
+    }
+
+    pub fn aim(&mut self, id: PeerId, region: RemoteKey) {
+        self.peers[id.0 as usize].software.aim = Some(region);
     }
 
     /// # Safety

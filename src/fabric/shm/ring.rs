@@ -1,11 +1,11 @@
 //! A one-way pipe of frames between two processes.
 //!
 //! ```text
-//! | consumed | share | cells: 64 bytes each | bulk bytes |
+//! | consumed | share | cells: 128 bytes each | bulk bytes |
 //! ```
 //!
 //! Each frame takes one cell: a stamp (its number, kind, shift and length) and, if it is short, the frame itself, so that a
-//! small frame costs one cache line. A long frame lies in the bulk area, where both sides find it by the same rule.
+//! small frame costs one cache line, or two neighbours, which processors fetch together. A long frame lies in the bulk area, where both sides find it by the same rule.
 //! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
 
 use super::{
@@ -19,7 +19,8 @@ use crate::{
     sync::{AtomicU64, Ordering, shared_word},
 };
 
-const CELL: usize = 64;
+const LINE: usize = 64;
+const CELL: usize = 2 * LINE;
 const INLINE: usize = CELL - 8;
 const CELLS: u64 = 256;
 /// Apart from `consumed`, which the reader writes for every frame.
@@ -27,9 +28,9 @@ const SHARE: usize = 128;
 const HEADER: usize = SHARE + Share::SIZE.next_multiple_of(128);
 
 /// Long transfers move in steps of this size, so that the writer's copy and the reader's overlap. Two fit any ring.
-pub const MAX_FRAME: usize = 16 * 1024 + CELL;
+pub const MAX_FRAME: usize = 16 * 1024 + LINE;
 /// The steps in a large ring.
-const LARGE_FRAME: usize = 32 * 1024 + CELL;
+const LARGE_FRAME: usize = 32 * 1024 + LINE;
 /// From this length on, a body lies within its cache lines as its source does, which makes both copies faster.
 const ALIGNED_FROM: usize = 1024;
 
@@ -85,7 +86,7 @@ impl Cursor {
     /// Where the next long frame lies, `shift` bytes into a cache line, and the byte count after it. A frame never wraps around the end.
     #[inline]
     fn place(&self, len: usize, shift: usize) -> (*mut u8, u64) {
-        let len = (shift + len).next_multiple_of(CELL) as u64;
+        let len = (shift + len).next_multiple_of(LINE) as u64;
         let offset = self.bytes & (self.bulk - 1);
         let end = if len <= BRIEF && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
         let start = if offset + len > end { self.bytes + self.bulk - offset } else { self.bytes };
@@ -170,11 +171,17 @@ impl Wire for Writer {
         self.at.max_frame()
     }
 
+    /// The reader is idle during the first step, and the writer during the last.
+    #[inline]
+    fn step(&self, len: usize) -> usize {
+        (len / 8).next_multiple_of(4096).max(16 * 1024)
+    }
+
     #[inline(always)]
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
         let len = head.len() + body.len();
         assert!(len <= MAX_FRAME || len <= self.max_frame());
-        let shift = if len < ALIGNED_FROM { 0 } else { body.as_ptr().addr().wrapping_sub(head.len()) % CELL };
+        let shift = if len < ALIGNED_FROM { 0 } else { body.as_ptr().addr().wrapping_sub(head.len()) % LINE };
         let (to, bytes) =
             if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len, shift) };
         if !self.fits(bytes) {
@@ -234,7 +241,7 @@ impl Reader {
         let mut from = self.0.cell().wrapping_add(8);
         if len > INLINE {
             ensure!(len <= self.0.max_frame(), Internal, "a frame of {len} bytes in shared memory");
-            (from, self.0.bytes) = self.0.place(len, (stamp >> 18) as usize % CELL);
+            (from, self.0.bytes) = self.0.place(len, (stamp >> 18) as usize % LINE);
         }
         self.0.frames += 1;
         Ok(((stamp >> 24) as u8, std::ptr::slice_from_raw_parts(from, len)))
