@@ -343,6 +343,12 @@ impl Port {
         self.fabric.deregister(region);
     }
 
+    /// See [`Fabric::aims`].
+    #[inline]
+    pub fn aims(&self, peer: Rank, len: usize) -> bool {
+        self.fabric.aims(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
+    }
+
     /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
     pub fn aim(&mut self, peer: Rank, region: &Region) {
         let link = self.link(peer.into());

@@ -133,6 +133,26 @@ impl Completion {
         self.done.store(true, Ordering::Release);
     }
 
+    /// As [`Completion::finish`], for a success that no task awaits.
+    ///
+    /// # Safety
+    /// It is pending, has never failed or been polled, and the engine's lock is held.
+    #[inline(always)]
+    pub unsafe fn succeed(&self, status: Status) {
+        // SAFETY: the lock is held, and nobody reads the outcome before `done` is set.
+        self.outcome.with_mut(|slot| unsafe { (*slot).status = status.by_field() });
+        // Pairs with the load in `is_done`.
+        self.done.store(true, Ordering::Release);
+    }
+
+    /// The status, once it has ended without an error.
+    #[inline(always)]
+    pub fn success(&self) -> Option<Status> {
+        // SAFETY: nothing writes it while `done` is set.
+        let outcome = self.is_done().then(|| self.outcome.with(|outcome| unsafe { &*outcome }))?;
+        outcome.error.is_none().then(|| outcome.status.by_field())
+    }
+
     /// Makes it pending again, for the next round of a persistent operation.
     ///
     /// # Safety

@@ -216,10 +216,10 @@ impl Fabric {
 
     /// Whether a write of `len` bytes to a peer can, and should, go to [`Remote::AIMED`].
     #[inline]
-    pub fn aims(&self, peer: Rank, len: usize) -> bool {
+    pub fn aims(&self, peer: Rank, len: usize, has_to_wait: bool) -> bool {
         peer != self.rank
             && match self.shares_memory(self.rank, peer) {
-                true => shm::AIMED_WRITES.contains(&len),
+                true => shm::aims(len, has_to_wait),
                 false => self.network().and_then(Backend::aims_from).is_some_and(|least| len >= least),
             }
     }

@@ -120,7 +120,8 @@ impl Software {
         let (sent, reply) = match *op {
             Op::Send { head, body } => return Self::send(wire, head, body),
             Op::Write { from, to } => {
-                let mut stream = Stream { rest: from, to, step: wire.step(from.len).min(wire.max_frame() - WRITE_HEAD), serial };
+                let mut stream =
+                    Stream { rest: from, to, step: wire.step(from.len).min(wire.max_frame() - WRITE_HEAD), serial };
                 if stream.feed(wire) {
                     return Posted::Done;
                 }

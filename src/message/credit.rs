@@ -43,8 +43,13 @@ impl Credit {
     /// Counts one that the program has received, and gives credit back.
     #[inline(always)]
     pub fn discharge(&mut self, port: &mut Port, from: Rank, len: usize) {
+        self.discharge_many(port, from, 1, len);
+    }
+
+    #[inline(always)]
+    pub fn discharge_many(&mut self, port: &mut Port, from: Rank, messages: usize, bytes: usize) {
         let flow = &mut self.flows[from.index()];
-        flow.owed += (len + OVERHEAD) as u32;
+        flow.owed += (bytes + messages * OVERHEAD) as u32;
         if flow.owed >= self.limit / 2 {
             self.give_back(port, from);
         }

@@ -28,7 +28,7 @@ const LOOKS: u32 = 2000;
 const STREAK: u32 = 16;
 
 /// The most messages that one [`drain`] takes.
-const RUN: u32 = 256;
+const RUN: usize = 256;
 
 impl Messages {
     #[inline(always)]
@@ -99,7 +99,7 @@ pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mu
 /// Posts a receive, unless a message of its context waits or a peer is lost.
 ///
 /// # Safety
-/// `buffer` has room for `room` bytes, which nobody uses until the receive is done. `completion` is pending, and stays
+/// `buffer` has room for `room` bytes, which nobody uses until the receive is done. `completion` is new, and stays
 /// in place until then.
 #[inline(always)]
 pub unsafe fn post(
@@ -145,26 +145,25 @@ pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
             if !messages.may_shortcut() {
                 return;
             }
-            for _ in 0..RUN {
-                let Some(mut neighbour) = port.neighbour(peer) else { return };
-                if !neighbour.has_frame() && is_enough() {
-                    return;
-                }
-                let taken = neighbour.try_receive(
-                    patience,
-                    #[inline(always)]
-                    |message| {
-                        let (head, data) = split::<Eager>(message).ok().filter(|(head, _)| head.is(wire::EAGER))?;
-                        let (to, notice) = messages.queues.take_oldest_plain(peer, &head.envelope, data.len())?;
-                        // SAFETY: the receive lends its buffer until it is finished, and the data fits.
-                        unsafe { fabric::copy(data.as_ptr(), to, data.len()) };
-                        Some((notice, head.envelope.status(data.len())))
-                    },
-                );
-                let Some((notice, status)) = taken else { return };
-                notice.finish(port, status);
-                messages.credit.discharge(port, peer, status.bytes);
-            }
+            let Some(mut neighbour) = port.neighbour(peer) else { return };
+            let (mut count, mut bytes) = (0, 0);
+            neighbour.receive_while(
+                || if is_enough() { 0 } else { patience },
+                #[inline(always)]
+                |message| {
+                    let (head, data) =
+                        split::<Eager>(message).ok().filter(|(head, _)| head.is(wire::EAGER) && count < RUN)?;
+                    let (to, completion) = messages.queues.take_oldest_plain(peer, &head.envelope, data.len())?;
+                    // SAFETY: the receive lends its buffer, which the data fits, and its completion, which is new.
+                    unsafe {
+                        fabric::copy(data.as_ptr(), to, data.len());
+                        (*completion).succeed(head.envelope.status(data.len()));
+                    }
+                    (count, bytes) = (count + 1, bytes + data.len());
+                    Some(())
+                },
+            );
+            messages.credit.discharge_many(port, peer, count, bytes);
         },
     )
 }

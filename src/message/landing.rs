@@ -41,7 +41,7 @@ pub(super) struct Landings(FxHashMap<Rank, (Landing, Region)>);
 /// Whether `len` bytes for `peer` can travel this way.
 #[inline]
 pub(super) fn suits(port: &Port, peer: Rank, len: usize) -> bool {
-    len <= LONGEST && port.fabric().aims(peer, len)
+    len <= LONGEST && port.aims(peer, len)
 }
 
 impl Landings {

@@ -4,7 +4,7 @@ use super::wire::Offer;
 use crate::{
     Rank, Result,
     datatype::Sink,
-    engine::{Need, Notice, Port, Status},
+    engine::{Completion, Need, Notice, Port, Status},
     group::{Context, Group},
 };
 use bytemuck::{Pod, Zeroable};
@@ -170,6 +170,8 @@ impl Queues {
     pub fn post_with(&mut self, context: Context, receive: impl FnOnce() -> Posted) {
         let queue = &mut self.posted[bucket(context)];
         queue.reserve(1);
+        // SAFETY: the room was just reserved.
+        unsafe { std::hint::assert_unchecked(queue.len() != queue.capacity()) };
         queue.push_back(receive());
         self.posted_count += 1;
     }
@@ -186,14 +188,30 @@ impl Queues {
         Some(found)
     }
 
-    /// Takes the oldest receive of a context, if it matches and has room for `len` bytes without gaps.
+    /// Takes the oldest receive of a context, if it matches, has room for `len` bytes without gaps, and has borrowed its
+    /// completion.
     #[inline(always)]
-    pub fn take_oldest_plain(&mut self, from: Rank, envelope: &Envelope, len: usize) -> Option<(*mut u8, Notice)> {
+    pub fn take_oldest_plain(
+        &mut self,
+        from: Rank,
+        envelope: &Envelope,
+        len: usize,
+    ) -> Option<(*mut u8, *const Completion)> {
         let queue = &mut self.posted[bucket(envelope.context)];
-        let oldest = queue.front().filter(|it| it.pattern.matches(from, envelope) && len <= it.buffer.len())?;
-        let to = oldest.buffer.as_contiguous()?;
+        let Posted {
+            pattern: pattern @ Pattern { sender: Sender::One(_), .. },
+            buffer,
+            completion: Notice::Borrowed(completion),
+        } = queue.front()?
+        else {
+            return None;
+        };
+        let found =
+            (buffer.as_contiguous().filter(|_| pattern.matches(from, envelope) && len <= buffer.len())?, *completion);
+        // Such an entry holds nothing to drop.
+        std::mem::forget(queue.pop_front());
         self.posted_count -= 1;
-        queue.pop_front().map(|receive| (to, receive.completion))
+        Some(found)
     }
 
     /// Removes the receives for which `ends` answers true.

@@ -98,25 +98,37 @@ impl Requests {
         result.map_err(|failure| failure.with_code(MPI_ERR_IN_STATUS))
     }
 
-    /// Moves `next` on to a pending request. True if there is none.
+    /// Completes the first requests while they are usual ones and succeed soon, and gives the number of those.
     #[inline(always)]
-    fn skip_finished(self, next: &mut usize) -> bool {
-        while *next < self.count && self.phase(*next) != Phase::Pending {
-            *next += 1;
+    fn complete_usual(self, statuses: Out<Status>) -> usize {
+        let mut next = 0;
+        let take = |next: &mut usize| {
+            while *next < self.count
+                && let Some(status) = self.first.nth(*next).complete_usual()
+            {
+                _ = statuses.nth(*next).optional().map(|out| out.set(status));
+                *next += 1;
+            }
+            (*next < self.count).then(|| self.first.nth(*next).get().ok()?.sender()).flatten()
+        };
+        if let Some(peer) = take(&mut next)
+            && let Ok(engine) = lifecycle::engine()
+        {
+            message::direct::drain(engine, peer, || take(&mut next) != Some(peer));
+            take(&mut next);
         }
-        *next == self.count
+        next
     }
 
     #[inline(always)]
     fn all(self, manner: Manner, flag: Out<i32>, statuses: Out<Status>) -> Result {
         let mut next = 0;
-        if manner == Wait
-            && !self.skip_finished(&mut next)
-            && let Some(peer) = self.first.nth(next).get()?.sender()
-        {
-            message::direct::drain(lifecycle::engine()?, peer, || self.skip_finished(&mut next));
-        }
-        let done = manner.drive(|| self.skip_finished(&mut next))?;
+        let done = manner.drive(|| {
+            while next < self.count && self.phase(next) != Phase::Pending {
+                next += 1;
+            }
+            next == self.count
+        })?;
         flag.set(done.into())?;
         if done { self.collect(manner, 0..self.count, statuses) } else { Ok(()) }
     }
@@ -175,7 +187,9 @@ pub fn request_get_status(mut request: Request, flag: Out<i32>, status: Out<Stat
 }
 
 pub fn waitall(count: i32, requests: InOut<Request>, statuses: Out<Status>) -> Result {
-    Requests::new(count, requests)?.all(Wait, Out::to(&mut 0), statuses)
+    let all = Requests::new(count, requests)?;
+    let done = all.complete_usual(statuses);
+    Requests { first: requests.nth(done), count: all.count - done }.all(Wait, Out::to(&mut 0), statuses.nth(done))
 }
 
 pub fn testall(count: i32, requests: InOut<Request>, flag: Out<i32>, statuses: Out<Status>) -> Result {

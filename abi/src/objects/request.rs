@@ -278,6 +278,12 @@ fn with_spares<R>(change: impl FnOnce(&mut Vec<Box<Object<RequestObject>>>) -> R
     SPARE.try_with(|spare| change(unsafe { &mut *spare.as_ptr() })).ok()
 }
 
+/// Keeps an ended request, which holds nothing to drop, for reuse.
+#[inline(always)]
+fn spare(object: Box<Object<RequestObject>>) {
+    with_spares(|spares| spares.extend((spares.len() < SPARES).then_some(object)));
+}
+
 /// Receives that were freed while pending, in the order in which they are looked at again.
 static ORPHANS: Mutex<VecDeque<Request>> = Mutex::new(VecDeque::new());
 
@@ -398,13 +404,9 @@ impl Request {
         let mut object = unsafe { self.into_box() };
         match &mut object.work {
             Work::Once(_, started) => *started = Started::DONE,
-            // Nothing else in such a completion needs a drop.
-            Work::Posted(_, completion) if completion.outcome().is_some_and(|it| it.error.is_none()) => {
-                std::mem::forget(std::mem::replace(&mut object.work, Work::Once(Class::Send, Started::DONE)));
-            }
             other => *other = Work::Once(Class::Send, Started::DONE),
         }
-        with_spares(|spares| spares.extend((spares.len() < SPARES).then_some(object)));
+        spare(object);
     }
 
     fn end(self) -> Result {
@@ -422,9 +424,29 @@ impl Request {
 }
 
 impl InOut<Request> {
+    /// Completes one of the usual requests if it has succeeded, and gives its status. Any other stays as it is.
+    #[inline(always)]
+    pub fn complete_usual(self) -> Option<Status> {
+        let handle = self.get().ok().filter(|handle| !handle.is_constant())?;
+        let status = match &handle.get().ok()?.work {
+            _ if handle == Request::of_static(&COMPLETE_AT_ONCE.0) => Status::EMPTY,
+            Work::Posted(_, completion) => {
+                let status = completion.success().filter(|status| !status.cancelled)?;
+                // SAFETY: the request came from `make`, and the program's handle is cleared below.
+                spare(unsafe { handle.into_box() });
+                status.into()
+            }
+            _ => return None,
+        };
+        self.set(MPI_REQUEST_NULL).ok().map(|()| status)
+    }
+
     /// Gives the result of a request that is not pending. It becomes inactive if it is persistent, and otherwise null.
     #[inline(always)]
     pub fn complete(self, status: Out<Status>) -> Result {
+        if let Some(usual) = self.complete_usual() {
+            return status.report(usual);
+        }
         let handle = self.get()?;
         if handle == MPI_REQUEST_NULL {
             return handle.peek(status);
@@ -434,11 +456,6 @@ impl InOut<Request> {
         let result = match &object.work {
             Work::Once(class, started) => {
                 let result = report(started, *class, status);
-                handle.recycle();
-                self.set(MPI_REQUEST_NULL).and(result)
-            }
-            Work::Posted(_, completion) => {
-                let result = report_receive(completion, status);
                 handle.recycle();
                 self.set(MPI_REQUEST_NULL).and(result)
             }

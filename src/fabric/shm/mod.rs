@@ -36,7 +36,6 @@ use peer::Peer;
 use ring::{Reader, ring_size};
 use rustix::pipe::PipeFlags;
 use std::{
-    ops::RangeInclusive,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     sync::{
         Arc,
@@ -47,8 +46,12 @@ use std::{
 /// The longest message.
 pub const MAX_MESSAGE: usize = ring::MAX_FRAME;
 
-/// The lengths for which a write that the target aims is faster than a message, and than asking for the target's place.
-pub const AIMED_WRITES: RangeInclusive<usize> = 16 * 1024 + 1..=128 * 1024;
+/// Whether a write that the target aims is faster for `len` bytes than a message, and than asking for the target's place.
+/// A message that has to wait for room is copied aside.
+#[inline]
+pub fn aims(len: usize, has_to_wait: bool) -> bool {
+    len > if has_to_wait { 4 * 1024 } else { 16 * 1024 } && len <= 128 * 1024
+}
 
 /// Frames taken from one peer before the others get their turn.
 const BURST: usize = 16;

@@ -1,6 +1,6 @@
 //! One peer's two rings, for a caller that handles a short message itself.
 
-use super::{peer::Peer, ring::Reader};
+use super::peer::Peer;
 use crate::fabric::{NextCells, Posted, software};
 
 /// A rank of this host. What goes through here keeps its order with all else on the route.
@@ -20,12 +20,6 @@ impl Neighbour<'_> {
         sent
     }
 
-    /// Whether a frame of the peer waits.
-    #[inline(always)]
-    pub fn has_frame(&self) -> bool {
-        self.peer.reader.as_ref().is_some_and(Reader::is_ready)
-    }
-
     /// Looks up to `looks` times for the next frame. If that is a message and `take` has an answer, it is consumed.
     #[inline(always)]
     pub fn try_receive<R>(&mut self, looks: u32, take: impl FnOnce(&[u8]) -> Option<R>) -> Option<R> {
@@ -38,5 +32,24 @@ impl Neighbour<'_> {
         *reader = after;
         reader.release();
         Some(answer)
+    }
+
+    /// Consumes messages while `take` has an answer. If none waits, `patience` says how many times to look for one.
+    #[inline(always)]
+    pub fn receive_while(&mut self, mut patience: impl FnMut() -> u32, mut take: impl FnMut(&[u8]) -> Option<()>) {
+        let Some(reader) = self.peer.reader.as_mut() else { return };
+        let mut at = reader.clone();
+        while at.is_ready() || {
+            at.release();
+            (0..patience()).any(|_| at.is_ready())
+        } {
+            let mut after = at.clone();
+            let Ok((software::MESSAGE, bytes)) = after.take() else { break };
+            // SAFETY: the frame stays in place until it is released.
+            let Some(()) = take(unsafe { &*bytes }) else { break };
+            at = after;
+        }
+        at.release();
+        *reader = at;
     }
 }

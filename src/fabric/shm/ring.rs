@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Result,
     error::ensure,
-    fabric::software::Wire,
+    fabric::{prefetch_for_store, software::Wire},
     sync::{AtomicU64, Ordering, shared_word},
 };
 
@@ -35,8 +35,13 @@ const LARGE_FRAME: usize = 32 * 1024 + LINE;
 const ALIGNED_FROM: usize = 1024;
 
 /// Frames of up to this length turn back at the end of the bulk area's front, so that a stream of them touches few pages.
-const BRIEF: u64 = 512;
+const BRIEF: u64 = 512 + LINE as u64;
 const FRONT: u64 = 64 * 1024;
+
+/// The writer takes its lines back from the reader's cache early: the cell that is this many frames on, which the reader
+/// does not poll yet, and the place of the next frame, if the last had at most this length.
+const CELLS_AHEAD: u64 = 4;
+const CLAIMED: usize = 2048 + LINE;
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
@@ -159,6 +164,19 @@ impl Writer {
         self.at.consumed()[0].load(Ordering::Relaxed) < self.unapplied
     }
 
+    /// Asks for the lines that later frames take if they too have `len` bytes.
+    #[inline(always)]
+    fn claim_ahead(&self, len: usize) {
+        let cell = Cursor { frames: self.at.frames + CELLS_AHEAD, ..self.at }.cell();
+        prefetch_for_store(cell);
+        if len > INLINE && len <= CLAIMED {
+            let next = self.at.base.wrapping_add(ring_size((self.at.bytes & (self.at.bulk - 1)) as usize));
+            (0..len).step_by(LINE).for_each(|offset| prefetch_for_store(next.wrapping_add(offset)));
+        } else if len <= INLINE && 8 + len > LINE {
+            prefetch_for_store(cell.wrapping_add(LINE));
+        }
+    }
+
     #[inline]
     fn fits(&self, bytes: u64) -> bool {
         self.at.frames.wrapping_sub(self.seen[0]) < CELLS && bytes.wrapping_sub(self.seen[1]) <= self.at.bulk
@@ -202,6 +220,7 @@ impl Wire for Writer {
         // Pairs with the load in `Reader::is_ready`.
         self.at.stamp().store(stamp, Ordering::Release);
         (self.at.frames, self.at.bytes) = (self.at.frames + 1, bytes);
+        self.claim_ahead(len);
         if crate::fabric::software::changes_memory(kind) {
             self.unapplied = self.at.frames;
         }
