@@ -180,7 +180,7 @@ impl Receiver {
         let usual_limit = match (network, by_packets) {
             (false, _) => 16 << 10,
             (true, false) => 4 << 10,
-            (true, true) => 64 << 10,
+            (true, true) => 256 << 10,
         };
         let limit = settings.slot_limit.map_or(usual_limit, |limit| limit.0);
         let depth = match bytes {
@@ -189,7 +189,7 @@ impl Receiver {
             ..=256 if partitions <= 16 && by_packets => 64,
             ..=256 if partitions <= 16 => 16,
             ..=16384 if partitions <= 64 && by_packets => 16,
-            _ if by_packets => 8,
+            ..=65536 if by_packets => 8,
             _ => 4,
         };
         if depth == 1 && !self.is_freed | self.is_active {

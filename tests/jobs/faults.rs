@@ -27,7 +27,7 @@ fn a_dead_peer_fails_every_pending_operation_by_name() {
             let (mut send, receive) =
                 (world.partitioned_send::<u8>(2, 9000, 1, 0)?, world.start_receive(vec![0u8], 1, 1)?);
             send.start()?.into_iter().for_each(Partition::ready);
-            let (long, barrier) = (world.start_send(vec![0u8; 1 << 20], 1, 2)?, world.start_barrier()?);
+            let (long, barrier) = (world.start_send(vec![0u8; 2 << 20], 1, 2)?, world.start_barrier()?);
             let arrival = world.partitioned_receive::<u8>(1, 8, 1, 0)?.start()?.wait().map(drop);
             Ok([
                 arrival,

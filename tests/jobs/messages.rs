@@ -135,26 +135,26 @@ fn a_probe_leaves_its_message_and_a_matched_probe_takes_it() {
     on_every_transport(2, |world| {
         if world.rank() == 0 {
             meet(world);
-            return [(200_000, 4), (6, 5)]
+            return [(1_100_000, 4), (6, 5)]
                 .into_iter()
                 .for_each(|(len, tag)| world.send(&pattern(len, 1), 1, tag).unwrap());
         }
         assert_eq!(world.probe(None, 4), Ok(None));
         meet(world);
         let (engine, any) = (world.raw().engine(), world.raw().pattern(None, None).unwrap());
-        assert_eq!(message::probe(engine, &any, true).unwrap().unwrap().bytes, 200_000);
+        assert_eq!(message::probe(engine, &any, true).unwrap().unwrap().bytes, 1_100_000);
         let status = world.probe(0, None).unwrap().unwrap();
         assert_eq!(
             (status.source, status.tag, status.count::<u64>(), status.count::<[u8; 3]>()),
-            (0, 4, Some(25_000), None)
+            (0, 4, Some(137_500), None)
         );
         let taken = message::take(engine, &any, false).unwrap().unwrap();
         assert_eq!(world.probe(None, None), Ok(None));
-        let mut buffer = vec![0; 200_000];
+        let mut buffer = vec![0; 1_100_000];
         // SAFETY: `buffer` outlives the wait.
-        let request = unsafe { message::receive_matched(engine, taken, Sink::bytes(buffer.as_mut_ptr(), 200_000)) };
+        let request = unsafe { message::receive_matched(engine, taken, Sink::bytes(buffer.as_mut_ptr(), 1_100_000)) };
         request.wait(engine).into_result().unwrap();
-        assert!(buffer == pattern(200_000, 1));
+        assert!(buffer == pattern(1_100_000, 1));
         assert_eq!(world.receive_vec::<u32>(0, 5).unwrap_err().kind(), ErrorKind::Count);
     });
 }
