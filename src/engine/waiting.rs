@@ -37,6 +37,13 @@ impl Engine {
         })
     }
 
+    /// Makes one pass, after any that another thread is making.
+    pub fn catch_up(&self) {
+        let mut state = self.lock();
+        state.pass();
+        self.leave(state);
+    }
+
     /// As [`Engine::progress`], but `None` at once if another thread has the lock.
     pub fn try_progress(&self) -> Option<bool> {
         let mut state = self.state.try_lock()?;

@@ -11,20 +11,27 @@ use std::{sync::Arc, time::Duration};
 
 /// So many sends of a burst leave one by one.
 const ALONE: u32 = 4;
-/// A longer time between the starts of two sends ends a burst.
+/// A longer time between two sends ends a burst.
 const GAP: Duration = Duration::from_micros(30);
 
 #[derive(Default)]
 pub(super) struct Burst {
-    /// The peer and the start of the last send, and the sends to that peer in a row.
+    /// The peer and the time of the last send, and the sends to that peer in a row.
     last: Option<(Rank, Duration, u32)>,
     held: Vec<Arc<Completion>>,
 }
 
 impl Burst {
-    /// Sends or holds the message that was just posted, in a call that started at `now`.
+    /// Sends or holds the message that was just posted. `now` gives the time.
     #[inline(never)]
-    pub fn add(&mut self, port: &mut Port, peer: Rank, now: Duration) -> Request {
+    pub fn add(&mut self, port: &mut Port, peer: Rank, now: impl FnOnce() -> Duration) -> Request {
+        if self.last.is_none() {
+            // The usual send does not wait for the clock.
+            port.push();
+            self.last = Some((peer, now(), 1));
+            return Request::DONE;
+        }
+        let now = now();
         let before = self.last.filter(|&(rank, then, _)| rank == peer && now < then + GAP);
         let sends = before.map_or(1, |(.., sends)| sends.wrapping_add(1));
         self.last = Some((peer, now, sends));

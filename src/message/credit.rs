@@ -34,6 +34,12 @@ impl Credit {
         len <= self.longest && self.flows[peer.index()].sent < self.limit
     }
 
+    /// As [`Credit::covers`], for a long message. Those leave a quarter of the credit to short ones, on whose not waiting
+    /// programs rely.
+    pub fn covers_long(&self, peer: Rank, len: usize) -> bool {
+        len <= self.longest && self.flows[peer.index()].sent as usize + len <= self.limit as usize / 4 * 3
+    }
+
     /// Counts such a message as it is sent.
     #[inline(always)]
     pub fn charge(&mut self, peer: Rank, len: usize) {
@@ -50,7 +56,8 @@ impl Credit {
     pub fn discharge_many(&mut self, port: &mut Port, from: Rank, messages: usize, bytes: usize) {
         let flow = &mut self.flows[from.index()];
         flow.owed += (bytes + messages * OVERHEAD) as u32;
-        if flow.owed >= self.limit / 2 {
+        // Seldom enough that a reply usually takes the credit along, and before a stream of long messages runs out of it.
+        if flow.owed >= self.limit / 8 * 3 {
             self.give_back(port, from);
         }
     }

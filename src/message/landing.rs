@@ -58,10 +58,18 @@ impl Landings {
         let len = len as usize;
         let mut aside = Vec::new();
         let straight = queues.find_posted(from, &envelope).filter(|receive| len <= receive.buffer.len());
-        let base = straight.and_then(|receive| receive.buffer.as_contiguous()).unwrap_or_else(|| {
-            aside = vec![0; len];
-            aside.as_mut_ptr()
-        });
+        let base = match straight.and_then(|receive| receive.buffer.as_contiguous()) {
+            Some(base) => base,
+            None => {
+                aside = bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+                    error!(
+                        Resources,
+                        "no memory for {len} bytes that wait for their receive; lower message.eager_limit"
+                    )
+                })?;
+                aside.as_mut_ptr()
+            }
+        };
         // SAFETY: the entry keeps the receive, which lends its buffer, or `aside`, until the region is gone.
         let region = unsafe { port.register(base, len, Access::Target, port.is_network(from)) }?;
         port.aim(from, &region);

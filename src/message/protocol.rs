@@ -61,9 +61,10 @@ impl Messages {
         port.check(peer)?;
         let len = data.len();
         let is_eager = mode == Mode::Standard && self.credit.covers(peer, len);
-        let request = if is_eager && landing::suits(port, peer, len) {
+        let is_long = landing::suits(port, peer, len);
+        let request = if is_eager && is_long && self.credit.covers_long(peer, len) {
             self.announce(port, peer, envelope, data)
-        } else if is_eager && (len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer)) {
+        } else if is_eager && !is_long && (len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer)) {
             self.credit.charge(peer, len);
             let head = Eager::new(wire::EAGER, envelope);
             // SAFETY: the caller lends the buffer.
@@ -75,7 +76,7 @@ impl Messages {
             };
             port.check(peer)?;
             if port.takes_cpu_per_packet(peer) {
-                return Ok(self.burst.add(port, peer, now()));
+                return Ok(self.burst.add(port, peer, now));
             }
             Request::DONE
         } else {
@@ -92,6 +93,9 @@ impl Messages {
         port.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
         let landed = Control::new(wire::LANDED, self.credit.take_owed(peer));
         self.rendezvous.write_then(port, peer, (data, len), Remote::AIMED, landed, completion.clone());
+        if completion.is_done() {
+            return Request::DONE;
+        }
         port.hurry();
         Request::Pending(completion)
     }

@@ -153,7 +153,11 @@ impl Rendezvous {
         });
         // SAFETY: the entry below keeps the source until the ticket is complete, and the receiver takes `len` bytes.
         unsafe { port.write(peer, Local::new(base, len), to) };
-        let writing = Writing { ticket: port.send(peer, &last, &[]), completion, _staged: staged };
+        let ticket = port.send(peer, &last, &[]);
+        if port.is_complete(ticket) {
+            return completion.finish(port, Status::default());
+        }
+        let writing = Writing { ticket, completion, _staged: staged };
         match self.writing.iter_mut().find(|(rank, _)| *rank == peer) {
             Some((_, queue)) => queue.push_back(writing),
             None => self.writing.push((peer, VecDeque::from([writing]))),

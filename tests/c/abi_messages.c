@@ -2,7 +2,7 @@
 // Every send mode, probes, cancellation, and every way to complete a request.
 #include "abi.h"
 
-enum { LARGE = 100000 };
+enum { LARGE = 270000 };
 static int peer, flag, in[LARGE], out[LARGE];
 static MPI_Status status, statuses[3];
 static MPI_Request requests[3];

@@ -43,7 +43,7 @@ static void put(int round, int length, MPI_Win win) {
 }
 
 int main(void) {
-    static const int LENGTHS[] = {32767, 32768, 70001, 262145, MOST};
+    static const int LENGTHS[] = {32767, 32768, 70001, 131073, 262145, MOST};
     MPI_Win win;
     begin(MPI_THREAD_SINGLE);
     MPI_Win_create(in, sizeof in, 1, MPI_INFO_NULL, WORLD, &win);

@@ -99,6 +99,20 @@ fn the_end_of_a_burst_arrives_while_its_sender_stays_away() {
 }
 
 #[test]
+fn a_short_send_does_not_wait_behind_long_ones_that_nobody_has_received() {
+    job(2).env("PARTITA_MESSAGE_UNRECEIVED_LIMIT", "1MiB").on_every_transport(|| {
+        in_world(|world| {
+            let (other, len) = (1 - world.rank(), 128 << 10);
+            let sends: Vec<_> = (0..10).map(|index| world.start_send(pattern(len, index), other, 0).unwrap()).collect();
+            world.send(b"header", other, 1).unwrap();
+            assert_eq!(world.receive_vec::<u8>(other, 1).unwrap().0, b"header");
+            (0..10).for_each(|index| assert!(world.receive_vec::<u8>(other, 0).unwrap().0 == pattern(len, index)));
+            sends.into_iter().for_each(|send| _ = send.wait().unwrap());
+        });
+    });
+}
+
+#[test]
 fn a_message_goes_to_the_first_posted_receive_that_fits() {
     on_every_transport(2, |world| {
         let other = 1 - world.rank();
@@ -236,13 +250,13 @@ fn bad_arguments_are_refused_before_anything_starts() {
 fn dropped_and_forgotten_sends_still_arrive() {
     on_every_transport(2, |world| {
         if world.rank() == 0 {
-            drop(world.start_send(pattern(200_000, 0), 1, 0).unwrap());
-            std::mem::forget(world.start_send(pattern(200_000, 1), 1, 0).unwrap());
-            drop(std::hint::black_box(pattern(200_000, 2)));
+            drop(world.start_send(pattern(1_100_000, 0), 1, 0).unwrap());
+            std::mem::forget(world.start_send(pattern(1_100_000, 1), 1, 0).unwrap());
+            drop(std::hint::black_box(pattern(1_100_000, 2)));
         }
         meet(world);
         if world.rank() == 1 {
-            (0..2).for_each(|seed| assert!(world.receive_vec::<u8>(0, 0).unwrap().0 == pattern(200_000, seed)));
+            (0..2).for_each(|seed| assert!(world.receive_vec::<u8>(0, 0).unwrap().0 == pattern(1_100_000, seed)));
         }
     });
 }

@@ -6,7 +6,7 @@ use partita::{Collective, Contribution, ErrorKind, Partition, Reduction, Window,
 /// Runs `body` on a ring of three ranks, with the next and the previous rank and a length.
 fn on_a_ring(body: impl Fn(&World, usize, usize, usize)) {
     seeds(16, |seed| {
-        Sim::new(seed).ranks(3).run(|world| {
+        crate::messages::with_either_way(seed).ranks(3).run(|world| {
             dawdle();
             body(world, (world.rank() + 1) % 3, (world.rank() + 2) % 3, [4, 20_000][seed as usize / 2 % 2]);
         });

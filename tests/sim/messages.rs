@@ -52,6 +52,11 @@ pub fn receive(world: &World, from: usize, tag: i32, len: usize) -> Result<Vec<u
     Ok(buffer)
 }
 
+/// Under half the seeds, long messages wait for their receives on every network.
+pub fn with_either_way(seed: u64) -> Sim {
+    Sim::new(seed).settings(|settings| settings.message.eager_limit.0 >>= if seed / 4 % 2 == 0 { 0 } else { 8 })
+}
+
 fn ping_pong(world: &World, tag: i32) {
     for len in [0, 8, 3000, 9000, 70_000] {
         let data = vec![tag as u8 + 1; len];
@@ -68,12 +73,12 @@ fn ping_pong(world: &World, tag: i32) {
 
 #[test]
 fn several_threads_of_a_rank_send_and_wait_at_once() {
-    seeds(60, |seed| _ = Sim::new(seed).run(|world| threads(0..3, |tag| ping_pong(world, tag))));
+    seeds(60, |seed| _ = with_either_way(seed).run(|world| threads(0..3, |tag| ping_pong(world, tag))));
 }
 
 #[test]
 fn messages_need_no_agent() {
-    seeds(30, |seed| _ = Sim::new(seed).settings(|s| s.progress.agent = false).run(|world| ping_pong(world, 0)));
+    seeds(30, |seed| _ = with_either_way(seed).settings(|s| s.progress.agent = false).run(|world| ping_pong(world, 0)));
 }
 
 #[test]
@@ -88,7 +93,7 @@ fn a_seed_replays_exactly() {
 #[test]
 fn a_long_message_arrives_while_its_sender_computes_for_longer_than_the_peer_timeout() {
     seeds(20, |seed| {
-        Sim::new(seed).run(|world| {
+        with_either_way(seed).run(|world| {
             let data = vec![7; 50_000];
             if world.rank() == 0 {
                 // SAFETY: the request ends below.

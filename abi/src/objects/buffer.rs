@@ -67,7 +67,7 @@ impl Attachment {
             attached.used -= bytes;
         }
         if !attached.has_room(bytes) {
-            lifecycle::engine()?.progress();
+            lifecycle::engine()?.catch_up();
             attached.sends.retain(|(send, _)| !send.is_done());
             attached.used = attached.sends.iter().map(|(_, bytes)| bytes).sum();
         }
