@@ -54,7 +54,8 @@ pub fn receive(world: &World, from: usize, tag: i32, len: usize) -> Result<Vec<u
 
 /// Under half the seeds, long messages wait for their receives on every network.
 pub fn with_either_way(seed: u64) -> Sim {
-    Sim::new(seed).settings(|settings| settings.message.eager_limit.0 >>= if seed / 4 % 2 == 0 { 0 } else { 8 })
+    Sim::new(seed)
+        .settings(|settings| settings.message.eager_limit.0 >>= if (seed / 4).is_multiple_of(2) { 0 } else { 8 })
 }
 
 fn ping_pong(world: &World, tag: i32) {
