@@ -349,6 +349,12 @@ impl Port {
         self.fabric.aims(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
     }
 
+    /// Whether the route to a peer is a network on which writes of any length can go to [`Remote::AIMED`].
+    #[inline]
+    pub fn network_aims(&self, peer: Rank) -> bool {
+        self.is_network(peer) && self.fabric.network().is_some_and(|network| network.aims_from().is_some())
+    }
+
     /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
     pub fn aim(&mut self, peer: Rank, region: &Region) {
         let link = self.link(peer.into());

@@ -223,13 +223,14 @@ pub trait Backend: Any + Send {
     /// Ends a registration that no pending operation of this rank uses. No peer reaches the memory afterwards.
     fn deregister(&mut self, key: LocalKey);
 
-    /// The length from which a write to another rank may go to [`Remote::AIMED`], if the backend offers that.
+    /// If writes may go to [`Remote::AIMED`], the length from which that is faster than a message. Such a write keeps its
+    /// place among the messages, and has no order with anything else.
     fn aims_from(&self) -> Option<usize> {
         None
     }
 
     /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
-    fn aim(&mut self, _peer: Rank, _region: RemoteKey) {}
+    fn aim(&mut self, _peer: Rank, _region: &Remote) {}
 
     /// Posts an operation. The backend may hold it until [`Backend::push`], to send several as one.
     ///

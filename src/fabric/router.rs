@@ -228,7 +228,7 @@ impl Fabric {
     pub fn aim(&mut self, lane: Lane, peer: Rank, region: &Region) {
         match (lane, &mut self.shm, &mut self.network) {
             (Lane::Shm(id), Some(shm), _) => shm.aim(id, region.remote.software),
-            (_, _, Some(network)) => network.aim(peer, region.remote.network),
+            (_, _, Some(network)) => network.aim(peer, &region.remote),
             _ => {}
         }
     }

@@ -16,9 +16,11 @@
 //!
 //! A large round has one slot, without data: it is written straight into the buffer, and the receiver's start gives
 //! the credit. A small round goes into the next of several slots without waiting, and is copied out after the start.
+//! Where the receiver's CPU handles each write anyway, [`landing`] takes long runs past their slot.
 //!
 //! Each side keeps its words until the other has said that it is closed.
 
+mod landing;
 mod protocol;
 pub mod ready;
 mod receiver;

@@ -109,12 +109,13 @@ impl Protocol for Partitioned {
         if kind == wire::OFFER {
             let offer: Offer = split(body)?.0;
             self.meet(port, (from, offer.context, offer.tag), Unmatched::Send(number, offer));
-        } else if kind == wire::SENDER_CLOSED {
-            self.receivers
-                .get_mut(number)
-                .filter(|receiver| receiver.peer == from)
-                .ok_or_else(unknown)?
-                .sender_closed(body);
+        } else if matches!(kind, wire::AIM | wire::LANDED | wire::SENDER_CLOSED) {
+            let receiver = self.receivers.get_mut(number).filter(|it| it.peer == from).ok_or_else(unknown)?;
+            match kind {
+                wire::AIM => receiver.aim(port, split(body)?.0)?,
+                wire::LANDED => receiver.landed(port, split(body)?.0)?,
+                _ => receiver.sender_closed(body),
+            }
             self.tidy_receiver(port, number);
         } else {
             let sender = self.senders.get_mut(number).filter(|sender| sender.peer == from).ok_or_else(unknown)?;

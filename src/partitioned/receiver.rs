@@ -2,15 +2,16 @@
 
 use super::{
     MAX_PARTITIONS,
+    landing::Landings,
     ready::masks,
-    wire::{self, Accept, Offer, Slots, tell},
+    wire::{self, Accept, Entry, Offer, Run, Slots, tell},
 };
 use crate::{
     Error, ErrorKind, Rank, Result,
     datatype::Sink,
     engine::{Block, Completion, Need, Port, Stall, Status},
     error::{ensure, error},
-    fabric::{self, Access, Region, Remote},
+    fabric::{self, Access, Local, Region, Remote},
     sync::{AtomicBool, AtomicU64, Ordering},
 };
 use bytemuck::Zeroable;
@@ -103,6 +104,7 @@ pub(super) struct Receiver {
     staged: Vec<u8>,
     region: Option<Region>,
     pairing: Option<Pairing>,
+    landings: Landings,
     /// It waits in the queue of unmatched receives, which holds its number.
     is_queued: bool,
     round: u64,
@@ -131,6 +133,7 @@ impl Receiver {
             staged: Vec::new(),
             region: None,
             pairing: None,
+            landings: Landings::default(),
             is_queued: true,
             round: 0,
             is_active: false,
@@ -249,6 +252,25 @@ impl Receiver {
         }
     }
 
+    /// Chooses where an announced run lands.
+    pub fn aim(&mut self, port: &mut Port, Run { round, start, end }: Run) -> Result<()> {
+        let pairing = self.pairing.as_ref().filter(|pairing| start < end && end as usize <= pairing.partitions);
+        let Some((pairing, data)) = pairing.and_then(|pairing| Some((pairing, pairing.slots.data(round)?))) else {
+            return Err(error!(Internal, "{}: partitions {start}..{end} have no slot", self.name()));
+        };
+        let buffer = self.buffer.as_contiguous().filter(|_| self.is_active && self.round == round);
+        let base = buffer.unwrap_or(pairing.block.local().ptr.wrapping_add(data));
+        let size = pairing.partition_bytes;
+        let to = Local::new(base.wrapping_add(start as usize * size), (end - start) as usize * size);
+        // SAFETY: the partitions fit both places. `tidy` releases the buffer, and `remove` the slots.
+        unsafe { self.landings.begin(port, self.peer, to, buffer.map(|_| start)) }
+    }
+
+    pub fn landed(&mut self, port: &mut Port, entry: Entry) -> Result<()> {
+        let pairing = self.pairing.as_ref().ok_or_else(|| error!(Internal, "{}: it has no log", self.name()))?;
+        self.landings.end(port, &pairing.block, entry)
+    }
+
     /// Reads the log, and ends the round when all has come. True if anything moved.
     #[inline]
     pub fn advance(&mut self, port: &mut Port) -> bool {
@@ -286,7 +308,7 @@ impl Receiver {
         let (offset, len) = (run.start * pairing.partition_bytes, run.len() * pairing.partition_bytes);
         let staged = (!self.staged.is_empty()).then_some(self.staged.as_ptr());
         let slot = pairing.slots.data(self.round).map(|data| pairing.block.local().ptr.cast_const().wrapping_add(data));
-        if let Some(from) = slot.or(staged) {
+        if let Some(from) = slot.or(staged).filter(|_| !self.landings.take_in_place(run.start)) {
             // SAFETY: the run was checked against the partitions, which fit both the buffer and its copy. The sender
             // is done with these bytes, and the program does not use them before the bits below are set.
             unsafe {
@@ -360,6 +382,7 @@ impl Receiver {
             return false;
         }
         self.region.take().into_iter().for_each(|region| port.deregister(region));
+        self.landings.release_buffer(port);
         if let (Some(pairing), false) = (&self.pairing, self.told_closed) {
             self.told_closed = true;
             tell(port, self.peer, wire::RECEIVER_CLOSED, pairing.sender, &[]);
@@ -367,7 +390,8 @@ impl Receiver {
         self.is_freed && !self.is_queued && (self.pairing.is_none() || self.farewell.is_some() || self.is_lost)
     }
 
-    pub fn remove(self, port: &mut Port) {
+    pub fn remove(mut self, port: &mut Port) {
+        self.landings.stop(port);
         match self.pairing {
             // A peer that was given up for lost may still write to them.
             Some(_) if self.is_lost => std::mem::forget(self.staged),

@@ -1,8 +1,9 @@
 //! The engine's side of a partitioned send.
 
 use super::{
+    landing,
     ready::{Drained, ReadySet},
-    wire::{self, Accept, Offer, Slots, tell},
+    wire::{self, Accept, Entry, Offer, Run, Slots, tell},
 };
 use crate::{
     Error, Rank, Result,
@@ -266,7 +267,7 @@ impl Sender {
             let (offset, len) = (run.start * size, run.len() * size);
             let (from, data) = (self.source.part(offset, len), slots.data(round));
             self.unsent -= run.len();
-            let (entry, signal) = (slots.entry(round), slots.encode(round, run));
+            let (entry, signal) = (slots.entry(round), slots.encode(round, run.clone()));
             // SAFETY: marked partitions are the request's until the round ends, which waits for the ticket. The
             // receiver has as many bytes as this side, and a log with an entry for each partition.
             unsafe {
@@ -279,6 +280,10 @@ impl Sender {
                     // Pairs with the load in `Receiver::advance`.
                     atomic::AtomicU64::from_ptr(mapped.add(entry).cast()).store(signal, Ordering::Release);
                     port.nudge(peer);
+                } else if data.is_some() && landing::suits(port, peer, len) {
+                    let run = Run { round, start: run.start as u32, end: run.end as u32 };
+                    let entry = Entry { offset: entry as u64, value: signal };
+                    self.ticket = landing::send(port, (peer, accept.receiver), run, from, entry);
                 } else {
                     port.write(peer, from, data.map_or(accept.buffer, |data| accept.slots.at(data)).at(offset));
                     self.ticket = port.signal(peer, accept.slots.at(entry), signal);

@@ -2,7 +2,7 @@
 
 use crate::{
     Rank,
-    engine::{Channel, Port},
+    engine::{Channel, Port, Ticket},
     fabric::Remote,
     group::Context,
 };
@@ -19,6 +19,10 @@ pub const REFUSE: u8 = 2;
 pub const RECEIVER_CLOSED: u8 = 3;
 /// The last word from the sender: it writes no more data. A text, if any, says why.
 pub const SENDER_CLOSED: u8 = 4;
+/// From the sender, with the [`Run`] that the aimed write behind it carries.
+pub const AIM: u8 = 5;
+/// From the sender, behind that write, with its [`Entry`].
+pub const LANDED: u8 = 6;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -30,8 +34,8 @@ pub struct Head {
     pub number: u32,
 }
 
-pub fn tell(port: &mut Port, peer: Rank, kind: u8, number: usize, body: &[u8]) {
-    port.send(peer, &Head { channel: Channel::Partitioned as u8, kind, padding: 0, number: number as u32 }, body);
+pub fn tell(port: &mut Port, peer: Rank, kind: u8, number: usize, body: &[u8]) -> Ticket {
+    port.send(peer, &Head { channel: Channel::Partitioned as u8, kind, padding: 0, number: number as u32 }, body)
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -53,6 +57,23 @@ pub struct Accept {
     pub depth: u32,
     pub slots: Remote,
     pub buffer: Remote,
+}
+
+/// The partitions from `start` up to `end` of a round.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Run {
+    pub round: u64,
+    pub start: u32,
+    pub end: u32,
+}
+
+/// A word of the log, and where it lies in the receiver's block.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Entry {
+    pub offset: u64,
+    pub value: u64,
 }
 
 /// Where things lie in a receiver's block, and how far each slot's log has been written or read.

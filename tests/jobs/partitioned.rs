@@ -80,6 +80,44 @@ fn every_shape_goes_round_a_ring_in_any_order() {
 }
 
 #[test]
+fn a_round_that_begins_before_its_receive_leaves_the_last_rounds_data_alone() {
+    const ROUNDS: u32 = 6;
+    job(2).env("PARTITA_PARTITIONED_SLOT_LIMIT", "512KiB").on_every_transport(|| {
+        with_world(|world| {
+            let other = 1 - world.rank();
+            let tell = || world.send(&[0u8; 0], other, 0).unwrap();
+            let hear = || _ = world.receive_vec::<u8>(other, 0).unwrap();
+            // On libfabric, partitions that travel in a packet and behind one.
+            for len in [5_000, 30_000] {
+                if world.rank() == 0 {
+                    let mut send = world.partitioned_send(3, len, other, 1).unwrap();
+                    for round in 0..ROUNDS {
+                        let mut partitions = send.start().unwrap();
+                        fill_and_mark(partitions.remove(round as usize % 3), round);
+                        send.test();
+                        tell();
+                        hear();
+                        partitions.into_iter().for_each(|partition| fill_and_mark(partition, round));
+                        send.wait().unwrap();
+                    }
+                    tell();
+                    continue;
+                }
+                let mut receive = world.partitioned_receive(3, len, other, 1).unwrap();
+                hear();
+                for round in 0..ROUNDS {
+                    let arriving = receive.start().unwrap();
+                    tell();
+                    let data = arriving.wait().unwrap();
+                    hear();
+                    check(data, 0, round);
+                }
+            }
+        });
+    });
+}
+
+#[test]
 fn requests_with_one_tag_match_in_order_also_with_oneself() {
     job(2).on_every_transport(|| {
         with_world(|world| {

@@ -23,7 +23,9 @@ mod tests;
 
 pub use provider::{Probe, Provider, probe};
 
-use super::{Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, RemoteKey, split};
+use super::{
+    Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, Remote, RemoteKey, split,
+};
 use crate::{
     Error, Rank, Result,
     config::Settings,
@@ -342,8 +344,8 @@ impl Backend for Ofi {
         Some(self.long.max(1))
     }
 
-    fn aim(&mut self, peer: Rank, region: RemoteKey) {
-        self.peers.get(peer).aim = Some(region);
+    fn aim(&mut self, peer: Rank, region: &Remote) {
+        self.peers.get(peer).aim(region);
     }
 
     #[inline]

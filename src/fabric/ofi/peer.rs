@@ -75,8 +75,8 @@ pub struct Peer {
     backlog: VecDeque<Option<Packet>>,
     /// A payload of the peer's is on its way, and the frames behind it wait.
     landing: bool,
-    /// The region that its writes to [`Remote::AIMED`] reach.
-    pub aim: Option<RemoteKey>,
+    /// The region that its payloads for [`Remote::AIMED`] reach.
+    aim: Option<RemoteKey>,
     /// It is in the backend's list of peers with output.
     pub listed: bool,
     pub lost: bool,
@@ -85,6 +85,10 @@ pub struct Peer {
 impl Peer {
     pub fn new(rank: Rank) -> Self {
         Self { outbox: Outbox::new(rank), ..Self::default() }
+    }
+
+    pub fn aim(&mut self, region: &Remote) {
+        (self.aim, self.software.aim) = (Some(region.network), Some(region.software));
     }
 
     /// Whether something here waits to be handed to the provider.

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Rank, Result,
-    fabric::{Access, Backend, Doorbell, Events, LocalKey, Message, NO_SERIAL, Op, Posted, Regions, RemoteKey},
+    fabric::{Access, Backend, Doorbell, Events, LocalKey, Message, NO_SERIAL, Op, Posted, Regions, Remote, RemoteKey},
 };
 use std::{collections::VecDeque, time::Duration};
 
@@ -177,8 +177,8 @@ impl Backend for SimBackend {
         (!self.is_offloaded()).then(|| self.max_message() / 4)
     }
 
-    fn aim(&mut self, peer: Rank, region: RemoteKey) {
-        with(|network| network.link(Ends { from: peer, to: self.rank }).aim = region.0);
+    fn aim(&mut self, peer: Rank, region: &Remote) {
+        with(|network| network.link(Ends { from: peer, to: self.rank }).aim = region.network.0);
     }
 
     unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
