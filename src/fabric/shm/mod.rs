@@ -47,10 +47,10 @@ use std::{
 pub const MAX_MESSAGE: usize = ring::MAX_FRAME;
 
 /// Whether a write that the target aims is faster for `len` bytes than a message, and than asking for the target's place.
-/// A message that has to wait for room is copied aside.
+/// A message that has to wait for room is copied aside. A long write does ask, because the kernel's copy needs the place.
 #[inline]
 pub fn aims(len: usize, has_to_wait: bool) -> bool {
-    len > if has_to_wait { 4 * 1024 } else { 16 * 1024 } && len <= 128 * 1024
+    len > if has_to_wait { 4 * 1024 } else { 16 * 1024 } && len < race::LONG_FROM
 }
 
 /// Frames taken from one peer before the others get their turn.
