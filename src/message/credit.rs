@@ -6,6 +6,9 @@ use crate::{Rank, engine::Port};
 /// What a waiting message costs its receiver beyond its data.
 const OVERHEAD: usize = 96;
 
+/// Longer messages leave a quarter of the credit to these, on whose not waiting programs rely.
+const SHORT: usize = 8 << 10;
+
 /// The bytes of such messages between this rank and one peer.
 #[derive(Clone, Copy, Default)]
 struct Flow {
@@ -31,13 +34,8 @@ impl Credit {
     /// Whether a message may travel before its receive is known.
     #[inline(always)]
     pub fn covers(&self, peer: Rank, len: usize) -> bool {
-        len <= self.longest && self.flows[peer.index()].sent < self.limit
-    }
-
-    /// As [`Credit::covers`], for a long message. Those leave a quarter of the credit to short ones, on whose not waiting
-    /// programs rely.
-    pub fn covers_long(&self, peer: Rank, len: usize) -> bool {
-        len <= self.longest && self.flows[peer.index()].sent as usize + len <= self.limit as usize / 4 * 3
+        let (sent, limit) = (self.flows[peer.index()].sent as usize, self.limit as usize);
+        len <= self.longest && if len <= SHORT { sent < limit } else { sent + len <= limit / 4 * 3 }
     }
 
     /// Counts such a message as it is sent.

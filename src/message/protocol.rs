@@ -62,9 +62,9 @@ impl Messages {
         let len = data.len();
         let is_eager = mode == Mode::Standard && self.credit.covers(peer, len);
         let is_long = landing::suits(port, peer, len);
-        let request = if is_eager && is_long && self.credit.covers_long(peer, len) {
+        let request = if is_eager && is_long {
             self.announce(port, peer, envelope, data)
-        } else if is_eager && !is_long && (len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer)) {
+        } else if is_eager && (len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer)) {
             self.credit.charge(peer, len);
             let head = Eager::new(wire::EAGER, envelope);
             // SAFETY: the caller lends the buffer.

@@ -64,7 +64,7 @@ fn short_and_long_messages_keep_their_order_under_wildcards() {
 fn long_messages_go_back_and_forth_whole() {
     on_every_transport(2, |world| {
         let (other, mut buffer) = (1 - world.rank(), vec![0u8; 300_001]);
-        for (round, len) in [300_001, 100_000, 131_073, 5, 262_144, 98_304].into_iter().enumerate() {
+        for (round, len) in [300_001, 100_000, 131_073, 5, 262_144, 98_304, 20_001, 32_767].into_iter().enumerate() {
             for sender in 0..2 {
                 if world.rank() == sender {
                     world.send(&pattern(len, round), other, 0).unwrap();
@@ -102,12 +102,18 @@ fn the_end_of_a_burst_arrives_while_its_sender_stays_away() {
 fn a_short_send_does_not_wait_behind_long_ones_that_nobody_has_received() {
     job(2).env("PARTITA_MESSAGE_UNRECEIVED_LIMIT", "1MiB").on_every_transport(|| {
         in_world(|world| {
-            let (other, len) = (1 - world.rank(), 128 << 10);
-            let sends: Vec<_> = (0..10).map(|index| world.start_send(pattern(len, index), other, 0).unwrap()).collect();
-            world.send(b"header", other, 1).unwrap();
-            assert_eq!(world.receive_vec::<u8>(other, 1).unwrap().0, b"header");
-            (0..10).for_each(|index| assert!(world.receive_vec::<u8>(other, 0).unwrap().0 == pattern(len, index)));
-            sends.into_iter().for_each(|send| _ = send.wait().unwrap());
+            let other = 1 - world.rank();
+            // The receiver aims the first on libfabric, and the second on shared memory.
+            for len in [128 << 10, 30 << 10] {
+                let count = (1280 << 10) / len;
+                let sends: Vec<_> =
+                    (0..count).map(|index| world.start_send(pattern(len, index), other, 0).unwrap()).collect();
+                world.send(b"header", other, 1).unwrap();
+                assert_eq!(world.receive_vec::<u8>(other, 1).unwrap().0, b"header");
+                (0..count)
+                    .for_each(|index| assert!(world.receive_vec::<u8>(other, 0).unwrap().0 == pattern(len, index)));
+                sends.into_iter().for_each(|send| _ = send.wait().unwrap());
+            }
         });
     });
 }
