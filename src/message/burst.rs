@@ -22,25 +22,33 @@ pub(super) struct Burst {
 }
 
 impl Burst {
-    /// Sends or holds the message that was just posted. `now` gives the time.
+    /// Pushes the message that was just posted, or says that it is held. `now` gives the time.
     #[inline(never)]
-    pub fn add(&mut self, port: &mut Port, peer: Rank, now: impl FnOnce() -> Duration) -> Request {
+    pub fn holds(&mut self, port: &mut Port, peer: Rank, now: impl Fn() -> Duration) -> bool {
         if self.last.is_none() {
             // The usual send does not wait for the clock.
             port.push();
             self.last = Some((peer, now(), 1));
-            return Request::DONE;
+            return false;
         }
-        let now = now();
-        let before = self.last.filter(|&(rank, then, _)| rank == peer && now < then + GAP);
+        let mut time = now();
+        let before = self.last.filter(|&(rank, then, _)| rank == peer && time < then + GAP);
         let sends = before.map_or(1, |(.., sends)| sends.wrapping_add(1));
-        self.last = Some((peer, now, sends));
-        if sends <= ALONE || sends.is_power_of_two() {
+        let holds = sends > ALONE && !sends.is_power_of_two();
+        if holds {
+            port.hurry();
+        } else {
             port.push();
             self.release(port);
-            return Request::DONE;
+            time = now();
         }
-        port.hurry();
+        self.last = Some((peer, time, sends));
+        holds
+    }
+
+    /// The request of a held send that would otherwise be done.
+    #[inline(never)]
+    pub fn request(&mut self) -> Request {
         Request::Pending(self.held.push_mut(Completion::new()).clone())
     }
 

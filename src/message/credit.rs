@@ -60,6 +60,14 @@ impl Credit {
         }
     }
 
+    /// Gives credit back in a packet that leaves anyway, so that a peer's next stream has nearly all of it.
+    #[inline(always)]
+    pub fn give_along(&mut self, port: &mut Port, peer: Rank) {
+        if self.flows[peer.index()].owed > self.limit / 16 {
+            self.give_back(port, peer);
+        }
+    }
+
     #[cold]
     fn give_back(&mut self, port: &mut Port, peer: Rank) {
         port.send(peer, &Control::new(wire::CREDIT, self.take_owed(peer)), &[]);

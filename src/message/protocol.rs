@@ -56,7 +56,7 @@ impl Messages {
         (peer, envelope): (Rank, Envelope),
         data: &Source,
         mode: Mode,
-        now: impl FnOnce() -> Duration,
+        now: impl Fn() -> Duration,
     ) -> Result<Request> {
         port.check(peer)?;
         let len = data.len();
@@ -75,15 +75,19 @@ impl Messages {
                 }
             };
             port.check(peer)?;
-            if port.takes_cpu_per_packet(peer) {
-                return Ok(self.burst.add(port, peer, now));
-            }
             Request::DONE
         } else {
-            self.rendezvous.offer(port, peer, envelope, data.clone())
+            let request = self.rendezvous.offer(port, peer, envelope, data.clone());
+            port.push();
+            return Ok(request);
         };
-        port.push();
-        Ok(request)
+        if !port.takes_cpu_per_packet(peer) {
+            port.push();
+            return Ok(request);
+        }
+        self.credit.give_along(port, peer);
+        let is_held = self.burst.holds(port, peer, now);
+        Ok(if is_held && matches!(request, Request::Done(_)) { self.burst.request() } else { request })
     }
 
     #[inline(never)]

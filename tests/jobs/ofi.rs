@@ -58,7 +58,7 @@ fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u
     // The last takes two payloads.
     let longest = if Path::in_guest() { 3 * MIB } else { 65 * MIB };
     let (memory, remote, _) = net.0[target as usize].region(longest + 16);
-    for (round, len) in [1, 4096, 66_544, 66_545, (96 << 10) - 1, 96 << 10, MIB + 1, longest].into_iter().enumerate() {
+    for (round, len) in [1, 4096, (64 << 10) - 1, 64 << 10, 66_545, MIB + 1, longest].into_iter().enumerate() {
         let (data, round) = (pattern(len, round), round as u64 + 1);
         let write = net.post(0, target, Op::Write { from: local(&data), to: remote.at(9) });
         net.post(0, target, Op::Signal { at: remote, value: round });

@@ -18,6 +18,6 @@ section! {
         congestion_control: String = "auto".into(),
         /// Writes and reads of this length or more travel straight from and into their places. Shorter ones are copied
         /// into packets.
-        zero_copy_from: Size = Size(96 << 10),
+        zero_copy_from: Size = Size(64 << 10),
     }
 }
