@@ -88,8 +88,9 @@ impl Os {
         let timer =
             rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)
                 .map_err(|cause| error!(Resources, "cannot create a timer: {cause}; see `ulimit -n`"))?;
-        let (passes_per_look, spin) = if crowded { (2, Duration::ZERO) } else { (32, spin) };
-        let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(2) };
+        // A core that has slept comes back with cold caches, so one that nobody else needs sits out a usual imbalance.
+        let (passes_per_look, spin, yielding) = if crowded { (2, Duration::ZERO, 2) } else { (32, spin, 10) };
+        let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(yielding) };
         let (bells, (waiters, slow_yields, shunned_until)) = (Mutex::new(bells), Default::default());
         Ok(Self { launcher, pace, start: Instant::now(), timer, bells, waiters, slow_yields, shunned_until })
     }
