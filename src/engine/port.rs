@@ -349,18 +349,25 @@ impl Port {
         self.fabric.aims(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
     }
 
-    /// Whether the route to a peer is a network on which writes of any length can go to [`Remote::AIMED`].
+    /// Whether the route to a peer is a network on which writes of any length can go to [`Remote::AIMED`]. Verbs is none,
+    /// even on a device without offload.
     #[inline]
     pub fn network_aims(&self, peer: Rank) -> bool {
         self.is_network(peer) && self.fabric.network().is_some_and(|network| network.aims_from().is_some())
     }
 
-    /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
-    pub fn aim(&mut self, peer: Rank, region: &Region) {
+    /// Registers `to`, and has a peer's next writes to [`Remote::AIMED`] reach it.
+    ///
+    /// # Safety
+    /// The memory stays writable until it is deregistered.
+    pub unsafe fn aim(&mut self, peer: Rank, to: Local) -> Result<Region> {
+        // SAFETY: by this function's contract.
+        let region = unsafe { self.register(to.ptr, to.len, Access::Target, self.is_network(peer)) }?;
         let link = self.link(peer.into());
         if let Some(lane) = self.links[link as usize].lane {
-            self.fabric.aim(lane, peer, region);
+            self.fabric.aim(lane, peer, &region);
         }
+        Ok(region)
     }
 
     /// Memory for flags, counters and slots.

@@ -70,12 +70,8 @@ impl Credit {
 
     #[cold]
     fn give_back(&mut self, port: &mut Port, peer: Rank) {
-        port.send(peer, &Control::new(wire::CREDIT, self.take_owed(peer)), &[]);
-    }
-
-    /// The credit that the caller now gives back, in a message that it sends anyway.
-    pub fn take_owed(&mut self, peer: Rank) -> u64 {
-        std::mem::take(&mut self.flows[peer.index()].owed).into()
+        let owed = std::mem::take(&mut self.flows[peer.index()].owed);
+        port.send(peer, &Control::new(wire::CREDIT, owed.into()), &[]);
     }
 
     /// Takes the credit that a peer gives back.

@@ -15,7 +15,7 @@ use crate::{
     Error, Rank, Result,
     engine::{Need, Port, Stall},
     error::{ensure, error},
-    fabric::{Access, Region},
+    fabric::{Local, Region},
 };
 use rustc_hash::FxHashMap;
 
@@ -71,8 +71,7 @@ impl Landings {
             }
         };
         // SAFETY: the entry keeps the receive, which lends its buffer, or `aside`, until the region is gone.
-        let region = unsafe { port.register(base, len, Access::Target, port.is_network(from)) }?;
-        port.aim(from, &region);
+        let region = unsafe { port.aim(from, Local::new(base, len)) }?;
         let receive = aside.is_empty().then(|| queues.take_posted(from, &envelope)).flatten();
         let place = receive.map_or(Place::Aside(aside), Place::Receive);
         self.0.insert(from, (Landing { envelope, len, place }, region));

@@ -95,7 +95,7 @@ impl Messages {
         let (len, completion) = (data.len(), Completion::new());
         self.credit.charge(peer, len);
         port.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
-        let landed = Control::new(wire::LANDED, self.credit.take_owed(peer));
+        let landed = Control::new(wire::LANDED, 0);
         self.rendezvous.write_then(port, peer, (data, len), Remote::AIMED, landed, completion.clone());
         if completion.is_done() {
             return Request::DONE;
@@ -211,7 +211,6 @@ impl Messages {
         let (Control { number, .. }, rest) = split(message)?;
         match kind {
             wire::LANDED => {
-                self.credit.regain(from, number);
                 let Landing { envelope, len, place } = self.landings.end(port, from)?;
                 match place {
                     Place::Aside(data) => self.arrive(port, from, envelope, data),

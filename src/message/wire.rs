@@ -19,7 +19,7 @@ pub const WITHDRAW: u8 = 5;
 pub const WITHDRAWN: u8 = 6;
 /// The answer to an offer that held all of its data.
 pub const TAKEN: u8 = 7;
-/// An announced message is in its place. The number is credit returned.
+/// An announced message is in its place.
 pub const LANDED: u8 = 8;
 /// An [`Eager`] head, then the length of the aimed write that follows.
 pub const ANNOUNCE: u8 = 9;

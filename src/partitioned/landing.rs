@@ -12,7 +12,7 @@ use crate::{
     Rank, Result,
     engine::{Block, Port, Ticket},
     error::{ensure, error},
-    fabric::{Access, Local, Region, Remote},
+    fabric::{Local, Region, Remote},
 };
 use std::{collections::VecDeque, sync::atomic::Ordering};
 
@@ -55,9 +55,7 @@ impl Landings {
     pub unsafe fn begin(&mut self, port: &mut Port, peer: Rank, to: Local, in_place: Option<u32>) -> Result<()> {
         ensure!(self.current.is_none(), Internal, "a run of partitions is announced before the last has landed");
         // SAFETY: by this function's contract.
-        let region = unsafe { port.register(to.ptr, to.len, Access::Target, true) }?;
-        port.aim(peer, &region);
-        self.current = Some((region, in_place));
+        self.current = Some((unsafe { port.aim(peer, to) }?, in_place));
         Ok(())
     }
 
