@@ -45,8 +45,10 @@ fn every_operation_keeps_its_promise() {
         let mut net = open(3);
         assert!(net.0[0].backend.max_message() > 64 << 10);
         net::messages_keep_their_order_whatever_their_size(&mut net);
+        // It takes two payloads.
+        let longest = if Path::in_guest() { 3 * MIB } else { 65 * MIB };
         for target in [1, 0] {
-            a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, target);
+            a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, target, longest);
         }
         long_transfers_cross_and_queue(&mut net);
         net::atomics_apply_in_order(&mut net);
@@ -54,11 +56,18 @@ fn every_operation_keeps_its_promise() {
     });
 }
 
-fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u32) {
-    // The last takes two payloads.
-    let longest = if Path::in_guest() { 3 * MIB } else { 65 * MIB };
+#[test]
+fn writes_and_reads_of_several_frames_cross_in_packets() {
+    job(1).env("PARTITA_OFI_ZERO_COPY_FROM", "1GiB").on(&[Path::Tcp, Path::Rxm], || {
+        a_signal_follows_its_write_and_a_read_brings_it_back(&mut open(2), 1, 3 * MIB);
+    });
+}
+
+fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u32, longest: usize) {
     let (memory, remote, _) = net.0[target as usize].region(longest + 16);
-    for (round, len) in [1, 4096, (64 << 10) - 1, 64 << 10, 66_545, MIB + 1, longest].into_iter().enumerate() {
+    // A frame holds 66,544 bytes of a write, and 66,560 of a reply.
+    let lengths = [1, 4096, (64 << 10) - 1, 64 << 10, 66_544, 66_545, 66_560, 66_561, MIB + 1, longest];
+    for (round, len) in lengths.into_iter().enumerate() {
         let (data, round) = (pattern(len, round), round as u64 + 1);
         let write = net.post(0, target, Op::Write { from: local(&data), to: remote.at(9) });
         net.post(0, target, Op::Signal { at: remote, value: round });
