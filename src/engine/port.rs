@@ -116,6 +116,13 @@ impl Link {
         self.issued + u64::from(self.overtakers) - self.backlog.len() as u64
     }
 
+    /// Strikes an operation from the pending ones, if it is among them. It is nearly always the oldest.
+    #[inline(always)]
+    fn complete(&mut self, serial: u64) -> bool {
+        self.pending.pop_front_if(|oldest| *oldest == serial).is_some()
+            || self.pending.binary_search(&serial).is_ok_and(|place| self.pending.remove(place).is_some())
+    }
+
     fn is_progress(&self, serial: u64) -> bool {
         serial != NO_SERIAL && !self.chatter.contains(&serial)
     }
@@ -547,7 +554,7 @@ impl Port {
     fn absorb_lists(&mut self, network: bool) -> bool {
         let events = self.fabric.events(network);
         let mut moved = !events.failed.is_empty();
-        for (peer, serial) in events.completed.drain(..) {
+        for &(peer, serial) in &events.completed {
             self.last_heard = Some(peer);
             let mut link = self.index[peer.index()] as usize;
             if network && self.links[link].twin != 0 {
@@ -555,13 +562,11 @@ impl Port {
             }
             let link = &mut self.links[link];
             moved |= link.is_progress(serial);
-            if let (Some(_), Ok(place)) = (link.lane, link.pending.binary_search(&serial)) {
-                link.pending.remove(place);
-                self.pending -= 1;
-            }
+            self.pending -= usize::from(link.lane.is_some() && link.complete(serial));
         }
-        for (peer, error) in std::mem::take(&mut events.failed) {
-            self.lose(peer, error);
+        events.completed.clear();
+        if !events.failed.is_empty() {
+            std::mem::take(&mut events.failed).into_iter().for_each(|(peer, error)| self.lose(peer, error));
         }
         moved
     }

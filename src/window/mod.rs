@@ -360,6 +360,7 @@ impl Window {
                 link.check(port)?;
                 if let Some(take) = take.take() {
                     mark = take(link, port);
+                    port.push();
                 }
                 Ok(link.reach(port, &mark).then_some(()))
             })

@@ -48,6 +48,7 @@ impl Spot<'_> {
     }
 }
 
+#[inline(always)]
 pub(super) fn transfer(local: Local, remote: Remote, outward: bool) -> Op<'static> {
     if outward { Op::Write { from: local, to: remote } } else { Op::Read { into: local, from: remote } }
 }

@@ -146,13 +146,20 @@ impl<T> Endpoint<T> {
         Ok(Address(address))
     }
 
-    /// Starts a send. False means that there is no room or no connection yet.
+    /// Starts a send, and makes its note of `owner`. That comes back if there is no room or no connection yet.
     ///
     /// # Safety
     /// The bytes stay valid until the note comes back or the endpoint is closed.
-    #[inline]
-    pub unsafe fn send(&mut self, to: Address, tag: u64, bytes: Local, note: impl FnOnce() -> T) -> Result<bool> {
-        self.start(note, |endpoint, context| {
+    #[inline(always)]
+    pub unsafe fn send<O>(
+        &mut self,
+        to: Address,
+        tag: u64,
+        bytes: Local,
+        owner: O,
+        note: impl FnOnce(O) -> T,
+    ) -> Result<Option<O>> {
+        self.start(owner, note, |endpoint, context| {
             // SAFETY: the endpoint is open, and the caller lends the bytes.
             unsafe {
                 call!((*endpoint).tagged => send(endpoint, bytes.ptr.cast(), bytes.len, null_mut(), to.0, tag, context))
@@ -160,25 +167,32 @@ impl<T> Endpoint<T> {
         })
     }
 
-    /// Posts a receive from any peer. False means that there is no room.
+    /// Posts a receive from any peer, and makes its note of `owner`. That comes back if there is no room.
     ///
     /// # Safety
     /// The bytes stay writable until the note comes back or the endpoint is closed.
     #[inline]
-    pub unsafe fn receive(&mut self, tag: u64, bytes: Local, note: impl FnOnce() -> T) -> Result<bool> {
+    pub unsafe fn receive<O>(
+        &mut self,
+        tag: u64,
+        bytes: Local,
+        owner: O,
+        note: impl FnOnce(O) -> T,
+    ) -> Result<Option<O>> {
         let (into, any) = (bytes.ptr.cast(), sys::FI_ADDR_UNSPEC);
-        self.start(note, |endpoint, context| {
+        self.start(owner, note, |endpoint, context| {
             // SAFETY: the endpoint is open, and the caller lends the bytes.
             unsafe { call!((*endpoint).tagged => recv(endpoint, into, bytes.len, null_mut(), any, tag, 0, context)) }
         })
     }
 
-    #[inline]
-    fn start(
+    #[inline(always)]
+    fn start<O>(
         &mut self,
-        note: impl FnOnce() -> T,
+        owner: O,
+        note: impl FnOnce(O) -> T,
         post: impl FnOnce(*mut sys::fid_ep, *mut c_void) -> isize,
-    ) -> Result<bool> {
+    ) -> Result<Option<O>> {
         self.require_open()?;
         let index = self.notes.vacant_key();
         if index == self.contexts.len() {
@@ -186,54 +200,50 @@ impl<T> Endpoint<T> {
         }
         match post(self.endpoint, self.contexts[index].as_ptr().cast()) {
             0 => {
-                self.notes.insert(note());
-                Ok(true)
+                self.notes.insert(note(owner));
+                Ok(None)
             }
-            code if code.unsigned_abs() == sys::FI_EAGAIN as usize => Ok(false),
+            code if code.unsigned_abs() == sys::FI_EAGAIN as usize => Ok(Some(owner)),
             code => Err(error!(Transport, "libfabric refuses a transfer: {}", failure(self.library, code))),
         }
     }
 
-    /// Lets the provider work, and gives back the notes of finished transfers, each with the length received or the
-    /// cause of its failure.
-    #[inline]
-    pub fn reap(&mut self, mut finished: impl FnMut(T, Result<usize, String>)) {
+    /// Lets the provider work, and gives back the notes of finished transfers, each with the length received. True means
+    /// that a failure stands before any further ones, for [`Endpoint::take_failure`].
+    #[inline(always)]
+    pub fn reap(&mut self, mut finished: impl FnMut(T, usize)) -> bool {
         const BATCH: usize = 32;
         let queue = self.queue;
         let mut entries = [const { MaybeUninit::<sys::fi_cq_msg_entry>::uninit() }; BATCH];
         while self.is_open() {
             // SAFETY: the queue is open and has this format.
             let count = unsafe { call!((*queue).ops => read(queue, entries.as_mut_ptr().cast(), BATCH)) };
-            if count == -(sys::FI_EAVAIL as isize) {
-                match self.take_failure() {
-                    Some((Some(note), cause)) => finished(note, Err(cause)),
-                    Some((None, cause)) => log::debug!("libfabric reports: {cause}"),
-                    None => return,
-                }
-                continue;
-            }
-            for entry in &entries[..count.max(0) as usize] {
+            let Some(filled) = entries.get(..count as usize) else { return count == -(sys::FI_EAVAIL as isize) };
+            for entry in filled {
                 // SAFETY: the provider filled `count` entries.
                 let entry = unsafe { entry.assume_init_ref() };
                 // SAFETY: a successful completion carries the context that its transfer was posted with.
                 let context = unsafe { entry.op_context.cast::<Context>().as_ref() };
                 if let Some(note) = context.and_then(|context| self.notes.try_remove(context.index)) {
-                    finished(note, Ok(entry.len));
+                    finished(note, entry.len);
                 }
             }
-            if count < BATCH as isize {
-                return;
+            if filled.len() < BATCH {
+                break;
             }
         }
+        false
     }
 
+    /// The note of a transfer that has failed, unless it was the provider's own, and the cause.
     #[cold]
-    fn take_failure(&mut self) -> Option<(Option<T>, String)> {
+    pub fn take_failure(&mut self) -> Option<(Option<T>, String)> {
         // Later versions of the entry have more fields.
         let mut room = [0_u64; 32];
         let entry = room.as_mut_ptr().cast::<sys::fi_cq_err_entry>();
+        let queue = self.is_open().then_some(self.queue)?;
         // SAFETY: the queue is open, and zeroes are a valid entry.
-        let (count, entry) = unsafe { (call!((*self.queue).ops => readerr(self.queue, entry, 0)), &*entry) };
+        let (count, entry) = unsafe { (call!((*queue).ops => readerr(queue, entry, 0)), &*entry) };
         // A failure of the provider's own transfers may carry any context.
         let index = self.contexts.iter().position(|context| context.as_ptr().cast() == entry.op_context);
         (count > 0)

@@ -42,10 +42,17 @@ pub struct Header {
 /// The start of a frame. Its bytes follow, padded to a multiple of 8.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct FrameHeader {
+pub struct FrameHeader {
     len: u32,
     kind: u8,
     padding: [u8; 3],
+}
+
+impl FrameHeader {
+    #[inline(always)]
+    pub fn new(kind: u8, len: usize) -> Self {
+        Self { len: len as u32, kind, padding: [0; 3] }
+    }
 }
 
 /// The bytes of a [`LONG_WRITE`] or [`LONG_READ`] frame.
@@ -63,15 +70,6 @@ pub struct Long {
 #[inline]
 pub const fn frame_size(len: usize) -> usize {
     size_of::<FrameHeader>() + len.next_multiple_of(8)
-}
-
-#[inline]
-pub fn append_frame(packet: &mut Vec<u8>, kind: u8, head: &[u8], body: &[u8]) {
-    let header = FrameHeader { len: (head.len() + body.len()) as u32, kind, padding: [0; 3] };
-    packet.extend_from_slice(bytemuck::bytes_of(&header));
-    packet.extend_from_slice(head);
-    packet.extend_from_slice(body);
-    packet.resize(packet.len().next_multiple_of(8), 0);
 }
 
 /// The kind and the bytes of the first frame. It takes [`frame_size`] bytes.

@@ -4,7 +4,8 @@ use super::{
     bell::Bell,
     congestion::Congestion,
     endpoint::{Address, Endpoint},
-    format::{Card, Header, MAX_PACKET, Tags},
+    format::{Card, Tags},
+    packet::{Buffers, Packet},
 };
 use crate::{
     Error, Rank, Result,
@@ -13,20 +14,12 @@ use crate::{
 };
 use std::{
     collections::VecDeque,
-    mem,
     net::SocketAddr,
     time::{Duration, Instant},
 };
 
 /// The receives that are kept posted for packets.
 const LISTENING: usize = 8;
-
-/// The unused packet buffers that are kept.
-const SPARE: usize = 32;
-
-/// The unused bytes before an outgoing packet. Without them it starts 16 bytes into a page, and the kernel copies it to a
-/// place a few bytes further into another, behind the provider's header. AMD's Zen cores take five times as long for that.
-pub const LEAD: usize = 256;
 
 /// Why a payload travels.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,10 +46,10 @@ unsafe impl Send for Payload {}
 /// Something that the provider holds.
 pub enum Transfer {
     /// A receive for anybody's packet.
-    Listen(Vec<u8>),
-    Packet(Rank, Vec<u8>),
+    Listen(Packet),
+    Packet(Rank, Packet),
     /// A packet without frames. Nothing depends on its fate: its receiver may have left the job.
-    Credit(Vec<u8>),
+    Credit(Packet),
     Sent(Rank, Payload),
     Received(Rank, Payload),
 }
@@ -79,33 +72,6 @@ pub struct Route {
     pub listener: Option<SocketAddr>,
 }
 
-/// Empty buffers with room for a packet. A page costs memory only once a packet has reached it.
-#[derive(Default)]
-pub struct Buffers(Vec<Vec<u8>>);
-
-impl Buffers {
-    #[inline]
-    pub fn take(&mut self) -> Vec<u8> {
-        self.0.pop().unwrap_or_else(|| Vec::with_capacity(LEAD + MAX_PACKET))
-    }
-
-    /// An outgoing packet without frames: the lead, and room for the header.
-    #[inline]
-    pub fn open(&mut self) -> Vec<u8> {
-        let mut packet = self.take();
-        packet.extend_from_slice(&[0; LEAD + size_of::<Header>()]);
-        packet
-    }
-
-    #[inline]
-    pub fn give(&mut self, mut buffer: Vec<u8>) {
-        if self.0.len() < SPARE && buffer.capacity() >= LEAD + MAX_PACKET {
-            buffer.clear();
-            self.0.push(buffer);
-        }
-    }
-}
-
 pub struct Link {
     pub endpoint: Endpoint<Transfer>,
     pub bell: Bell,
@@ -116,7 +82,7 @@ pub struct Link {
     pub tags: Tags,
     pub buffers: Buffers,
     /// Packets that nobody has looked at yet.
-    pub arrived: VecDeque<Vec<u8>>,
+    pub arrived: VecDeque<Packet>,
     /// The [`Transfer::Listen`]s that the provider holds.
     pub listening: usize,
     /// The packets and payloads that the provider holds, over all peers.
@@ -144,17 +110,20 @@ impl Link {
         Ok(Route { address: self.endpoint.insert(&card.name)?, bell: card.bell, listener: card.listener() })
     }
 
+    #[inline(always)]
+    pub fn lacks_receives(&self) -> bool {
+        self.listening < LISTENING && self.endpoint.is_open()
+    }
+
     /// Posts receives for packets until there are enough.
-    #[inline]
     pub fn listen(&mut self) -> Result<()> {
         while self.listening < LISTENING {
-            let mut buffer = self.buffers.take();
-            let bytes = Local::new(buffer.as_mut_ptr(), MAX_PACKET);
-            // SAFETY: the note owns the buffer, which has that capacity.
-            if !unsafe {
-                self.endpoint.receive(self.tags.packet(), bytes, || Transfer::Listen(mem::take(&mut buffer)))
-            }? {
-                self.buffers.give(buffer);
+            let mut packet = self.buffers.take();
+            // SAFETY: the note owns the room.
+            let refused =
+                unsafe { self.endpoint.receive(self.tags.packet(), packet.room(), packet, Transfer::Listen) }?;
+            if let Some(packet) = refused {
+                self.buffers.give(packet);
                 break;
             }
             self.listening += 1;
@@ -167,13 +136,29 @@ impl Link {
     /// # Safety
     /// The bytes stay writable until the transfer ends.
     pub unsafe fn expect(&mut self, from: Rank, payload: Payload) -> Result<bool> {
+        let note = |payload| Transfer::Received(from, payload);
         // SAFETY: the caller's promise.
-        let posted =
-            unsafe { self.endpoint.receive(payload.tag, payload.bytes, || Transfer::Received(from, payload)) }?;
+        let posted = unsafe { self.endpoint.receive(payload.tag, payload.bytes, payload, note) }?.is_none();
         if posted {
             self.note_payload(payload.bytes.len);
         }
         Ok(posted)
+    }
+
+    /// Books the failed transfers that stand first among the provider's completions.
+    #[cold]
+    pub fn book_failures(&mut self) {
+        while let Some((transfer, cause)) = self.endpoint.take_failure() {
+            match transfer {
+                None => log::debug!("libfabric reports: {cause}"),
+                Some(Transfer::Listen(_)) => self.listening -= 1,
+                Some(Transfer::Credit(_)) => {}
+                Some(Transfer::Packet(rank, _) | Transfer::Sent(rank, _) | Transfer::Received(rank, _)) => {
+                    self.in_flight -= 1;
+                    self.failed.push((rank, error!(PeerLost, "the connection to {rank} failed: {cause}")));
+                }
+            }
+        }
     }
 
     /// Counts a payload that the provider has taken, and allows it a nanosecond for each byte.
@@ -185,7 +170,7 @@ impl Link {
     /// Whether a payload is likely on the move, so that sleeping would hold it up.
     #[inline]
     pub fn is_moving(&mut self) -> bool {
-        self.moving_until = self.moving_until.filter(|&until| self.in_flight > 0 && Instant::now() < until);
+        self.moving_until.take_if(|until| self.in_flight == 0 || Instant::now() >= *until);
         self.moving_until.is_some()
     }
 }

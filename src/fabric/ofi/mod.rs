@@ -16,7 +16,9 @@ mod endpoint;
 mod format;
 mod link;
 mod outbox;
+mod packet;
 mod peer;
+mod peers;
 mod provider;
 #[cfg(test)]
 mod tests;
@@ -36,11 +38,13 @@ use congestion::Congestion;
 use endpoint::Endpoint;
 use format::{Card, Header, MAX_MESSAGE, MAX_PACKET, MAX_RANKS, Tags};
 use link::{Link, Payload, Purpose, Transfer};
-use peer::{Packet, Peer, Stop};
+use packet::Packet;
+use peer::{Peer, Stop};
+use peers::Peers;
 use provider::Choice;
 use std::{
     collections::VecDeque,
-    mem, thread,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -64,37 +68,6 @@ pub struct Ofi {
     postponed: Vec<Rank>,
     /// Completions that the engine has yet to hear of.
     completed: Vec<(Rank, u64)>,
-}
-
-/// The state of each peer that has been used.
-struct Peers {
-    table: Vec<Option<Box<Peer>>>,
-    used: Vec<Rank>,
-    /// Those that may have output or owe credit.
-    listed: Vec<Rank>,
-}
-
-impl Peers {
-    #[inline]
-    fn get(&mut self, rank: Rank) -> &mut Peer {
-        self.table[rank.index()].get_or_insert_with(|| {
-            self.used.push(rank);
-            Box::new(Peer::new(rank))
-        })
-    }
-
-    /// The peer, put on the list of those with output.
-    #[inline]
-    fn list(&mut self, rank: Rank) -> &mut Peer {
-        if !mem::replace(&mut self.get(rank).listed, true) {
-            self.listed.push(rank);
-        }
-        self.get(rank)
-    }
-
-    fn among<'a>(&'a self, ranks: &'a [Rank]) -> impl Iterator<Item = &'a Peer> {
-        ranks.iter().filter_map(|rank| self.table[rank.index()].as_deref())
-    }
 }
 
 /// Opens the provider that the settings name, on the best interface.
@@ -134,7 +107,7 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
     };
     Ok(Ofi {
         link,
-        peers: Peers { table: (0..size).map(|_| None).collect(), used: Vec::new(), listed: Vec::new() },
+        peers: Peers::new(size),
         provider,
         targets: Regions::default(),
         long: settings.ofi.zero_copy_from.0,
@@ -152,56 +125,58 @@ impl Ofi {
     }
 
     /// Lets the provider work, and books what it has finished.
-    #[inline]
+    #[inline(always)]
     fn reap(&mut self) {
         let Self { link, peers, resumable, completed, .. } = self;
         link.has_sent = false;
-        link.endpoint.reap(|transfer, outcome| {
-            let (rank, payload, was_received) = match transfer {
-                Transfer::Listen(mut buffer) => {
+        let has_failure = link.endpoint.reap(
+            #[inline(always)]
+            |transfer, len| match transfer {
+                Transfer::Listen(mut packet) => {
                     link.listening -= 1;
-                    // SAFETY: the provider has filled that much of the buffer.
-                    unsafe { buffer.set_len(outcome.unwrap_or(0).min(MAX_PACKET)) };
-                    return link.arrived.push_back(buffer);
+                    // SAFETY: the provider has filled that much of the room.
+                    unsafe { packet.set_len(len) };
+                    link.arrived.push_back(packet);
                 }
-                Transfer::Credit(buffer) => return link.buffers.give(buffer),
-                Transfer::Packet(rank, buffer) => {
-                    link.buffers.give(buffer);
-                    (rank, None, false)
+                Transfer::Credit(packet) => link.buffers.give(packet),
+                Transfer::Packet(rank, packet) => {
+                    link.buffers.give(packet);
+                    link.in_flight -= 1;
+                    peers.get(rank).note_sent();
                 }
-                Transfer::Sent(rank, payload) => (rank, Some(payload), false),
-                Transfer::Received(rank, payload) => (rank, Some(payload), true),
-            };
-            link.in_flight -= 1;
-            let peer = peers.get(rank);
-            if peer.lost {
-                return;
-            }
-            peer.outbox.sending -= u32::from(!was_received);
-            match (outcome, payload) {
-                (Err(cause), _) => {
-                    link.failed.push((rank, error!(PeerLost, "the connection to {rank} failed: {cause}")))
+                Transfer::Sent(rank, payload) => {
+                    link.in_flight -= 1;
+                    peers.get(rank).finish(payload.purpose, false, completed);
                 }
-                (Ok(len), Some(payload)) if was_received && len != payload.bytes.len => {
-                    link.failed.push((rank, error!(Internal, "{rank} sent {len} bytes for {}", payload.bytes.len)));
-                }
-                (Ok(_), Some(payload)) => {
-                    peer.finish(payload.purpose, was_received, completed);
+                Transfer::Received(rank, payload) => {
+                    link.in_flight -= 1;
+                    if len != payload.bytes.len {
+                        let error = error!(Internal, "{rank} sent {len} bytes for {}", payload.bytes.len);
+                        return link.failed.push((rank, error));
+                    }
+                    peers.get(rank).finish(payload.purpose, true, completed);
                     if let Purpose::Landing(_) = payload.purpose {
                         resumable.push_back(rank);
                     }
                 }
-                (Ok(_), None) => {}
-            }
-        });
+            },
+        );
+        if has_failure {
+            self.link.book_failures();
+        }
     }
 
     /// Tells the engine what has been booked.
-    #[inline]
+    #[inline(always)]
     fn report(&mut self, events: &mut Events) {
-        if !self.completed.is_empty() {
-            events.completed.append(&mut self.completed);
+        if !self.completed.is_empty() || !self.link.failed.is_empty() {
+            self.report_lists(events);
         }
+    }
+
+    #[inline(never)]
+    fn report_lists(&mut self, events: &mut Events) {
+        events.completed.append(&mut self.completed);
         while let Some((rank, error)) = self.link.failed.pop() {
             self.fail(rank, error, events);
         }
@@ -246,34 +221,114 @@ impl Ofi {
     }
 
     /// The next packet whose turn it is.
-    #[inline]
+    #[inline(always)]
     fn next_packet(&mut self, events: &mut Events) -> Option<(Rank, Packet)> {
         while let Some(rank) = self.resumable.pop_front() {
             if let Some(packet) = self.peers.get(rank).resume() {
                 return Some((rank, packet));
             }
         }
-        while let Some(bytes) = self.link.arrived.pop_front() {
-            let header = split::<Header>(&bytes).ok().map(|(header, _)| header);
+        while let Some(packet) = self.link.arrived.pop_front() {
+            let header = split::<Header>(packet.bytes()).ok().map(|(header, _)| header);
             let is_ours =
                 |header: &Header| header.secret == self.link.secret && header.from.index() < self.link.identity.size;
             let Some(header) = header.filter(is_ours) else {
-                self.link.buffers.give(bytes);
+                self.link.buffers.give(packet);
                 continue;
             };
             let peer = self.peers.get(header.from);
             peer.outbox.take_credit(header.consumed);
-            if peer.lost || bytes.len() == size_of::<Header>() {
-                self.link.buffers.give(bytes);
+            if peer.lost || !packet.has_frames() {
+                self.link.buffers.give(packet);
                 continue;
             }
-            match peer.admit(header.sequence, Packet::new(bytes)) {
+            match peer.admit(header.sequence, packet) {
                 Ok(Some(packet)) => return Some((header.from, packet)),
                 Ok(None) => {}
                 Err(error) => self.fail(header.from, error, events),
             }
         }
         None
+    }
+
+    #[inline(always)]
+    fn has_input(&self) -> bool {
+        self.current.is_some() || !self.link.arrived.is_empty() || !self.resumable.is_empty()
+    }
+
+    /// Applies packets up to their next message.
+    #[inline(never)]
+    fn apply(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
+        let has_delivered = self.current.is_some();
+        loop {
+            let (rank, mut packet) = self.current.take().or_else(|| self.next_packet(events))?;
+            let peer = self.peers.get(rank);
+            if peer.lost {
+                continue;
+            }
+            match peer.apply(&mut self.link, &mut packet, [regions, &self.targets], events) {
+                Ok(Stop::Message(bytes)) => {
+                    self.current = Some((rank, packet));
+                    return Some(Message { from: rank, bytes });
+                }
+                Ok(Stop::End) => {
+                    self.link.buffers.give(packet);
+                    self.current = peer.resume().map(|next| (rank, next));
+                }
+                Ok(Stop::Landing) => peer.suspend(packet),
+                Ok(Stop::Full) => {
+                    peer.suspend(packet);
+                    self.postponed.push(rank);
+                }
+                Err(error) => {
+                    self.fail(rank, error, events);
+                    continue;
+                }
+            }
+            if !peer.has_output() && !peer.outbox.owes_credit() {
+                continue;
+            }
+            // Replies leave before the protocols have their turn, unless those have news that they may answer too.
+            let is_alone = !has_delivered && events.completed.is_empty() && self.link.arrived.is_empty();
+            let pumped = peer.pump(&mut self.link, regions, events);
+            match pumped.and_then(|()| if is_alone { peer.outbox.flush(&mut self.link) } else { Ok(()) }) {
+                Ok(()) => _ = self.peers.list(rank),
+                Err(error) => self.fail(rank, error, events),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn send_listed(&mut self) {
+        let mut next = 0;
+        while let Some(&rank) = self.peers.listed.get(next) {
+            let peer = self.peers.get(rank);
+            if let Err(error) = peer.outbox.flush(&mut self.link) {
+                self.link.failed.push((rank, error));
+            }
+            peer.listed = peer.has_output() || peer.outbox.owes_credit();
+            match peer.listed {
+                true => next += 1,
+                false => _ = self.peers.listed.swap_remove(next),
+            }
+        }
+        // Most sends complete at once. To learn so now keeps the engine from handing them to its agent.
+        if self.link.has_sent {
+            self.reap();
+        }
+    }
+
+    /// Goes on with what had to wait for room.
+    #[inline(never)]
+    fn pump(&mut self, regions: &Regions, events: &mut Events) {
+        self.resumable.extend(self.postponed.drain(..));
+        for &rank in &self.peers.listed {
+            if let Some(peer) = &mut self.peers.table[rank.index()]
+                && let Err(error) = peer.pump(&mut self.link, regions, events)
+            {
+                self.link.failed.push((rank, error));
+            }
+        }
     }
 }
 
@@ -358,24 +413,14 @@ impl Backend for Ofi {
 
     #[inline]
     fn push(&mut self, events: &mut Events) {
-        let (link, table) = (&mut self.link, &mut self.peers.table);
-        self.peers.listed.retain(|rank| {
-            let Some(peer) = &mut table[rank.index()] else { return false };
-            if let Err(error) = peer.outbox.flush(link) {
-                link.failed.push((*rank, error));
-            }
-            peer.listed = peer.has_output() || peer.outbox.owes_credit();
-            peer.listed
-        });
-        // Most sends complete at once. To learn so now keeps the engine from handing them to its agent.
-        if self.link.has_sent {
-            self.reap();
+        if !self.peers.listed.is_empty() || self.link.has_sent {
+            self.send_listed();
         }
         self.report(events);
     }
 
     fn poll(&mut self, regions: &Regions, events: &mut Events) {
-        if self.link.endpoint.is_open()
+        if self.link.lacks_receives()
             && let Err(error) = self.link.listen()
         {
             self.link.failed.extend(self.peers.used.iter().map(|&rank| (rank, error.clone())));
@@ -384,50 +429,15 @@ impl Backend for Ofi {
             self.reap();
         }
         events.served |= self.link.is_moving();
-        self.resumable.extend(self.postponed.drain(..));
-        for &rank in &self.peers.listed {
-            if let Some(peer) = &mut self.peers.table[rank.index()]
-                && let Err(error) = peer.pump(&mut self.link, regions, events)
-            {
-                self.link.failed.push((rank, error));
-            }
+        if !self.postponed.is_empty() || !self.peers.listed.is_empty() {
+            self.pump(regions, events);
         }
         self.report(events);
     }
 
     #[inline]
     fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
-        loop {
-            let (rank, mut packet) = self.current.take().or_else(|| self.next_packet(events))?;
-            let peer = self.peers.get(rank);
-            if peer.lost {
-                continue;
-            }
-            match peer.apply(&mut self.link, &mut packet, [regions, &self.targets], events) {
-                Ok(Stop::Message(bytes)) => {
-                    self.current = Some((rank, packet));
-                    return Some(Message { from: rank, bytes });
-                }
-                Ok(Stop::End) => {
-                    self.link.buffers.give(packet.bytes);
-                    self.current = peer.resume().map(|next| (rank, next));
-                }
-                Ok(Stop::Landing) => peer.suspend(packet),
-                Ok(Stop::Full) => {
-                    peer.suspend(packet);
-                    self.postponed.push(rank);
-                }
-                Err(error) => {
-                    self.fail(rank, error, events);
-                    continue;
-                }
-            }
-            match peer.pump(&mut self.link, regions, events) {
-                Ok(()) if peer.has_output() || peer.outbox.owes_credit() => _ = self.peers.list(rank),
-                Ok(()) => {}
-                Err(error) => self.fail(rank, error, events),
-            }
-        }
+        if self.has_input() { self.apply(regions, events) } else { None }
     }
 
     #[inline]

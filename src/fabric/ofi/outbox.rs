@@ -1,14 +1,16 @@
 //! What goes to one peer: the open packet, the payloads behind it, and the credit for both.
 
 use super::{
-    format::{self, Header, MAX_FRAME, MAX_PACKET},
-    link::{LEAD, Link, Payload, Route, Transfer},
+    endpoint::Address,
+    format::{Header, MAX_FRAME},
+    link::{Link, Payload, Route, Transfer},
+    packet::Packet,
 };
 use crate::{
     Rank, Result,
     fabric::{Local, software::Wire},
 };
-use std::{collections::VecDeque, mem};
+use std::collections::VecDeque;
 
 /// The packets and written payloads that a peer may have yet to consume, before the next packet has to wait.
 pub const WINDOW: u32 = 128;
@@ -33,8 +35,8 @@ pub struct Outbox {
     pub rank: Rank,
     route: Option<Route>,
     connection: Connection,
-    /// Empty, or the lead, room for a header and at least one frame.
-    packet: Vec<u8>,
+    /// It has at least one frame.
+    packet: Option<Packet>,
     /// The payloads that `packet` announces.
     pub announced: Vec<Payload>,
     /// Payloads that leave before any further packet. A receiver may stop reading at a payload until it has seen the
@@ -58,7 +60,7 @@ impl Outbox {
 
     #[inline]
     pub fn has_output(&self) -> bool {
-        !self.packet.is_empty() || !self.ready.is_empty()
+        self.packet.is_some() || !self.ready.is_empty()
     }
 
     #[inline]
@@ -74,7 +76,6 @@ impl Outbox {
         }
     }
 
-    #[inline]
     pub fn route(&mut self, link: &mut Link) -> Result<Route> {
         match self.route {
             Some(route) => Ok(route),
@@ -82,87 +83,94 @@ impl Outbox {
         }
     }
 
-    /// Makes room in the open packet for a frame of `len` bytes, if it can.
-    #[inline]
-    pub fn make_room(&mut self, link: &mut Link, len: usize) -> Result<bool> {
-        let fits = |this: &Self| this.packet.len() + format::frame_size(len) <= LEAD + MAX_PACKET;
-        if !fits(self) {
-            self.flush(link)?;
+    #[inline(always)]
+    fn address(&mut self, link: &mut Link) -> Result<Address> {
+        match &self.route {
+            Some(route) => Ok(route.address),
+            None => self.route(link).map(|route| route.address),
         }
-        Ok(fits(self))
+    }
+
+    #[inline(always)]
+    fn fits(&self, len: usize) -> bool {
+        self.packet.as_ref().is_none_or(|packet| packet.fits(len))
+    }
+
+    /// Makes room in the open packet for a frame of `len` bytes, if it can.
+    #[inline(always)]
+    pub fn make_room(&mut self, link: &mut Link, len: usize) -> Result<bool> {
+        if self.fits(len) { Ok(true) } else { self.flush(link).map(|()| self.fits(len)) }
     }
 
     /// Adds a frame, for which there is room.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, link: &mut Link, kind: u8, head: &[u8], body: &[u8]) {
-        if self.packet.is_empty() {
-            self.packet = link.buffers.open();
-        }
-        format::append_frame(&mut self.packet, kind, head, body);
+        let packet = match &mut self.packet {
+            Some(packet) => packet,
+            none => none.insert(link.buffers.open()),
+        };
+        packet.append(kind, head, body);
     }
 
     /// Hands the provider all that it and the window take.
-    #[inline]
+    #[inline(never)]
     pub fn flush(&mut self, link: &mut Link) -> Result<()> {
-        let may_send = self.send_payloads(link)?
-            && !self.packet.is_empty()
+        let may_send = (self.ready.is_empty() || self.send_payloads(link)?)
             && self.sending < MAX_SENDING
             && self.charged.wrapping_sub(self.returned) < WINDOW;
-        if may_send {
-            let mut packet = mem::take(&mut self.packet);
-            if !self.send_packet(link, &mut packet)? {
-                self.packet = packet;
-                return Ok(());
-            }
+        let Some(packet) = self.packet.take_if(|_| may_send) else {
+            return if self.owes_credit() { self.send_credit(link) } else { Ok(()) };
+        };
+        self.packet = self.send_packet(link, packet)?;
+        if self.packet.is_none() {
             self.sequence = self.sequence.wrapping_add(1);
             self.charged = self.charged.wrapping_add(1 + self.announced.len() as u32);
             if !self.announced.is_empty() {
                 self.ready.extend(self.announced.drain(..));
                 self.send_payloads(link)?;
             }
-        } else if self.owes_credit() {
-            let mut packet = link.buffers.open();
-            self.send_packet(link, &mut packet)?;
-            link.buffers.give(packet);
         }
         Ok(())
     }
 
-    /// Fills in the header and sends. True means that the packet has been taken out of `packet`.
-    #[inline]
-    fn send_packet(&mut self, link: &mut Link, packet: &mut Vec<u8>) -> Result<bool> {
+    #[cold]
+    fn send_credit(&mut self, link: &mut Link) -> Result<()> {
+        let packet = link.buffers.open();
+        self.send_packet(link, packet)?.into_iter().for_each(|refused| link.buffers.give(refused));
+        Ok(())
+    }
+
+    /// Fills in the header and sends. The packet comes back if the provider refuses it.
+    #[inline(always)]
+    fn send_packet(&mut self, link: &mut Link, mut packet: Packet) -> Result<Option<Packet>> {
         let (from, rank) = (link.identity.rank, self.rank);
-        let header = Header { secret: link.secret, from, sequence: self.sequence, consumed: self.consumed, padding: 0 };
-        packet[LEAD..][..size_of::<Header>()].copy_from_slice(bytemuck::bytes_of(&header));
+        let (sequence, consumed) = (self.sequence, self.consumed);
+        packet.set_header(Header { secret: link.secret, from, sequence, consumed, padding: 0 });
         if rank == from {
-            packet.drain(..LEAD);
-            link.arrived.push_back(mem::take(packet));
+            link.arrived.push_back(packet);
         } else {
-            let route = self.route(link)?;
-            let bytes = Local::new(packet[LEAD..].as_ptr(), packet.len() - LEAD);
-            let has_frames = bytes.len > size_of::<Header>();
-            let note = || match mem::take(packet) {
-                packet if has_frames => Transfer::Packet(rank, packet),
-                packet => Transfer::Credit(packet),
-            };
+            let (address, has_frames) = (self.address(link)?, packet.has_frames());
+            let bytes = Local::new(packet.bytes().as_ptr(), packet.bytes().len());
+            let note = |packet| if has_frames { Transfer::Packet(rank, packet) } else { Transfer::Credit(packet) };
             // SAFETY: the note owns the packet.
-            let sent = unsafe { link.endpoint.send(route.address, link.tags.packet(), bytes, note) }?;
+            let refused = unsafe { link.endpoint.send(address, link.tags.packet(), bytes, packet, note) }?;
             if self.connection != Connection::Made {
-                self.connect(link, route, sent);
+                self.connect(link, refused.is_none())?;
             }
-            if !sent {
-                return Ok(false);
+            if refused.is_some() {
+                return Ok(refused);
             }
             link.has_sent = true;
             link.in_flight += usize::from(has_frames);
             self.sending += u32::from(has_frames);
         }
-        self.reported = self.consumed;
-        Ok(true)
+        self.reported = consumed;
+        Ok(None)
     }
 
     #[cold]
-    fn connect(&mut self, link: &Link, route: Route, sent: bool) {
+    fn connect(&mut self, link: &mut Link, sent: bool) -> Result<()> {
+        let route = self.route(link)?;
         match (self.connection, sent, &link.congestion, route.listener) {
             // A connection needs the peer to poll.
             (Connection::Untried, false, ..) => link.bell.ring(route.bell, link.secret),
@@ -170,15 +178,16 @@ impl Outbox {
             _ => {}
         }
         self.connection = if sent { Connection::Made } else { Connection::Requested };
+        Ok(())
     }
 
     /// Sends the payloads that are ready, and says whether that was all of them.
-    #[inline]
+    #[inline(never)]
     fn send_payloads(&mut self, link: &mut Link) -> Result<bool> {
         while let Some(&payload) = self.ready.front() {
-            let (address, note) = (self.route(link)?.address, Transfer::Sent(self.rank, payload));
+            let (address, note) = (self.address(link)?, |payload| Transfer::Sent(self.rank, payload));
             // SAFETY: the bytes are lent until their operation completes, or lie in a region whose end stops them.
-            if !unsafe { link.endpoint.send(address, payload.tag, payload.bytes, || note) }? {
+            if unsafe { link.endpoint.send(address, payload.tag, payload.bytes, payload, note) }?.is_some() {
                 return Ok(false);
             }
             self.ready.pop_front();
@@ -202,7 +211,7 @@ impl Wire for Pipe<'_> {
         MAX_FRAME
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
         match self.outbox.make_room(self.link, head.len() + body.len()) {
             Ok(true) => self.outbox.append(self.link, kind, head, body),

@@ -1,9 +1,10 @@
 //! The operations between this rank and one peer, in both directions.
 
 use super::{
-    format::{self, Header, LONG_READ, LONG_WRITE, Long},
+    format::{LONG_READ, LONG_WRITE, Long},
     link::{Link, Payload, Purpose},
     outbox::{MAX_ANNOUNCED, Outbox, Pipe, WINDOW},
+    packet::Packet,
 };
 use crate::{
     Rank, Result,
@@ -35,18 +36,6 @@ struct Rest {
 
 // SAFETY: the bytes are lent by the poster until completion, whichever thread drives it.
 unsafe impl Send for Rest {}
-
-/// A packet, and where its next frame begins.
-pub struct Packet {
-    pub bytes: Vec<u8>,
-    pub at: usize,
-}
-
-impl Packet {
-    pub fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes, at: size_of::<Header>() }
-    }
-}
 
 /// Why applying a packet's frames stopped.
 pub enum Stop {
@@ -124,6 +113,7 @@ impl Peer {
     }
 
     /// Announces the first piece of `rest` and keeps the others, or answers false.
+    #[inline(never)]
     fn announce(&mut self, link: &mut Link, rest: Rest) -> Result<bool> {
         let outbox = &mut self.outbox;
         if outbox.announced.len() == MAX_ANNOUNCED {
@@ -165,8 +155,19 @@ impl Peer {
         Ok(true)
     }
 
+    /// Notes that a packet has left.
+    #[inline(always)]
+    pub fn note_sent(&mut self) {
+        self.outbox.sending -= u32::from(!self.lost);
+    }
+
     /// Notes that a payload has left or landed whole.
+    #[inline(never)]
     pub fn finish(&mut self, purpose: Purpose, was_received: bool, completed: &mut Vec<(Rank, u64)>) {
+        if self.lost {
+            return;
+        }
+        self.outbox.sending -= u32::from(!was_received);
         match purpose {
             Purpose::Own(serial) => {
                 self.reads -= u32::from(was_received);
@@ -185,9 +186,9 @@ impl Peer {
     }
 
     /// Moves replies and the rest of unfinished operations into the outbox.
-    #[inline]
+    #[inline(always)]
     pub fn pump(&mut self, link: &mut Link, regions: &Regions, events: &mut Events) -> Result<()> {
-        if let Some(rest) = self.rest.filter(|rest| !rest.waits) {
+        if let Some(rest @ Rest { waits: false, .. }) = self.rest {
             self.announce(link, rest)?;
         }
         if self.software.has_output() {
@@ -198,12 +199,18 @@ impl Peer {
     }
 
     /// Takes a packet that has come, and gives it back if its turn is now.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&mut self, sequence: u32, packet: Packet) -> Result<Option<Packet>> {
-        let place = sequence.wrapping_sub(self.expected) as usize;
-        if place == 0 && self.backlog.is_empty() {
-            return Ok(Some(packet));
+        if sequence == self.expected && self.backlog.is_empty() {
+            Ok(Some(packet))
+        } else {
+            self.queue(sequence, packet)
         }
+    }
+
+    #[inline(never)]
+    fn queue(&mut self, sequence: u32, packet: Packet) -> Result<Option<Packet>> {
+        let place = sequence.wrapping_sub(self.expected) as usize;
         let is_new = self.backlog.get(place).is_none_or(Option::is_none);
         ensure!(place <= WINDOW as usize && is_new, Internal, "packet {sequence} is out of sequence");
         self.put(place, packet);
@@ -227,7 +234,7 @@ impl Peer {
     }
 
     /// Applies the frames of the packet whose turn it is. `targets` holds the regions that payloads may reach.
-    #[inline]
+    #[inline(always)]
     pub fn apply(
         &mut self,
         link: &mut Link,
@@ -235,8 +242,8 @@ impl Peer {
         [regions, targets]: [&Regions; 2],
         events: &mut Events,
     ) -> Result<Stop> {
-        while packet.at < packet.bytes.len() {
-            let (kind, frame) = format::first_frame(&packet.bytes[packet.at..])?;
+        while packet.has_frames() {
+            let (kind, frame) = packet.frame()?;
             let stop = match kind {
                 LONG_WRITE | LONG_READ => {
                     events.served = true;
@@ -247,7 +254,7 @@ impl Peer {
                 }
             };
             if !matches!(stop, Some(Stop::Full)) {
-                packet.at += format::frame_size(frame.len());
+                packet.skip(frame.len());
             }
             if let Some(stop) = stop {
                 return Ok(stop);
@@ -259,6 +266,7 @@ impl Peer {
         Ok(Stop::End)
     }
 
+    #[inline(never)]
     fn serve_long(&mut self, link: &mut Link, kind: u8, frame: &[u8], targets: &Regions) -> Result<Option<Stop>> {
         let (Long { key, offset, len, tag }, first) = split(frame)?;
         let key = key.or_aimed(self.aim);

@@ -44,23 +44,27 @@ fn mangled_packets_write_nothing_outside_a_region() {
             let sequence = if random.u8(..8) == 0 { random.u32(..300) } else { sequence };
             let header =
                 Header { secret: ofi.link.secret, from: Rank(1), sequence, consumed: random.u32(..), padding: 0 };
-            let mut packet = bytemuck::bytes_of(&header).to_vec();
+            let mut packet = ofi.link.buffers.take();
+            packet.set_header(header);
             for _ in 0..random.u8(..4) {
                 let mut word =
                     || [random.u64(..80), random.u64(..10) * 8, random.u64(..), !random.u64(..80)][random.usize(..4)];
                 let words = [key.0, word(), word(), word(), word()];
-                append_frame(&mut packet, random.u8(..13), &bytemuck::bytes_of(&words)[..random.usize(16..=40)], &[]);
+                packet.append(random.u8(..13), &bytemuck::bytes_of(&words)[..random.usize(16..=40)], &[]);
             }
-            let place = random.usize(..packet.len());
-            match random.u8(..4) {
-                0 => packet[place] = random.u8(..),
-                1 => packet.truncate(place),
-                _ => {}
+            let place = random.usize(..packet.bytes().len());
+            // SAFETY: the place is among the bytes that have been written.
+            unsafe {
+                match random.u8(..4) {
+                    0 => packet.room().ptr.add(place).write(random.u8(..)),
+                    1 => packet.set_len(place),
+                    _ => {}
+                }
             }
             ofi.link.arrived.push_back(packet);
         }
         while let Some(message) = ofi.receive(&regions, &mut events) {
-            assert!(ofi.current.as_ref().unwrap().1.bytes.len() > message.bytes.len());
+            assert!(ofi.current.as_ref().unwrap().1.bytes().len() > message.bytes.len());
             messages += 1;
         }
         failures += events.failed.len();
@@ -96,4 +100,24 @@ fn the_interface_is_a_real_link_unless_the_job_is_on_one_machine() {
     assert_eq!(choose("2001:db8::1", false), Some("2001:db8::1"));
     assert_eq!(choose("eth1", false), None);
     assert_eq!(choose("eth0", true), Some("127.0.0.1"));
+}
+
+#[test]
+fn frames_come_back_whole_and_their_padding_holds_nothing_of_an_earlier_packet() {
+    let mut buffers = packet::Buffers::default();
+    let mut packet = buffers.open();
+    (0..2).for_each(|_| packet.append(1, &[], &[0xff; MAX_FRAME]));
+    assert!(packet.bytes().len() == MAX_PACKET && !packet.fits(0));
+    buffers.give(packet);
+
+    let mut packet = buffers.open();
+    let shapes = || (0..20).flat_map(|head| (0..40).map(move |body| (vec![1; head], vec![2; body])));
+    shapes().for_each(|(head, body)| packet.append(3, &head, &body));
+    assert!(!packet.bytes().contains(&0xff));
+    for (head, body) in shapes() {
+        let bytes = [head, body].concat();
+        assert_eq!(packet.frame().unwrap(), (3, &bytes[..]));
+        packet.skip(bytes.len());
+    }
+    assert!(!packet.has_frames());
 }

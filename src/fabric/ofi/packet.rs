@@ -1,0 +1,129 @@
+//! A packet in memory, on its way in or out, and the spare buffers for packets.
+
+use super::format::{self, FrameHeader, Header, MAX_PACKET};
+use crate::{
+    Result,
+    fabric::{Local, copy},
+};
+use std::{mem::MaybeUninit, slice};
+
+/// The unused buffers that are kept.
+const SPARE: usize = 32;
+
+/// The unused bytes before a packet. Without them it starts 16 bytes into a page, and the kernel copies it to a place a
+/// few bytes further into another, behind the provider's header. AMD's Zen cores take five times as long for that.
+const LEAD: usize = 256;
+
+const HEADER: u32 = size_of::<Header>() as u32;
+
+/// A page of it costs memory only once a packet has reached it.
+type Buffer = Box<MaybeUninit<[u64; (LEAD + MAX_PACKET) / 8]>>;
+
+/// A header and frames, with room for any packet.
+pub struct Packet {
+    buffer: Buffer,
+    /// So many bytes are initialized.
+    len: u32,
+    /// Where the next frame to apply begins.
+    at: u32,
+}
+
+#[derive(Default)]
+pub struct Buffers(Vec<Buffer>);
+
+impl Buffers {
+    /// A packet of no bytes.
+    #[inline(always)]
+    pub fn take(&mut self) -> Packet {
+        Packet { buffer: self.0.pop().unwrap_or_else(Box::new_uninit), len: 0, at: HEADER }
+    }
+
+    /// A packet with a blank header and no frames.
+    #[inline(always)]
+    pub fn open(&mut self) -> Packet {
+        let mut packet = self.take();
+        packet.set_header(bytemuck::Zeroable::zeroed());
+        packet
+    }
+
+    #[inline(always)]
+    pub fn give(&mut self, packet: Packet) {
+        if self.0.len() < SPARE {
+            self.0.push(packet.buffer);
+        }
+    }
+}
+
+impl Packet {
+    #[inline(always)]
+    fn start(&mut self) -> *mut u8 {
+        self.buffer.as_mut_ptr().cast::<u8>().wrapping_add(LEAD)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: `len` bytes behind the lead are initialized.
+        unsafe { slice::from_raw_parts(self.buffer.as_ptr().cast::<u8>().add(LEAD), self.len as usize) }
+    }
+
+    /// All of its room, for a receive.
+    #[inline(always)]
+    pub fn room(&mut self) -> Local {
+        Local::new(self.start(), MAX_PACKET)
+    }
+
+    /// # Safety
+    /// So many bytes of [`Packet::room`] have been written, or all of it.
+    #[inline(always)]
+    pub unsafe fn set_len(&mut self, len: usize) {
+        self.len = len.min(MAX_PACKET) as u32;
+    }
+
+    #[inline(always)]
+    pub fn set_header(&mut self, header: Header) {
+        // SAFETY: the room is longer than a header.
+        unsafe { self.start().cast::<Header>().write_unaligned(header) };
+        self.len = self.len.max(HEADER);
+    }
+
+    /// Whether a frame of `len` bytes can be appended.
+    #[inline(always)]
+    pub fn fits(&self, len: usize) -> bool {
+        self.len as usize + format::frame_size(len) <= MAX_PACKET
+    }
+
+    #[inline(always)]
+    pub fn append(&mut self, kind: u8, head: &[u8], body: &[u8]) {
+        let len = head.len() + body.len();
+        assert!(self.fits(len));
+        let size = format::frame_size(len);
+        // SAFETY: the frame fits. Its last word is zeroed first, because it holds the padding if there is any.
+        unsafe {
+            let frame = self.start().add(self.len as usize);
+            frame.add(size - 8).cast::<u64>().write_unaligned(0);
+            frame.cast::<FrameHeader>().write_unaligned(FrameHeader::new(kind, len));
+            let to = frame.add(size_of::<FrameHeader>());
+            copy(head.as_ptr(), to, head.len());
+            copy(body.as_ptr(), to.add(head.len()), body.len());
+        }
+        self.len += size as u32;
+    }
+
+    /// Whether any frame has yet to be applied.
+    #[inline(always)]
+    pub fn has_frames(&self) -> bool {
+        self.at < self.len
+    }
+
+    /// The kind and the bytes of the next frame, while it [`Packet::has_frames`].
+    #[inline(always)]
+    pub fn frame(&self) -> Result<(u8, &[u8])> {
+        format::first_frame(&self.bytes()[self.at as usize..])
+    }
+
+    /// Goes past that frame, which has `len` bytes.
+    #[inline(always)]
+    pub fn skip(&mut self, len: usize) {
+        self.at += format::frame_size(len) as u32;
+    }
+}
