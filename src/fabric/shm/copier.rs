@@ -68,6 +68,10 @@ impl Copier {
         }
     }
 
+    pub fn streams(&self) -> bool {
+        self.streams
+    }
+
     pub fn reconsider(&mut self) {
         self.trial = Trial::In(0);
     }

@@ -303,10 +303,15 @@ impl Shm {
         None
     }
 
-    /// Copies a piece of some peer's long write to this rank. True if there was one.
+    /// Copies a piece of some peer's long write to this rank, or else prepares the rings. True if there was a piece.
     #[inline]
     pub fn help(&mut self, regions: &Regions) -> bool {
-        self.peers.iter_mut().any(|peer| peer.help(regions))
+        self.peers.iter_mut().any(|peer| {
+            peer.help(regions) || {
+                peer.writer.use_pause();
+                false
+            }
+        })
     }
 
     pub fn is_busy(&self) -> bool {

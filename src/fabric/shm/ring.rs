@@ -18,6 +18,7 @@ use crate::{
     fabric::{prefetch_for_store, software::Wire},
     sync::{AtomicU64, Ordering, shared_word},
 };
+use std::{mem, ops::Range};
 
 const LINE: usize = 64;
 const CELL: usize = 2 * LINE;
@@ -42,6 +43,10 @@ const FRONT: u64 = 64 * 1024;
 /// does not poll yet, and the place of the next frame, if the last had at most this length.
 const CELLS_AHEAD: u64 = 4;
 const CLAIMED: usize = 2048 + LINE;
+/// For longer frames that would hold up a stream, so it is done while the rank waits: for as many bytes as it has written since
+/// its last wait, up to the first limit, and the second at a time.
+const CLAIMED_IDLY: u64 = 128 * 1024;
+const CLAIM_STEP: u64 = 1024;
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
@@ -107,6 +112,9 @@ pub struct Writer {
     /// The frames that must be consumed before the reader's memory shows all that was sent.
     unapplied: u64,
     copier: Copier,
+    /// The byte count at the rank's last wait, and the bytes whose lines are still to be taken back.
+    waited_at: u64,
+    unclaimed: Range<u64>,
 }
 
 impl Writer {
@@ -114,7 +122,7 @@ impl Writer {
     /// `base` is a zeroed, aligned ring of [`ring_size`]`(bulk)` bytes with no other writer, and outlives the result.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
         let at = Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 };
-        Self { at, seen: [0; 2], unapplied: 0, copier: Copier::default() }
+        Self { at, seen: [0; 2], unapplied: 0, copier: Copier::default(), waited_at: 0, unclaimed: 0..0 }
     }
 
     /// The cell that the next frame takes.
@@ -175,6 +183,38 @@ impl Writer {
         } else if len <= INLINE && 8 + len > LINE {
             prefetch_for_store(cell.wrapping_add(LINE));
         }
+    }
+
+    /// Spends a moment in which the rank has nothing to do on the lines of its next frames.
+    #[inline(always)]
+    pub fn use_pause(&mut self) {
+        if self.waited_at != self.at.bytes || !self.unclaimed.is_empty() {
+            self.claim_step();
+        }
+    }
+
+    #[inline(never)]
+    fn claim_step(&mut self) {
+        let Cursor { base, bulk, .. } = self.at;
+        let lines = self.next_claim().step_by(LINE);
+        lines.for_each(|at| prefetch_for_store(base.wrapping_add(ring_size((at & (bulk - 1)) as usize))));
+    }
+
+    /// The next bytes whose lines are taken back. The reader is done with them.
+    fn next_claim(&mut self) -> Range<u64> {
+        let bytes = self.at.bytes;
+        let written = bytes - mem::replace(&mut self.waited_at, bytes);
+        if written > 0 {
+            // Streaming stores would only have to evict the lines again.
+            let is_worth = written > CLAIMED as u64 && !self.copier.streams();
+            let end = bytes + if is_worth { written.min(CLAIMED_IDLY) } else { 0 };
+            if !self.fits(end) {
+                self.look();
+            }
+            self.unclaimed = bytes..end.min(self.seen[1].wrapping_add(self.at.bulk));
+        }
+        let end = self.unclaimed.end.min(self.unclaimed.start + CLAIM_STEP);
+        mem::replace(&mut self.unclaimed.start, end)..end
     }
 
     #[inline]
@@ -307,6 +347,35 @@ mod tests {
                 reader.release();
             }
         });
+    }
+
+    #[test]
+    fn a_waiting_writer_takes_back_what_it_last_wrote_and_no_unread_line() {
+        const BULK: u64 = 64 * 1024;
+        let mut memory = vec![0u64; ring_size(BULK as usize) / 8];
+        let base = memory.as_mut_ptr().cast();
+        // SAFETY: `memory` is a zeroed ring and outlives both ends.
+        let (mut writer, mut reader) = unsafe { (Writer::new(base, BULK as usize), Reader::new(base, BULK as usize)) };
+        let mut claims_after = |frames: usize, len: usize| {
+            (0..frames).for_each(|_| assert!(writer.send(1, &[], &vec![0; len])));
+            let steps: Vec<_> = std::iter::repeat_with(|| writer.next_claim()).take_while(|s| !s.is_empty()).collect();
+            assert!(steps.iter().all(|step| step.end - step.start <= CLAIM_STEP));
+            (writer.at.bytes, steps.first().zip(steps.last()).map(|(first, last)| first.start..last.end))
+        };
+        let (bytes, claims) = claims_after(1, 8000);
+        assert_eq!(claims, Some(bytes..2 * bytes));
+        assert_eq!(claims_after(0, 0).1, None);
+        assert_eq!(claims_after(1, 500).1, None);
+        let (bytes, claims) = claims_after(4, 8000);
+        assert_eq!(claims, Some(bytes..BULK));
+
+        while reader.is_ready() {
+            reader.take().unwrap();
+        }
+        reader.release();
+        let (later, claims) = claims_after(2, 8000);
+        assert_eq!(claims, Some(later..2 * later - bytes));
+        assert!(2 * later - bytes > BULK);
     }
 
     #[test]
