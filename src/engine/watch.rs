@@ -43,6 +43,11 @@ fn tell(port: &mut Port, peer: Rank, kind: u8, subject: Rank, text: &[u8]) {
     port.chat(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
 }
 
+enum Traffic {
+    Flowing,
+    IdleFor(Duration),
+}
+
 pub(super) struct Watch {
     /// Something has moved since the last look.
     pub moved: bool,
@@ -130,12 +135,12 @@ impl State {
             (watch.idle_since, watch.next_ring, watch.stalled) = (now, now + watch.first_ring, Some((now, now)));
             if now >= watch.last_ring + BUSY_RING {
                 watch.last_ring = now;
-                self.ring_awaited(true, true);
+                self.ring_awaited(Traffic::Flowing);
             }
         } else if now >= watch.next_ring {
             (watch.last_ring, watch.next_ring) = (now, now + (3 * (now - watch.idle_since)).min(LONGEST_RING));
-            let lagging = now - watch.idle_since >= LAG;
-            self.ring_awaited(false, lagging);
+            let idle = now - watch.idle_since;
+            self.ring_awaited(Traffic::IdleFor(idle));
         }
         if let Some(timeout) = self.watch.peer_timeout.filter(|_| now >= self.watch.next_check) {
             self.watch.next_check = now + timeout / (CHECKS + 1);
@@ -178,7 +183,11 @@ impl State {
 
     /// While traffic flows, only peers that have been awaited since the last such call are rung, and not the one that it
     /// comes from.
-    fn ring_awaited(&mut self, flowing: bool, lagging: bool) {
+    fn ring_awaited(&mut self, traffic: Traffic) {
+        let (flowing, lagging) = match traffic {
+            Traffic::Flowing => (true, true),
+            Traffic::IdleFor(time) => (false, time >= LAG),
+        };
         let mut peers = std::mem::take(&mut self.watch.spare);
         peers.clear();
         self.awaited(Some(Need::Service), lagging, &mut peers);
