@@ -9,6 +9,9 @@ const OVERHEAD: usize = 96;
 /// Longer messages leave a quarter of the credit to these, on whose not waiting programs rely.
 const SHORT: usize = 8 << 10;
 
+/// The longer messages of all senders together take at most so many times the limit of one.
+const ALL_SENDERS: usize = 64;
+
 /// The bytes of such messages between this rank and one peer.
 #[derive(Clone, Copy, Default)]
 struct Flow {
@@ -20,22 +23,29 @@ struct Flow {
 
 pub(super) struct Credit {
     flows: Vec<Flow>,
-    limit: u32,
+    limit: usize,
+    /// The part of it that longer messages may take.
+    share: usize,
+    /// So much is given back at once: seldom enough that a reply usually takes the credit along, and before a stream of
+    /// longer messages runs out of it.
+    refund: u32,
     longest: usize,
 }
 
 impl Credit {
     pub fn new(port: &Port) -> Self {
         let settings = &port.settings().message;
-        let limit = settings.unreceived_limit.0.min(1 << 30) as u32;
-        Self { flows: vec![Flow::default(); port.size()], limit, longest: settings.eager_limit.0 }
+        let limit = settings.unreceived_limit.0.min(1 << 30);
+        let share = (limit / 4 * 3).min(limit * ALL_SENDERS / port.size());
+        let refund = (share / 2).max(SHORT.min(limit / 8 * 3)) as u32;
+        Self { flows: vec![Flow::default(); port.size()], limit, share, refund, longest: settings.eager_limit.0 }
     }
 
     /// Whether a message may travel before its receive is known.
     #[inline(always)]
     pub fn covers(&self, peer: Rank, len: usize) -> bool {
-        let (sent, limit) = (self.flows[peer.index()].sent as usize, self.limit as usize);
-        len <= self.longest && if len <= SHORT { sent < limit } else { sent + len <= limit / 4 * 3 }
+        let sent = self.flows[peer.index()].sent as usize;
+        len <= self.longest && if len <= SHORT { sent < self.limit } else { sent + len <= self.share }
     }
 
     /// Counts such a message as it is sent.
@@ -54,8 +64,7 @@ impl Credit {
     pub fn discharge_many(&mut self, port: &mut Port, from: Rank, messages: usize, bytes: usize) {
         let flow = &mut self.flows[from.index()];
         flow.owed += (bytes + messages * OVERHEAD) as u32;
-        // Seldom enough that a reply usually takes the credit along, and before a stream of long messages runs out of it.
-        if flow.owed >= self.limit / 8 * 3 {
+        if flow.owed >= self.refund {
             self.give_back(port, from);
         }
     }
@@ -63,7 +72,7 @@ impl Credit {
     /// Gives credit back in a packet that leaves anyway, so that a peer's next stream has nearly all of it.
     #[inline(always)]
     pub fn give_along(&mut self, port: &mut Port, peer: Rank) {
-        if self.flows[peer.index()].owed > self.limit / 16 {
+        if self.flows[peer.index()].owed > self.refund / 6 {
             self.give_back(port, peer);
         }
     }

@@ -150,3 +150,39 @@ fn a_burst_shares_packets_and_sends_with_pauses_do_not() {
     assert_eq!(held(None), [5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 17, 18, 19, 20]);
     assert_eq!(held(Some(Duration::from_micros(40))), [0u8; 0]);
 }
+
+#[test]
+fn long_messages_that_wait_at_a_late_rank_are_bounded_over_all_senders() {
+    const RANKS: usize = 150;
+    const LIMIT: usize = 64 << 10;
+    const LEN: usize = 10 << 10;
+    seeds(2, |seed| {
+        let sim = Sim::new(seed).ranks(RANKS).nic(Nic::Software);
+        let early = sim.settings(|settings| settings.message.unreceived_limit.0 = LIMIT).run(|world| {
+            // The second round needs the credit of the first.
+            [1, 2].map(|round| {
+                world.barrier().unwrap();
+                if world.rank() == 0 {
+                    world.barrier().unwrap();
+                    for from in (1..RANKS).flat_map(|from| [from; 4]) {
+                        assert!(receive(world, from, 0, LEN).unwrap() == [round; LEN]);
+                    }
+                    compute(Duration::from_millis(50));
+                    return 0;
+                }
+                let data = [round; LEN].to_vec();
+                // SAFETY: the requests end below.
+                let sends = [(); 4].map(|()| unsafe { start_send(world, 0, 0, &data, Mode::Standard) }.unwrap());
+                compute(Duration::from_millis(50));
+                let early = sends.iter().filter(|send| send.is_done()).count();
+                world.barrier().unwrap();
+                sends.into_iter().for_each(|send| _ = wait(world, send).unwrap());
+                early
+            })
+        });
+        for round in 0..2 {
+            assert!(early.iter().map(|sends| sends[round] * LEN).sum::<usize>() <= 64 * LIMIT);
+            assert!(early[1..].iter().all(|sends| sends[round] > 0), "round {round}: {early:?}");
+        }
+    });
+}
