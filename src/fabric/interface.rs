@@ -246,7 +246,7 @@ pub trait Backend: Any + Send {
     /// Makes one round of progress.
     fn poll(&mut self, regions: &Regions, events: &mut Events);
 
-    /// The next message that the last poll found, if any. It makes no system call.
+    /// The next message that the last poll found, if any. It does not look for more.
     fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message>;
 
     /// Whether anything taken has yet to leave, even if it was answered `Done`. Polling goes on while it has.

@@ -5,7 +5,7 @@ use crate::{
     Result,
     fabric::{Local, copy},
 };
-use std::{mem::MaybeUninit, slice};
+use std::{mem::MaybeUninit, ptr::NonNull, slice};
 
 /// The unused buffers that are kept.
 const SPARE: usize = 32;
@@ -17,7 +17,26 @@ const LEAD: usize = 256;
 const HEADER: u32 = size_of::<Header>() as u32;
 
 /// A page of it costs memory only once a packet has reached it.
-type Buffer = Box<MaybeUninit<[u64; (LEAD + MAX_PACKET) / 8]>>;
+type Memory = MaybeUninit<[u64; (LEAD + MAX_PACKET) / 8]>;
+
+/// It owns its memory. Unlike a box, it may be moved while the provider or the engine has a pointer into it.
+struct Buffer(NonNull<Memory>);
+
+// SAFETY: it owns plain bytes.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    fn new() -> Self {
+        Self(Box::leak(Box::new_uninit()).into())
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: it was leaked from a box.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
 
 /// A header and frames, with room for any packet.
 pub struct Packet {
@@ -35,7 +54,7 @@ impl Buffers {
     /// A packet of no bytes.
     #[inline(always)]
     pub fn take(&mut self) -> Packet {
-        Packet { buffer: self.0.pop().unwrap_or_else(Box::new_uninit), len: 0, at: HEADER }
+        Packet { buffer: self.0.pop().unwrap_or_else(Buffer::new), len: 0, at: HEADER }
     }
 
     /// A packet with a blank header and no frames.
@@ -56,14 +75,14 @@ impl Buffers {
 
 impl Packet {
     #[inline(always)]
-    fn start(&mut self) -> *mut u8 {
-        self.buffer.as_mut_ptr().cast::<u8>().wrapping_add(LEAD)
+    fn start(&self) -> *mut u8 {
+        self.buffer.0.as_ptr().cast::<u8>().wrapping_add(LEAD)
     }
 
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: `len` bytes behind the lead are initialized.
-        unsafe { slice::from_raw_parts(self.buffer.as_ptr().cast::<u8>().add(LEAD), self.len as usize) }
+        unsafe { slice::from_raw_parts(self.start(), self.len as usize) }
     }
 
     /// All of its room, for a receive.
