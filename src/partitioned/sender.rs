@@ -19,6 +19,10 @@ use std::{
     sync::{Arc, OnceLock, atomic},
 };
 
+/// From this size on, the lines of a round's slot are fetched ahead, but for the first, whose log the receiver polls.
+const FORESEEN_FROM: usize = 2048;
+const POLLED: usize = 128;
+
 /// What the marking threads share with the engine.
 pub(super) struct Shared {
     pub partitions: usize,
@@ -240,9 +244,22 @@ impl Sender {
         if self.unsent == 0 && is_drained && matches!(self.pairing, Pairing::Accepted(..)) {
             self.is_active = false;
             self.shared.completion.finish(port, Status::default());
+            if self.source.len >= FORESEEN_FROM && !self.mapped_slots.is_null() {
+                self.foresee_next_slot(port);
+            }
             return true;
         }
         self.unsent < unsent
+    }
+
+    #[inline(never)]
+    fn foresee_next_slot(&self, port: &mut Port) {
+        if let Pairing::Accepted(_, slots) = &self.pairing
+            && let Some(data) = slots.data(self.round + 1)
+            && let Some(mut neighbour) = port.neighbour(self.peer)
+        {
+            neighbour.foresee(self.mapped_slots.wrapping_add(data + POLLED), self.source.len - POLLED);
+        }
     }
 
     #[inline]

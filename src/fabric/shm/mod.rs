@@ -303,12 +303,12 @@ impl Shm {
         None
     }
 
-    /// Copies a piece of some peer's long write to this rank, or else prepares the rings. True if there was a piece.
+    /// Copies a piece of some peer's long write to this rank, or else prepares the next copies. True if there was a piece.
     #[inline]
     pub fn help(&mut self, regions: &Regions) -> bool {
         self.peers.iter_mut().any(|peer| {
             peer.help(regions) || {
-                peer.writer.use_pause();
+                peer.use_pause();
                 false
             }
         })

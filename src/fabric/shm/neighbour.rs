@@ -10,6 +10,11 @@ pub struct Neighbour<'a> {
 }
 
 impl Neighbour<'_> {
+    /// Says that this rank's next long copy goes to these mapped bytes, so that a wait can fetch their lines.
+    pub fn foresee(&mut self, start: *const u8, len: usize) {
+        self.peer.foreseen = start.addr()..start.addr() + len;
+    }
+
     /// Sends a message, unless it would have to wait.
     #[inline(always)]
     pub fn try_send(&mut self, head: &[u8], body: &[u8]) -> bool {

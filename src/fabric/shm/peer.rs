@@ -3,7 +3,7 @@
 use super::{
     Card, Header,
     long::Longs,
-    ring::{Reader, Writer},
+    ring::{CLAIM_STEP, LINE, Reader, Writer},
 };
 use crate::{
     Rank, Result,
@@ -11,12 +11,14 @@ use crate::{
     fabric::{
         Events, Op, Posted, Regions, Remote, copy,
         heap::{Allocation, View},
+        prefetch_for_store,
         software::Software,
     },
 };
 use std::{
     collections::VecDeque,
     fs::File,
+    ops::Range,
     sync::atomic::{AtomicU64, Ordering, fence},
 };
 
@@ -30,6 +32,8 @@ pub struct Peer {
     pub reader: Option<Reader>,
     pub software: Software,
     pub longs: Longs,
+    /// Addresses in its library memory that this rank stores to next. Only a hint.
+    pub foreseen: Range<usize>,
     /// The frames that each pending flush waits to see consumed, and its serial number.
     flushes: VecDeque<(u64, u64)>,
     is_self: bool,
@@ -75,6 +79,7 @@ impl Peer {
             reader: None,
             software: Software::default(),
             longs: Longs::new(cross_memory),
+            foreseen: 0..0,
             flushes: VecDeque::new(),
             is_self: card.pid == std::process::id(),
             _ring: ring,
@@ -184,6 +189,19 @@ impl Peer {
         self.software.pump(&mut self.writer, self.rank, regions, events)?;
         self.wake_if_asleep();
         Ok(())
+    }
+
+    /// Spends a moment in which the rank has nothing to do on taking back lines that it stores to next.
+    #[inline(always)]
+    pub fn use_pause(&mut self) {
+        self.writer.use_pause();
+        let Range { start, end } = self.foreseen;
+        if start < end {
+            self.foreseen.start = end.min(start + CLAIM_STEP as usize);
+            (start..self.foreseen.start)
+                .step_by(LINE)
+                .for_each(|at| prefetch_for_store(std::ptr::without_provenance(at)));
+        }
     }
 
     #[inline]

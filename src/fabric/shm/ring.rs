@@ -20,7 +20,7 @@ use crate::{
 };
 use std::{mem, ops::Range};
 
-const LINE: usize = 64;
+pub const LINE: usize = 64;
 const CELL: usize = 2 * LINE;
 const INLINE: usize = CELL - 8;
 const CELLS: u64 = 256;
@@ -46,7 +46,7 @@ const CLAIMED: usize = 2048 + LINE;
 /// For longer frames that would hold up a stream, so it is done while the rank waits: for as many bytes as it has written since
 /// its last wait, up to the first limit, and the second at a time.
 const CLAIMED_IDLY: u64 = 128 * 1024;
-const CLAIM_STEP: u64 = 1024;
+pub const CLAIM_STEP: u64 = 1024;
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
