@@ -3,11 +3,14 @@
 //! What a backend has no room for waits here, in order. The ordering promises are those of [`crate::fabric::Backend`]'s
 //! module, and hold along one [`Route`].
 
-use super::{Block, Platform, arena::Arena};
+mod loss;
+mod memory;
+
+use super::{Platform, arena::Arena};
 use crate::{
-    Error, ErrorKind, Rank, Result,
+    Error, Rank,
     config::Settings,
-    fabric::{Access, Fabric, Lane, Local, NO_SERIAL, Op, Posted, Region, Remote, shm::Neighbour},
+    fabric::{Fabric, Lane, Local, NO_SERIAL, Op, Posted, Remote, shm::Neighbour},
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc, task::Waker};
 
@@ -336,62 +339,6 @@ impl Port {
         self.links[link as usize].backlog.len() >= CONGESTED
     }
 
-    /// Registers memory, with the network too if `network` is set.
-    ///
-    /// # Safety
-    /// The memory stays valid for `access` until it is deregistered.
-    pub unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access, network: bool) -> Result<Region> {
-        // SAFETY: by this function's contract.
-        unsafe { self.fabric.register(base, len, access, network) }
-    }
-
-    /// Ends a registration that no pending operation uses, this rank's or a peer's.
-    pub fn deregister(&mut self, region: Region) {
-        self.fabric.deregister(region);
-    }
-
-    /// See [`Fabric::aims`].
-    #[inline]
-    pub fn aims(&self, peer: Rank, len: usize) -> bool {
-        self.fabric.aims(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
-    }
-
-    /// Whether the route to a peer is a network on which writes of any length can go to [`Remote::AIMED`]. Verbs is none,
-    /// even on a device without offload.
-    #[inline]
-    pub fn network_aims(&self, peer: Rank) -> bool {
-        self.is_network(peer) && self.fabric.network().is_some_and(|network| network.aims_from().is_some())
-    }
-
-    /// Registers `to`, and has a peer's next writes to [`Remote::AIMED`] reach it.
-    ///
-    /// # Safety
-    /// The memory stays writable until it is deregistered.
-    pub unsafe fn aim(&mut self, peer: Rank, to: Local) -> Result<Region> {
-        // SAFETY: by this function's contract.
-        let region = unsafe { self.register(to.ptr, to.len, Access::Target, self.is_network(peer)) }?;
-        let link = self.link(peer.into());
-        if let Some(lane) = self.links[link as usize].lane {
-            self.fabric.aim(lane, peer, &region);
-        }
-        Ok(region)
-    }
-
-    /// Memory for flags, counters and slots.
-    pub fn allocate(&mut self, len: usize) -> Result<Block> {
-        self.arena.allocate(&mut self.fabric, len)
-    }
-
-    pub fn free(&mut self, block: Block) {
-        self.arena.free(&mut self.fabric, block);
-    }
-
-    /// The address in this process of library memory of a rank on this host, whatever the route to it, or of any
-    /// memory of this rank. It stays mapped as long as the engine lives. The simulator maps nothing.
-    pub fn map(&mut self, peer: Rank, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
-        self.fabric.map(peer, remote, len)
-    }
-
     /// Says that a long operation has started, which the agent should take over soon if the caller leaves.
     #[inline]
     pub fn hurry(&mut self) {
@@ -432,74 +379,6 @@ impl Port {
     /// Shows the user one line, tagged with this rank.
     pub fn report(&self, line: &str) {
         self.platform.report(line);
-    }
-
-    /// The error of a peer that is lost.
-    #[inline(always)]
-    pub fn check(&self, peer: Rank) -> Result<()> {
-        if self.first_loss.is_none() { Ok(()) } else { self.find_loss(peer) }
-    }
-
-    #[cold]
-    fn find_loss(&self, peer: Rank) -> Result<()> {
-        let loss = self.links[self.index[peer.index()] as usize].loss.as_ref();
-        loss.or(self.closed.as_ref()).cloned().map_or(Ok(()), Err)
-    }
-
-    /// The error of the first peer that was lost, if any was.
-    #[inline]
-    pub fn first_loss(&self) -> Option<&Error> {
-        self.first_loss.as_ref()
-    }
-
-    /// Gives a peer up. The protocols hear of it at the end of the pass.
-    #[cold]
-    pub fn lose(&mut self, peer: Rank, error: Error) {
-        if self.index[peer.index()] == 0 {
-            self.index[peer.index()] = self.links.len() as u32;
-            self.links.push(Link::new(peer, None));
-        }
-        let usual = self.index[peer.index()];
-        if self.links[usual as usize].loss.is_some() {
-            return;
-        }
-        let names_peer = error.kind() != ErrorKind::PeerLost || error.to_string().contains(&peer.to_string());
-        let error = if names_peer { error } else { Error::new(error.kind(), format_args!("{peer} is lost: {error}")) };
-        log::debug!("{error}");
-        for id in [usual, self.links[usual as usize].twin].into_iter().filter(|&id| id != 0) {
-            let link = &mut self.links[id as usize];
-            self.pending -= link.pending.len();
-            if !link.backlog.is_empty() {
-                link.pending.push_back(link.taken() + 1);
-            }
-            link.pending.truncate(1);
-            (link.lane, link.backlog, link.overtakers, link.loss) = (None, VecDeque::new(), 0, Some(error.clone()));
-            self.backlogged.retain(|&other| other != id);
-        }
-        self.fabric.disconnect(peer);
-        if error.kind() == ErrorKind::PeerLost {
-            self.platform.blame(peer);
-        }
-        self.losses.push((peer, self.closed.is_none()));
-        self.first_loss.get_or_insert(error);
-    }
-
-    pub(super) fn close(&mut self, error: Error) {
-        self.closed = Some(error.clone());
-        self.fabric.close();
-        for peer in self.connected().chain([self.rank()]).collect::<Vec<_>>() {
-            self.lose(peer, error.clone());
-        }
-    }
-
-    #[inline]
-    pub(super) fn has_losses(&self) -> bool {
-        !self.losses.is_empty()
-    }
-
-    pub(super) fn next_loss(&mut self) -> Option<(Rank, Error, bool)> {
-        let (peer, is_news) = self.losses.pop()?;
-        Some((peer, self.check(peer).err()?, is_news))
     }
 
     pub(super) fn wake(&mut self, waker: Waker) {

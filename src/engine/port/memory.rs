@@ -1,0 +1,66 @@
+//! The memory that peers reach: registering, aiming, allocating and mapping it.
+
+use super::Port;
+use crate::{
+    Rank, Result,
+    engine::Block,
+    fabric::{Access, Local, Region, Remote},
+};
+
+impl Port {
+    /// Registers memory, with the network too if `network` is set.
+    ///
+    /// # Safety
+    /// The memory stays valid for `access` until it is deregistered.
+    pub unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access, network: bool) -> Result<Region> {
+        // SAFETY: by this function's contract.
+        unsafe { self.fabric.register(base, len, access, network) }
+    }
+
+    /// Ends a registration that no pending operation uses, this rank's or a peer's.
+    pub fn deregister(&mut self, region: Region) {
+        self.fabric.deregister(region);
+    }
+
+    /// See [`crate::fabric::Fabric::aims`].
+    #[inline]
+    pub fn aims(&self, peer: Rank, len: usize) -> bool {
+        self.fabric.aims(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
+    }
+
+    /// Whether the route to a peer is a network on which writes of any length can go to [`Remote::AIMED`]. Verbs is none,
+    /// even on a device without offload.
+    #[inline]
+    pub fn network_aims(&self, peer: Rank) -> bool {
+        self.is_network(peer) && self.fabric.network().is_some_and(|network| network.aims_from().is_some())
+    }
+
+    /// Registers `to`, and has a peer's next writes to [`Remote::AIMED`] reach it.
+    ///
+    /// # Safety
+    /// The memory stays writable until it is deregistered.
+    pub unsafe fn aim(&mut self, peer: Rank, to: Local) -> Result<Region> {
+        // SAFETY: by this function's contract.
+        let region = unsafe { self.register(to.ptr, to.len, Access::Target, self.is_network(peer)) }?;
+        let link = self.link(peer.into());
+        if let Some(lane) = self.links[link as usize].lane {
+            self.fabric.aim(lane, peer, &region);
+        }
+        Ok(region)
+    }
+
+    /// Memory for flags, counters and slots.
+    pub fn allocate(&mut self, len: usize) -> Result<Block> {
+        self.arena.allocate(&mut self.fabric, len)
+    }
+
+    pub fn free(&mut self, block: Block) {
+        self.arena.free(&mut self.fabric, block);
+    }
+
+    /// The address in this process of library memory of a rank on this host, whatever the route to it, or of any
+    /// memory of this rank. It stays mapped as long as the engine lives. The simulator maps nothing.
+    pub fn map(&mut self, peer: Rank, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
+        self.fabric.map(peer, remote, len)
+    }
+}
