@@ -322,7 +322,8 @@ impl Fabric {
         }
     }
 
-    /// Spends a moment on a long write that a rank of this host is making to this one. True if there was one.
+    /// Spends a moment on a long write that a rank of this host is making to this one, or else on preparing
+    /// this rank's next copies. True if there was such a write.
     #[inline]
     pub fn help(&mut self) -> bool {
         self.shm.as_mut().is_some_and(|shm| shm.help(&self.regions))

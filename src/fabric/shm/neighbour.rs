@@ -12,7 +12,7 @@ pub struct Neighbour<'a> {
 impl Neighbour<'_> {
     /// Says that this rank's next long copy goes to these mapped bytes, so that a wait can fetch their lines.
     pub fn foresee(&mut self, start: *const u8, len: usize) {
-        self.peer.foreseen = start.addr()..start.addr() + len;
+        self.peer.foreseen = start.addr() as u64..(start.addr() + len) as u64;
     }
 
     /// Sends a message, unless it would have to wait.

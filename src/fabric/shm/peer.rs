@@ -3,7 +3,7 @@
 use super::{
     Card, Header,
     long::Longs,
-    ring::{CLAIM_STEP, LINE, Reader, Writer},
+    ring::{LINE, Reader, Writer, next_step},
 };
 use crate::{
     Rank, Result,
@@ -33,7 +33,7 @@ pub struct Peer {
     pub software: Software,
     pub longs: Longs,
     /// Addresses in its library memory that this rank stores to next. Only a hint.
-    pub foreseen: Range<usize>,
+    pub foreseen: Range<u64>,
     /// The frames that each pending flush waits to see consumed, and its serial number.
     flushes: VecDeque<(u64, u64)>,
     is_self: bool,
@@ -195,12 +195,9 @@ impl Peer {
     #[inline(always)]
     pub fn use_pause(&mut self) {
         self.writer.use_pause();
-        let Range { start, end } = self.foreseen;
-        if start < end {
-            self.foreseen.start = end.min(start + CLAIM_STEP as usize);
-            (start..self.foreseen.start)
-                .step_by(LINE)
-                .for_each(|at| prefetch_for_store(std::ptr::without_provenance(at)));
+        if !self.foreseen.is_empty() {
+            let lines = next_step(&mut self.foreseen).step_by(LINE);
+            lines.for_each(|at| prefetch_for_store(std::ptr::without_provenance(at as usize)));
         }
     }
 

@@ -46,7 +46,13 @@ const CLAIMED: usize = 2048 + LINE;
 /// For longer frames that would hold up a stream, so it is done while the rank waits: for as many bytes as it has written since
 /// its last wait, up to the first limit, and the second at a time.
 const CLAIMED_IDLY: u64 = 128 * 1024;
-pub const CLAIM_STEP: u64 = 1024;
+const CLAIM_STEP: u64 = 1024;
+
+/// Takes the bytes of one pause off the front of those that are still to be claimed.
+pub fn next_step(unclaimed: &mut Range<u64>) -> Range<u64> {
+    let end = unclaimed.end.min(unclaimed.start + CLAIM_STEP);
+    mem::replace(&mut unclaimed.start, end)..end
+}
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
@@ -213,8 +219,7 @@ impl Writer {
             }
             self.unclaimed = bytes..end.min(self.seen[1].wrapping_add(self.at.bulk));
         }
-        let end = self.unclaimed.end.min(self.unclaimed.start + CLAIM_STEP);
-        mem::replace(&mut self.unclaimed.start, end)..end
+        next_step(&mut self.unclaimed)
     }
 
     #[inline]
