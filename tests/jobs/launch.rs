@@ -1,0 +1,1 @@
+//! How jobs start and end, and what becomes of their output.

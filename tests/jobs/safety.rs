@@ -1,0 +1,1 @@
+//! Safe Rust stays sound on every way out of a call.

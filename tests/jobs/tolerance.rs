@@ -1,0 +1,1 @@
+//! What real programs rely on beyond the letter of the standard.
