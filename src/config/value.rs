@@ -24,6 +24,8 @@ pub trait Value {
 pub enum Limit {
     Numbers(RangeInclusive<usize>),
     Sizes(RangeInclusive<usize>),
+    /// Any size of at least this many bytes.
+    SizesFrom(usize),
     OneOf(&'static [usize]),
 }
 
@@ -31,6 +33,7 @@ impl Limit {
     pub fn allows(&self, number: usize) -> bool {
         match self {
             Self::Numbers(range) | Self::Sizes(range) => range.contains(&number),
+            Self::SizesFrom(least) => number >= *least,
             Self::OneOf(numbers) => numbers.contains(&number),
         }
     }
@@ -41,6 +44,7 @@ impl fmt::Display for Limit {
         match self {
             Self::Numbers(range) => write!(f, "a whole number from {} to {}", range.start(), range.end()),
             Self::Sizes(range) => write!(f, "a size from \"{}\" to \"{}\"", Size(*range.start()), Size(*range.end())),
+            Self::SizesFrom(least) => write!(f, "a size of at least \"{}\"", Size(*least)),
             Self::OneOf(numbers) => {
                 write!(f, "one of {}", numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", "))
             }
