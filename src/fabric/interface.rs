@@ -255,6 +255,10 @@ pub trait Backend: Any + Send {
     /// Names the peers that must poll before something held here can move.
     fn awaited(&self, visit: &mut dyn FnMut(Rank));
 
+    /// Looks for evidence that peers which do not answer pings have ended, and reports those in [`Events::failed`]. It is
+    /// called about once a second with all such peers, in ascending order. A peer that is only stopped or slow is not lost.
+    fn probe(&mut self, _silent: &[Rank], _events: &mut Events) {}
+
     /// Wakes the peer's agent, connected or not. Rings may be lost; they are repeated.
     fn ring(&mut self, peer: Rank);
 

@@ -86,6 +86,8 @@ pub enum Next {
 struct Pairing {
     sender: usize,
     credit: Remote,
+    /// What the sender's credit word holds once all changes have landed.
+    granted: u64,
     block: Block,
     slots: Slots,
     partitions: usize,
@@ -216,8 +218,9 @@ impl Receiver {
         let accept = Accept { receiver: number as u32, depth: depth as u32, slots: block.remote(), buffer };
         let partition_bytes = bytes.checked_div(partitions).unwrap_or(0);
         let may_be_held = by_packets || partition_bytes < port.settings().partitioned.merge_below.0;
+        let credit = offer.credit;
         self.pairing =
-            Some(Pairing { sender, credit: offer.credit, block, slots, partitions, partition_bytes, may_be_held });
+            Some(Pairing { sender, credit, granted: 0, block, slots, partitions, partition_bytes, may_be_held });
         Ok(accept)
     }
 
@@ -238,14 +241,15 @@ impl Receiver {
 
     #[inline]
     fn open_round(&mut self, port: &mut Port) {
-        let (Some(pairing), Some(landed)) = (&self.pairing, self.shared.landed.get()) else { return };
+        let (Some(pairing), Some(landed)) = (&mut self.pairing, self.shared.landed.get()) else { return };
         landed.bits.iter().for_each(|word| word.store(0, Ordering::Relaxed));
         self.missing = pairing.partitions;
         // Credit for half the slots at a time, so that the sender never waits and few rounds pay for it.
         let (depth, finished) = (pairing.slots.depth() as u64, self.round - 1);
         if depth == 1 || finished > 0 && finished & (depth / 2 - 1) == 0 {
-            // SAFETY: the sender keeps its word until this side has closed.
-            unsafe { port.signal(self.peer, pairing.credit, finished + depth) };
+            let old = std::mem::replace(&mut pairing.granted, finished + depth);
+            // SAFETY: the sender keeps its word until this side has closed, and does not write to it.
+            unsafe { port.set_flag(self.peer, pairing.credit, old, pairing.granted) };
         }
         if depth == 1 {
             port.push();

@@ -15,6 +15,7 @@ use crate::{
     sync::{AtomicBool, AtomicU64, Ordering},
 };
 use std::{
+    mem,
     ops::Range,
     sync::{Arc, OnceLock, atomic},
 };
@@ -67,6 +68,8 @@ pub(super) struct Sender {
     /// The last round that the receiver was seen to allow.
     allowed: u64,
     pairing: Pairing,
+    /// What each entry of the receiver's logs holds, on a route where entries are changed by addition. Otherwise empty.
+    logged: Vec<u64>,
     /// The receiver's slots in this process, or null.
     mapped_slots: *mut u8,
     round: u64,
@@ -128,6 +131,7 @@ impl Sender {
             credit,
             allowed: 0,
             pairing: Pairing::Offered,
+            logged: Vec::new(),
             mapped_slots: std::ptr::null_mut(),
             round: 0,
             is_active: false,
@@ -170,6 +174,9 @@ impl Sender {
         self.allowed = if accept.depth > 1 { accept.depth.into() } else { 0 };
         if accept.depth > 1 && !port.is_network(self.peer) {
             self.mapped_slots = port.map(self.peer, &accept.slots, slots.size())?.unwrap_or_default();
+        }
+        if port.adds_flags(self.peer) {
+            self.logged = vec![0; slots.entries()];
         }
         self.pairing = Pairing::Accepted(accept, slots);
         Ok(())
@@ -302,8 +309,9 @@ impl Sender {
                     let entry = Entry { offset: entry as u64, value: signal };
                     self.ticket = landing::send(port, (peer, accept.receiver), run, from, entry);
                 } else {
+                    let old = self.logged.get_mut(slots.entry_number(round)).map_or(0, |old| mem::replace(old, signal));
                     port.write(peer, from, data.map_or(accept.buffer, |data| accept.slots.at(data)).at(offset));
-                    self.ticket = port.signal(peer, accept.slots.at(entry), signal);
+                    self.ticket = port.set_flag(peer, accept.slots.at(entry), old, signal);
                 }
             }
             slots.step(round);

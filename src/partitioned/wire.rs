@@ -120,6 +120,17 @@ impl Slots {
         self.slot(round) * self.stride + 8 * (self.cursors[self.slot(round)] & !LAP) as usize
     }
 
+    /// The entries of all logs.
+    pub fn entries(&self) -> usize {
+        self.depth() * self.partitions
+    }
+
+    /// The number of a round's next entry among them.
+    #[inline]
+    pub fn entry_number(&self, round: u64) -> usize {
+        self.slot(round) * self.partitions + (self.cursors[self.slot(round)] & !LAP) as usize
+    }
+
     #[inline]
     pub fn encode(&self, round: u64, run: Range<usize>) -> u64 {
         u64::from(self.cursors[self.slot(round)] & LAP | run.start as u32) << 32 | run.end as u64

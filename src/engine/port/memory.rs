@@ -1,10 +1,10 @@
-//! The memory that peers reach: registering, aiming, allocating and mapping it.
+//! The memory that peers reach: registering, aiming, allocating and mapping it, and setting its flags.
 
-use super::Port;
+use super::{Port, Ticket};
 use crate::{
     Rank, Result,
     engine::Block,
-    fabric::{Access, Local, Region, Remote},
+    fabric::{Access, Local, Op, Region, Remote},
 };
 
 impl Port {
@@ -47,6 +47,30 @@ impl Port {
             self.fabric.aim(lane, peer, &region);
         }
         Ok(region)
+    }
+
+    /// Whether the route to a peer is a network with NIC atomics, on which [`Port::set_flag`] is a fetch-add.
+    #[inline]
+    pub fn adds_flags(&self, peer: Rank) -> bool {
+        self.is_network(peer) && self.fabric.network().is_some_and(|network| network.has_nic_atomics())
+    }
+
+    /// Changes a word that the peer polls from `old` to `new`. Whoever sees the change also sees the writes before it.
+    ///
+    /// A NIC does not order a plain store behind earlier writes, so it adds the difference. Two changes that are under way
+    /// together may land in either order. `old` matters only if [`Port::adds_flags`].
+    ///
+    /// # Safety
+    /// The word is registered, and only this rank changes it.
+    #[inline]
+    pub unsafe fn set_flag(&mut self, peer: Rank, at: Remote, old: u64, new: u64) -> Ticket {
+        // SAFETY: by this function's contract.
+        unsafe {
+            match self.adds_flags(peer) {
+                true => self.post(peer, Op::Add { at, value: new.wrapping_sub(old) }),
+                false => self.post(peer, Op::Signal { at, value: new }),
+            }
+        }
     }
 
     /// Memory for flags, counters and slots.

@@ -277,6 +277,16 @@ impl Backend for SimBackend {
         peers.into_iter().for_each(visit);
     }
 
+    fn probe(&mut self, silent: &[Rank], _events: &mut Events) {
+        with(|network| {
+            for ends in silent.iter().map(|&to| Ends { from: self.rank, to }) {
+                if network.is_severed(ends) {
+                    network.break_link(ends);
+                }
+            }
+        });
+    }
+
     fn ring(&mut self, peer: Rank) {
         with(|network| {
             network.node(self.rank).traffic.rings += 1;

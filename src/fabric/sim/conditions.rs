@@ -43,7 +43,7 @@ pub struct Conditions {
     pub damage: u8,
     /// A first post waits until the peer has polled and accepted the connection.
     pub handshakes: bool,
-    /// A peer that is cut off only falls silent. Otherwise those that are connected to it get an error.
+    /// A peer that is cut off only falls silent, until it is probed. Otherwise those that are connected to it get an error.
     pub silent_death: bool,
 }
 
