@@ -71,7 +71,7 @@ impl Engine {
         }
     }
 
-    /// The agent's whole life. It returns after [`Engine::stop_agent`].
+    /// The agent's whole life. It returns after [`Engine::stop_agent`], and may then be run again.
     pub fn run_agent(&self) {
         let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
         loop {
@@ -79,6 +79,7 @@ impl Engine {
             let rung = self.platform.agent_sleep(if slow { SLOW_TICK } else { sleep });
             // Pairs with the store in `stop_agent`.
             if self.stopping.load(Ordering::Acquire) {
+                self.stopping.store(false, Ordering::Relaxed);
                 return;
             }
             let callers_drive;

@@ -86,6 +86,12 @@ pub trait Protocol: Send + 'static {
     /// Names the peers that pending operations wait for. Called only when a wait grows long.
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need));
 
+    /// Whether an operation waits for any of so many peers that [`Protocol::awaited`] does not name them. The ranks then
+    /// check each other for life.
+    fn awaits_anyone(&self) -> bool {
+        false
+    }
+
     /// Says what the pending operations wait for, once per stall. It may ask peers, and [`Port::report`] later.
     fn describe(&mut self, port: &mut Port, stall: &mut Stall);
 

@@ -1,6 +1,6 @@
 //! The `[collective]` table.
 
-use crate::config::Size;
+use crate::config::{Limit, Size};
 
 section! {
     /// Collective operations. Every rank of a job needs the same values.
@@ -19,9 +19,9 @@ section! {
         /// Gathers, scatters and alltoalls pass blocks up to this length through other ranks, to take fewer steps.
         small_block: Size = Size(256),
         /// Long data goes through an algorithm in segments of this length, one behind the other.
-        segment: Size = Size(4 << 20),
+        segment: Size = Size(4 << 20) => Limit::SizesFrom(1),
         /// A reduction works on pieces of this length while later ones still travel.
-        piece: Size = Size(256 << 10),
+        piece: Size = Size(256 << 10) => Limit::SizesFrom(1),
         /// How much scratch memory a rank keeps for later calls.
         scratch_memory: Size = Size(32 << 20),
     }
