@@ -41,23 +41,24 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
             Some(format!("{function}({})", arguments.join(", ")))
         }
         Body::Call { function, arguments } => Some(format!(
-            "match catch_unwind(AssertUnwindSafe(#[inline(always)] move || {function}({}))) {{
-                 Ok(Ok(())) => 0,
-                 Ok(Err(failure)) => failure.raise({called:?}, {scope}),
-                 Err(panic) => Failure::from_panic(panic).raise({called:?}, {scope}),
+            "match stop_panics({called:?}, #[inline(always)] move || {function}({})) {{
+                 Ok(()) => 0,
+                 Err(failure) => failure.raise({called:?}, {scope}),
              }}",
             arguments.join(", ")
         )),
         Body::Unsupported => Some(format!("Failure::not_offered().raise({called:?}, {scope})")),
         Body::Answer(code) => Some(format!("calls::tools::answer({code})")),
     };
+    // Only a call that returns an error code can run the program's code, which may throw.
+    let abi = if entry.result.is_none() { "C-unwind" } else { "C" };
     if let Some(body) = body {
-        writeln!(source, "#[inline(never)] extern \"C\" fn run_{name}({declared}) -> {result} {{ {body} }}")?;
+        writeln!(source, "#[inline(never)] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {body} }}")?;
     }
     for twin in ["", "P"] {
         writeln!(
             source,
-            "#[unsafe(no_mangle)] extern \"C\" fn {twin}{name}({declared}) -> {result} {{ run_{run}({passed}) }}"
+            "#[unsafe(no_mangle)] extern {abi:?} fn {twin}{name}({declared}) -> {result} {{ run_{run}({passed}) }}"
         )?;
     }
     Ok(())

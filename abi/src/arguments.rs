@@ -245,16 +245,26 @@ impl Buffer {
     }
 }
 
-/// `const char *`.
+/// `const char *`: bytes in any encoding.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Text(*const c_char);
 
 impl Text {
-    pub fn get<'call>(self) -> Result<Cow<'call, str>> {
+    pub fn bytes<'call>(self) -> Result<&'call [u8]> {
         In(self.0).get()?;
         // SAFETY: the premise of this file.
-        Ok(unsafe { CStr::from_ptr(self.0) }.to_string_lossy())
+        Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
+    }
+
+    /// For comparing with a name that the library knows. Bytes that are not UTF-8 are lost.
+    pub fn get<'call>(self) -> Result<Cow<'call, str>> {
+        self.bytes().map(String::from_utf8_lossy)
+    }
+
+    /// In ASCII, and different for any two texts that differ.
+    pub fn escaped(self) -> Result<String> {
+        Ok(self.bytes()?.escape_ascii().to_string())
     }
 }
 
@@ -269,10 +279,11 @@ impl TextOut {
     }
 
     /// Writes as much of `text` as fits in `room` bytes with a terminator, and returns the length written.
-    pub fn set(self, text: &str, room: i32) -> Result<i32> {
+    pub fn set(self, text: impl AsRef<[u8]>, room: i32) -> Result<i32> {
+        let text = text.as_ref();
         let Some(room) = room.natural("the length of the buffer")?.checked_sub(1) else { return Ok(0) };
         let length = text.len().min(room);
-        Out(self.0.cast::<u8>()).fill(text.bytes().take(length).chain([0]))?;
+        Out(self.0.cast::<u8>()).fill(text[..length].iter().copied().chain([0]))?;
         Ok(length as i32)
     }
 }

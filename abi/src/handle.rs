@@ -45,7 +45,7 @@ const FIRST_FREE: usize = 4096;
 /// The address of each object that has been given an integer, which is its index plus [`FIRST_FREE`].
 static NUMBERED: Mutex<Slab<usize>> = Mutex::new(Slab::new());
 
-/// Locks a table of this crate. A panic that was turned into an error leaves each of them whole.
+/// Locks a table of this crate. None is held while the program's code runs.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

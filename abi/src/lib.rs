@@ -22,6 +22,7 @@ mod failure;
 mod handle;
 mod lifecycle;
 mod objects;
+mod ordered_map;
 mod status;
 
 /// The vocabulary of a signature.
@@ -43,10 +44,9 @@ mod prelude {
 // A call that is not offered ignores its arguments.
 #[allow(non_snake_case, unused_variables, clippy::redundant_closure, clippy::unnecessary_cast)]
 mod exports {
-    use std::panic::{AssertUnwindSafe, catch_unwind};
-
     use crate::{
         calls::{self, collectives::Form, messages::SendForm},
+        failure::stop_panics,
         prelude::*,
     };
 

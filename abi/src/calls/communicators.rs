@@ -124,7 +124,7 @@ pub fn comm_create_from_group(
     errhandler: Errhandler,
     newcomm: Out<Comm>,
 ) -> Result {
-    without_parent(info, errhandler, newcomm, |world| Ok(world.create_from_group(group.get()?, &stringtag.get()?)?))
+    without_parent(info, errhandler, newcomm, |world| Ok(world.create_from_group(group.get()?, &stringtag.escaped()?)?))
 }
 
 pub fn intercomm_create_from_groups(
@@ -138,7 +138,7 @@ pub fn intercomm_create_from_groups(
     newintercomm: Out<Comm>,
 ) -> Result {
     without_parent(info, errhandler, newintercomm, |world| {
-        let (local, remote, name) = (local_group.get()?, remote_group.get()?, stringtag.get()?);
+        let (local, remote, name) = (local_group.get()?, remote_group.get()?, stringtag.escaped()?);
         Ok(world.intercomm_from_groups(local, local_leader as usize, remote, remote_leader as usize, &name)?)
     })
 }

@@ -1,12 +1,10 @@
 //! Start-up, queries, time and memory.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{LazyLock, Mutex, OnceLock},
     time::Instant,
 };
-
-use partita::raw::fabric::heap::Allocation;
 
 use crate::{lifecycle, prelude::*};
 
@@ -60,7 +58,7 @@ pub fn get_library_version(version: TextOut, resultlen: Out<i32>) -> Result {
 }
 
 pub fn get_processor_name(name: TextOut, resultlen: Out<i32>) -> Result {
-    resultlen.set(name.set(&lifecycle::host(), MPI_MAX_PROCESSOR_NAME)?)
+    resultlen.set(name.set(rustix::system::uname().nodename().to_bytes(), MPI_MAX_PROCESSOR_NAME)?)
 }
 
 /// The only resource that `MPI_Comm_split_type` knows is a host's shared memory.
@@ -78,23 +76,28 @@ pub fn wtick() -> f64 {
     tick.tv_sec as f64 + tick.tv_nsec as f64 * 1e-9
 }
 
-/// The memory of `MPI_Alloc_mem`, by address.
-static ALLOCATIONS: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
+/// The addresses that `MPI_Alloc_mem` has given out.
+static ALLOCATIONS: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
+/// The memory comes from the C allocator, so it costs what `malloc` does and is private after `fork`.
 pub fn alloc_mem(size: isize, info: Info, baseptr: OpaqueOut) -> Result {
+    let (size, baseptr) = (size.natural("the size")?, baseptr.required()?);
     let asked = info.hints()?.get("mpi_minimum_memory_alignment").and_then(|text| text.trim().parse::<usize>().ok());
-    let alignment = asked.filter(|alignment| alignment.is_power_of_two()).unwrap_or(1);
-    let length = size.natural("the size")?.max(1).saturating_add(alignment - 1);
-    let memory = lifecycle::engine()?.heap().allocate(length)?;
-    let base = Buffer(memory.as_ptr().map_addr(|address| address.next_multiple_of(alignment)));
-    baseptr.set(base)?;
-    lock(&ALLOCATIONS).insert(base.0.addr(), memory);
-    Ok(())
+    let least = align_of::<libc::max_align_t>();
+    let alignment = asked.filter(|alignment| alignment.is_power_of_two()).unwrap_or(least).max(least);
+    let mut base = std::ptr::null_mut();
+    // SAFETY: it stores one pointer, to a local.
+    let code = unsafe { libc::posix_memalign(&raw mut base, alignment, size.max(1)) };
+    ensure!(code == 0, MPI_ERR_NO_MEM, "cannot allocate {size} bytes aligned to {alignment}: out of memory");
+    lock(&ALLOCATIONS).insert(base.addr());
+    baseptr.set(Buffer(base.cast()))
 }
 
 pub fn free_mem(base: Buffer) -> Result {
-    let memory = lock(&ALLOCATIONS).remove(&base.0.addr());
-    ensure!(memory.is_some() || base == MPI_BOTTOM, MPI_ERR_BASE, "{:p} did not come from MPI_Alloc_mem", base.0);
+    let is_known = lock(&ALLOCATIONS).remove(&base.0.addr());
+    ensure!(is_known || base == MPI_BOTTOM, MPI_ERR_BASE, "{:p} did not come from MPI_Alloc_mem", base.0);
+    // SAFETY: it is null, or came from `posix_memalign` and has not been freed.
+    unsafe { libc::free(base.0.cast()) };
     Ok(())
 }
 

@@ -102,12 +102,15 @@ const CLASSES: &[(i32, &str, &str)] = classes! {
 /// The classes and codes that the program added. A class is its own class.
 static ADDED: Mutex<BTreeMap<i32, Added>> = Mutex::new(BTreeMap::new());
 
+/// How many codes each added class has. Changes under the lock of `ADDED`.
+static CLASS_SIZES: Mutex<BTreeMap<i32, usize>> = Mutex::new(BTreeMap::new());
+
 /// The attribute `MPI_LASTUSEDCODE`, which the program reads in place. Changes under the lock of `ADDED`.
 pub(crate) static LAST_USED: AtomicI32 = AtomicI32::new(MPI_ERR_LASTCODE);
 
 struct Added {
     class: i32,
-    text: Option<String>,
+    text: Option<Vec<u8>>,
 }
 
 fn predefined(code: i32) -> Option<&'static (i32, &'static str, &'static str)> {
@@ -120,35 +123,42 @@ pub(crate) fn class_of(code: i32) -> Option<i32> {
 
 pub(crate) fn class_name(code: i32) -> String {
     let name = predefined(code).map(|class| class.1.to_owned());
-    name.or_else(|| lock(&ADDED).get(&code)?.text.clone()).unwrap_or_else(|| format!("error code {code}"))
+    let added = || Some(String::from_utf8_lossy(lock(&ADDED).get(&code)?.text.as_ref()?).into_owned());
+    name.or_else(added).unwrap_or_else(|| format!("error code {code}"))
 }
 
 fn unknown(code: i32) -> Failure {
     failure!(MPI_ERR_ARG, "{code} is not an error code that this call can take")
 }
 
-fn change_added<T>(change: impl FnOnce(&mut BTreeMap<i32, Added>) -> Result<T>) -> Result<T> {
-    let mut added = lock(&ADDED);
-    let result = change(&mut added);
-    LAST_USED.store(added.values().map(|added| added.class).fold(MPI_ERR_LASTCODE, i32::max), Relaxed);
-    result
+fn change_added(change: impl FnOnce(&mut BTreeMap<i32, Added>, &mut BTreeMap<i32, usize>) -> Result) -> Result {
+    let (mut added, mut sizes) = (lock(&ADDED), lock(&CLASS_SIZES));
+    change(&mut added, &mut sizes)?;
+    LAST_USED.store(sizes.last_key_value().map_or(MPI_ERR_LASTCODE, |(class, _)| *class), Relaxed);
+    Ok(())
 }
 
 fn add(class: Option<i32>, out: Out<i32>) -> Result {
-    change_added(|added| {
+    change_added(|added, sizes| {
         let code = added.last_key_value().map_or(MPI_ERR_LASTCODE, |(code, _)| *code) + 1;
         out.set(code)?;
         added.insert(code, Added { class: class.unwrap_or(code), text: None });
+        match class {
+            Some(class) => _ = sizes.entry(class).and_modify(|size| *size += 1),
+            None => _ = sizes.insert(code, 0),
+        }
         Ok(())
     })
 }
 
 fn remove(code: i32, is_class: bool) -> Result {
-    change_added(|added| {
+    change_added(|added, sizes| {
         let entry = added.get(&code).filter(|entry| (entry.class == code) == is_class).ok_or_else(|| unknown(code))?;
         ensure!(entry.text.is_none(), MPI_ERR_ARG, "error code {code} still has a string; remove that first");
-        let members = added.values().filter(|entry| entry.class == code).count();
-        ensure!(members <= 1, MPI_ERR_ARG, "error class {code} still has codes; remove those first");
+        let is_empty = sizes.get(&code).is_none_or(|&size| size == 0);
+        ensure!(is_empty, MPI_ERR_ARG, "error class {code} still has codes; remove those first");
+        sizes.remove(&code);
+        sizes.entry(entry.class).and_modify(|size| *size -= 1);
         added.remove(&code);
         Ok(())
     })
@@ -161,8 +171,8 @@ pub fn error_class(errorcode: i32, errorclass: Out<i32>) -> Result {
 /// The code of this thread's last failure is described with its cause.
 pub fn error_string(errorcode: i32, string: TextOut, resultlen: Out<i32>) -> Result {
     let text = match (predefined(errorcode), last_message(errorcode)) {
-        (Some((_, name, _)), Some(message)) => format!("{name}: {message}"),
-        (Some((_, name, meaning)), None) => format!("{name}: {meaning}"),
+        (Some((_, name, _)), Some(message)) => format!("{name}: {message}").into_bytes(),
+        (Some((_, name, meaning)), None) => format!("{name}: {meaning}").into_bytes(),
         (None, _) => lock(&ADDED).get(&errorcode).ok_or_else(|| unknown(errorcode))?.text.clone().unwrap_or_default(),
     };
     resultlen.set(string.set(&text, MPI_MAX_ERROR_STRING)?)
@@ -178,7 +188,7 @@ pub fn add_error_code(errorclass: i32, errorcode: Out<i32>) -> Result {
 }
 
 pub fn add_error_string(errorcode: i32, string: Text) -> Result {
-    lock(&ADDED).get_mut(&errorcode).ok_or_else(|| unknown(errorcode))?.text = Some(string.get()?.into_owned());
+    lock(&ADDED).get_mut(&errorcode).ok_or_else(|| unknown(errorcode))?.text = Some(string.bytes()?.into());
     Ok(())
 }
 
@@ -210,7 +220,7 @@ fn get(scope: Scope, errhandler: Out<Errhandler>) -> Result {
 
 fn call(scope: Scope, errorcode: i32) -> Result {
     scope.handler()?;
-    errhandler::invoke(scope, errorcode, "the program called the error handler");
+    errhandler::choose(scope, errorcode, "the program called the error handler").call(errorcode);
     Ok(())
 }
 

@@ -95,7 +95,7 @@ impl Requests {
             }
             result = result.and(outcome);
         }
-        result.map_err(|failure| failure.with_code(MPI_ERR_IN_STATUS))
+        result.map_err(Failure::in_status)
     }
 
     /// Completes the first requests while they are usual ones and succeed soon, and gives the number of those.

@@ -1,16 +1,17 @@
 //! What a program hangs on a communicator, a datatype or a window: attributes and a name.
 //!
-//! No lock is held while a callback runs, since it may call the library on the same object.
+//! No lock is held while a callback runs, since it may call the library on the same object. A callback that throws
+//! leaves its attribute in place, as one that returns an error does.
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, Weak},
 };
 
-use crate::prelude::*;
+use crate::{ordered_map::OrderedMap, prelude::*};
 
-type CopyOf<T> = Callback<unsafe extern "C" fn(Handle<T>, i32, Opaque, Opaque, OpaqueOut, Out<i32>) -> i32>;
-type DeleteOf<T> = Callback<unsafe extern "C" fn(Handle<T>, i32, Opaque, Opaque) -> i32>;
+type CopyOf<T> = Callback<unsafe extern "C-unwind" fn(Handle<T>, i32, Opaque, Opaque, OpaqueOut, Out<i32>) -> i32>;
+type DeleteOf<T> = Callback<unsafe extern "C-unwind" fn(Handle<T>, i32, Opaque, Opaque) -> i32>;
 
 /// A kind of object that has attributes and a name.
 pub trait Owner: Kind {
@@ -29,8 +30,9 @@ pub trait Owner: Kind {
 #[derive(Default)]
 pub struct Labels {
     pub name: Mutex<Option<String>>,
-    /// In the order in which they were set.
-    attributes: Mutex<Vec<Attribute>>,
+    given_name: Mutex<Option<Vec<u8>>>,
+    /// By keyval, in the order in which they were set.
+    attributes: Mutex<OrderedMap<i32, Attribute>>,
 }
 
 #[derive(Clone)]
@@ -85,8 +87,30 @@ pub fn free_key<T: Owner>(keyval: InOut<i32>) -> Result {
 
 impl Labels {
     fn find(&self, keyval: i32) -> Option<Attribute> {
-        lock(&self.attributes).iter().find(|attribute| attribute.key.keyval == keyval).cloned()
+        lock(&self.attributes).get(&keyval).cloned()
     }
+
+    fn newest(&self) -> Option<Attribute> {
+        let attributes = lock(&self.attributes);
+        Some(attributes.nth(attributes.len().checked_sub(1)?)?.1.clone())
+    }
+
+    fn add(&self, attribute: Attribute) {
+        lock(&self.attributes).insert(attribute.key.keyval, attribute);
+    }
+}
+
+/// Spaces at the end of a name do not count (MPI 5.0, section 7.8).
+pub fn set_name<T: Owner>(object: Handle<T>, name: Text) -> Result {
+    let name = name.bytes()?;
+    let spaces = name.iter().rev().take_while(|&&byte| byte == b' ').count();
+    *lock(&object.get()?.labels().given_name) = Some(name[..name.len() - spaces].into());
+    Ok(())
+}
+
+pub fn get_name<T: Owner>(object: Handle<T>, name: TextOut, length: Out<i32>) -> Result {
+    let given = if object == T::NULL { None } else { lock(&object.get()?.labels().given_name).clone() };
+    length.set(name.set(given.unwrap_or_else(|| T::default_name(object).into()), MPI_MAX_OBJECT_NAME)?)
 }
 
 /// Runs the delete callback, and keeps the attribute if that fails.
@@ -95,14 +119,14 @@ fn remove<T: Owner>(object: Handle<T>, Attribute { key, value }: &Attribute) -> 
         // SAFETY: the program gave this function as the delete callback of a key for objects of kind `T`.
         Failure::from_callback(unsafe { delete(object, key.keyval, *value, key.extra_state) }, "a delete callback")?;
     }
-    lock(&object.get()?.labels().attributes).retain(|attribute| !Arc::ptr_eq(&attribute.key, key));
+    lock(&object.get()?.labels().attributes).remove(&key.keyval);
     Ok(())
 }
 
 pub fn set<T: Owner>(object: Handle<T>, keyval: i32, value: Opaque) -> Result {
     let key = find_key::<T>(keyval)?;
     delete(object, keyval)?;
-    lock(&object.get()?.labels().attributes).push(Attribute { key, value });
+    object.get()?.labels().add(Attribute { key, value });
     Ok(())
 }
 
@@ -124,14 +148,15 @@ pub fn delete<T: Owner>(object: Handle<T>, keyval: i32) -> Result {
 /// Deletes every attribute, the newest first.
 pub fn delete_all<T: Owner>(object: Handle<T>) -> Result {
     let labels = object.get()?.labels();
-    let newest = || lock(&labels.attributes).last().cloned();
-    std::iter::from_fn(newest).try_for_each(|attribute| remove(object, &attribute))
+    std::iter::from_fn(|| labels.newest()).try_for_each(|attribute| remove(object, &attribute))
 }
 
 /// Gives the duplicate `to` what the copy callbacks choose. If one fails, `to` is left with no attributes.
 pub fn copy<T: Owner>(from: Handle<T>, to: Handle<T>) -> Result {
-    let attributes = lock(&from.get()?.labels().attributes).clone();
-    for Attribute { key, mut value } in attributes {
+    let labels = from.get()?.labels();
+    let keyvals: Vec<_> = lock(&labels.attributes).iter().map(|(keyval, _)| *keyval).collect();
+    // Each is looked up in its turn, since an earlier callback may have changed or deleted it.
+    for Attribute { key, mut value } in keyvals.into_iter().filter_map(|keyval| labels.find(keyval)) {
         let mut copied = i32::from(key.copy == MPI_DUP_FN.address());
         if let Some(copy) = CopyOf::<T>::at(key.copy).function() {
             // SAFETY: the program gave this function as the copy callback of a key for objects of kind `T`.
@@ -144,7 +169,7 @@ pub fn copy<T: Owner>(from: Handle<T>, to: Handle<T>) -> Result {
             }
         }
         if copied != 0 {
-            lock(&to.get()?.labels().attributes).push(Attribute { key, value });
+            to.get()?.labels().add(Attribute { key, value });
         }
     }
     Ok(())

@@ -171,25 +171,35 @@ impl Scope {
     }
 }
 
-pub fn invoke(scope: Scope, mut code: i32, message: &str) {
-    fn call<T: Kind>(
-        function: unsafe extern "C" fn(Out<Handle<T>>, Out<i32>, ...),
-        handle: Option<usize>,
-        code: &mut i32,
-    ) {
-        // SAFETY: the program gave this function as an error handler, and both pointers are to locals.
-        unsafe { function(Out::to(&mut handle.map_or(T::NULL, Handle::at)), Out::to(code)) }
-    }
+/// An error handler that is ready to be called, with the value of the handle to pass to it.
+#[derive(Clone, Copy)]
+pub struct Chosen(ErrhandlerObject, Option<usize>);
+
+/// Finds the handler of `scope`. If that is a fatal one, this ends the job with `message`.
+pub fn choose(scope: Scope, code: i32, message: &str) -> Chosen {
     let (errhandler, handle) = scope.resolve();
-    match *errhandler.handle().get().unwrap_or(&ErrhandlerObject::Fatal) {
-        ErrhandlerObject::Fatal => {
+    match errhandler.handle().get() {
+        Ok(ErrhandlerObject::Fatal) | Err(_) => {
             let class = errors::class_of(code).filter(|class| (1..256).contains(class));
             lifecycle::abort(class.unwrap_or(1), &format!("{message} ({})", errors::class_name(code)))
         }
-        ErrhandlerObject::Return => {}
-        ErrhandlerObject::Comm(function) => call(function, handle, &mut code),
-        ErrhandlerObject::File(function) => call(function, handle, &mut code),
-        ErrhandlerObject::Session(function) => call(function, handle, &mut code),
-        ErrhandlerObject::Win(function) => call(function, handle, &mut code),
+        Ok(handler) => Chosen(*handler, handle),
+    }
+}
+
+impl Chosen {
+    pub fn call(self, code: i32) {
+        match self.0 {
+            ErrhandlerObject::Fatal | ErrhandlerObject::Return => {}
+            ErrhandlerObject::Comm(function) => self.run(function, code),
+            ErrhandlerObject::File(function) => self.run(function, code),
+            ErrhandlerObject::Session(function) => self.run(function, code),
+            ErrhandlerObject::Win(function) => self.run(function, code),
+        }
+    }
+
+    fn run<T: Kind>(self, function: unsafe extern "C-unwind" fn(Out<Handle<T>>, Out<i32>, ...), mut code: i32) {
+        // SAFETY: the program gave this function as an error handler, and both pointers are to locals.
+        unsafe { function(Out::to(&mut self.1.map_or(T::NULL, Handle::at)), Out::to(&mut code)) }
     }
 }

@@ -179,7 +179,8 @@ impl RequestObject {
     #[inline(never)]
     fn is_other_done(&self) -> bool {
         match &self.work {
-            Work::Compound(parts) => parts.receive.iter().chain(&parts.sends).all(Started::is_done),
+            // The newest send is the likeliest to be pending, which ends the search.
+            Work::Compound(parts) => parts.receive.iter().chain(parts.sends.iter().rev()).all(Started::is_done),
             Work::Generalized(generalized) => generalized.is_complete(),
             _ => false,
         }
@@ -409,10 +410,19 @@ impl Request {
         spare(object);
     }
 
+    /// Ends the request, also if the free callback of a generalized one throws.
     fn end(self) -> Result {
-        let freed = if let Work::Generalized(generalized) = &self.get()?.work { generalized.free() } else { Ok(()) };
-        self.recycle();
-        freed
+        struct Recycle(Request);
+
+        impl Drop for Recycle {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.recycle();
+            }
+        }
+
+        let (object, _recycle) = (self.get()?, Recycle(self));
+        if let Work::Generalized(generalized) = &object.work { generalized.free() } else { Ok(()) }
     }
 
     pub fn mark_complete(self) -> Result {
@@ -465,7 +475,8 @@ impl InOut<Request> {
                 round.set(None);
                 result
             }
-            _ => object.peek(status).and(handle.end()).and(self.set(MPI_REQUEST_NULL)),
+            // The handle is cleared before the free callback runs, which may release the memory that holds it.
+            _ => object.peek(status).and(self.set(MPI_REQUEST_NULL)).and(handle.end()),
         };
         result.map_err(|failure| failure.on(Scope::Origin(origin)))
     }
