@@ -120,6 +120,7 @@ pub unsafe fn post(
                 // SAFETY: by this function's contract.
                 buffer: unsafe { Sink::bytes(buffer, room) },
                 completion: Notice::Borrowed(completion),
+                receipt: None,
             });
             true
         },

@@ -72,7 +72,7 @@ impl Landings {
         };
         // SAFETY: the entry keeps the receive, which lends its buffer, or `aside`, until the region is gone.
         let region = unsafe { port.aim(from, Local::new(base, len)) }?;
-        let receive = aside.is_empty().then(|| queues.take_posted(from, &envelope)).flatten();
+        let receive = aside.is_empty().then(|| queues.take_posted(from, &envelope, len)).flatten();
         let place = receive.map_or(Place::Aside(aside), Place::Receive);
         self.0.insert(from, (Landing { envelope, len, place }, region));
         Ok(())

@@ -1,6 +1,10 @@
 //! The receives that wait for a message, and the messages that wait for a receive.
 
-use super::wire::Offer;
+use super::{
+    give_back::{Match, Receipt, Returned},
+    queue::{Key, Queue, View},
+    wire::Offer,
+};
 use crate::{
     Rank, Result,
     datatype::Sink,
@@ -9,12 +13,13 @@ use crate::{
 };
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
-use std::{collections::VecDeque, fmt};
+use std::{fmt, sync::Arc};
 
 /// Contexts share queues by hash, so that a communicator costs nothing and a flood on one slows few others.
 const BUCKETS: usize = 16;
 
-/// A receive from any member of a larger group checks none of them for life, which would connect to them all.
+/// A receive from any member of a larger group does not check each for life, which would connect to them all. The ranks of
+/// the job check each other instead.
 const WATCHED_GROUP: usize = 64;
 
 /// What a message is matched by.
@@ -81,6 +86,26 @@ impl Pattern {
             Sender::Any(_) => {}
         }
     }
+
+    /// Whether it has more possible senders than [`Pattern::awaited`] names.
+    pub(super) fn awaits_anyone(&self) -> bool {
+        matches!(&self.sender, Sender::Any(group) if group.size() > WATCHED_GROUP)
+    }
+
+    fn key(&self) -> Key {
+        let sender = if let Sender::One(rank) = self.sender { rank.0 } else { ANY_RANK };
+        (self.context.0, sender, self.tag.unwrap_or(ANY_TAG))
+    }
+
+    /// The view in which the messages that it matches have its key.
+    fn view(&self) -> &'static View<Arrived> {
+        match (&self.sender, self.tag) {
+            (Sender::One(_), Some(_)) => &View(0, |m| (m.envelope.context.0, m.from.0, m.envelope.tag)),
+            (Sender::One(_), None) => &View(1, |m| (m.envelope.context.0, m.from.0, ANY_TAG)),
+            (Sender::Any(_), Some(_)) => &View(2, |m| (m.envelope.context.0, ANY_RANK, m.envelope.tag)),
+            (Sender::Any(_), None) => &View(3, |m| (m.envelope.context.0, ANY_RANK, ANY_TAG)),
+        }
+    }
 }
 
 impl fmt::Display for Pattern {
@@ -100,16 +125,21 @@ pub(super) struct Posted {
     pub pattern: Pattern,
     pub buffer: Sink,
     pub completion: Notice,
+    /// Where a receive that can be given up notes its message.
+    pub receipt: Option<Receipt>,
 }
 
 pub(super) enum Content {
     Data(SmallVec<[u8; 32]>),
     Offer(Offer),
+    Returned(Box<Returned>),
 }
 
 pub(super) struct Arrived {
     pub from: Rank,
     pub envelope: Envelope,
+    /// Rises with each message that reaches this rank.
+    pub order: u64,
     pub content: Content,
 }
 
@@ -125,15 +155,18 @@ impl Arrived {
         self.envelope.status(match &self.content {
             Content::Data(data) => data.len(),
             Content::Offer(offer) => offer.len as usize,
+            Content::Returned(returned) => returned.len,
         })
     }
 }
 
 #[derive(Default)]
 pub(super) struct Queues {
-    posted: [VecDeque<Posted>; BUCKETS],
-    arrived: [VecDeque<Arrived>; BUCKETS],
+    posted: [Queue<Posted>; BUCKETS],
+    arrived: [Queue<Arrived>; BUCKETS],
     posted_count: usize,
+    /// The place of the latest message in the order of arrival.
+    order: u64,
 }
 
 #[inline]
@@ -141,10 +174,28 @@ fn bucket(context: Context) -> usize {
     (context.0 ^ context.0 >> 31) as usize % BUCKETS
 }
 
-/// Removes the first entry that fits. That is nearly always the front one.
-#[inline(always)]
-fn take_first<T>(queue: &mut VecDeque<T>, fits: impl Fn(&T) -> bool) -> Option<T> {
-    if fits(queue.front()?) { queue.pop_front() } else { queue.iter().position(fits).and_then(|at| queue.remove(at)) }
+/// The wildcards in a [`Key`].
+const ANY_RANK: u32 = u32::MAX;
+const ANY_TAG: i32 = i32::MIN;
+
+const BY_PATTERN: View<Posted> = View(0, |receive| receive.pattern.key());
+const BY_SENDER: View<Posted> = View(1, |receive| (receive.pattern.context.0, receive.pattern.key().1, 0));
+const BY_COMPLETION: View<Posted> = View(2, |receive| match &receive.completion {
+    Notice::Shared(completion) => completion_key(Arc::as_ptr(completion)),
+    Notice::Borrowed(completion) => completion_key(*completion),
+});
+const BY_OFFER: View<Arrived> = View(4, |message| match message.content {
+    Content::Offer(offer) => (offer.send, message.from.0, 0),
+    _ => (0, ANY_RANK, 0),
+});
+
+pub(super) fn completion_key(completion: *const Completion) -> Key {
+    (completion.addr() as u64, 0, 0)
+}
+
+/// The keys of the patterns that match a message.
+fn pattern_keys(from: Rank, &Envelope { context, tag, .. }: &Envelope) -> [Key; 4] {
+    [(from.0, tag), (from.0, ANY_TAG), (ANY_RANK, tag), (ANY_RANK, ANY_TAG)].map(|(rank, tag)| (context.0, rank, tag))
 }
 
 impl Queues {
@@ -165,26 +216,33 @@ impl Queues {
         !self.arrived[bucket(context)].is_empty()
     }
 
-    /// Makes the entry once there is room for it, so that it is written straight into its place.
     #[inline(always)]
     pub fn post_with(&mut self, context: Context, receive: impl FnOnce() -> Posted) {
-        let queue = &mut self.posted[bucket(context)];
-        queue.reserve(1);
-        // SAFETY: the room was just reserved.
-        unsafe { std::hint::assert_unchecked(queue.len() != queue.capacity()) };
-        queue.push_back(receive());
+        self.posted[bucket(context)].push_with(receive);
         self.posted_count += 1;
     }
 
     /// The receive that [`Queues::take_posted`] would take.
     pub fn find_posted(&self, from: Rank, envelope: &Envelope) -> Option<&Posted> {
-        self.posted[bucket(envelope.context)].iter().find(|receive| receive.pattern.matches(from, envelope))
+        let fits = |receive: &Posted| receive.pattern.matches(from, envelope);
+        self.posted[bucket(envelope.context)].find(fits, &BY_PATTERN, pattern_keys(from, envelope))
+    }
+
+    /// Takes the oldest receive that matches a new message of `len` bytes.
+    #[inline(always)]
+    pub fn take_posted(&mut self, from: Rank, envelope: &Envelope, len: usize) -> Option<Posted> {
+        self.order += 1;
+        self.take_posted_for(Match { from, envelope: *envelope, len, order: self.order })
     }
 
     #[inline(always)]
-    pub fn take_posted(&mut self, from: Rank, envelope: &Envelope) -> Option<Posted> {
-        let found = take_first(&mut self.posted[bucket(envelope.context)], |r| r.pattern.matches(from, envelope))?;
+    pub fn take_posted_for(&mut self, message @ Match { from, envelope, .. }: Match) -> Option<Posted> {
+        let fits = |receive: &Posted| receive.pattern.matches(from, &envelope);
+        let found = self.posted[bucket(envelope.context)].take(fits, &BY_PATTERN, || pattern_keys(from, &envelope))?;
         self.posted_count -= 1;
+        if let Some(receipt) = &found.receipt {
+            receipt.get_or_init(|| message);
+        }
         Some(found)
     }
 
@@ -202,6 +260,7 @@ impl Queues {
             pattern: pattern @ Pattern { sender: Sender::One(_), .. },
             buffer,
             completion: Notice::Borrowed(completion),
+            ..
         } = queue.front()?
         else {
             return None;
@@ -214,39 +273,63 @@ impl Queues {
         Some(found)
     }
 
-    /// Removes the receives for which `ends` answers true.
-    pub fn end_posted(&mut self, mut ends: impl FnMut(&Posted) -> bool) {
-        self.posted.iter_mut().for_each(|queue| queue.retain(|receive| !ends(receive)));
-        self.posted_count = self.posted.iter().map(VecDeque::len).sum();
+    /// Removes the receive that has this completion, if it is still posted.
+    pub fn cancel(&mut self, completion: *const Completion) -> Option<Posted> {
+        let (fits, keys) = (|receive: &Posted| receive.completion.is(completion), || [completion_key(completion)]);
+        let found = self.posted.iter_mut().find_map(|queue| queue.take(fits, &BY_COMPLETION, keys))?;
+        self.posted_count -= 1;
+        Some(found)
+    }
+
+    /// Removes the receives that could take a message from `peer`.
+    pub fn take_depending_on(&mut self, peer: Rank) -> Vec<Posted> {
+        let ended = self.posted.iter_mut().flat_map(|queue| queue.extract(|receive| receive.pattern.depends_on(peer)));
+        let ended: Vec<_> = ended.collect();
+        self.posted_count -= ended.len();
+        ended
     }
 
     pub fn posted(&self) -> impl Iterator<Item = &Posted> {
-        self.posted.iter().flatten()
+        self.posted.iter().flat_map(Queue::iter)
     }
 
-    pub fn arrive(&mut self, message: Arrived) {
-        self.arrived[bucket(message.envelope.context)].push_back(message);
+    /// Visits a pattern for each sender, or group of senders, that a posted receive names.
+    pub fn senders(&self, mut visit: impl FnMut(&Pattern)) {
+        self.posted.iter().for_each(|queue| queue.sample(&BY_SENDER, |receive| visit(&receive.pattern)));
+    }
+
+    /// Keeps the message for which [`Queues::take_posted`] has just found no receive.
+    pub fn arrive(&mut self, from: Rank, envelope: Envelope, content: Content) {
+        self.arrived[bucket(envelope.context)].push_with(|| Arrived { from, envelope, order: self.order, content });
+    }
+
+    /// Returns a message to its place in the order of arrival.
+    pub fn put_back(&mut self, message: Arrived) {
+        let order = message.order;
+        self.arrived[bucket(message.envelope.context)].insert(message, |other| other.order < order);
     }
 
     pub fn peek(&self, pattern: &Pattern) -> Option<&Arrived> {
-        self.arrived[bucket(pattern.context)].iter().find(|message| pattern.matches(message.from, &message.envelope))
+        let fits = |message: &Arrived| pattern.matches(message.from, &message.envelope);
+        self.arrived[bucket(pattern.context)].find(fits, pattern.view(), [pattern.key()])
     }
 
     #[inline]
     pub fn take_arrived(&mut self, pattern: &Pattern) -> Option<Arrived> {
-        take_first(&mut self.arrived[bucket(pattern.context)], |message| {
-            pattern.matches(message.from, &message.envelope)
-        })
+        let fits = |message: &Arrived| pattern.matches(message.from, &message.envelope);
+        let queue = Some(&mut self.arrived[bucket(pattern.context)]).filter(|queue| !queue.is_empty())?;
+        queue.take(fits, pattern.view(), || [pattern.key()])
     }
 
     pub fn arrived(&self) -> impl Iterator<Item = &Arrived> {
-        self.arrived.iter().flatten()
+        self.arrived.iter().flat_map(Queue::iter)
     }
 
     /// Removes an offer that no receive has matched, and says whether there was one.
     pub fn withdraw(&mut self, from: Rank, send: u64) -> bool {
-        let is_it =
-            |message: &Arrived| message.from == from && matches!(message.content, Content::Offer(o) if o.send == send);
-        self.arrived.iter_mut().any(|queue| take_first(queue, is_it).is_some())
+        let key = (send, from.0, 0);
+        self.arrived
+            .iter_mut()
+            .any(|queue| queue.take(|message| BY_OFFER.1(message) == key, &BY_OFFER, || [key]).is_some())
     }
 }

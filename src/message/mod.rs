@@ -14,12 +14,15 @@
 mod burst;
 mod credit;
 pub mod direct;
+mod give_back;
 mod landing;
 mod matching;
 mod protocol;
+mod queue;
 mod rendezvous;
 mod wire;
 
+pub use give_back::{Returnable, receive_returnable};
 pub use matching::{Envelope, Pattern, Sender};
 pub use protocol::Messages;
 
@@ -70,7 +73,7 @@ pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Sourc
 #[inline]
 pub unsafe fn receive(engine: &Engine, pattern: Pattern, buffer: Sink) -> Result<Request> {
     // SAFETY: by this function's contract.
-    Ok(request(engine, |messages, port, notice| unsafe { messages.receive_into(port, pattern, buffer, notice) }))
+    Ok(request(engine, |messages, port, notice| unsafe { messages.receive_into(port, pattern, buffer, None, notice) }))
 }
 
 /// Receives, and waits for the end.
@@ -83,7 +86,7 @@ pub unsafe fn receive_blocking(engine: &Engine, pattern: Pattern, buffer: Sink) 
     unsafe {
         engine.run_blocking(
             #[inline(always)]
-            |messages: &mut Messages, port, notice| messages.receive_into(port, pattern, buffer, || notice),
+            |messages: &mut Messages, port, notice| messages.receive_into(port, pattern, buffer, None, || notice),
         )
     }
 }
@@ -137,13 +140,14 @@ pub fn receive_vec<T: bytemuck::Pod>(engine: &Engine, pattern: &Pattern) -> Resu
         None => Err(error!(Count, "the message {pattern} has {bytes} bytes, which are no whole elements of {size}")),
         Some(room) => room.map_err(|()| error!(Resources, "no memory for the {bytes} bytes of the message {pattern}")),
     };
-    // Leaked unless the receive succeeds, because a peer that was given up for lost may still write to it.
+    // It is leaked if a panic leaves the receive running.
     let mut data: ManuallyDrop<Vec<T>> = ManuallyDrop::default();
     let fits = room.map(|room| *data = room);
     // SAFETY: `data` outlives the receive, and any bytes make a `T`.
     let request = unsafe { receive_matched(engine, message, Sink::bytes(data.as_mut_ptr().cast(), data.len() * size)) };
-    let status = fits.and(request.wait(engine).into_result())?;
-    Ok((ManuallyDrop::into_inner(data), status))
+    let status = fits.and(request.wait(engine).into_result());
+    let data = ManuallyDrop::into_inner(data);
+    Ok((data, status?))
 }
 
 fn search<T>(
@@ -164,6 +168,16 @@ fn search<T>(
     let found = engine.wait_with(|messages, port| look(messages, port).transpose());
     engine.with(|messages: &mut Messages, _| messages.probes.remove(probe));
     found.map(Some)
+}
+
+/// Waits until every message of this rank is in the buffer of its receive, if that is posted, and else waits at its
+/// receiver. No peer may leave the job before this has returned.
+pub fn settle(engine: &Engine) {
+    // The first round delivers the envelopes, and the second the data that the receivers have then asked for.
+    for _ in 0..2 {
+        engine.with(Messages::ask_for_confirmations);
+        engine.wait_with(|messages: &mut Messages, _| messages.unconfirmed.is_empty().then_some(()));
+    }
 }
 
 /// Cancels a send or receive that has not been matched. The request ends either way; its status says which.

@@ -4,6 +4,7 @@ use super::{
     Envelope, Mode, Pattern, Sender,
     burst::Burst,
     credit::Credit,
+    give_back::{Match, Receipt, Relay},
     landing::{self, Landing, Landings, Place},
     matching::{Arrived, Content, Posted, Queues},
     rendezvous::Rendezvous,
@@ -21,6 +22,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 use std::{cell::LazyCell, slice, time::Duration};
 
+/// For so many receives a stall report looks for a message that nearly matches.
+const HINTS: usize = 8;
+
 /// The tagged messages of one rank.
 pub struct Messages {
     pub(super) queues: Queues,
@@ -29,6 +33,10 @@ pub struct Messages {
     rendezvous: Rendezvous,
     landings: Landings,
     burst: Burst,
+    /// The receives that wait for the data of a receive that was given up.
+    relays: Vec<Relay>,
+    /// The peers that have yet to answer a [`wire::CONFIRM`].
+    pub(super) unconfirmed: FxHashSet<Rank>,
     pub(super) credit: Credit,
     /// Counts the tries of [`super::direct::receive`] and [`super::direct::drain`].
     pub(super) streak: u32,
@@ -111,16 +119,21 @@ impl Messages {
         port: &mut Port,
         pattern: Pattern,
         buffer: Sink,
+        receipt: Option<Receipt>,
         notice: impl FnOnce() -> Notice,
     ) -> Option<Outcome> {
         if let Some(message) = self.queues.take_arrived(&pattern) {
+            if let Some(receipt) = receipt {
+                let Arrived { from, envelope, order, .. } = message;
+                receipt.get_or_init(|| Match { from, envelope, len: message.status().bytes, order });
+            }
             // SAFETY: the caller lends the buffer.
             return unsafe { self.deliver_arrived(port, message, buffer, notice) };
         }
         if let Err(error) = pattern.check(port) {
             return Some(error.into());
         }
-        self.queues.post_with(pattern.context, || Posted { pattern, buffer, completion: notice() });
+        self.queues.post_with(pattern.context, || Posted { pattern, buffer, completion: notice(), receipt });
         None
     }
 
@@ -128,7 +141,7 @@ impl Messages {
     pub(super) unsafe fn deliver_arrived(
         &mut self,
         port: &mut Port,
-        Arrived { from, envelope, content }: Arrived,
+        Arrived { from, envelope, content, .. }: Arrived,
         buffer: Sink,
         notice: impl FnOnce() -> Notice,
     ) -> Option<Outcome> {
@@ -138,6 +151,31 @@ impl Messages {
             Content::Offer(offer) => {
                 self.rendezvous.accept(port, from, envelope, offer, buffer, notice());
                 None
+            }
+            Content::Returned(returned) => {
+                self.relay(port, Relay { from, envelope, returned, buffer, completion: notice() });
+                None
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn relay(&mut self, port: &mut Port, relay: Relay) {
+        if !relay.try_finish(port) {
+            self.relays.push(relay);
+        }
+    }
+
+    /// True if any has ended. They are tried oldest first, because one may wait for another.
+    #[cold]
+    fn finish_relays(&mut self, port: &mut Port) -> bool {
+        self.relays.extract_if(.., |relay| relay.try_finish(port)).count() > 0
+    }
+
+    pub(super) fn ask_for_confirmations(&mut self, port: &mut Port) {
+        for peer in port.connected().collect::<Vec<_>>() {
+            if self.unconfirmed.insert(peer) {
+                port.send(peer, &Control::new(wire::CONFIRM, 0), &[]);
             }
         }
     }
@@ -170,37 +208,33 @@ impl Messages {
     where
         D: AsRef<[u8]> + Into<SmallVec<[u8; 32]>>,
     {
-        match self.queues.take_posted(from, &envelope) {
+        match self.queues.take_posted(from, &envelope, data.as_ref().len()) {
             Some(receive) => {
                 // SAFETY: the receive lends its buffer until it is finished.
                 let outcome = unsafe { self.deliver(port, from, &envelope, data.as_ref(), &receive.buffer) };
                 receive.completion.finish(port, outcome);
             }
-            None => self.queues.arrive(Arrived { from, envelope, content: Content::Data(data.into()) }),
+            None => self.queues.arrive(from, envelope, Content::Data(data.into())),
         }
     }
 
     pub(super) fn cancel(&mut self, port: &mut Port, completion: *const Completion) {
-        self.queues.end_posted(|receive| {
-            let is_it = receive.completion.is(completion);
-            if is_it {
-                receive.completion.finish(port, Status { cancelled: true, ..Status::default() });
-            }
-            is_it
-        });
-        self.rendezvous.withdraw(port, completion);
+        match self.queues.cancel(completion) {
+            Some(receive) => receive.completion.finish(port, Status { cancelled: true, ..Status::default() }),
+            None => self.rendezvous.withdraw(port, completion),
+        }
     }
 
     #[inline(never)]
     fn receive_other(&mut self, port: &mut Port, from: Rank, kind: u8, message: &[u8]) -> Result<()> {
         if kind == wire::OFFER {
             let (Eager { envelope, .. }, rest) = split(message)?;
-            let offer = split(rest)?.0;
-            match self.queues.take_posted(from, &envelope) {
+            let offer: wire::Offer = split(rest)?.0;
+            match self.queues.take_posted(from, &envelope, offer.len as usize) {
                 Some(Posted { buffer, completion, .. }) => {
                     self.rendezvous.accept(port, from, envelope, offer, buffer, completion);
                 }
-                None => self.queues.arrive(Arrived { from, envelope, content: Content::Offer(offer) }),
+                None => self.queues.arrive(from, envelope, Content::Offer(offer)),
             }
             return Ok(());
         }
@@ -225,6 +259,8 @@ impl Messages {
             wire::WITHDRAWN => return self.rendezvous.end_offer(port, from, number, true),
             wire::TAKEN => return self.rendezvous.end_offer(port, from, number, false),
             wire::CREDIT => self.credit.regain(from, number),
+            wire::CONFIRM => _ = port.send(from, &Control::new(wire::CONFIRMED, 0), &[]),
+            wire::CONFIRMED => _ = self.unconfirmed.remove(&from),
             wire::WITHDRAW => {
                 if self.queues.withdraw(from, number) {
                     port.send(from, &Control::new(wire::WITHDRAWN, number), &[]);
@@ -235,8 +271,10 @@ impl Messages {
         Ok(())
     }
 
-    fn patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.queues.posted().map(|receive| &receive.pattern).chain(self.probes.iter().map(|(_, pattern)| pattern))
+    /// Visits a pattern for each sender, or group of senders, that a receive or a probe waits for.
+    fn senders(&self, mut visit: impl FnMut(&Pattern)) {
+        self.queues.senders(&mut visit);
+        self.probes.iter().for_each(|(_, pattern)| visit(pattern));
     }
 }
 
@@ -256,6 +294,8 @@ impl Installed for Messages {
             rendezvous: Rendezvous::default(),
             landings: Landings::default(),
             burst: Burst::default(),
+            relays: Vec::new(),
+            unconfirmed: FxHashSet::default(),
             credit: Credit::new(port),
             streak: 0,
         }
@@ -274,33 +314,49 @@ impl Protocol for Messages {
     }
 
     fn advance(&mut self, port: &mut Port) -> Activity {
-        Activity::new(self.rendezvous.advance(port) | self.burst.end(port), self.is_busy())
+        let relayed = !self.relays.is_empty() && self.finish_relays(port);
+        Activity::new(self.rendezvous.advance(port) | self.burst.end(port) | relayed, self.is_busy())
     }
 
     #[inline]
     fn is_busy(&self) -> bool {
-        self.queues.has_posted() || !self.is_settled() || !self.probes.is_empty()
+        self.queues.has_posted() || self.rendezvous.has_offers() || !self.is_settled() || !self.probes.is_empty()
     }
 
-    /// A receive that nothing has matched does not hold the rank back: its message may never be sent.
+    /// A send or receive that nothing has matched does not hold the rank back, because its match may never come. The
+    /// progress thread serves it while the rank waits for its peers to leave.
     #[inline]
     fn is_settled(&self) -> bool {
         !(self.rendezvous.is_busy() || self.landings.is_busy() || self.burst.is_busy())
+            && self.relays.is_empty()
+            && self.unconfirmed.is_empty()
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        self.patterns().for_each(|pattern| pattern.awaited(visit));
+        self.senders(|pattern| pattern.awaited(visit));
         let senders = LazyCell::new(|| {
-            let named = |pattern: &Pattern| if let Sender::One(rank) = pattern.sender { Some(rank) } else { None };
-            self.patterns().filter_map(named).collect::<FxHashSet<_>>()
+            let mut named = FxHashSet::default();
+            self.senders(|pattern| {
+                named.extend(if let Sender::One(rank) = pattern.sender { Some(rank) } else { None })
+            });
+            named
         });
         self.rendezvous.awaited(|peer| senders.contains(&peer), visit);
         self.landings.awaited(visit);
+        self.unconfirmed.iter().for_each(|&peer| visit(peer, Need::Service));
+    }
+
+    fn awaits_anyone(&self) -> bool {
+        let mut found = false;
+        self.senders(|pattern| found |= pattern.awaits_anyone());
+        found
     }
 
     fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
-        for pattern in self.patterns() {
-            let near = self.queues.arrived().find(|message| pattern.depends_on(message.from));
+        let probes = self.probes.iter().map(|(_, pattern)| pattern);
+        for (line, pattern) in self.queues.posted().map(|receive| &receive.pattern).chain(probes).enumerate() {
+            let near = (line < HINTS).then(|| self.queues.arrived().find(|message| pattern.depends_on(message.from)));
+            let near = near.flatten();
             let hint = near.map(|Arrived { from, envelope, .. }| {
                 let place = if envelope.context == pattern.context { "" } else { " on another communicator" };
                 format!("; a message from {from} with tag {}{place} is waiting", envelope.tag)
@@ -309,17 +365,16 @@ impl Protocol for Messages {
         }
         self.rendezvous.describe(stall);
         self.landings.describe(stall);
+        self.unconfirmed.iter().for_each(|peer| stall.waits(format!("{peer} has not taken the last messages")));
     }
 
     fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
-        self.queues.end_posted(|receive| {
-            let ends = receive.pattern.depends_on(peer);
-            if ends {
-                receive.completion.finish(port, error.clone());
-            }
-            ends
-        });
+        for receive in self.queues.take_depending_on(peer) {
+            receive.completion.finish(port, error.clone());
+        }
+        self.unconfirmed.remove(&peer);
         self.rendezvous.peer_lost(port, peer, error);
         self.landings.peer_lost(port, peer, error);
+        self.finish_relays(port);
     }
 }

@@ -2,18 +2,19 @@
 
 use super::{
     Envelope,
+    matching::completion_key,
     protocol::received,
+    queue::{Queue, View},
     wire::{self, Accept, Control, Eager, Offer},
 };
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
     engine::{Completion, Need, Notice, Outcome, Port, Request, Stall, Status, Ticket},
-    error::{ensure, error},
+    error::error,
     fabric::{Access, Local, Region, Remote},
 };
 use bytemuck::Zeroable;
-use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, sync::Arc};
 
 /// Up to this many bytes ride in the last message, and need no registration.
@@ -21,8 +22,21 @@ const CARRIED: usize = 2048;
 /// From this size on, the agent should take over soon from a caller that leaves.
 const LONG: usize = 128 * 1024;
 
-struct Offered {
+/// A send or receive that waits for its peer, which knows it by its number.
+struct Numbered<T> {
+    number: u64,
     peer: Rank,
+    entry: T,
+}
+
+impl<T> Numbered<T> {
+    const BY_NUMBER: View<Self> = View(0, |this| (this.number, this.peer.0, 0));
+    const BY_PEER: View<Self> = View(1, |this| (0, this.peer.0, 0));
+}
+
+const BY_COMPLETION: View<Numbered<Offered>> = View(2, |this| completion_key(Arc::as_ptr(&this.entry.completion)));
+
+struct Offered {
     tag: i32,
     data: Source,
     completion: Arc<Completion>,
@@ -36,7 +50,6 @@ struct Writing {
 }
 
 struct Accepted {
-    peer: Rank,
     len: usize,
     buffer: Sink,
     /// Where the data of a buffer with gaps lands first.
@@ -50,16 +63,20 @@ struct Accepted {
 pub(super) struct Rendezvous {
     /// Numbers are never reused, so that a late withdrawal cannot meet another send.
     last_number: u64,
-    offered: FxHashMap<u64, Offered>,
+    offered: Queue<Numbered<Offered>>,
     /// Only peers with a write under way, each in the order of its tickets.
     writing: Vec<(Rank, VecDeque<Writing>)>,
-    accepted: FxHashMap<u64, Accepted>,
+    accepted: Queue<Numbered<Accepted>>,
 }
 
-/// Takes the entry that a peer's message names, if it is that peer's.
-fn claim<T>(table: &mut FxHashMap<u64, T>, number: u64, is_theirs: impl Fn(&T) -> bool) -> Result<T> {
-    let entry = table.get(&number).is_some_and(is_theirs).then(|| table.remove(&number));
-    entry.flatten().ok_or_else(|| error!(Internal, "no transfer has the number {number}"))
+/// Takes the entry that a peer's message names, if it is that peer's and the message `fits` it.
+fn claim<T>(queue: &mut Queue<Numbered<T>>, peer: Rank, number: u64, fits: impl Fn(&T) -> bool) -> Result<T> {
+    let (is_it, keys) = (|this: &Numbered<T>| (this.number, this.peer) == (number, peer), [(number, peer.0, 0)]);
+    let is_sound = queue.find(is_it, &Numbered::BY_NUMBER, keys).is_some_and(|this| fits(&this.entry));
+    let found = is_sound.then(|| queue.take(is_it, &Numbered::BY_NUMBER, || keys)).flatten();
+    found
+        .map(|this| this.entry)
+        .ok_or_else(|| error!(Internal, "the message fits no transfer with the number {number}"))
 }
 
 impl Rendezvous {
@@ -76,7 +93,8 @@ impl Rendezvous {
             port.hurry();
         }
         let completion = Completion::new();
-        self.offered.insert(offer.send, Offered { peer, tag: envelope.tag, data, completion: completion.clone() });
+        let entry = Offered { tag: envelope.tag, data, completion: completion.clone() };
+        self.offered.push_with(|| Numbered { number: offer.send, peer, entry });
         Request::Pending(completion)
     }
 
@@ -115,12 +133,13 @@ impl Rendezvous {
         if len >= LONG {
             port.hurry();
         }
-        self.accepted.insert(accept.receive, Accepted { peer, len, buffer, staged, region, outcome, completion });
+        let entry = Accepted { len, buffer, staged, region, outcome, completion };
+        self.accepted.push_with(|| Numbered { number: accept.receive, peer, entry });
     }
 
     pub fn write(&mut self, port: &mut Port, peer: Rank, send: u64, accept: Accept) -> Result<()> {
-        let fits = |offered: &Offered| offered.peer == peer && accept.len <= offered.data.len() as u64;
-        let Offered { data, completion, .. } = claim(&mut self.offered, send, fits)?;
+        let fits = |offered: &Offered| accept.len <= offered.data.len() as u64;
+        let Offered { data, completion, .. } = claim(&mut self.offered, peer, send, fits)?;
         let (len, written) = (accept.len as usize, Control::new(wire::WRITTEN, accept.receive));
         if len > CARRIED {
             self.write_then(port, peer, (&data, len), accept.buffer, written, completion);
@@ -165,10 +184,8 @@ impl Rendezvous {
     }
 
     pub fn written(&mut self, port: &mut Port, peer: Rank, receive: u64, carried: &[u8]) -> Result<()> {
-        let expected =
-            self.accepted.get(&receive).map_or(0, |entry| if entry.region.is_none() { entry.len } else { 0 });
-        ensure!(carried.len() == expected, Internal, "a transfer carries {} bytes, not {expected}", carried.len());
-        let entry = claim(&mut self.accepted, receive, |entry| entry.peer == peer)?;
+        let fits = |entry: &Accepted| carried.len() == if entry.region.is_none() { entry.len } else { 0 };
+        let entry = claim(&mut self.accepted, peer, receive, fits)?;
         let data = match entry.region {
             Some(region) => {
                 port.deregister(region);
@@ -183,16 +200,15 @@ impl Rendezvous {
     }
 
     pub fn withdraw(&mut self, port: &mut Port, completion: *const Completion) {
-        if let Some((&send, offered)) =
-            self.offered.iter().find(|(_, entry)| Arc::as_ptr(&entry.completion) == completion)
-        {
-            port.send(offered.peer, &Control::new(wire::WITHDRAW, send), &[]);
+        let key = completion_key(completion);
+        if let Some(offered) = self.offered.find(|this| BY_COMPLETION.1(this) == key, &BY_COMPLETION, [key]) {
+            port.send(offered.peer, &Control::new(wire::WITHDRAW, offered.number), &[]);
         }
     }
 
     /// Ends a send that has nothing to write.
     pub fn end_offer(&mut self, port: &mut Port, peer: Rank, send: u64, cancelled: bool) -> Result<()> {
-        let offered = claim(&mut self.offered, send, |offered| offered.peer == peer)?;
+        let offered = claim(&mut self.offered, peer, send, |_| true)?;
         offered.completion.finish(port, Status { cancelled, ..Status::default() });
         Ok(())
     }
@@ -214,40 +230,45 @@ impl Rendezvous {
         moved
     }
 
+    /// Whether a send waits for a receive to match it.
+    #[inline]
+    pub fn has_offers(&self) -> bool {
+        !self.offered.is_empty()
+    }
+
+    /// Whether a matched message is on its way.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        !self.offered.is_empty() || !self.writing.is_empty() || !self.accepted.is_empty()
+        !self.writing.is_empty() || !self.accepted.is_empty()
     }
 
     /// A peer that `is_expected` to send will answer an offer on that visit, and a ring would only delay it.
     pub fn awaited(&self, is_expected: impl Fn(Rank) -> bool, visit: &mut dyn FnMut(Rank, Need)) {
-        for &Offered { peer, .. } in self.offered.values() {
+        self.offered.sample(&Numbered::BY_PEER, |&Numbered { peer, .. }| {
             visit(peer, if is_expected(peer) { Need::Arrival } else { Need::Service });
-        }
-        self.accepted.values().for_each(|entry| visit(entry.peer, Need::Service));
+        });
+        self.accepted.sample(&Numbered::BY_PEER, |accepted| visit(accepted.peer, Need::Service));
         self.writing.iter().for_each(|(peer, _)| visit(*peer, Need::Arrival));
     }
 
     pub fn describe(&self, stall: &mut Stall) {
-        for Offered { peer, tag, data, .. } in self.offered.values() {
+        for Numbered { peer, entry: Offered { tag, data, .. }, .. } in self.offered.iter() {
             stall.waits(format!("send of {} bytes to {peer}, tag {tag}: no receive matches it there", data.len()));
         }
-        for Accepted { peer, len, outcome, .. } in self.accepted.values() {
+        for Numbered { peer, entry: Accepted { len, outcome, .. }, .. } in self.accepted.iter() {
             stall.waits(format!("receive from {peer}, tag {}: its {len} bytes have not come", outcome.status.tag));
         }
     }
 
     pub fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
-        for (_, entry) in self.offered.extract_if(|_, entry| entry.peer == peer) {
+        for Numbered { entry, .. } in self.offered.extract(|offered| offered.peer == peer) {
             entry.completion.finish(port, error.clone());
         }
         for entry in self.writing.extract_if(.., |(rank, _)| *rank == peer).flat_map(|(_, queue)| queue) {
             entry.completion.finish(port, error.clone());
         }
-        for (_, entry) in self.accepted.extract_if(|_, entry| entry.peer == peer) {
+        for Numbered { entry, .. } in self.accepted.extract(|accepted| accepted.peer == peer) {
             entry.region.into_iter().for_each(|region| port.deregister(region));
-            // A peer that was given up for lost may still write to it.
-            std::mem::forget(entry.staged);
             entry.completion.finish(port, error.clone());
         }
     }

@@ -23,6 +23,9 @@ pub const TAKEN: u8 = 7;
 pub const LANDED: u8 = 8;
 /// An [`Eager`] head, then the length of the aimed write that follows.
 pub const ANNOUNCE: u8 = 9;
+/// Asks for a [`CONFIRMED`], which shows that all earlier messages have been handled.
+pub const CONFIRM: u8 = 10;
+pub const CONFIRMED: u8 = 11;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
