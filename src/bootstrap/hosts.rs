@@ -38,19 +38,49 @@ impl Hosts {
     /// Expands a `PMI_process_mapping` to the machine of each of `size` ranks.
     ///
     /// `(vector,(0,2,4),(2,1,3))` gives 4 ranks to each of the 2 machines from number 0 on, then 3 to machine 2.
-    /// The pattern repeats until all ranks are placed.
+    /// A bare `5` stands for `(5,1,1)`, and `[A,B]x3` for three times `A,B`. The whole repeats until all ranks are placed.
     pub fn parse_mapping(mapping: &str, size: usize) -> Result<Vec<u32>> {
-        let bad = || error!(Launcher, "cannot understand the launcher's process mapping `{mapping}`");
-        let blocks = mapping.strip_prefix("(vector,(").and_then(|rest| rest.strip_suffix("))")).ok_or_else(bad)?;
-        let mut machines = Vec::new();
-        for block in blocks.split("),(") {
-            let numbers: Vec<u32> = block.split(',').map(str::parse).collect::<Result<_, _>>().map_err(|_| bad())?;
-            let [first, count @ (1..), each @ (1..)] = numbers[..] else { return Err(bad()) };
-            let range = first..first.checked_add(count).ok_or_else(bad)?;
-            let room = size - machines.len();
-            machines.extend(range.flat_map(|machine| std::iter::repeat_n(machine, each as usize)).take(room));
-        }
+        let text: String = mapping.split_whitespace().collect();
+        let blocks = text.strip_prefix("(vector,").and_then(|rest| rest.strip_suffix(')'));
+        let machines = blocks.and_then(|blocks| expand(blocks, size)).ok_or_else(|| {
+            error!(Launcher, "cannot understand the process mapping `{}`", &text[..text.floor_char_boundary(200)])
+        })?;
         Ok(machines.into_iter().cycle().take(size).collect())
+    }
+}
+
+/// The machines of at least one and at most `size` ranks, from the blocks of a process mapping.
+fn expand(mut rest: &str, size: usize) -> Option<Vec<u32>> {
+    let skip = |rest: &mut &str, text: &str| rest.strip_prefix(text).map(|after| *rest = after);
+    let number = |rest: &mut &str| {
+        let digits;
+        (digits, *rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+        digits.parse::<u32>().ok()
+    };
+    let positive_after = |rest: &mut &str, text: &str| skip(rest, text).and_then(|()| number(rest)).filter(|&n| n > 0);
+    // `open` holds the first rank of each repeat that has not ended.
+    let (mut machines, mut open) = (Vec::new(), Vec::new());
+    loop {
+        while skip(&mut rest, "[").is_some() {
+            open.push(machines.len());
+        }
+        let (first, count, each) = if skip(&mut rest, "(").is_some() {
+            let block = (number(&mut rest)?, positive_after(&mut rest, ",")?, positive_after(&mut rest, ",")?);
+            skip(&mut rest, ")").map(|()| block)?
+        } else {
+            (number(&mut rest)?, 1, 1)
+        };
+        let block = (first..first.checked_add(count)?).flat_map(|machine| std::iter::repeat_n(machine, each as usize));
+        machines.extend(block.take(size - machines.len()));
+        while rest.starts_with(']') {
+            let (start, times) = (open.pop()?, positive_after(&mut rest, "]x")? as usize);
+            let more = (machines.len() - start).saturating_mul(times - 1).min(size - machines.len());
+            (start..start + more).for_each(|rank| machines.push(machines[rank]));
+        }
+        if rest.is_empty() {
+            return open.is_empty().then_some(machines);
+        }
+        skip(&mut rest, ",")?;
     }
 }
 
@@ -68,10 +98,26 @@ mod tests {
     }
 
     #[test]
+    fn a_mapping_may_have_bare_machines_and_bracketed_repeats() {
+        for (mapping, machines) in [
+            ("(vector,0)", &[0][..]),
+            ("(vector,[(0,2,1)]x2)", &[0, 1, 0, 1]),
+            ("(vector,(0,1,2),1)", &[0, 0, 1]),
+            ("(vector,3,[(0,1,2),1]x2,[2,0]x2,4)", &[3, 0, 0, 1, 0, 0, 1, 2, 0, 2, 0, 4]),
+            ("(vector, [[0]x2, 1]x4000000000)", &[0, 0, 1, 0, 0]),
+        ] {
+            assert_eq!(Hosts::parse_mapping(mapping, machines.len()).unwrap(), machines, "{mapping}");
+        }
+        for bad in ["(vector,[0)", "(vector,0]x2)", "(vector,[0]x0)", "(vector,[0])", "(vector,0,)", "(vector,)"] {
+            assert!(Hosts::parse_mapping(bad, 2).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
     fn a_mangled_mapping_is_an_error_or_places_every_rank() {
         let random = &mut fastrand::Rng::with_seed(1);
         for _ in 0..crate::fuzz::cases(20_000) {
-            let mapping = crate::fuzz::mangled(b"(vector,(0,2,4),(429496729,19,3))", random);
+            let mapping = crate::fuzz::mangled(b"(vector,[(0,2,4),7]x2,(429496729,19,3))", random);
             let size = random.usize(1..20);
             assert!(
                 Hosts::parse_mapping(&String::from_utf8_lossy(&mapping), size).ok().is_none_or(|it| it.len() == size)

@@ -4,8 +4,11 @@ use std::str::FromStr;
 
 use crate::{Result, error::error};
 
-/// The longest line that either side accepts.
+/// The longest request that `partita run` accepts.
 pub const MAX_LINE: usize = 4096;
+
+/// The longest reply that a rank accepts. Slurm's process mapping grows with the job, whatever limit it states.
+pub const MAX_REPLY: usize = 64 << 20;
 
 /// The longest value that `partita run` stores; other launchers state their own limit.
 pub const MAX_VALUE: usize = 1024;
@@ -15,10 +18,10 @@ pub const MAX_VALUE: usize = 1024;
 pub struct Line(String);
 
 impl Line {
-    /// Checks that `bytes` is text, of a legal length, that names a command.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    /// Checks that `bytes` is text of at most `limit` bytes that names a command.
+    pub fn parse(bytes: &[u8], limit: usize) -> Result<Self> {
         match str::from_utf8(bytes) {
-            Ok(text) if text.len() <= MAX_LINE && text.starts_with("cmd=") => Ok(Self(text.trim_end().to_owned())),
+            Ok(text) if text.len() <= limit && text.starts_with("cmd=") => Ok(Self(text.trim_end().to_owned())),
             _ => Err(error!(Launcher, "not a PMI-1 line: `{}`", bytes[..bytes.len().min(80)].escape_ascii())),
         }
     }
@@ -56,7 +59,7 @@ mod tests {
 
     #[test]
     fn fields_are_found_by_their_whole_name() {
-        let line = Line::parse(b"cmd=get_result  rc=0 values=1 value=a=b found=TRUE msg=all is well\n").unwrap();
+        let line = Line::parse(b"cmd=get_result  rc=0 values=1 value=a=b found=TRUE msg=all is well\n", 99).unwrap();
         assert_eq!((line.command(), line.get("value"), line.message()), ("get_result", Some("a=b"), "all is well"));
         assert!(line.succeeded() && line.field::<u32>("value").is_err() && line.get("key").is_none());
     }
@@ -64,7 +67,7 @@ mod tests {
     #[test]
     fn other_text_is_refused() {
         for bad in [&b""[..], b"hello", b"cmd=\xff", &[&b"cmd="[..], &[b'x'; MAX_LINE]].concat()] {
-            assert!(Line::parse(bad).is_err());
+            assert!(Line::parse(bad, MAX_LINE).is_err());
         }
     }
 }

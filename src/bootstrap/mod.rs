@@ -1,20 +1,24 @@
 //! Joining a job: what the launcher says about it, and the exchange of addresses.
 
+mod detect;
 mod hosts;
 pub mod line;
 mod pmi;
 mod pmix;
 mod singleton;
+mod streams;
 
 use std::sync::Arc;
 
+use detect::Protocol;
 pub use hosts::Hosts;
 pub use pmix::open_pmix;
+pub use streams::reserve_standard_descriptors;
 
 use crate::{
     Rank, Result,
     config::{Loaded, Settings, start_logging},
-    error::{ensure, error},
+    error::error,
 };
 
 /// The process manager that started this rank. Any thread may call it.
@@ -28,6 +32,16 @@ pub trait Launcher: Send + Sync {
     /// Whether all ranks share one machine, whatever hosts they pretend to be on. Such a job listens on loopback.
     fn one_machine(&self) -> bool {
         self.hosts().iter().all(|&host| host == 0)
+    }
+
+    /// Which of the programs on the launcher's command line this rank runs, counted from 0, if the launcher says.
+    fn program_number(&self) -> Option<u32> {
+        None
+    }
+
+    /// How many processes the launcher has room for, the job's own included.
+    fn universe_size(&self) -> usize {
+        self.hosts().len()
     }
 
     /// A random number that every rank of the job knows, and nobody else. Valid after [`Launcher::exchange`].
@@ -48,42 +62,42 @@ pub trait Launcher: Send + Sync {
     /// Says that this rank ends in good order.
     fn finalize(&self) -> Result<()>;
 
+    /// The means to take part again after [`Launcher::finalize`], which most launchers lack.
+    fn rejoin(&self) -> Option<&dyn Rejoin> {
+        None
+    }
+
     /// Ends the whole job with `status`.
     fn abort(&self, status: i32, reason: &str) -> !;
 }
 
-fn is_set(variable: &str) -> bool {
-    std::env::var_os(variable).is_some()
+/// What a launcher offers to a rank that may use the job again after it seemed done.
+pub trait Rejoin {
+    /// Says that this rank uses the job, so that its exit would be a failure.
+    fn set_active(&self) -> Result<()>;
+
+    /// Says that this rank may exit now. Unlike after [`Launcher::finalize`], peers may still be waiting for it.
+    fn set_idle(&self) -> Result<()>;
+
+    /// Waits until every rank has called it or has ended.
+    fn exit_barrier(&self) -> Result<()>;
 }
 
 /// Whether a launcher started this process as a rank.
 pub fn has_launcher() -> bool {
-    is_set("PMI_FD") || is_set("PMIX_NAMESPACE")
+    !matches!(detect::protocol(), Ok(Protocol::Alone))
 }
 
 /// Connects to the launcher that started this process, and starts the log. Without one, the job has one rank.
 pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
+    reserve_standard_descriptors();
     start_logging(settings.log, None);
-    // PMI-1 comes first, for `partita run` inside a step of Slurm.
-    let launcher: Arc<dyn Launcher> = if is_set("PMI_FD") {
-        Arc::new(pmi::Pmi::inherit(settings)?)
-    } else if is_set("PMIX_NAMESPACE") {
-        Arc::new(pmix::Pmix::connect(settings)?)
-    } else {
-        ensure!(
-            !is_set("PMI_PORT"),
-            Launcher,
-            "the launcher offers PMI_PORT, but Partita needs PMI_FD; leave out Hydra's -pmi-port"
-        );
-        let tasks = std::env::var("SLURM_STEP_NUM_TASKS").ok().and_then(|tasks| tasks.parse().ok()).unwrap_or(1u32);
-        ensure!(
-            tasks <= 1,
-            Launcher,
-            "srun started {tasks} tasks that cannot find each other; add --mpi=pmi2 or --mpi=pmix, or put \
-             `partita run -n 1` before the program to make each task a job of its own"
-        );
-        Arc::new(singleton::Singleton::new()?)
+    let launcher: Arc<dyn Launcher> = match detect::protocol()? {
+        Protocol::Pmi => Arc::new(pmi::Pmi::inherit(settings)?),
+        Protocol::Pmix => Arc::new(pmix::Pmix::connect(settings)?),
+        Protocol::Alone => Arc::new(singleton::Singleton::new()?),
     };
+    detect::mark_as_rank();
     start_logging(settings.log, Some(launcher.rank()));
     let hosts = launcher.hosts();
     log::info!(
@@ -112,22 +126,16 @@ fn new_secret() -> Result<u128> {
     Ok(u128::from_le_bytes(bytes))
 }
 
-/// Writes out what the program has printed through C's buffered streams, which a kill would lose.
-fn flush_output() {
-    // SAFETY: a null stream means all streams.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+/// Ends a process that is in no job, or could not join one, and makes sure that `reason` is seen.
+pub fn exit_with_error(code: i32, rank: Option<Rank>, reason: &str) -> ! {
+    let announced = || ["PMI_RANK", "PMIX_RANK"].into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    let rank = rank.or_else(|| announced().map(Rank)).map_or(String::new(), |rank| format!("{rank}: "));
+    // One write, past the stream's lock.
+    let explain = || _ = rustix::io::write(std::io::stderr(), format!("partita: {rank}error: {reason}\n").as_bytes());
+    streams::flush_and_end(explain, streams::await_launcher, abort_status(code))
 }
 
 /// Prints why the job is aborted, for a launcher that does not.
 fn announce_abort(code: i32, reason: &str) {
-    flush_output();
     log::error!("aborting with code {code}: {reason}");
-    // Launchers kill the job at once, and drop the output that they have not yet read.
-    std::thread::sleep(std::time::Duration::from_millis(50));
-}
-
-/// Ends this process without running exit handlers, which could wait for peers that are gone.
-fn exit_now(code: i32) -> ! {
-    // SAFETY: `_exit` has no preconditions.
-    unsafe { libc::_exit(abort_status(code).into()) }
 }

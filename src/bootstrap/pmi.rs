@@ -2,11 +2,14 @@
 //!
 //! The launcher hands over a socket in `PMI_FD`. Each rank puts its card under `card-RANK-PIECE`, in hexadecimal;
 //! every piece but the last ends in `+`. Rank 0 adds the job's secret. A barrier publishes them.
+//!
+//! If the launcher does not say which ranks share a machine, each rank first puts its machine's identity in the same way.
+//! Rank 0 numbers them and publishes the list.
 
 use std::{
     io::{BufRead, BufReader, Read},
     os::{
-        fd::{AsRawFd, FromRawFd},
+        fd::{AsRawFd, BorrowedFd},
         unix::net::UnixStream,
     },
     sync::{
@@ -19,9 +22,9 @@ use std::{
 use rustix::net::SendFlags;
 
 use super::{
-    Hosts, Launcher, abort_status, announce_abort, exit_now, flush_output,
-    line::{Line, MAX_LINE, MAX_VALUE},
-    new_secret,
+    Hosts, Launcher, Rejoin, abort_status, announce_abort, detect,
+    line::{Line, MAX_LINE, MAX_REPLY, MAX_VALUE},
+    new_secret, streams,
 };
 use crate::{
     Rank, Result,
@@ -86,12 +89,12 @@ impl Connection {
             };
             drop(inbox);
             let mut bytes = Vec::new();
-            let read = (&mut reader).take(MAX_LINE as u64 + 1).read_until(b'\n', &mut bytes);
+            let read = (&mut reader).take(MAX_REPLY as u64 + 1).read_until(b'\n', &mut bytes);
             inbox = lock(&self.inbox);
             inbox.reader = Some(reader);
             self.delivered.notify_all();
             ensure!(read.is_ok_and(|length| length > 0), Launcher, "the launcher is gone");
-            let reply = Line::parse(&bytes)?;
+            let reply = Line::parse(&bytes, MAX_REPLY)?;
             let slot = usize::from(reply.command() == "barrier_out");
             inbox.replies[slot] = Some(reply);
         }
@@ -106,17 +109,35 @@ impl Connection {
         ensure!(reply.succeeded(), Launcher, "the launcher refused `{request}`: {}", reply.message());
         Ok(reply)
     }
+
+    fn barrier(&self, request: &str) -> Result<()> {
+        self.send(request)?;
+        let reply = self.receive(true)?;
+        ensure!(reply.succeeded(), PeerLost, "{}", reply.message());
+        Ok(())
+    }
+}
+
+const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
+
+/// What two ranks have in common if they can share memory.
+fn machine_identity() -> String {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let processes = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{:?} {} {}", rustix::system::uname().nodename(), boot.trim(), processes.display())
 }
 
 pub(super) struct Pmi {
     connection: Connection,
     rank: Rank,
     hosts: Hosts,
+    program_number: Option<u32>,
+    universe_size: usize,
     /// The name of the job's key-value space.
     space: String,
     /// How many bytes of a card fit in one value.
     piece: usize,
-    /// Whether the launcher is `partita run`, which takes `lost` and prints the reason of an abort.
+    /// Whether the launcher is `partita run`, which takes a few more requests and prints the reason of an abort.
     native: bool,
     secret: OnceLock<u128>,
 }
@@ -134,44 +155,63 @@ impl Pmi {
         let (fd, rank, size) = (number("PMI_FD")?, number("PMI_RANK")?, number("PMI_SIZE")?);
         ensure!(rank < size, Launcher, "PMI_RANK is {rank}, but PMI_SIZE is {size}");
         ensure!(
-            std::fs::read_link(format!("/proc/self/fd/{fd}"))
-                .is_ok_and(|file| file.to_string_lossy().starts_with("socket:")),
+            detect::is_socket(&fd.to_string()),
             Launcher,
-            "PMI_FD={fd} is not an open socket: either a wrapper closed it, or a rank started this program; \
-             unset PMI_FD to run it as a job of its own"
+            "PMI_FD={fd} is not an open socket: a wrapper must not close it; to run this program as a job of its own, \
+             put `partita run -n 1` before it"
         );
-        // SAFETY: the descriptor is open, the launcher made it for this library, and `TAKEN` lets one caller have it.
-        let socket = unsafe { UnixStream::from_raw_fd(fd) };
-        rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)
+        // The descriptor stays open until the process ends, and only its copy is ever closed: Hydra kills a rank whose
+        // socket closes, before the rank can say what went wrong.
+        // SAFETY: the descriptor is open, and the launcher made it for this library.
+        let inherited = unsafe { BorrowedFd::borrow_raw(fd) };
+        let socket = rustix::io::fcntl_setfd(inherited, rustix::io::FdFlags::CLOEXEC)
+            .and_then(|()| rustix::io::fcntl_dupfd_cloexec(inherited, 0))
             .map_err(|cause| error!(Launcher, "cannot use PMI_FD: {cause}"))?;
-        Self::greet(Connection::new(socket)?, Rank(rank as u32), size as usize, settings)
+        Self::greet(Connection::new(socket.into())?, Rank(rank as u32), size as usize, settings)
     }
 
     fn greet(connection: Connection, rank: Rank, size: usize, settings: &Settings) -> Result<Self> {
-        let native = connection.ask("cmd=init pmi_version=1 pmi_subversion=1")?.get("launcher") == Some("partita");
+        let native = connection.ask(INIT)?.get("launcher") == Some("partita");
         let limit: usize = connection.ask("cmd=get_maxes")?.field("vallen_max")?;
         ensure!(limit >= 64, Launcher, "the launcher stores values of only {limit} bytes");
         let space: String = connection.ask("cmd=get_my_kvsname")?.field("kvsname")?;
-        let machines = match connection.ask(&format!("cmd=get kvsname={space} key=PMI_process_mapping")) {
-            Ok(reply) => Hosts::parse_mapping(&reply.field::<String>("value")?, size)?,
-            Err(cause) => {
-                if rank == Rank(0) && size > 1 {
-                    log::warn!("every rank counts as a host of its own, and none uses shared memory: {cause}");
-                }
-                (0..size as u32).collect()
-            }
-        };
-        // Slurm's limit of 1024 holds for the whole line too, so the value leaves room for the other fields.
-        let piece = (limit.min(MAX_VALUE - 256) - 2) / 2;
-        Ok(Self {
+        // A launcher that does not know these two answers -1.
+        let program_number = connection.ask("cmd=get_appnum").and_then(|reply| reply.field("appnum")).ok();
+        let universe = connection.ask("cmd=get_universe_size").and_then(|reply| reply.field("size"));
+        let mut pmi = Self {
             connection,
             rank,
-            hosts: Hosts::new(&machines, settings)?,
+            hosts: Hosts { of_rank: Vec::new(), one_machine: true },
+            program_number,
+            universe_size: universe.unwrap_or(size).max(size),
             space,
-            piece,
+            // Slurm's limit of 1024 holds for the whole line too, so the value leaves room for the other fields.
+            piece: (limit.min(MAX_VALUE - 256) - 2) / 2,
             native,
             secret: OnceLock::new(),
-        })
+        };
+        let mapping = pmi.get("PMI_process_mapping").and_then(|reply| reply.field::<String>("value"));
+        let machines = mapping.and_then(|mapping| Hosts::parse_mapping(&mapping, size)).or_else(|cause| {
+            log::debug!("the ranks compare their machines: {cause}");
+            pmi.compare_machines(size)
+        })?;
+        pmi.hosts = Hosts::new(&machines, settings)?;
+        Ok(pmi)
+    }
+
+    /// The machine of each rank, found without the launcher's knowledge. Every rank calls it.
+    fn compare_machines(&self, size: usize) -> Result<Vec<u32>> {
+        self.put_bytes(&format!("machine-{}", self.rank.0), machine_identity().as_bytes())?;
+        self.barrier()?;
+        if self.rank == Rank(0) {
+            let identities = (0..size).map(|rank| self.get_bytes(&format!("machine-{rank}")));
+            let machines = Hosts::new(&identities.collect::<Result<Vec<_>>>()?, &Settings::default())?.of_rank;
+            self.put_bytes("machines", &machines.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>())?;
+        }
+        self.barrier()?;
+        let list = self.get_bytes("machines")?;
+        ensure!(list.len() == 4 * size, Launcher, "the list of the job's machines is damaged");
+        Ok(list.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
     }
 
     fn put(&self, key: &str, value: &str) -> Result<()> {
@@ -180,6 +220,29 @@ impl Pmi {
 
     fn get(&self, key: &str) -> Result<Line> {
         self.connection.ask(&format!("cmd=get kvsname={} key={key}", self.space))
+    }
+
+    fn put_bytes(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let pieces = bytes.len().div_ceil(self.piece).max(1);
+        for index in 0..pieces {
+            let piece = bytes.chunks(self.piece).nth(index).unwrap_or_default();
+            let end = if index + 1 < pieces { '+' } else { '.' };
+            self.put(&format!("{name}-{index}"), &format!("{}{end}", hex::encode(piece)))?;
+        }
+        Ok(())
+    }
+
+    fn get_bytes(&self, name: &str) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for index in 0.. {
+            let value: String = self.get(&format!("{name}-{index}"))?.field("value")?;
+            let piece = hex::decode(value.trim_end_matches(['+', '.']));
+            bytes.extend(piece.map_err(|cause| error!(Launcher, "the launcher's copy of {name} is damaged: {cause}"))?);
+            if !value.ends_with('+') {
+                break;
+            }
+        }
+        Ok(bytes)
     }
 }
 
@@ -196,17 +259,20 @@ impl Launcher for Pmi {
         self.hosts.one_machine
     }
 
+    fn program_number(&self) -> Option<u32> {
+        self.program_number
+    }
+
+    fn universe_size(&self) -> usize {
+        self.universe_size
+    }
+
     fn secret(&self) -> u128 {
         *self.secret.get().expect("the secret is asked for after the exchange")
     }
 
     fn exchange(&self, card: &[u8]) -> Result<()> {
-        let pieces = card.len().div_ceil(self.piece).max(1);
-        for index in 0..pieces {
-            let piece = card.chunks(self.piece).nth(index).unwrap_or_default();
-            let end = if index + 1 < pieces { '+' } else { '.' };
-            self.put(&format!("card-{}-{index}", self.rank.0), &format!("{}{end}", hex::encode(piece)))?;
-        }
+        self.put_bytes(&format!("card-{}", self.rank.0), card)?;
         if self.rank == Rank(0) {
             self.put("secret", &new_secret()?.to_string())?;
         }
@@ -217,23 +283,13 @@ impl Launcher for Pmi {
     }
 
     fn card(&self, peer: Rank) -> Result<Vec<u8>> {
-        let mut card = Vec::new();
-        for index in 0.. {
-            let value: String = self.get(&format!("card-{}-{index}", peer.0))?.field("value")?;
-            let piece = hex::decode(value.trim_end_matches(['+', '.']));
-            card.extend(piece.map_err(|cause| error!(Launcher, "the address of {peer} is damaged: {cause}"))?);
-            if !value.ends_with('+') {
-                break;
-            }
-        }
-        Ok(card)
+        // A connection follows, and the program may have closed a standard descriptor since it joined.
+        streams::reserve_standard_descriptors();
+        self.get_bytes(&format!("card-{}", peer.0))
     }
 
     fn barrier(&self) -> Result<()> {
-        self.connection.send("cmd=barrier_in")?;
-        let reply = self.connection.receive(true)?;
-        ensure!(reply.succeeded(), PeerLost, "{}", reply.message());
-        Ok(())
+        self.connection.barrier("cmd=barrier_in")
     }
 
     fn lost(&self, peer: Rank) {
@@ -247,18 +303,44 @@ impl Launcher for Pmi {
         self.connection.ask("cmd=finalize").map(drop)
     }
 
+    fn rejoin(&self) -> Option<&dyn Rejoin> {
+        // Hydra and Slurm close the socket when a rank finalizes.
+        self.native.then_some(self)
+    }
+
     fn abort(&self, status: i32, reason: &str) -> ! {
-        flush_output();
-        let told = self.native && {
-            let reason = reason[..reason.floor_char_boundary(MAX_LINE - 64)].replace('\n', " ");
-            self.connection.send(&format!("cmd=abort exitcode={status} msg={reason}")).is_ok()
+        let announce = || {
+            if !self.native {
+                announce_abort(status, reason);
+            }
         };
-        if !told {
-            announce_abort(status, reason);
-            let _ = self.connection.send(&format!("cmd=abort exitcode={}", abort_status(status)));
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        exit_now(status)
+        let end_job = || {
+            if self.native {
+                let line = reason[..reason.floor_char_boundary(MAX_LINE - 64)].replace('\n', " ");
+                if self.connection.send(&format!("cmd=abort exitcode={status} msg={line}")).is_err() {
+                    announce_abort(status, reason);
+                }
+            } else {
+                streams::await_launcher();
+                let _ = self.connection.send(&format!("cmd=abort exitcode={}", abort_status(status)));
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        };
+        streams::flush_and_end(announce, end_job, abort_status(status))
+    }
+}
+
+impl Rejoin for Pmi {
+    fn set_active(&self) -> Result<()> {
+        self.connection.ask(INIT).map(drop)
+    }
+
+    fn set_idle(&self) -> Result<()> {
+        self.connection.ask("cmd=idle").map(drop)
+    }
+
+    fn exit_barrier(&self) -> Result<()> {
+        self.connection.barrier("cmd=exit_barrier_in")
     }
 }
 
@@ -279,8 +361,30 @@ mod tests {
     }
 
     #[test]
+    fn a_mapping_may_be_longer_than_any_request() {
+        let blocks: String = (0..2000).map(|machine| format!(",({machine},1,{})", 1 + machine % 2)).collect();
+        let replies = format!(
+            "cmd=response_to_init\ncmd=maxes vallen_max=1024\ncmd=my_kvsname kvsname=a\ncmd=appnum appnum=-1\n\
+             cmd=universe_size size=4\ncmd=get_result value=(vector{blocks})\ncmd=put_result\ncmd=barrier_out\n\
+             cmd=get_result value=99\ncmd=get_result value=ff.\n"
+        );
+        assert_eq!(join(replies.as_bytes()).unwrap().0, [0, 1, 1, 2]);
+    }
+
+    #[test]
+    fn without_a_mapping_the_ranks_ask_rank_0_for_their_machines() {
+        let replies =
+            b"cmd=response_to_init\ncmd=maxes vallen_max=1024\ncmd=my_kvsname kvsname=a\ncmd=appnum appnum=0\n\
+            cmd=universe_size size=4\ncmd=get_result rc=-1\ncmd=put_result\ncmd=barrier_out\ncmd=barrier_out\n\
+            cmd=get_result value=0000000001000000+\ncmd=get_result value=0100000000000000.\ncmd=put_result\n\
+            cmd=barrier_out\ncmd=get_result value=99\ncmd=get_result value=ff.\n";
+        assert_eq!(join(replies).unwrap().0, [0, 1, 1, 0]);
+    }
+
+    #[test]
     fn mangled_replies_are_an_error_or_another_job() {
         let replies = b"cmd=response_to_init rc=0\ncmd=maxes vallen_max=1024\ncmd=my_kvsname kvsname=a\n\
+            cmd=appnum appnum=-1\ncmd=universe_size size=-1\n\
             cmd=get_result value=(vector,(0,1,3),(1,1,1))\ncmd=put_result rc=0 msg=fine\ncmd=barrier_out\n\
             cmd=get_result value=99\ncmd=get_result value=01ab+\ncmd=get_result value=ff.\n";
         assert_eq!(join(replies).unwrap(), (vec![0, 0, 0, 1], vec![1, 0xab, 0xff]));

@@ -11,7 +11,7 @@ use std::{
 
 use partita_pmix_sys::{self as sys, Library, pmix_proc_t, pmix_status_t, pmix_value_t};
 
-use super::{Hosts, Launcher, abort_status, announce_abort, exit_now, new_secret};
+use super::{Hosts, Launcher, abort_status, announce_abort, new_secret, streams};
 use crate::{
     Rank, Result,
     config::Settings,
@@ -20,6 +20,9 @@ use crate::{
 
 const CARD: &CStr = c"partita.card";
 const SECRET: &CStr = c"partita.secret";
+/// The standard's `PMIX_APPNUM` and `PMIX_UNIV_SIZE`.
+const PROGRAM_NUMBER: &CStr = c"pmix.appnum";
+const UNIVERSE_SIZE: &CStr = c"pmix.univ.size";
 
 /// Opens the PMIx client library.
 pub fn open_pmix() -> Result<ManuallyDrop<Library>> {
@@ -108,6 +111,8 @@ impl Client {
 pub(super) struct Pmix {
     client: Client,
     hosts: Hosts,
+    program_number: Option<u32>,
+    universe_size: usize,
     secret: OnceLock<u128>,
 }
 
@@ -123,7 +128,10 @@ impl Pmix {
         ensure!(client.this.rank < size, Launcher, "PMIx says that this is rank {} of {size}", client.this.rank);
         // The names come with the job's description; no peer is asked. Open MPI 4 gives no numbers for other nodes.
         let machines = (0..size).map(|rank| client.text(rank, sys::PMIX_HOSTNAME)).collect::<Result<Vec<_>>>()?;
-        Ok(Self { client, hosts: Hosts::new(&machines, settings)?, secret: OnceLock::new() })
+        let program_number = client.number(client.this.rank, PROGRAM_NUMBER).ok();
+        let universe_size = client.number(sys::PMIX_RANK_WILDCARD, UNIVERSE_SIZE).unwrap_or(size).max(size) as usize;
+        let hosts = Hosts::new(&machines, settings)?;
+        Ok(Self { client, hosts, program_number, universe_size, secret: OnceLock::new() })
     }
 }
 
@@ -138,6 +146,14 @@ impl Launcher for Pmix {
 
     fn one_machine(&self) -> bool {
         self.hosts.one_machine
+    }
+
+    fn program_number(&self) -> Option<u32> {
+        self.program_number
+    }
+
+    fn universe_size(&self) -> usize {
+        self.universe_size
     }
 
     fn secret(&self) -> u128 {
@@ -159,6 +175,8 @@ impl Launcher for Pmix {
     }
 
     fn card(&self, peer: Rank) -> Result<Vec<u8>> {
+        // A connection follows, and the program may have closed a standard descriptor since it joined.
+        streams::reserve_standard_descriptors();
         self.client.bytes(peer.0, CARD)
     }
 
@@ -176,10 +194,12 @@ impl Launcher for Pmix {
     }
 
     fn abort(&self, status: i32, reason: &str) -> ! {
-        announce_abort(status, reason);
-        let reason = CString::new(reason).unwrap_or_default();
-        // SAFETY: the reason is a C string, and an empty list means the whole job.
-        unsafe { self.client.library.PMIx_Abort(abort_status(status).into(), reason.as_ptr(), ptr::null_mut(), 0) };
-        exit_now(status)
+        let end_job = || {
+            streams::await_launcher();
+            let (status, reason) = (abort_status(status).into(), CString::new(reason).unwrap_or_default());
+            // SAFETY: the reason is a C string, and an empty list means the whole job.
+            unsafe { self.client.library.PMIx_Abort(status, reason.as_ptr(), ptr::null_mut(), 0) };
+        };
+        streams::flush_and_end(|| announce_abort(status, reason), end_job, abort_status(status))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Launcher, exit_now, flush_output, new_secret};
+use super::{Launcher, Rejoin, abort_status, announce_abort, new_secret, streams};
 use crate::{Rank, Result, error::error};
 
 pub(super) struct Singleton {
@@ -47,9 +47,25 @@ impl Launcher for Singleton {
         Ok(())
     }
 
+    fn rejoin(&self) -> Option<&dyn Rejoin> {
+        Some(self)
+    }
+
     fn abort(&self, status: i32, reason: &str) -> ! {
-        flush_output();
-        log::error!("aborting with code {status}: {reason}");
-        exit_now(status)
+        streams::flush_and_end(|| announce_abort(status, reason), || (), abort_status(status))
+    }
+}
+
+impl Rejoin for Singleton {
+    fn set_active(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn set_idle(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn exit_barrier(&self) -> Result<()> {
+        Ok(())
     }
 }

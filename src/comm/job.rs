@@ -3,7 +3,7 @@
 use super::Comm;
 use crate::{
     Result,
-    bootstrap::{self, Launcher},
+    bootstrap::{self, Launcher, Rejoin},
     collective::Collectives,
     config::Settings,
     engine::{Engine, Os},
@@ -95,6 +95,15 @@ impl Job {
         Ok(())
     }
 
+    fn stop_agent(&self) {
+        let Some(process) = &self.process else { return };
+        if let Some(agent) = process.agent.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            self.engine.stop_agent();
+            // A panic there has aborted the job.
+            let _ = agent.join();
+        }
+    }
+
     #[inline]
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
@@ -115,22 +124,81 @@ impl Job {
         Comm::new(self.clone(), Context::SELF, Group::from_ranks(vec![self.engine.rank()]), None)
     }
 
+    /// The launcher, unless the rank is simulated.
+    pub fn launcher(&self) -> Option<&dyn Launcher> {
+        self.process.as_ref().map(|process| &*process.launcher)
+    }
+
     /// Finishes what was left to run, serves the peers until all have done the same, and closes the transports.
     pub fn leave(&self) -> Result<()> {
+        let together = self.await_peers();
+        self.close();
+        together.and(self.launcher().map_or(Ok(()), Launcher::finalize))
+    }
+
+    /// Finishes what was left to run, and serves the peers until all have done the same.
+    pub fn await_peers(&self) -> Result<()> {
+        if self.process.is_some() {
+            crate::message::settle(&self.engine);
+        }
         self.engine.settle();
-        let Some(process) = &self.process else { return Ok(()) };
-        self.start_agent()?;
+        let Some(launcher) = self.launcher() else { return Ok(()) };
         // A lost peer would never reach the barrier.
         let lost = self.engine.with_port(|port| port.first_loss().cloned());
-        let together = lost.map_or_else(|| process.launcher.barrier(), Err);
-        self.engine.stop_agent();
-        if let Some(agent) = process.agent.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            // A panic there has aborted the job.
-            let _ = agent.join();
+        lost.map_or_else(|| self.serve_during(|| launcher.barrier()), Err)
+    }
+
+    /// Runs the progress thread during `wait`, whatever the settings say.
+    fn serve_during(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.start_agent()?;
+        let outcome = wait();
+        if !self.engine.settings().progress.agent {
+            self.stop_agent();
         }
+        outcome
+    }
+
+    /// Closes the transports, without a word to the peers.
+    pub fn close(&self) {
+        let Some(process) = &self.process else { return };
+        self.stop_agent();
         process.os.drop_doorbells();
         self.engine.close();
-        together.and(process.launcher.finalize())
+    }
+
+    /// Whether the launcher lets this rank use [`Job::suspend`], [`Job::resume`] and [`Job::suspend_at_exit`].
+    pub fn can_resume(&self) -> bool {
+        self.rejoin().is_ok()
+    }
+
+    fn rejoin(&self) -> Result<&dyn Rejoin> {
+        self.launcher().and_then(Launcher::rejoin).ok_or_else(|| error!(Launcher, "the launcher takes no rank back"))
+    }
+
+    /// As [`Job::leave`], but the transports stay open, so that the rank can resume.
+    pub fn suspend(&self) -> Result<()> {
+        let together = self.await_peers();
+        self.stop_agent();
+        together.and(self.launcher().map_or(Ok(()), Launcher::finalize))
+    }
+
+    /// Finishes what was left to run, and tells the launcher that the process may end. It waits for no peer to be done.
+    pub fn set_idle(&self) -> Result<()> {
+        self.engine.settle();
+        self.rejoin()?.set_idle()
+    }
+
+    /// Takes part in the job again, after [`Job::suspend`] or [`Job::set_idle`].
+    pub fn resume(&self) -> Result<()> {
+        self.rejoin()?.set_active()?;
+        if self.engine.settings().progress.agent { self.start_agent() } else { Ok(()) }
+    }
+
+    /// As [`Job::suspend`], for an idle rank whose peers may have ended already.
+    pub fn suspend_at_exit(&self) -> Result<()> {
+        let together = self.serve_during(|| self.rejoin()?.exit_barrier());
+        self.stop_agent();
+        together.and(self.launcher().map_or(Ok(()), Launcher::finalize))
     }
 
     /// Ends the whole job.

@@ -16,13 +16,17 @@ const MAX_FILE: u64 = 1 << 20;
 /// Variables that Partita reads, though they are not settings.
 const OTHER_VARIABLES: [&str; 3] = ["PARTITA_CONFIG", "PARTITA_CC", "PARTITA_CXX"];
 
+/// How the names end that module systems and build scripts give to the parts of an installation, as in `PARTITA_BINDIR`.
+const INSTALLATION_ENDINGS: &str = "BASE BIN DIR DIRS DOC DOCS FLAGS HOME INC INCLUDE INCLUDES INSTALL LIB LIB64 LIBRARIES \
+    LIBS LINK LOADED MAN MODULE PATH PREFIX RELEASE ROOT SHARE SRC VER VERSION";
+
 /// Settings, and where they came from.
 #[derive(Debug, Default)]
 pub struct Loaded {
     pub settings: Settings,
     /// The variable, or the file and line, of each setting that is not at its default; by dotted name.
     pub sources: BTreeMap<String, String>,
-    /// Variables that start with `PARTITA_` but resemble no setting. Module systems make such, as `PARTITA_ROOT`.
+    /// Variables that start with `PARTITA_` and have no effect, apart from those that describe an installation.
     pub ignored: Vec<String>,
 }
 
@@ -55,9 +59,21 @@ impl Loaded {
         let known = keys.iter().map(Key::variable).chain(OTHER_VARIABLES.map(String::from));
         let misplaced = keys.iter().find(|key| key.name.eq_ignore_ascii_case(&short(name))).map(Key::variable);
         let misspelt = nearest(&short(name), known.map(|name| short(&name))).filter(|&(_, likeness)| likeness >= 0.6);
-        match misplaced.or(misspelt.map(|(meant, _)| format!("PARTITA_{meant}"))) {
-            Some(meant) => return Err(error!(Settings, "{name} is not a setting; did you mean {meant}?")),
-            None => self.ignored.push(name.into()),
+        let meant = misplaced.or(misspelt.map(|(meant, _)| format!("PARTITA_{meant}")));
+        let in_table = keys.iter().any(|key| short(name).starts_with(&format!("{}_", key.table.to_uppercase())));
+        let is_installation = !in_table && INSTALLATION_ENDINGS.split_whitespace().any(|end| name.ends_with(end));
+        // The value tells `PARTITA_BIN=core`, which is a slip, from `PARTITA_BIN=/opt/partita/bin`.
+        let fits = |meant: &str| {
+            let mut defaults = Settings::default();
+            let key = defaults.keys().into_iter().find(|key| key.variable() == meant);
+            key.map_or_else(|| Path::new(text).is_file(), |mut key| key.set(text).is_ok())
+        };
+        match meant {
+            Some(meant) if fits(&meant) || !is_installation && !Path::new(text).is_dir() => {
+                return Err(error!(Settings, "{name} is not a setting; did you mean {meant}?"));
+            }
+            _ if is_installation => {}
+            _ => self.ignored.push(name.into()),
         }
         Ok(())
     }
@@ -234,14 +250,27 @@ mod tests {
 
     #[test]
     fn a_misspelt_variable_is_an_error_and_an_unrelated_one_is_not() {
-        for (name, meant) in
-            [("PARTITA_TRANPORT", "PARTITA_TRANSPORT?"), ("PARTITA_CROSS_MEMORY", "PARTITA_SHM_CROSS_MEMORY?")]
-        {
-            assert!(from_variables(&[(name, "x")]).unwrap_err().to_string().ends_with(meant));
+        for (name, value, meant) in [
+            ("PARTITA_TRANPORT", "x", "PARTITA_TRANSPORT?"),
+            ("PARTITA_CROSS_MEMORY", "x", "PARTITA_SHM_CROSS_MEMORY?"),
+            ("PARTITA_BIN", "core", "PARTITA_BIND?"),
+            ("PARTITA_OFI_LIB", "/opt/libfabric.so", "PARTITA_OFI_LIBRARY?"),
+            ("PARTITA_CONFIG_DIR", file!(), "PARTITA_CONFIG?"),
+        ] {
+            assert!(from_variables(&[(name, value)]).unwrap_err().to_string().ends_with(meant));
         }
         let loaded =
-            from_variables(&[("PARTITA_ROOT", "/opt"), ("PARTITA_HOME", "/opt"), ("PARTITA_TRANSPORT", "")]).unwrap();
+            from_variables(&[("PARTITA_COLOUR", "red"), ("PARTITA_LOGS", "/"), ("PARTITA_TRANSPORT", "")]).unwrap();
         assert_eq!((loaded.settings, loaded.ignored.len()), (Settings::default(), 2));
+    }
+
+    #[test]
+    fn the_variables_of_module_files_are_passed_over_in_silence() {
+        for name in "BINDIR BIN BIN_DIR LIBDIR LIB LIBS INC ROOT HOME DIR LOGDIR CONFIG_DIR VERSION CXXFLAGS".split(' ')
+        {
+            let loaded = from_variables(&[(&format!("PARTITA_{name}"), "/opt/partita/0.1")]).unwrap();
+            assert_eq!((loaded.settings, loaded.ignored.len()), (Settings::default(), 0), "{name}");
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The log: whole lines on standard error, tagged by rank.
 
-use std::{io::Write, sync::OnceLock};
+use std::sync::OnceLock;
 
 use log::{Level, LevelFilter};
 
@@ -22,8 +22,10 @@ impl log::Log for Logger {
             Level::Warn => "warning".to_owned(),
             level => level.as_str().to_lowercase(),
         };
-        // One write, so that the lines of different ranks do not mix. A closed standard error is no reason to stop.
-        let _ = std::io::stderr().write_all(format!("partita: {rank}{level}: {}\n", record.args()).as_bytes());
+        // One write, so that the lines of different ranks do not mix, and past the stream's lock, which the program may
+        // hold. A closed standard error is no reason to stop.
+        let line = format!("partita: {rank}{level}: {}\n", record.args());
+        let _ = rustix::io::retry_on_intr(|| rustix::io::write(std::io::stderr(), line.as_bytes()));
     }
 
     fn flush(&self) {}

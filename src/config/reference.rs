@@ -21,7 +21,8 @@ cross_memory = false
 
 - Give every rank of a job the same settings, apart from the names of devices and interfaces.
 - An unknown key or a bad value is an error that names the file, the line and the nearest valid name. So is a variable
-  that nearly names a setting. Any other unknown `PARTITA_*` variable gets a warning, and an empty one counts as not set.
+  that nearly names a setting. Any other unknown `PARTITA_*` variable gets a warning, unless it describes an
+  installation, as `PARTITA_ROOT` and `PARTITA_BINDIR` do. An empty variable counts as not set.
 - `64KiB` and `64K` are 65,536 bytes, and `64KB` is 64,000. Whole numbers may be hexadecimal, as in `0x7fff`.
 - A key whose default is *auto* is chosen at run time. `\"auto\"` sets it back.
 - The file is UTF-8, and at most 1 MiB.

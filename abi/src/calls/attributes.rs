@@ -1,19 +1,9 @@
 //! Attributes and names.
 
 use crate::{
-    objects::attributes::{self, Owner},
+    objects::attributes::{self, get_name, set_name},
     prelude::*,
 };
-
-fn set_name<T: Owner>(object: Handle<T>, name: Text) -> Result {
-    *lock(&object.get()?.labels().name) = Some(name.get()?.trim_end_matches(' ').to_owned());
-    Ok(())
-}
-
-fn get_name<T: Owner>(object: Handle<T>, name: TextOut, length: Out<i32>) -> Result {
-    let given = if object == T::NULL { None } else { lock(&object.get()?.labels().name).clone() };
-    length.set(name.set(given.as_deref().unwrap_or(T::default_name(object)), MPI_MAX_OBJECT_NAME)?)
-}
 
 pub fn comm_create_keyval(
     copy_fn: Callback<CommCopyAttrFunction>,

@@ -31,7 +31,7 @@ pub fn session_init(info: Info, errhandler: Errhandler, session: Out<Session>) -
 }
 
 pub fn session_finalize(session: InOut<Session>) -> Result {
-    lifecycle::close_session(&session.get()?.get()?.buffer);
+    lifecycle::close_session(&session.get()?.get()?.buffer)?;
     session.free()
 }
 

@@ -29,7 +29,6 @@ pub trait Owner: Kind {
 
 #[derive(Default)]
 pub struct Labels {
-    pub name: Mutex<Option<String>>,
     given_name: Mutex<Option<Vec<u8>>>,
     /// By keyval, in the order in which they were set.
     attributes: Mutex<OrderedMap<i32, Attribute>>,

@@ -72,7 +72,8 @@ impl Owner for CommObject {
             MPI_HOST => Some(Opaque::of(&MPI_PROC_NULL)),
             MPI_WTIME_IS_GLOBAL => Some(Opaque::of(&0i32)),
             MPI_LASTUSEDCODE => Some(Opaque::of(&errors::LAST_USED)),
-            MPI_APPNUM | MPI_UNIVERSE_SIZE => None,
+            MPI_APPNUM => crate::lifecycle::program_number().map(Opaque::of),
+            MPI_UNIVERSE_SIZE => crate::lifecycle::universe_size().map(Opaque::of),
             _ => return None,
         })
     }

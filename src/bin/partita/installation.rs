@@ -22,7 +22,7 @@ pub fn arguments() -> Result<Vec<OsString>> {
         arguments.splice(..1, ["partita".into(), subcommand.into()]);
     }
     if arguments.get(1).is_some_and(|subcommand| subcommand == "run") {
-        translate_flags(&mut arguments[2..])?;
+        arguments[2..].split_mut(|word| word == ":").try_for_each(translate_flags)?;
     }
     Ok(arguments)
 }

@@ -43,6 +43,70 @@ fn hydra_runs_a_job() {
     runs_and_aborts("mpiexec.hydra", "", "mpiexec.hydra -launcher fork -n 4", 4);
 }
 
+/// Debian's Hydra and MPICH 5's, as shell commands. The second is left out if it is not installed.
+fn hydras() -> Vec<String> {
+    let newer = std::env::var("PARTITA_TEST_MPICH").ok().map(|prefix| format!("{prefix}/bin/mpiexec.hydra"));
+    if newer.is_none() {
+        cannot_run("PARTITA_TEST_MPICH does not name an installation of MPICH 5");
+    }
+    ["mpiexec.hydra".into()].into_iter().chain(newer).map(|hydra| format!("{hydra} -launcher fork")).collect()
+}
+
+#[test]
+fn every_form_of_hydras_process_mapping_is_understood() {
+    let layouts = [("-n 1", &[1][..]), ("-hosts $A,$B -n 4", &[2; 4]), ("-hosts $A:2,$B:1 -n 3", &[2, 2, 1])];
+    for hydra in hydras() {
+        let jobs = layouts.iter().enumerate().map(|(job, (flags, _))| format!("{hydra} {flags} $PROGRAM {job}"));
+        let script = format!("A=127.0.0.1 B=127.0.0.2; {}", jobs.collect::<Vec<_>>().join("; "));
+        let Some(outcome) = sandboxed("type mpiexec.hydra", "launch_attributes", &script) else { return };
+        for (job, (_, sharing)) in layouts.iter().enumerate() {
+            for (rank, here) in sharing.iter().enumerate() {
+                let line = format!("{job}: rank {rank} of {}, {here} here", sharing.len());
+                assert!(outcome.assert_success().stdout.contains(&line), "no `{line}`: {outcome}");
+            }
+        }
+    }
+}
+
+#[test]
+fn other_launchers_number_the_programs_and_let_a_ranks_child_run_alone() {
+    let open_mpi = "mpirun.openmpi -H localhost:5 --bind-to none".to_owned();
+    for launcher in hydras().into_iter().map(|hydra| hydra + " -usize 5").chain([open_mpi]) {
+        let script = format!(r#"{launcher} -n 1 $PROGRAM a : -n 1 $PROGRAM b "$PROGRAM child""#);
+        let Some(outcome) = sandboxed("type mpiexec.hydra mpirun.openmpi", "launch_attributes", &script) else {
+            return;
+        };
+        for line in [
+            "a: rank 0 of 2, 2 here, program 0, universe 5",
+            "b: rank 1 of 2, 2 here, program 1, universe 5",
+            "child: rank 0 of 1",
+        ] {
+            assert!(outcome.assert_success().stdout.contains(line), "no `{line}`: {outcome}");
+        }
+    }
+}
+
+#[test]
+fn hydra_shows_an_error_in_init_and_the_lines_before_a_crash() {
+    for hydra in hydras() {
+        let script = format!(
+            "! PARTITA_TRANSPORT=tcp PARTITA_OFI_LIBRARY=/no/libfabric.so {hydra} -n 3 $PROGRAM lines
+            {hydra} -n 3 $PROGRAM abort"
+        );
+        let Some(outcome) = sandboxed("type mpiexec.hydra", "launch_output", &script) else { return };
+        assert_eq!(outcome.assert_failure("/no/libfabric.so").stdout.matches(" step ").count(), 30, "{outcome}");
+    }
+}
+
+#[test]
+fn sessions_and_abrupt_ends_after_finalize_work_under_other_launchers() {
+    for launcher in ["mpiexec.hydra -launcher fork", "mpirun.openmpi --oversubscribe"] {
+        let script = format!("for steps in 'I(3)|F' '(3)IF(3)' IF_ IFx; do {launcher} -n 3 $PROGRAM $steps; done");
+        let Some(outcome) = sandboxed("type mpiexec.hydra mpirun.openmpi", "launch_order", &script) else { return };
+        outcome.assert_success();
+    }
+}
+
 #[test]
 fn open_mpi_runs_a_job() {
     runs_and_aborts("mpirun.openmpi", "", "mpirun.openmpi --oversubscribe -n 4", 4);

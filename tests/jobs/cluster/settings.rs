@@ -54,10 +54,10 @@ fn a_bad_file_stops_the_job_before_it_starts() {
 fn logs_are_levelled_and_tagged_by_rank() {
     let program = c_program("cluster_job").compile();
     let log = |level| {
-        run(partita().env("PARTITA_LOG", level).env("PARTITA_ROOT", "/opt").args(["run", "-n", "2"]).arg(&program))
+        run(partita().env("PARTITA_LOG", level).env("PARTITA_COLOUR", "red").args(["run", "-n", "2"]).arg(&program))
     };
     assert_eq!(log("off").assert_success().stderr, "");
-    assert_eq!(log("").stderr, "partita: rank 0: warning: PARTITA_ROOT is not a setting, and has no effect\n");
+    assert_eq!(log("").stderr, "partita: rank 0: warning: PARTITA_COLOUR is not a setting, and has no effect\n");
     assert!(log("info").stderr.contains("partita: rank 1: info: "));
 }
 

@@ -12,9 +12,11 @@ use super::signals;
 /// What a rank has told the launcher.
 #[derive(Clone, Default)]
 pub struct Conduct {
-    /// Between Init and Finalize.
+    /// Between Init and Finalize, or with a session open.
     pub in_job: bool,
     pub finalized: bool,
+    /// It has opened a session after Finalize, so it may be waiting for ranks that have finalized.
+    pub has_returned: bool,
     /// The first peer that it lost.
     pub lost: Option<usize>,
 }

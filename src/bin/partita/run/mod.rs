@@ -1,16 +1,15 @@
 //! `partita run`: starts a job on this host, serves PMI-1 to it, and ends it as a whole.
 
 mod blame;
+mod lines;
+mod output;
 mod process;
+mod programs;
 mod server;
 mod signals;
 mod supervisor;
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use partita::raw::{
@@ -20,18 +19,19 @@ use partita::raw::{
 use rustix::thread::CpuSet;
 
 use crate::installation::Installation;
+use programs::Program;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// How many ranks to start
-    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    #[arg(short = 'n', long, value_name = "N", value_parser = programs::rank_count())]
     ranks: u32,
     #[command(flatten)]
     options: Options,
     /// Let the other ranks run on when one fails
     #[arg(long)]
     keep_going: bool,
-    /// The program and its arguments
+    /// The program and its arguments; `: -n N PROGRAM ARGS...` adds another program to the job
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -72,33 +72,31 @@ impl Options {
     }
 }
 
-pub fn main(Arguments { ranks, options, keep_going, mut command }: Arguments) -> Result<ExitCode> {
-    // As under other launchers, a name that is not on the path may be a program in the working folder.
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let here = Path::new(".").join(&command[0]);
-    let is_name = !command[0].as_encoded_bytes().contains(&b'/');
-    if is_name && here.is_file() && !std::env::split_paths(&path).any(|folder| folder.join(&command[0]).is_file()) {
-        command[0] = here.into();
-    }
-    start(ranks, &options, keep_going, &command)
+pub fn main(Arguments { ranks, options, keep_going, command }: Arguments) -> Result<ExitCode> {
+    start(&programs::split(ranks, &command)?, &options, keep_going)
 }
 
 /// Runs `command` as a job of `ranks` ranks, and returns the status of its first failure.
 pub fn launch(ranks: u32, options: &Options, command: &[OsString]) -> Result<ExitCode> {
-    start(ranks, options, false, command)
+    start(&[Program { ranks, command: command.into() }], options, false)
 }
 
-fn start(ranks: u32, options: &Options, keep_going: bool, command: &[OsString]) -> Result<ExitCode> {
+fn start(programs: &[Program], options: &Options, keep_going: bool) -> Result<ExitCode> {
+    let numbered = programs.iter().enumerate();
+    let program_of_rank: Vec<_> = numbered.flat_map(|(number, program)| vec![number; program.ranks as usize]).collect();
+    let ranks = program_of_rank.len() as u32;
     let settings = options.apply()?;
     let bindings = bindings(ranks, settings.bind)?;
     let signals = signals::Signals::catch()?;
     // A Rust program needs no library, and `cargo install` brings none.
     let library = Installation::find().ok().map(|installation| installation.library);
-    let spawner = process::Spawner::new(command, ranks, library)?;
+    let spawner = process::Spawner::new(ranks, library)?;
+    let mut output = output::Output::start(ranks)?;
     let mut processes = Vec::new();
     let mut sockets = Vec::new();
-    for rank in 0..ranks {
-        match spawner.spawn(rank, bindings.get(rank as usize).copied()) {
+    for (rank, &number) in program_of_rank.iter().enumerate() {
+        let command = &programs[number].command;
+        match spawner.spawn(rank, command, bindings.get(rank).copied(), &mut output) {
             Ok((process, socket)) => {
                 processes.push(process);
                 sockets.push(socket);
@@ -110,7 +108,8 @@ fn start(ranks: u32, options: &Options, keep_going: bool, command: &[OsString]) 
             }
         }
     }
-    supervisor::supervise(processes, server::Server::new(sockets), signals, keep_going).map(ExitCode::from)
+    let server = server::Server::new(sockets.into_iter().zip(program_of_rank));
+    supervisor::supervise(processes, server, signals, output, keep_going).map(ExitCode::from)
 }
 
 /// The CPUs of each rank; empty if the ranks are not bound.

@@ -1,12 +1,12 @@
 //! The process of one rank.
 //!
-//! A rank leads a process group, so that whatever it starts ends with it. It also inherits a lifeline: a pipe whose
-//! other end only the launcher holds, set up so that the kernel kills the group when that end closes. So nothing
-//! outlives the launcher, however that ends.
+//! A rank leads a process group, so that whatever it starts ends with a job that fails. It also inherits a lifeline: a
+//! pipe whose other end only the launcher holds, set up so that the kernel kills the group when that end closes. So
+//! nothing outlives a launcher that is killed. When the job succeeds, the launcher disarms the lifelines.
 
 use std::{
     ffi::OsString,
-    io::{self, IsTerminal, PipeWriter, Read, Write},
+    io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write},
     os::{
         fd::AsRawFd,
         unix::{net::UnixStream, process::CommandExt},
@@ -22,19 +22,20 @@ use rustix::{
     thread::CpuSet,
 };
 
+use super::output::Output;
+
 /// From `fcntl.h`; the libc crate has it on few targets.
 const F_SETSIG: libc::c_int = 10;
 
 /// What all ranks of a job are started with.
-pub struct Spawner<'a> {
-    command: &'a [OsString],
+pub struct Spawner {
     size: u32,
     library_path: Option<OsString>,
 }
 
-impl<'a> Spawner<'a> {
-    pub fn new(command: &'a [OsString], size: u32, library: Option<PathBuf>) -> Result<Self> {
-        // The launcher holds two descriptors for each rank, and a rank some for each peer.
+impl Spawner {
+    pub fn new(size: u32, library: Option<PathBuf>) -> Result<Self> {
+        // The launcher holds a few descriptors for each rank, and a rank some for each peer.
         let files = getrlimit(Resource::Nofile);
         if files.current.is_some_and(|limit| limit < 8 * u64::from(size) + 256) {
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })
@@ -44,18 +45,25 @@ impl<'a> Spawner<'a> {
         let library_path = library.map(|first| {
             std::env::join_paths([first].into_iter().chain(inherited.iter().flat_map(std::env::split_paths)))
         });
-        Ok(Self { command, size, library_path: library_path.transpose().context("cannot set LD_LIBRARY_PATH")? })
+        Ok(Self { size, library_path: library_path.transpose().context("cannot set LD_LIBRARY_PATH")? })
     }
 
     /// Starts a rank, on `cpus` if given, and returns it with the launcher's end of its PMI socket.
-    pub fn spawn(&self, rank: u32, cpus: Option<CpuSet>) -> io::Result<(Process, UnixStream)> {
+    pub fn spawn(
+        &self,
+        rank: usize,
+        words: &[OsString],
+        cpus: Option<CpuSet>,
+        output: &mut Output,
+    ) -> io::Result<(Process, UnixStream)> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         let (their_lifeline, lifeline) = io::pipe()?;
         let (pmi_fd, lifeline_fd) = (theirs.as_raw_fd(), their_lifeline.as_raw_fd());
 
-        let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).process_group(0);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).process_group(0);
+        output.connect(&mut command)?;
         command
             .env("PMI_FD", pmi_fd.to_string())
             .env("PMI_RANK", rank.to_string())
@@ -94,7 +102,7 @@ impl<'a> Spawner<'a> {
         if let Some(input) = child.stdin.take() {
             std::thread::Builder::new().spawn(|| forward_terminal(input))?;
         }
-        Ok((Process { child, status: None, _lifeline: lifeline }, socket))
+        Ok((Process { child, status: None, _lifeline: lifeline, their_lifeline }, socket))
     }
 }
 
@@ -110,11 +118,13 @@ fn forward_terminal(mut input: ChildStdin) {
     }
 }
 
-/// A rank's process. Dropping it kills it, with all that it started.
+/// A rank's process. Dropping it kills it and, unless they are spared, the processes that it started.
 pub struct Process {
     child: Child,
     status: Option<ExitStatus>,
+    /// It must close while the other end is open.
     _lifeline: PipeWriter,
+    their_lifeline: PipeReader,
 }
 
 impl Process {
@@ -129,6 +139,11 @@ impl Process {
         }
         self.status = self.child.try_wait()?;
         Ok(self.status)
+    }
+
+    /// Lets the processes that the rank started outlive the launcher.
+    pub fn spare_children(&self) -> io::Result<()> {
+        Ok(rustix::fs::fcntl_setfl(&self.their_lifeline, rustix::fs::OFlags::empty())?)
     }
 
     /// Signals the rank's process group.

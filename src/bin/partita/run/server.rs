@@ -1,6 +1,8 @@
 //! The server of PMI-1: a key-value space and a barrier.
 //!
-//! Beyond the standard commands, `lost rank=R` tells whom a rank would blame, and `abort` carries a reason.
+//! Beyond the standard commands, `lost rank=R` tells whom a rank would blame, and `abort` carries a reason. For sessions,
+//! `idle` says that a rank may exit, `init` may follow `idle` or `finalize`, and `exit_barrier_in` waits until every rank
+//! has sent it or has ended.
 
 use std::{
     collections::HashMap,
@@ -16,7 +18,10 @@ use super::blame::{Cause, Conduct};
 struct Client {
     socket: Option<UnixStream>,
     input: Vec<u8>,
+    /// The number of its program.
+    program: usize,
     in_barrier: bool,
+    in_exit_barrier: bool,
 }
 
 pub struct Server {
@@ -29,13 +34,18 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(sockets: Vec<UnixStream>) -> Self {
-        let size = sockets.len();
+    /// Takes the socket of each rank, and the number of its program.
+    pub fn new(ranks: impl ExactSizeIterator<Item = (UnixStream, usize)>) -> Self {
+        let size = ranks.len();
+        let client = |(socket, program)| Client {
+            socket: Some(socket),
+            input: Vec::new(),
+            program,
+            in_barrier: false,
+            in_exit_barrier: false,
+        };
         Self {
-            clients: sockets
-                .into_iter()
-                .map(|socket| Client { socket: Some(socket), input: Vec::new(), in_barrier: false })
-                .collect(),
+            clients: ranks.map(client).collect(),
             values: HashMap::from([("PMI_process_mapping".into(), format!("(vector,(0,1,{size}))"))]),
             waiting: 0,
             conduct: vec![Conduct::default(); size],
@@ -50,9 +60,32 @@ impl Server {
     /// Answers all that `rank` has sent, and returns its failure if that tells of one.
     pub fn serve(&mut self, rank: usize) -> Option<Cause> {
         self.read(rank).unwrap_or_else(|cause| {
-            self.clients[rank].socket = None;
+            self.disconnect(rank);
             Some(Cause::Protocol(cause.to_string()))
         })
+    }
+
+    /// Stops listening to a rank. Its socket does not close by itself while a child of the rank holds it.
+    pub fn disconnect(&mut self, rank: usize) {
+        self.clients[rank].socket = None;
+        self.check_exit_barrier();
+    }
+
+    fn check_exit_barrier(&mut self) {
+        if self.clients.iter().all(|client| client.in_exit_barrier || client.socket.is_none()) {
+            for rank in 0..self.clients.len() {
+                if std::mem::take(&mut self.clients[rank].in_exit_barrier) {
+                    self.reply(rank, "cmd=barrier_out rc=0");
+                }
+            }
+        }
+    }
+
+    /// A rank that is exiting will never call Finalize, and serves its peers as if it had.
+    fn check_barrier(&mut self) {
+        if self.clients.iter().all(|client| client.in_barrier || client.in_exit_barrier) {
+            self.release("cmd=barrier_out rc=0");
+        }
     }
 
     pub fn barrier_is_waiting(&self) -> bool {
@@ -90,7 +123,7 @@ impl Server {
         loop {
             let client = &mut self.clients[rank];
             if let Some(end) = client.input.iter().position(|&byte| byte == b'\n') {
-                let line = Line::parse(client.input.drain(..=end).as_slice())?;
+                let line = Line::parse(client.input.drain(..=end).as_slice(), MAX_LINE)?;
                 if let Some(cause) = self.answer(rank, &line)? {
                     return Ok(Some(cause));
                 }
@@ -101,7 +134,7 @@ impl Server {
                 Some(Ok(length @ 1..)) => client.input.extend(&buffer[..length]),
                 Some(Err(cause)) if cause.kind() == ErrorKind::WouldBlock => return Ok(None),
                 _ => {
-                    client.socket = None;
+                    self.disconnect(rank);
                     return Ok(None);
                 }
             }
@@ -112,11 +145,13 @@ impl Server {
         let size = self.clients.len();
         let reply = match line.command() {
             "init" => {
-                self.conduct[rank].in_job = true;
+                let conduct = &mut self.conduct[rank];
+                conduct.has_returned |= std::mem::take(&mut conduct.finalized);
+                conduct.in_job = true;
                 "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1 launcher=partita".into()
             }
             "get_maxes" => format!("cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={MAX_VALUE}"),
-            "get_appnum" => "cmd=appnum rc=0 appnum=0".into(),
+            "get_appnum" => format!("cmd=appnum rc=0 appnum={}", self.clients[rank].program),
             "get_universe_size" => format!("cmd=universe_size rc=0 size={size}"),
             "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname=partita-{}", std::process::id()),
             "put" => {
@@ -134,10 +169,18 @@ impl Server {
             "barrier_in" => {
                 ensure!(!std::mem::replace(&mut self.clients[rank].in_barrier, true), "it entered the barrier twice");
                 self.waiting += 1;
-                if self.waiting == size {
-                    self.release("cmd=barrier_out rc=0");
-                }
+                self.check_barrier();
                 return Ok(None);
+            }
+            "exit_barrier_in" => {
+                self.clients[rank].in_exit_barrier = true;
+                self.check_barrier();
+                self.check_exit_barrier();
+                return Ok(None);
+            }
+            "idle" => {
+                self.conduct[rank].in_job = false;
+                "cmd=idle_ack rc=0".into()
             }
             "lost" => {
                 let peer = line.field("rank")?;
@@ -172,7 +215,7 @@ mod tests {
     fn serve(requests: &[u8]) -> (Option<Cause>, Server) {
         let [(own, mut rank), (other, _)] = [(); 2].map(|()| UnixStream::pair().unwrap());
         own.set_nonblocking(true).and(rank.write_all(requests)).unwrap();
-        let mut server = Server::new(vec![own, other]);
+        let mut server = Server::new([(own, 0), (other, 0)].into_iter());
         (server.serve(0), server)
     }
 

@@ -1,12 +1,17 @@
 //! The launcher's loop: serves requests, forwards signals, collects statuses and decides when the job is over.
 
-use std::time::{Duration, Instant};
+use std::{
+    io::Write,
+    os::fd::AsFd,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
     blame::{Cause, Failures},
+    output::Output,
     process::Process,
     server::Server,
     signals::{self, Signals},
@@ -18,11 +23,14 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 const INQUEST: Duration = Duration::from_millis(600);
 /// How long ranks have to end after a forwarded signal, once one of them has died of it.
 const CLEAN_UP: Duration = Duration::from_secs(5);
+/// How long a job that has succeeded waits for the processes that its ranks started to close their output.
+const CHILDREN: Duration = Duration::from_secs(10);
 
 struct Supervisor {
     processes: Vec<Process>,
     server: Server,
     signals: Signals,
+    output: Output,
     failures: Failures,
     /// The signal that asked the job to end.
     interrupted: Option<i32>,
@@ -30,9 +38,15 @@ struct Supervisor {
 }
 
 /// Runs the job to its end, and returns its status.
-pub fn supervise(processes: Vec<Process>, server: Server, signals: Signals, keep_going: bool) -> Result<u8> {
+pub fn supervise(
+    processes: Vec<Process>,
+    server: Server,
+    signals: Signals,
+    output: Output,
+    keep_going: bool,
+) -> Result<u8> {
     let mut job =
-        Supervisor { processes, server, signals, failures: Failures::default(), interrupted: None, keep_going };
+        Supervisor { processes, server, signals, output, failures: Failures::default(), interrupted: None, keep_going };
     let mut failed_at = None;
     while job.processes.iter().any(Process::running) {
         let left = job.grace().map(|grace| grace.saturating_sub(failed_at.get_or_insert_with(Instant::now).elapsed()));
@@ -43,21 +57,64 @@ pub fn supervise(processes: Vec<Process>, server: Server, signals: Signals, keep
         job.take_signals()?;
         job.check_barrier();
     }
+    if job.failures.verdict(&job.server.conduct).is_none() {
+        job.await_children()?;
+    }
     job.processes.iter().for_each(|process| process.signal(libc::SIGKILL));
     job.processes.clear();
-    let Some(verdict) = job.failures.verdict(&job.server.conduct) else { return Ok(0) };
-    let message = match *verdict.cause {
-        Cause::Signalled(signal) if job.interrupted == Some(signal) => {
-            format!("the job was ended by {}", signals::describe(signal))
-        }
-        _ => format!("rank {} {}", verdict.rank, verdict.cause),
+    job.output.catch_up();
+    let cut_short = job.await_output(None)?;
+    let (message, status) = match (job.failures.verdict(&job.server.conduct), cut_short) {
+        (None, None) => return Ok(job.output.is_lost.into()),
+        (None, Some(signal)) => (ended_by(signal), Cause::Signalled(signal).status()),
+        (Some(verdict), _) => match *verdict.cause {
+            Cause::Signalled(signal) if job.interrupted == Some(signal) => (ended_by(signal), verdict.cause.status()),
+            _ => (format!("rank {} {}", verdict.rank, verdict.cause), verdict.cause.status()),
+        },
     };
-    // The status must come through even if standard error is a closed pipe.
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("partita: {message}\n").as_bytes());
-    Ok(verdict.cause.status())
+    // A reader that has stopped would hold up the message too.
+    if cut_short.is_none() {
+        let margin = if job.output.is_mid_line { "\n" } else { "" };
+        // The status must come through even if standard error is a closed pipe.
+        let _ = std::io::stderr().write_all(format!("{margin}partita: {message}\n").as_bytes());
+    }
+    Ok(status)
+}
+
+fn ended_by(signal: i32) -> String {
+    format!("the job was ended by {}", signals::describe(signal))
 }
 
 impl Supervisor {
+    /// Gives the processes that the ranks started time to finish, and lets those that need longer run on.
+    fn await_children(&mut self) -> Result<()> {
+        // The ranks have dealt with any earlier signal.
+        self.interrupted = None;
+        self.interrupted = self.await_output(Some(CHILDREN))?;
+        match self.interrupted {
+            Some(signal) => self.failures.add(0, Cause::Signalled(signal)),
+            None => self.processes.iter().try_for_each(Process::spare_children)?,
+        }
+        Ok(())
+    }
+
+    /// Waits for the relays to report, for `limit` at most. Returns the signal that cut the wait short, if one did.
+    fn await_output(&mut self, limit: Option<Duration>) -> Result<Option<i32>> {
+        // A job that was told to end does not wait for ever for a reader that has stopped.
+        let (limit, started) = (limit.or(self.interrupted.map(|_| CLEAN_UP)), Instant::now());
+        while !self.output.is_done() {
+            let left = limit.map(|limit| limit.saturating_sub(started.elapsed()));
+            if left == Some(Duration::ZERO) {
+                return Ok(self.interrupted);
+            }
+            self.output.wait(self.signals.as_fd(), left)?;
+            if let Some(signal) = std::iter::from_fn(|| self.signals.take()).find(|it| signals::ENDING.contains(it)) {
+                return Ok(Some(signal));
+            }
+        }
+        Ok(None)
+    }
+
     /// How long after its first failure the job is killed.
     fn grace(&self) -> Option<Duration> {
         let verdict = self.failures.verdict(&self.server.conduct)?;
@@ -66,7 +123,7 @@ impl Supervisor {
         }
         // Nobody waits for a rank that has finalized, and the others may be writing their results.
         let harmless = self.server.conduct[verdict.rank].finalized
-            && !self.server.conduct.iter().any(|rank| rank.in_job && rank.lost.is_some());
+            && !self.server.conduct.iter().any(|rank| rank.in_job && (rank.lost.is_some() || rank.has_returned));
         let aborted = matches!(verdict.cause, Cause::Aborted { .. });
         if (self.keep_going || harmless) && !aborted {
             return None;
@@ -121,6 +178,7 @@ impl Supervisor {
             if let Some(status) = self.processes[rank].reap().context("cannot collect the status of a rank")? {
                 // Its last words may be an abort.
                 self.serve_rank(rank);
+                self.server.disconnect(rank);
                 if let Some(cause) = Cause::of(status, &self.server.conduct[rank]) {
                     self.failures.add(rank, cause);
                 }
