@@ -66,8 +66,9 @@ section! {
         log: LogLevel = LogLevel::Warn,
         /// Seconds without progress before a rank prints what it waits for; 0 turns the report off.
         stall_seconds: f64 = 60.0,
-        /// Seconds without an answer before a peer counts as lost; 0 waits for ever.
-        peer_timeout_seconds: f64 = 120.0,
+        /// Seconds without an answer before a peer counts as lost, even if it is only stopped or slow. With 0, a peer is
+        /// lost only on evidence: its process has ended, its connection is broken, or its host or NIC does not answer.
+        peer_timeout_seconds: f64 = 0.0,
         /// Splits the ranks of one machine into this many pretend hosts, for testing; 0 does not.
         pretend_hosts: u32 = 0,
         /// The pretend host of each rank, for testing, such as `0,1,0,2`. The list repeats if the job is larger.

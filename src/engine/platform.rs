@@ -145,10 +145,10 @@ impl Platform for Os {
     fn agent_sleep(&self, timeout: Duration) -> bool {
         let mut bells = self.bells.lock().unwrap_or_else(PoisonError::into_inner);
         let fds = bells.iter().map(|bell| bell.fd()).chain([self.timer.as_fd()]);
-        let mut fds: SmallVec<[_; 3]> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let mut fds: SmallVec<[_; 4]> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         // An interrupted sleep is only a short one.
         let _ = rustix::event::poll(&mut fds, Some(&timespec(timeout)));
-        let ready: SmallVec<[bool; 3]> = fds.into_iter().map(|fd| !fd.revents().is_empty()).collect();
+        let ready: SmallVec<[bool; 4]> = fds.into_iter().map(|fd| !fd.revents().is_empty()).collect();
         if ready[bells.len()] {
             let _ = rustix::io::read(&self.timer, &mut [0; 8]);
         }

@@ -71,8 +71,9 @@ impl Fabric {
     /// Opens the backends that this job needs, and exchanges their cards. Every rank of the job calls it.
     pub fn open(settings: &Settings, launcher: &Arc<dyn Launcher>) -> Result<Self> {
         let (rank, hosts) = (launcher.rank(), Arc::<[u32]>::from(launcher.hosts()));
-        let local_ranks = hosts.iter().filter(|&&host| host == hosts[rank.index()]).count();
-        let one_host = local_ranks == hosts.len();
+        let is_local = |peer: &Rank| hosts[peer.index()] == hosts[rank.index()];
+        let local_ranks: Box<[Rank]> = (0..hosts.len() as u32).map(Rank).filter(is_local).collect();
+        let one_host = local_ranks.len() == hosts.len();
         ensure!(
             one_host || settings.transport != Transport::Shm,
             Settings,
@@ -346,9 +347,27 @@ impl Fabric {
 
     /// Hands out the doorbells, once. They are dropped before the fabric.
     pub fn doorbells(&mut self) -> Vec<Box<dyn Doorbell>> {
-        self.shm.iter().map(Shm::doorbell).chain(self.network.as_mut().and_then(|network| network.doorbell())).collect()
+        self.shm
+            .iter()
+            .flat_map(Shm::doorbells)
+            .chain(self.network.as_mut().and_then(|network| network.doorbell()))
+            .collect()
     }
 
+    /// What this host's kernel knows of a peer.
+    pub fn life(&mut self, peer: Rank) -> shm::Life {
+        self.shm.as_mut().map_or(shm::Life::Unknown, |shm| shm.life(peer))
+    }
+
+    /// Does what is due about once a second. See [`Backend::probe`].
+    pub fn probe(&mut self, silent: &[Rank]) {
+        self.shm.iter().for_each(Shm::serve_requests);
+        if let Some(network) = &mut self.network {
+            network.probe(silent, &mut self.events[1]);
+        }
+    }
+
+    /// Afterwards the peer reaches no memory of this rank but the library's.
     pub fn disconnect(&mut self, peer: Rank) {
         self.shm.iter_mut().for_each(|shm| shm.disconnect(peer));
         self.network.iter_mut().for_each(|network| network.disconnect(peer));

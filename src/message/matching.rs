@@ -97,6 +97,10 @@ impl Pattern {
         (self.context.0, sender, self.tag.unwrap_or(ANY_TAG))
     }
 
+    pub(super) fn sender_key(&self) -> Key {
+        (self.context.0, self.key().1, 0)
+    }
+
     /// The view in which the messages that it matches have its key.
     fn view(&self) -> &'static View<Arrived> {
         match (&self.sender, self.tag) {
@@ -179,7 +183,7 @@ const ANY_RANK: u32 = u32::MAX;
 const ANY_TAG: i32 = i32::MIN;
 
 const BY_PATTERN: View<Posted> = View(0, |receive| receive.pattern.key());
-const BY_SENDER: View<Posted> = View(1, |receive| (receive.pattern.context.0, receive.pattern.key().1, 0));
+const BY_SENDER: View<Posted> = View(1, |receive| receive.pattern.sender_key());
 const BY_COMPLETION: View<Posted> = View(2, |receive| match &receive.completion {
     Notice::Shared(completion) => completion_key(Arc::as_ptr(completion)),
     Notice::Borrowed(completion) => completion_key(*completion),

@@ -17,6 +17,7 @@ pub mod direct;
 mod give_back;
 mod landing;
 mod matching;
+mod probes;
 mod protocol;
 mod queue;
 mod rendezvous;
@@ -156,17 +157,24 @@ fn search<T>(
     wait: bool,
     mut find: impl FnMut(&mut matching::Queues) -> Option<T>,
 ) -> Result<Option<T>> {
-    let mut look = |messages: &mut Messages, port: &mut _| match find(&mut messages.queues) {
+    let mut look = |messages: &mut Messages, port: &mut Port| match find(&mut messages.queues) {
         None => pattern.check(port).map(|()| None),
         found => Ok(found),
     };
     if !wait {
         engine.progress();
-        return engine.with(look);
+        return engine.with(|messages: &mut Messages, port| {
+            let found = look(messages, port);
+            match found {
+                Ok(None) => messages.probes.note_in_vain(pattern),
+                _ => messages.probes.note_found(pattern),
+            }
+            found
+        });
     }
-    let probe = engine.with(|messages: &mut Messages, _| messages.probes.insert(pattern.clone()));
+    let probe = engine.with(|messages: &mut Messages, _| messages.probes.blocking.insert(pattern.clone()));
     let found = engine.wait_with(|messages, port| look(messages, port).transpose());
-    engine.with(|messages: &mut Messages, _| messages.probes.remove(probe));
+    engine.with(|messages: &mut Messages, _| messages.probes.blocking.remove(probe));
     found.map(Some)
 }
 

@@ -7,6 +7,7 @@ use super::{
     give_back::{Match, Receipt, Relay},
     landing::{self, Landing, Landings, Place},
     matching::{Arrived, Content, Posted, Queues},
+    probes::Probes,
     rendezvous::Rendezvous,
     wire::{self, Control, Eager},
 };
@@ -18,7 +19,6 @@ use crate::{
     fabric::{self, Remote, split},
 };
 use rustc_hash::FxHashSet;
-use slab::Slab;
 use smallvec::SmallVec;
 use std::{cell::LazyCell, slice, time::Duration};
 
@@ -28,8 +28,7 @@ const HINTS: usize = 8;
 /// The tagged messages of one rank.
 pub struct Messages {
     pub(super) queues: Queues,
-    /// What blocking probes wait for.
-    pub(super) probes: Slab<Pattern>,
+    pub(super) probes: Probes,
     rendezvous: Rendezvous,
     landings: Landings,
     burst: Burst,
@@ -274,7 +273,7 @@ impl Messages {
     /// Visits a pattern for each sender, or group of senders, that a receive or a probe waits for.
     fn senders(&self, mut visit: impl FnMut(&Pattern)) {
         self.queues.senders(&mut visit);
-        self.probes.iter().for_each(|(_, pattern)| visit(pattern));
+        self.probes.iter().for_each(visit);
     }
 }
 
@@ -290,7 +289,7 @@ impl Installed for Messages {
     fn new(port: &Port) -> Self {
         Self {
             queues: Queues::default(),
-            probes: Slab::new(),
+            probes: Probes::default(),
             rendezvous: Rendezvous::default(),
             landings: Landings::default(),
             burst: Burst::default(),
@@ -314,6 +313,7 @@ impl Protocol for Messages {
     }
 
     fn advance(&mut self, port: &mut Port) -> Activity {
+        self.probes.expire(port);
         let relayed = !self.relays.is_empty() && self.finish_relays(port);
         Activity::new(self.rendezvous.advance(port) | self.burst.end(port) | relayed, self.is_busy())
     }
@@ -353,8 +353,9 @@ impl Protocol for Messages {
     }
 
     fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
-        let probes = self.probes.iter().map(|(_, pattern)| pattern);
-        for (line, pattern) in self.queues.posted().map(|receive| &receive.pattern).chain(probes).enumerate() {
+        for (line, pattern) in
+            self.queues.posted().map(|receive| &receive.pattern).chain(self.probes.iter()).enumerate()
+        {
             let near = (line < HINTS).then(|| self.queues.arrived().find(|message| pattern.depends_on(message.from)));
             let near = near.flatten();
             let hint = near.map(|Arrived { from, envelope, .. }| {

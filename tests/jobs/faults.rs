@@ -45,7 +45,7 @@ fn a_dead_peer_fails_every_pending_operation_by_name() {
         }
         println!("survived");
     };
-    job(3).keep_going().env("PARTITA_PEER_TIMEOUT_SECONDS", "2").inspect_on(TRANSPORTS, body, |outcome| {
+    job(3).keep_going().inspect_on(TRANSPORTS, body, |outcome| {
         assert_eq!(outcome.stdout.matches("survived").count(), 2, "{}", outcome.stderr);
     });
 }

@@ -22,6 +22,8 @@ on_every_transport! {
     coll_request_free
     coll_strong_progress
     coll_synchronization
+    p2p_deep_queues
+    p2p_freed_at_finalize
     part_early_arrival
     part_halo_startall
     part_overlap_map

@@ -16,6 +16,9 @@ section! {
         /// TCP's congestion control, such as `cubic`. `system` leaves the system's default, and so does `auto`, except
         /// on loopback, where it takes `reno`.
         congestion_control: String = "auto".into(),
+        /// Seconds for which the host of a silent peer may leave TCP packets unanswered before the peer counts as lost; 0
+        /// waits for ever. A host answers them for a process that is stopped or slow.
+        host_timeout_seconds: f64 = 120.0,
         /// Writes and reads of this length or more travel straight from and into their places. Shorter ones are copied
         /// into packets.
         zero_copy_from: Size = Size(64 << 10),

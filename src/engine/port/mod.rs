@@ -92,6 +92,8 @@ pub struct Port {
     pub(super) future_waits: bool,
     /// The peer of the latest message or completion, until the watch takes it.
     pub(super) last_heard: Option<Rank>,
+    /// Counts the checks of the peers, which come about once a second.
+    pub(super) checks: u32,
     punctual: super::Punctual,
 }
 
@@ -150,6 +152,7 @@ impl Port {
             hurried: false,
             future_waits: false,
             last_heard: None,
+            checks: 0,
             punctual: Default::default(),
         }
     }
@@ -403,6 +406,16 @@ impl Port {
     #[inline]
     pub(super) fn has_backlog(&self) -> bool {
         !self.backlogged.is_empty()
+    }
+
+    pub(super) fn has_backlog_for(&self, peer: Rank) -> bool {
+        !self.links[self.index[peer.index()] as usize].backlog.is_empty()
+    }
+
+    /// A number that rises about once a second, for protocols, which read no clock.
+    #[inline]
+    pub fn checks(&self) -> u32 {
+        self.checks
     }
 
     /// Names the peers that must poll before something posted can move.

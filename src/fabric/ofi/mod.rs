@@ -15,6 +15,7 @@ mod congestion;
 mod endpoint;
 mod format;
 mod link;
+mod liveness;
 mod outbox;
 mod packet;
 mod peer;
@@ -38,12 +39,14 @@ use congestion::Congestion;
 use endpoint::Endpoint;
 use format::{Card, Header, MAX_MESSAGE, MAX_PACKET, MAX_RANKS, Tags};
 use link::{Link, Payload, Purpose, Transfer};
+use liveness::Liveness;
 use packet::Packet;
 use peer::{Peer, Stop};
 use peers::Peers;
 use provider::Choice;
+use rustix::net::SocketType;
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     thread,
     time::{Duration, Instant},
 };
@@ -68,6 +71,9 @@ pub struct Ofi {
     postponed: Vec<Rank>,
     /// Completions that the engine has yet to hear of.
     completed: Vec<(Rank, u64)>,
+    /// The probes of silent peers, and how long their hosts may fail to answer.
+    probes: BTreeMap<Rank, Liveness>,
+    host_timeout: Duration,
 }
 
 /// Opens the provider that the settings name, on the best interface.
@@ -115,6 +121,8 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
         resumable: VecDeque::new(),
         postponed: Vec::new(),
         completed: Vec::new(),
+        probes: BTreeMap::new(),
+        host_timeout: Duration::from_secs_f64(settings.ofi.host_timeout_seconds),
     })
 }
 
@@ -450,6 +458,20 @@ impl Backend for Ofi {
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
         self.peers.among(&self.peers.used).filter(|peer| peer.is_awaited()).for_each(|peer| visit(peer.outbox.rank));
+    }
+
+    fn probe(&mut self, silent: &[Rank], events: &mut Events) {
+        self.probes.retain(|rank, _| silent.binary_search(rank).is_ok());
+        for &rank in silent {
+            let Ok(route) = self.peers.get(rank).outbox.route(&mut self.link) else { continue };
+            let probe = self.probes.entry(rank).or_insert_with(|| match route.listener {
+                Some(listener) if self.provider.uses_tcp() => Liveness::new(listener, SocketType::STREAM),
+                _ => Liveness::new(route.bell, SocketType::DGRAM),
+            });
+            if let Err(error) = probe.check(rank, self.host_timeout) {
+                self.fail(rank, error, events);
+            }
+        }
     }
 
     fn ring(&mut self, peer: Rank) {

@@ -188,6 +188,10 @@ impl Provider {
         ["tcp", "net", "sockets", "udp"].contains(&self.name.split(';').next().unwrap_or_default())
     }
 
+    pub(super) fn uses_tcp(&self) -> bool {
+        self.uses_sockets() && !self.name.starts_with("udp")
+    }
+
     /// How well it serves, lowest first, or `None` if it must not be used. Among equals libfabric's order stands, which
     /// puts faster links first.
     pub(super) fn rank(&self, interface: &str, one_machine: bool) -> Option<[bool; 4]> {

@@ -1,13 +1,33 @@
 //! Cross-memory attach: copying to and from a process that takes no part.
 
+use super::gate::Gate;
 use crate::{Rank, fabric::Local};
 use std::io;
+
+/// A peer's process, and this rank's permission to reach into it.
+#[derive(Clone, Copy)]
+pub struct Attachment {
+    pub pid: u32,
+    pub gate: Gate,
+}
+
+impl Attachment {
+    /// Copies `local` to `address` in the peer, or the other way, unless the peer has given this rank up.
+    ///
+    /// # Safety
+    /// `local` is valid for the copy, and the peer has lent its range.
+    pub unsafe fn copy(self, local: Local, address: u64, outward: bool) -> io::Result<()> {
+        // SAFETY: by this function's contract; the peer takes nothing back while the gate is held.
+        let copied = self.gate.pass(|| unsafe { copy(self.pid, local, address, outward) });
+        copied.unwrap_or(Err(io::ErrorKind::ConnectionAborted.into()))
+    }
+}
 
 /// Copies `local` to `address` in process `pid`, or the other way.
 ///
 /// # Safety
 /// `local` is valid for the copy, and the other process lends its range.
-pub unsafe fn copy(pid: u32, local: Local, address: u64, outward: bool) -> io::Result<()> {
+unsafe fn copy(pid: u32, local: Local, address: u64, outward: bool) -> io::Result<()> {
     let here = libc::iovec { iov_base: local.ptr.cast(), iov_len: local.len };
     let there = libc::iovec { iov_base: address as *mut _, iov_len: local.len };
     let call = if outward { libc::process_vm_writev } else { libc::process_vm_readv };

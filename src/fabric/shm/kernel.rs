@@ -1,7 +1,7 @@
 //! A long read or write that the kernel copies, by cross-memory attach: a piece per poll.
 
 use super::{
-    cross_memory,
+    cross_memory::Attachment,
     share::{Share, Turn, Work},
 };
 use crate::fabric::{Local, Op, Remote};
@@ -54,10 +54,15 @@ impl Copying {
     }
 
     /// # Safety
-    /// The transfer is the one that was begun. It is pending, and `pid` is its peer.
-    pub unsafe fn step(&mut self, Transfer { local, remote, outward }: Transfer, pid: u32, share: Share) -> Step {
+    /// The transfer is the one that was begun. It is pending, and `peer` is its peer.
+    pub unsafe fn step(
+        &mut self,
+        Transfer { local, remote, outward }: Transfer,
+        peer: Attachment,
+        share: Share,
+    ) -> Step {
         // SAFETY: the poster lends the local memory, and the peer its registered memory.
-        let copy = |at, len| unsafe { cross_memory::copy(pid, local.part(at, len), remote.at(at).address(), outward) };
+        let copy = |at, len| unsafe { peer.copy(local.part(at, len), remote.at(at).address(), outward) };
         if !outward {
             let len = (local.len - self.read).min(READ_STEP);
             if let Err(cause) = copy(self.read, len) {

@@ -140,19 +140,21 @@ impl Peer {
                 }
             }
             // SAFETY: the operation is pending.
-            Stage::Kernel(copying) => match unsafe { copying.step(long.transfer, self.pid, self.writer.share()) } {
-                Step::Moved => events.served = true,
-                Step::Wait => events.served |= long.stays(),
-                Step::Done => {
-                    events.completed.push((self.rank, long.serial));
-                    self.longs.was_crossed |= self.is_copying();
-                    return true;
+            Stage::Kernel(copying) => {
+                match unsafe { copying.step(long.transfer, self.attachment, self.writer.share()) } {
+                    Step::Moved => events.served = true,
+                    Step::Wait => events.served |= long.stays(),
+                    Step::Done => {
+                        events.completed.push((self.rank, long.serial));
+                        self.longs.was_crossed |= self.is_copying();
+                        return true;
+                    }
+                    Step::Refused(cause) => {
+                        (long.stage, long.is_timed, events.served) = (Stage::Ring, false, true);
+                        self.give_up_cross_memory(&cause);
+                    }
                 }
-                Step::Refused(cause) => {
-                    (long.stage, long.is_timed, events.served) = (Stage::Ring, false, true);
-                    self.give_up_cross_memory(&cause);
-                }
-            },
+            }
             Stage::Ring => {
                 // SAFETY: as above.
                 match unsafe { self.software.post(&mut self.writer, &long.transfer.op(), long.serial) } {
@@ -195,7 +197,7 @@ impl Peer {
         let copied = share.help(|work| {
             let Ok(to) = regions.resolve(RemoteKey(work.key), work.offset, work.len) else { return false };
             // SAFETY: `resolve` checked the range against live registered memory, and the peer lends the source.
-            let copied = unsafe { cross_memory::copy(self.pid, Local::new(to, work.len as usize), work.source, false) };
+            let copied = unsafe { self.attachment.copy(Local::new(to, work.len as usize), work.source, false) };
             copied.inspect_err(|cause| self.give_up_cross_memory(cause)).is_ok()
         });
         copied == Some(true)

@@ -8,16 +8,19 @@
 mod board;
 mod copier;
 mod cross_memory;
+mod gate;
 mod kernel;
 mod long;
 mod neighbour;
 mod peer;
+mod process;
 mod race;
 mod ring;
 mod share;
 
 pub use cross_memory::obstacle as cross_memory_obstacle;
 pub use neighbour::Neighbour;
+pub use process::Card;
 
 use super::{
     Directory, Doorbell, Events, Message, NextCells, Op, Posted, Regions, Remote, RemoteKey,
@@ -25,22 +28,22 @@ use super::{
     split,
 };
 use crate::{
-    Rank, Result,
+    Error, Rank, Result,
     config::Settings,
     error::{ensure, error},
 };
 use board::Board;
-use bytemuck::{Pod, Zeroable};
 use crossbeam_utils::CachePadded;
+use gate::Gate;
 use peer::Peer;
+use process::Process;
 use ring::{Reader, ring_size};
-use rustix::pipe::PipeFlags;
 use std::{
-    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
 /// The longest message.
@@ -59,18 +62,15 @@ const BURST: usize = 16;
 /// The unit of ring offsets in announcements; no page is smaller.
 const PAGE: u64 = 4096;
 
-/// What peers need to open this rank's heap and doorbell.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Card {
-    pid: u32,
-    heap: u32,
-    bell: u32,
-    /// The doorbell's inode. In another PID namespace the numbers above name some other process's files.
-    inode: u32,
+/// What the kernel of this host says of a peer.
+pub enum Life {
+    Exists,
+    Lost(Error),
+    /// It is on another host, or in another PID namespace.
+    Unknown,
 }
 
-/// The start of a rank's heap. Its [`Board`] follows.
+/// The start of a rank's heap. Its [`Board`] follows, and then a [`Gate`] for each rank of the host.
 #[repr(C)]
 struct Header {
     /// The rank sleeps in a wait, and would like to be rung for anything.
@@ -80,6 +80,20 @@ struct Header {
 }
 
 impl Header {
+    fn size(local_ranks: usize) -> usize {
+        size_of::<Self>() + Board::size(local_ranks) + Gate::SIZE * local_ranks
+    }
+
+    /// The gate through which `rank` reaches the header's owner, if it is on this host.
+    ///
+    /// # Safety
+    /// As [`Header::board`].
+    unsafe fn gate(header: *const Self, local_ranks: &[Rank], rank: Rank) -> Option<Gate> {
+        let at = Self::size(local_ranks.len()) - Gate::SIZE * (1 + local_ranks.binary_search(&rank).ok()?);
+        // SAFETY: the header's allocation has room for it.
+        Some(unsafe { Gate::new(header.cast_mut().cast::<u8>().add(at)) })
+    }
+
     fn is_attended(pulse: u64) -> bool {
         pulse & 1 == 1
     }
@@ -96,13 +110,12 @@ impl Header {
 /// The shared-memory backend. Its methods are those of [`super::Backend`], with a [`PeerId`] for a rank.
 pub struct Shm {
     rank: Rank,
-    local_ranks: usize,
+    local_ranks: Box<[Rank]>,
     bulk: usize,
     cross_memory: bool,
     heap: Arc<Heap>,
     header: Allocation,
-    card: Card,
-    bell: Arc<OwnedFd>,
+    process: Arc<Process>,
     directory: Directory,
     peers: Vec<Peer>,
     /// Lost peers. Their mappings stay, because protocols may still hold pointers into them.
@@ -126,32 +139,20 @@ unsafe impl Send for Shm {}
 pub struct PeerId(u32);
 
 impl Shm {
-    pub fn open(settings: &Settings, rank: Rank, local_ranks: usize, directory: Directory) -> Result<Self> {
+    /// `local_ranks` are the ranks of this host, in ascending order.
+    pub fn open(settings: &Settings, rank: Rank, local_ranks: Box<[Rank]>, directory: Directory) -> Result<Self> {
         let heap = Heap::shared()?;
-        let header = heap.allocate(size_of::<Header>() + Board::size(local_ranks))?;
-        let bell = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)
-            .and_then(|(read, _write)| {
-                // One descriptor for both ends, so that the pipe never reports a hang-up.
-                let both = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
-                rustix::fs::open(format!("/proc/self/fd/{}", read.as_raw_fd()), both, rustix::fs::Mode::empty())
-            })
-            .map_err(|cause| error!(Resources, "cannot make a doorbell: {cause}; see `ulimit -n`, and mount /proc"))?;
+        let header = heap.allocate(Header::size(local_ranks.len()))?;
         // The rings of a rank share a budget, which bounds a host's memory when all its ranks talk to each other.
-        let share = (settings.shm.ring_memory.0 / local_ranks).clamp(64 << 10, 512 << 10);
+        let share = (settings.shm.ring_memory.0 / local_ranks.len()).clamp(64 << 10, 512 << 10);
         Ok(Self {
             rank,
             local_ranks,
             bulk: 1 << share.ilog2(),
             cross_memory: settings.shm.cross_memory,
-            card: Card {
-                pid: std::process::id(),
-                heap: heap.fd().unwrap_or(-1) as u32,
-                bell: bell.as_raw_fd() as u32,
-                inode: rustix::fs::fstat(&bell).map_or(0, |file| file.st_ino as u32),
-            },
+            process: Process::new(heap.clone())?,
             heap,
             header,
-            bell: Arc::new(bell),
             directory,
             peers: Vec::new(),
             lost: Vec::new(),
@@ -165,7 +166,7 @@ impl Shm {
     }
 
     pub fn card(&self) -> Card {
-        self.card
+        self.process.card
     }
 
     pub fn heap(&self) -> &Arc<Heap> {
@@ -176,8 +177,8 @@ impl Shm {
         self.next_cells.clone()
     }
 
-    pub fn doorbell(&self) -> Box<dyn Doorbell> {
-        Box::new(Bell(self.bell.clone()))
+    pub fn doorbells(&self) -> [Box<dyn Doorbell>; 2] {
+        self.process.doorbells()
     }
 
     #[inline]
@@ -191,12 +192,12 @@ impl Shm {
         if let Some(known) = self.peers.iter().position(|peer| peer.rank == rank) {
             return Ok(PeerId(known as u32));
         }
-        let card = if rank == self.rank { self.card } else { split(&(self.directory)(rank)?)?.0 };
+        let card = self.card_of(rank)?;
         let ring = self.heap.allocate(ring_size(self.bulk))?;
         let announcement = (ring.offset() / PAGE) << 32 | u64::from(self.bulk.ilog2()) << 27 | u64::from(self.rank.0);
-        let peer = Peer::open(rank, &card, ring, self.bulk, self.cross_memory)?;
+        let peer = Peer::open(self, rank, &card, ring)?;
         // SAFETY: the peer's view keeps its header mapped.
-        let is_posted = unsafe { Header::board(peer.header, self.local_ranks) }.post(announcement);
+        let is_posted = unsafe { Header::board(peer.header, self.local_ranks.len()) }.post(announcement);
         ensure!(is_posted, Internal, "{rank} has more neighbours than its host has ranks");
         self.peers.push(peer);
         self.lost.push(false);
@@ -248,7 +249,8 @@ impl Shm {
         self.pulse += 2;
         self.header().pulse.store(self.pulse, Ordering::Relaxed);
         // SAFETY: it is this rank's own header.
-        if let Some(next) = unsafe { Header::board(self.header.as_ptr().cast(), self.local_ranks) }.read(self.announced)
+        if let Some(next) =
+            unsafe { Header::board(self.header.as_ptr().cast(), self.local_ranks.len()) }.read(self.announced)
         {
             self.accept(next, events);
         }
@@ -358,23 +360,43 @@ impl Shm {
         self.header().asleep.store(asleep, Ordering::Relaxed);
     }
 
+    fn card_of(&self, rank: Rank) -> Result<Card> {
+        Ok(if rank == self.rank { self.card() } else { split(&(self.directory)(rank)?)?.0 })
+    }
+
+    pub fn life(&self, rank: Rank) -> Life {
+        let exists = match self.peers.iter().find(|peer| peer.rank == rank) {
+            Some(peer) if peer.attachment.gate.is_closed() => {
+                return Life::Lost(error!(PeerLost, "{rank} has left the job, or has given this rank up"));
+            }
+            Some(peer) => Some(!peer.has_ended()),
+            None if self.local_ranks.binary_search(&rank).is_err() => None,
+            None => self.card_of(rank).ok().and_then(|card| self.process.sees(&card)),
+        };
+        match exists {
+            Some(true) => Life::Exists,
+            Some(false) => Life::Lost(error!(PeerLost, "the process of {rank} has ended")),
+            None => Life::Unknown,
+        }
+    }
+
+    /// Answers the peers that ask for this rank's files, in case there is no progress thread to do it.
+    pub fn serve_requests(&self) {
+        self.process.serve();
+    }
+
     pub fn disconnect(&mut self, rank: Rank) {
         if let Some(index) = self.peers.iter().position(|peer| peer.rank == rank) {
             self.lost[index] = true;
             self.peers[index].reader = None;
         }
-    }
-}
-
-struct Bell(Arc<OwnedFd>);
-
-impl Doorbell for Bell {
-    fn fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-
-    fn clear(&mut self) {
-        // Whatever is left rings again.
-        let _ = rustix::io::read(&self.0, &mut [0; 256]);
+        // SAFETY: it is this rank's own header.
+        let Some(gate) = (unsafe { Header::gate(self.header.as_ptr().cast(), &self.local_ranks, rank) }) else {
+            return;
+        };
+        // A peer that was stopped in a copy goes on with it later, so only its end or the copy's makes the memory safe.
+        while !gate.close() && matches!(self.life(rank), Life::Exists) {
+            std::thread::sleep(Duration::from_micros(100));
+        }
     }
 }

@@ -1,13 +1,14 @@
 //! One rank of this host, as seen from another: its heap, the two rings, and the choice of path for each operation.
 
 use super::{
-    Card, Header,
+    Card, Header, Shm,
+    cross_memory::Attachment,
     long::Longs,
+    process::{self, Files},
     ring::{LINE, Reader, Writer, next_step},
 };
 use crate::{
     Rank, Result,
-    error::{ensure, error},
     fabric::{
         Events, Op, Posted, Regions, Remote, copy,
         heap::{Allocation, View},
@@ -17,17 +18,17 @@ use crate::{
 };
 use std::{
     collections::VecDeque,
-    fs::File,
     ops::Range,
+    os::fd::OwnedFd,
     sync::atomic::{AtomicU64, Ordering, fence},
 };
 
 pub struct Peer {
     pub rank: Rank,
-    pub pid: u32,
+    pub attachment: Attachment,
     pub header: *const Header,
     pub view: View,
-    bell: File,
+    bell: OwnedFd,
     pub writer: Writer,
     pub reader: Option<Reader>,
     pub software: Software,
@@ -42,48 +43,32 @@ pub struct Peer {
 
 impl Peer {
     /// Opens the peer's heap and doorbell. `ring` is the fresh ring that this rank writes to it.
-    pub fn open(rank: Rank, card: &Card, ring: Allocation, bulk: usize, cross_memory: bool) -> Result<Self> {
-        let path = |fd: u32| format!("/proc/{}/fd/{fd}", card.pid);
-        ensure!(
-            !rustix::fs::stat(path(card.bell)).is_ok_and(|file| file.st_ino as u32 != card.inode),
-            PeerLost,
-            "cannot open the shared memory of {rank}: process {} here is another one; give the ranks of a host one PID \
-             namespace, or use `--transport tcp`",
-            card.pid
-        );
-        let open = |fd: u32| {
-            // The pipe is opened for reading too, so that writing to it never raises SIGPIPE.
-            let mut options = File::options();
-            std::os::unix::fs::OpenOptionsExt::custom_flags(options.read(true).write(true), libc::O_NONBLOCK);
-            options.open(path(fd)).map_err(|cause| match cause.raw_os_error() {
-                Some(libc::EMFILE | libc::ENFILE) => {
-                    error!(Resources, "cannot open the shared memory of {rank}: {cause}; raise `ulimit -n`")
-                }
-                _ => error!(
-                    PeerLost,
-                    "cannot open the shared memory of {rank} (process {}): {cause}; it has ended, or is in another \
-                     PID namespace or under another user",
-                    card.pid
-                ),
-            })
-        };
-        let mut view = View::new(open(card.heap)?.into());
+    pub fn open(own: &Shm, rank: Rank, card: &Card, ring: Allocation) -> Result<Self> {
+        let Files { heap, bell } = own.process.open(rank, card)?;
+        let mut view = View::new(heap);
+        let header = view.locate(0, Header::size(own.local_ranks.len()))?.cast();
+        // SAFETY: the view keeps the header mapped.
+        let gate = unsafe { Header::gate(header, &own.local_ranks, own.rank) }.expect("a rank is on its own host");
         Ok(Self {
             rank,
-            pid: card.pid,
-            header: view.locate(0, size_of::<Header>())?.cast(),
+            attachment: Attachment { pid: card.pid, gate },
+            header,
             view,
-            bell: open(card.bell)?,
+            bell,
             // SAFETY: the ring is fresh, and lives as long as this peer.
-            writer: unsafe { Writer::new(ring.as_ptr(), bulk) },
+            writer: unsafe { Writer::new(ring.as_ptr(), own.bulk) },
             reader: None,
             software: Software::default(),
-            longs: Longs::new(cross_memory),
+            longs: Longs::new(own.cross_memory),
             foreseen: 0..0,
             flushes: VecDeque::new(),
-            is_self: card.pid == std::process::id(),
+            is_self: rank == own.rank,
             _ring: ring,
         })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.is_self && process::has_ended(&self.bell)
     }
 
     #[inline]

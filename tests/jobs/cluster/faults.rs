@@ -54,7 +54,7 @@ fn survivors_of_a_kill_get_an_error_that_names_the_dead_rank() {
         println!("survived: {error:?}");
         assert!(world.finalize().is_err());
     };
-    job(3).keep_going().env("PARTITA_PEER_TIMEOUT_SECONDS", "3").inspect_on(&[Path::Shm, Path::Tcp], body, |outcome| {
+    job(3).keep_going().inspect_on(&[Path::Shm, Path::Tcp], body, |outcome| {
         assert_eq!(outcome.assert_failure("partita: rank 1 was killed").status, 137);
         let named = |line: &&str| line.starts_with("survived: PeerLost") && line.contains("rank 1");
         assert_eq!(outcome.stdout.lines().filter(named).count(), 2, "{outcome}");

@@ -1,0 +1,43 @@
+//! What probes wait for, so that their senders are checked for life and a stall is explained.
+
+use super::{Pattern, queue::Key};
+use crate::engine::Port;
+use rustc_hash::FxHashMap;
+use slab::Slab;
+
+#[derive(Default)]
+pub(super) struct Probes {
+    pub blocking: Slab<Pattern>,
+    /// The nonblocking probes that have lately found nothing, one for each sender, and whether each has been repeated
+    /// since the last check of the peers.
+    polled: FxHashMap<Key, (Pattern, bool)>,
+    checks: u32,
+}
+
+impl Probes {
+    pub fn note_in_vain(&mut self, pattern: &Pattern) {
+        self.polled.entry(pattern.sender_key()).or_insert_with(|| (pattern.clone(), true)).1 = true;
+    }
+
+    /// Stops waiting for the sender of a message that has been found.
+    pub fn note_found(&mut self, pattern: &Pattern) {
+        self.polled.remove(&pattern.sender_key());
+    }
+
+    /// Forgets the probes that the program has not repeated for a whole period between two checks.
+    #[inline]
+    pub fn expire(&mut self, port: &Port) {
+        if !self.polled.is_empty() && std::mem::replace(&mut self.checks, port.checks()) != port.checks() {
+            self.polled.retain(|_, (_, is_repeated)| std::mem::take(is_repeated));
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.blocking.is_empty() && self.polled.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pattern> {
+        self.blocking.iter().map(|(_, pattern)| pattern).chain(self.polled.values().map(|(pattern, _)| pattern))
+    }
+}
