@@ -13,6 +13,7 @@
 mod bell;
 mod congestion;
 mod endpoint;
+mod environment;
 mod format;
 mod link;
 mod liveness;
@@ -31,6 +32,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
+    bootstrap::reserve_standard_descriptors,
     config::Settings,
     error::{ensure, error},
 };
@@ -54,6 +56,10 @@ use std::{
 /// How long a transfer that must stop may take to end by itself, before the endpoint is closed on it.
 const GRACE: Duration = Duration::from_millis(200);
 
+/// A poll may accept a connection, on the lowest free descriptor. Programs that close their output do so soon after joining,
+/// so the standard descriptors are reserved before this many first polls, and then once a second.
+const GUARDED_POLLS: u32 = 512;
+
 /// The libfabric backend.
 pub struct Ofi {
     link: Link,
@@ -74,15 +80,19 @@ pub struct Ofi {
     /// The probes of silent peers, and how long their hosts may fail to answer.
     probes: BTreeMap<Rank, Liveness>,
     host_timeout: Duration,
+    /// The polls that are still to be guarded; see [`GUARDED_POLLS`].
+    guarded_polls: u32,
 }
 
 /// Opens the provider that the settings name, on the best interface.
 pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
     let size = identity.size;
     ensure!(size <= MAX_RANKS, Unsupported, "libfabric jobs have at most {MAX_RANKS} ranks, not {size}");
-    let choice = Choice::new(settings, size, identity.one_machine)?;
+    let (choice, endpoint) = environment::with_defaults(size, || {
+        let choice = Choice::new(settings, identity.one_machine)?;
+        Endpoint::open(&choice, size).map(|endpoint| (choice, endpoint))
+    })?;
     let provider = choice.provider.clone();
-    let endpoint = Endpoint::open(&choice, size)?;
     let suffices = endpoint.max_transfer >= MAX_PACKET && endpoint.tag_mask >= Tags::NEEDED;
     ensure!(suffices, Transport, "the messages or the tags of the provider {} are too short", provider.name);
     let (bell, address) = Bell::open(choice.ring_address(identity.one_machine)?)?;
@@ -122,6 +132,7 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
         postponed: Vec::new(),
         completed: Vec::new(),
         probes: BTreeMap::new(),
+        guarded_polls: GUARDED_POLLS,
         host_timeout: Duration::from_secs_f64(settings.ofi.host_timeout_seconds),
     })
 }
@@ -428,6 +439,10 @@ impl Backend for Ofi {
     }
 
     fn poll(&mut self, regions: &Regions, events: &mut Events) {
+        if self.guarded_polls > 0 {
+            self.guarded_polls -= 1;
+            reserve_standard_descriptors();
+        }
         if self.link.lacks_receives()
             && let Err(error) = self.link.listen()
         {
@@ -461,6 +476,7 @@ impl Backend for Ofi {
     }
 
     fn probe(&mut self, silent: &[Rank], events: &mut Events) {
+        reserve_standard_descriptors();
         self.probes.retain(|rank, _| silent.binary_search(rank).is_ok());
         for &rank in silent {
             let Ok(route) = self.peers.get(rank).outbox.route(&mut self.link) else { continue };

@@ -1,5 +1,6 @@
 //! Opening libfabric, and choosing a provider and an interface.
 
+use super::environment::with_defaults;
 use crate::{
     Result,
     config::{Settings, Transport},
@@ -16,25 +17,6 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-/// Variables that libfabric and the libraries behind it read when they load. A value that the user has set stands.
-const ENVIRONMENT: &[(&str, &str)] = &[
-    // The PSM library would take over SIGINT, SIGTERM and SIGSEGV, and leave `*.btr` files.
-    ("IPATH_NO_BACKTRACE", "1"),
-    // No allocator hook, no monitor thread, and no registration that can go stale.
-    ("FI_MR_CACHE_MONITOR", "disabled"),
-    ("FI_MR_CACHE_MAX_COUNT", "0"),
-    // A send must not complete while its bytes sit in the provider, for then nobody polls them out.
-    ("FI_NET_STAGING_SBUF_SIZE", "0"),
-    ("FI_TCP_STAGING_SBUF_SIZE", "0"),
-    // A payload that is ahead of its receive waits in the socket instead of being copied aside.
-    ("FI_NET_MAX_SAVED", "0"),
-    ("FI_TCP_MAX_SAVED", "0"),
-    // RxM's defaults cost over 100 MB, and 10 ms for each step of a connection.
-    ("FI_OFI_RXM_MSG_RX_SIZE", "128"),
-    ("FI_OFI_RXM_MSG_TX_SIZE", "128"),
-    ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500"),
-];
-
 /// The opened library.
 pub struct Library(sys::Library);
 
@@ -48,7 +30,7 @@ impl std::ops::Deref for Library {
 
 impl Library {
     /// Opens libfabric. A process has one: the first settings that lead to it stand.
-    pub fn get(settings: &Settings, ranks: usize) -> Result<&'static Self> {
+    pub fn get(settings: &Settings) -> Result<&'static Self> {
         static LIBRARY: Mutex<Option<&Library>> = Mutex::new(None);
         let mut opened = LIBRARY.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(library) = *opened {
@@ -56,15 +38,6 @@ impl Library {
         }
         let path = &settings.ofi.library;
         let name = c_string(path, "ofi.library")?;
-        // RxM sizes its completion queue by this, and the default is more than some devices allow.
-        let universe = ranks.clamp(16, 64).to_string();
-        for (variable, value) in ENVIRONMENT.iter().copied().chain([("FI_UNIVERSE_SIZE", universe.as_str())]) {
-            if env::var_os(variable).is_none() {
-                // SAFETY: libfabric takes these in no other way. Like the start-up of any MPI, this must not run while
-                // another thread reads the environment from C; Rust's readers take the same lock as this call.
-                unsafe { env::set_var(variable, value) };
-            }
-        }
         // SAFETY: the user vouches for the path, and the symbols' versions are checked.
         let library = unsafe { sys::Library::open(&name) }.map_err(|cause| {
             let cure = "install libfabric 1.17 or later (Debian: libfabric1), or set ofi.library to its path";
@@ -218,8 +191,8 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(settings: &Settings, ranks: usize, one_machine: bool) -> Result<Self> {
-        let library = Library::get(settings, ranks)?;
+    pub fn new(settings: &Settings, one_machine: bool) -> Result<Self> {
+        let library = Library::get(settings)?;
         let filter = env::var("FI_PROVIDER").unwrap_or_default();
         let named = settings.ofi.provider.as_deref().filter(|name| !name.is_empty());
         let unnamed = named.is_none() && filter.is_empty();
@@ -311,8 +284,8 @@ impl fmt::Display for Probe {
 /// Looks at libfabric without opening an endpoint.
 pub fn probe(settings: &Settings) -> Probe {
     let mut probe = Probe::default();
-    let mut look = || -> Result<()> {
-        let library = Library::get(settings, 1)?;
+    let look = || -> Result<()> {
+        let library = Library::get(settings)?;
         let (major, minor) = library.version();
         probe.version = Some(format!("{major}.{minor}"));
         for (_, provider) in library.offers(None)?.iter() {
@@ -320,7 +293,7 @@ pub fn probe(settings: &Settings) -> Probe {
                 probe.providers.push(provider);
             }
         }
-        let chosen = Choice::new(settings, 1, false)?.provider;
+        let chosen = Choice::new(settings, false)?.provider;
         if chosen.address.is_some_and(|address| address.is_loopback()) {
             let cure = "bring up another interface, or name it in ofi.interface";
             probe
@@ -330,7 +303,7 @@ pub fn probe(settings: &Settings) -> Probe {
         probe.chosen = Some(chosen);
         Ok(())
     };
-    if let Err(error) = look() {
+    if let Err(error) = with_defaults(1, look) {
         probe.diagnoses.push(error.to_string());
     }
     probe
