@@ -3,8 +3,8 @@
 use super::wire::{self, Control};
 use crate::{Rank, engine::Port};
 
-/// What a waiting message costs its receiver beyond its data.
-const OVERHEAD: usize = 96;
+/// A message is charged for its envelope too, so that a flood of empty ones is bounded.
+const OVERHEAD: usize = size_of::<wire::Eager>();
 
 /// Longer messages leave a quarter of the credit to these, on whose not waiting programs rely.
 const SHORT: usize = 8 << 10;

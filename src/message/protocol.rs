@@ -103,7 +103,7 @@ impl Messages {
         self.credit.charge(peer, len);
         port.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
         let landed = Control::new(wire::LANDED, 0);
-        self.rendezvous.write_then(port, peer, (data, len), Remote::AIMED, landed, completion.clone());
+        self.rendezvous.write_then(port, peer, (data, 0..len), Remote::AIMED, landed, Some(completion.clone()));
         if completion.is_done() {
             return Request::DONE;
         }

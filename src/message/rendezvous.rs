@@ -1,4 +1,7 @@
 //! Messages that wait for their receive, and then go straight into its buffer.
+//!
+//! If either buffer has gaps, the receiver asks for the message in segments, a few at a time. So neither side needs a packed
+//! copy of the whole, and packing, transfer and unpacking overlap.
 
 use super::{
     Envelope,
@@ -15,12 +18,15 @@ use crate::{
     fabric::{Access, Local, Region, Remote},
 };
 use bytemuck::Zeroable;
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 /// Up to this many bytes ride in the last message, and need no registration.
 const CARRIED: usize = 2048;
 /// From this size on, the agent should take over soon from a caller that leaves.
 const LONG: usize = 128 * 1024;
+/// The length of a segment, and how many of one message may be on their way.
+const SEGMENT: usize = 256 * 1024;
+const DEPTH: usize = 4;
 
 /// A send or receive that waits for its peer, which knows it by its number.
 struct Numbered<T> {
@@ -44,15 +50,22 @@ struct Offered {
 
 struct Writing {
     ticket: Ticket,
-    completion: Arc<Completion>,
-    /// The packed copy of a buffer with gaps.
+    /// Only the last segment of a send has one.
+    completion: Option<Arc<Completion>>,
+    /// The packed copy of a segment with gaps.
     _staged: Vec<u8>,
 }
 
 struct Accepted {
+    /// The sender's number for the message.
+    send: u64,
     len: usize,
+    segment: usize,
+    /// The bytes that have been asked for, and those that have come.
+    asked: usize,
+    landed: usize,
     buffer: Sink,
-    /// Where the data of a buffer with gaps lands first.
+    /// Where the segments of a buffer with gaps land first, in turn.
     staged: Vec<u8>,
     region: Option<Region>,
     outcome: Outcome,
@@ -64,6 +77,8 @@ pub(super) struct Rendezvous {
     /// Numbers are never reused, so that a late withdrawal cannot meet another send.
     last_number: u64,
     offered: Queue<Numbered<Offered>>,
+    /// The sends of which the receiver has yet to ask for the last segment.
+    sending: Queue<Numbered<Offered>>,
     /// Only peers with a write under way, each in the order of its tickets.
     writing: Vec<(Rank, VecDeque<Writing>)>,
     accepted: Queue<Numbered<Accepted>>,
@@ -79,11 +94,24 @@ fn claim<T>(queue: &mut Queue<Numbered<T>>, peer: Rank, number: u64, fits: impl 
         .ok_or_else(|| error!(Internal, "the message fits no transfer with the number {number}"))
 }
 
+impl Accepted {
+    /// Asks the sender for the next segment. `number` is this rank's for the message.
+    fn ask(&mut self, port: &mut Port, peer: Rank, number: u64) {
+        let (offset, len) = (self.asked, self.segment.min(self.len - self.asked));
+        let place = if self.staged.is_empty() { offset } else { offset % self.staged.len() };
+        let buffer = self.region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote.at(place));
+        let accept = Accept { receive: number, total: self.len as u64, offset: offset as u64, len: len as u64, buffer };
+        port.send(peer, &Control::new(wire::ACCEPT, self.send), bytemuck::bytes_of(&accept));
+        self.asked += len;
+    }
+}
+
 impl Rendezvous {
     #[inline(never)]
     pub fn offer(&mut self, port: &mut Port, peer: Rank, envelope: Envelope, data: Source) -> Request {
         self.last_number += 1;
-        let mut offer = Offer { send: self.last_number, len: data.len() as u64, data: Default::default() };
+        let has_gaps = data.as_contiguous().is_none().into();
+        let mut offer = Offer { send: self.last_number, len: data.len() as u64, data: Default::default(), has_gaps };
         if let Some(room) = offer.data.get_mut(..data.len()) {
             // SAFETY: the send lends its buffer.
             unsafe { data.read(0, room) };
@@ -117,64 +145,73 @@ impl Rendezvous {
         let (mut len, mut staged, mut region) = (outcome.status.bytes, Vec::new(), None);
         if len > CARRIED {
             let base = buffer.as_contiguous().unwrap_or_else(|| {
-                staged = vec![0; len];
+                staged = vec![0; len.min(DEPTH * SEGMENT)];
                 staged.as_mut_ptr()
             });
+            let room = if staged.is_empty() { len } else { staged.len() };
             // SAFETY: the receive lends its buffer, and the entry keeps `staged`, until the region is gone.
-            match unsafe { port.register(base, len, Access::Target, port.is_network(peer)) } {
+            match unsafe { port.register(base, room, Access::Target, port.is_network(peer)) } {
                 Ok(registered) => region = Some(registered),
                 Err(error) => (len, outcome.error) = (0, Some(error)),
             }
         }
         self.last_number += 1;
-        let remote = region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote);
-        let accept = Accept { receive: self.last_number, len: len as u64, buffer: remote };
-        port.send(peer, &Control::new(wire::ACCEPT, offer.send), bytemuck::bytes_of(&accept));
+        let segment = if offer.has_gaps != 0 || !staged.is_empty() { SEGMENT } else { len };
+        let (number, send) = (self.last_number, offer.send);
+        let mut entry =
+            Accepted { send, len, segment, asked: 0, landed: 0, buffer, staged, region, outcome, completion };
+        for _ in 0..len.div_ceil(segment.max(1)).clamp(1, DEPTH) {
+            entry.ask(port, peer, number);
+        }
         if len >= LONG {
             port.hurry();
         }
-        let entry = Accepted { len, buffer, staged, region, outcome, completion };
-        self.accepted.push_with(|| Numbered { number: accept.receive, peer, entry });
+        self.accepted.push_with(|| Numbered { number, peer, entry });
     }
 
+    /// Writes the segment that the receiver asks for.
     pub fn write(&mut self, port: &mut Port, peer: Rank, send: u64, accept: Accept) -> Result<()> {
-        let fits = |offered: &Offered| accept.len <= offered.data.len() as u64;
-        let Offered { data, completion, .. } = claim(&mut self.offered, peer, send, fits)?;
-        let (len, written) = (accept.len as usize, Control::new(wire::WRITTEN, accept.receive));
-        if len > CARRIED {
-            self.write_then(port, peer, (&data, len), accept.buffer, written, completion);
-            return Ok(());
+        let end = accept.offset.saturating_add(accept.len);
+        let fits = |offered: &Offered| end <= accept.total && accept.total <= offered.data.len() as u64;
+        let entry = claim(if accept.offset == 0 { &mut self.offered } else { &mut self.sending }, peer, send, fits)?;
+        let (segment, written) = (accept.offset as usize..end as usize, Control::new(wire::WRITTEN, accept.receive));
+        if accept.total <= CARRIED as u64 {
+            let mut carried = vec![0; accept.total as usize];
+            // SAFETY: the send lends its buffer until it is finished.
+            unsafe { entry.data.read(0, &mut carried) };
+            port.send(peer, &written, &carried);
+            entry.completion.finish(port, Status::default());
+        } else if end == accept.total {
+            self.write_then(port, peer, (&entry.data, segment), accept.buffer, written, Some(entry.completion));
+        } else {
+            self.write_then(port, peer, (&entry.data, segment), accept.buffer, written, None);
+            self.sending.push_with(|| Numbered { number: send, peer, entry });
         }
-        let mut carried = vec![0; len];
-        // SAFETY: the send lends its buffer until it is finished.
-        unsafe { data.read(0, &mut carried) };
-        port.send(peer, &written, &carried);
-        completion.finish(port, Status::default());
         Ok(())
     }
 
-    /// Writes the first `len` bytes of a send where its receiver has room for them, and sends `last` behind them.
+    /// Writes a segment of a send where its receiver has room for it, and sends `last` behind it.
     pub fn write_then(
         &mut self,
         port: &mut Port,
         peer: Rank,
-        (data, len): (&Source, usize),
+        (data, segment): (&Source, Range<usize>),
         to: Remote,
         last: Control,
-        completion: Arc<Completion>,
+        completion: Option<Arc<Completion>>,
     ) {
-        let mut staged = Vec::new();
-        let base = data.as_contiguous().unwrap_or_else(|| {
+        let (mut staged, len) = (Vec::new(), segment.len());
+        let base = data.as_contiguous().map(|base| base.wrapping_add(segment.start)).unwrap_or_else(|| {
             staged = vec![0; len];
             // SAFETY: the send lends its buffer until it is finished.
-            unsafe { data.read(0, &mut staged) };
+            unsafe { data.read(segment.start, &mut staged) };
             staged.as_ptr()
         });
         // SAFETY: the entry below keeps the source until the ticket is complete, and the receiver takes `len` bytes.
         unsafe { port.write(peer, Local::new(base, len), to) };
         let ticket = port.send(peer, &last, &[]);
         if port.is_complete(ticket) {
-            return completion.finish(port, Status::default());
+            return completion.into_iter().for_each(|completion| completion.finish(port, Status::default()));
         }
         let writing = Writing { ticket, completion, _staged: staged };
         match self.writing.iter_mut().find(|(rank, _)| *rank == peer) {
@@ -185,17 +222,21 @@ impl Rendezvous {
 
     pub fn written(&mut self, port: &mut Port, peer: Rank, receive: u64, carried: &[u8]) -> Result<()> {
         let fits = |entry: &Accepted| carried.len() == if entry.region.is_none() { entry.len } else { 0 };
-        let entry = claim(&mut self.accepted, peer, receive, fits)?;
-        let data = match entry.region {
-            Some(region) => {
-                port.deregister(region);
-                &entry.staged
-            }
-            None => carried,
-        };
-        // SAFETY: the receive lends its buffer until it is finished, and the data is no longer than it.
-        unsafe { entry.buffer.write(0, data) };
-        entry.completion.finish(port, entry.outcome);
+        let mut entry = claim(&mut self.accepted, peer, receive, fits)?;
+        let (offset, len) = (entry.landed, entry.segment.min(entry.len - entry.landed));
+        let data = if entry.staged.is_empty() { carried } else { &entry.staged[offset % entry.staged.len()..][..len] };
+        // SAFETY: the receive lends its buffer until it is finished, and the segment lies within it.
+        unsafe { entry.buffer.write(offset, data) };
+        entry.landed += len;
+        if entry.landed == entry.len {
+            entry.region.into_iter().for_each(|region| port.deregister(region));
+            entry.completion.finish(port, entry.outcome);
+            return Ok(());
+        }
+        if entry.asked < entry.len {
+            entry.ask(port, peer, receive);
+        }
+        self.accepted.push_with(|| Numbered { number: receive, peer, entry });
         Ok(())
     }
 
@@ -222,7 +263,7 @@ impl Rendezvous {
         let mut moved = false;
         self.writing.retain_mut(|(_, queue)| {
             while let Some(done) = queue.pop_front_if(|writing| port.is_complete(writing.ticket)) {
-                done.completion.finish(port, Status::default());
+                done.completion.inspect(|completion| completion.finish(port, Status::default()));
                 moved = true;
             }
             !queue.is_empty()
@@ -239,7 +280,7 @@ impl Rendezvous {
     /// Whether a matched message is on its way.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        !self.writing.is_empty() || !self.accepted.is_empty()
+        !self.sending.is_empty() || !self.writing.is_empty() || !self.accepted.is_empty()
     }
 
     /// A peer that `is_expected` to send will answer an offer on that visit, and a ring would only delay it.
@@ -247,6 +288,7 @@ impl Rendezvous {
         self.offered.sample(&Numbered::BY_PEER, |&Numbered { peer, .. }| {
             visit(peer, if is_expected(peer) { Need::Arrival } else { Need::Service });
         });
+        self.sending.sample(&Numbered::BY_PEER, |sending| visit(sending.peer, Need::Service));
         self.accepted.sample(&Numbered::BY_PEER, |accepted| visit(accepted.peer, Need::Service));
         self.writing.iter().for_each(|(peer, _)| visit(*peer, Need::Arrival));
     }
@@ -261,11 +303,12 @@ impl Rendezvous {
     }
 
     pub fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
-        for Numbered { entry, .. } in self.offered.extract(|offered| offered.peer == peer) {
+        let sends = [&mut self.offered, &mut self.sending].into_iter();
+        for Numbered { entry, .. } in sends.flat_map(|queue| queue.extract(|send| send.peer == peer)) {
             entry.completion.finish(port, error.clone());
         }
         for entry in self.writing.extract_if(.., |(rank, _)| *rank == peer).flat_map(|(_, queue)| queue) {
-            entry.completion.finish(port, error.clone());
+            entry.completion.inspect(|completion| completion.finish(port, error.clone()));
         }
         for Numbered { entry, .. } in self.accepted.extract(|accepted| accepted.peer == peer) {
             entry.region.into_iter().for_each(|region| port.deregister(region));

@@ -48,14 +48,19 @@ pub struct Offer {
     pub send: u64,
     pub len: u64,
     /// The data, if it fits. The receive then ends before the send does, and in one round trip.
-    pub data: [u8; 32],
+    pub data: [u8; 31],
+    /// Not 0 if the sender must pack the data, which it then does a segment at a time.
+    pub has_gaps: u8,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Accept {
     pub receive: u64,
-    /// The bytes that the receiver takes: fewer than offered if it truncates, none if it has failed.
+    /// The bytes that the receiver takes in all: fewer than offered if it truncates, none if it has failed.
+    pub total: u64,
+    /// The segment of them that it asks for now.
+    pub offset: u64,
     pub len: u64,
     /// Unused for data that fits a message.
     pub buffer: Remote,

@@ -24,6 +24,8 @@ on_every_transport! {
     coll_synchronization
     p2p_deep_queues
     p2p_freed_at_finalize
+    p2p_long_strided
+    p2p_many_short_sends
     part_early_arrival
     part_halo_startall
     part_overlap_map
