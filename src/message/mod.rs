@@ -30,7 +30,7 @@ pub use protocol::Messages;
 use crate::{
     Rank, Result,
     datatype::{Sink, Source},
-    engine::{Completion, Engine, Notice, Outcome, Port, Request, Status},
+    engine::{Completion, Engine, Notice, Outcome, Port, Protocol, Request, Status},
     error::error,
 };
 use std::{mem::ManuallyDrop, sync::Arc};
@@ -184,7 +184,7 @@ pub fn settle(engine: &Engine) {
     // The first round delivers the envelopes, and the second the data that the receivers have then asked for.
     for _ in 0..2 {
         engine.with(Messages::ask_for_confirmations);
-        engine.wait_with(|messages: &mut Messages, _| messages.unconfirmed.is_empty().then_some(()));
+        engine.wait_with(|messages: &mut Messages, _| messages.is_settled().then_some(()));
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Messages {
     /// The receives that wait for the data of a receive that was given up.
     relays: Vec<Relay>,
     /// The peers that have yet to answer a [`wire::CONFIRM`].
-    pub(super) unconfirmed: FxHashSet<Rank>,
+    unconfirmed: FxHashSet<Rank>,
     pub(super) credit: Credit,
     /// Counts the tries of [`super::direct::receive`] and [`super::direct::drain`].
     pub(super) streak: u32,
