@@ -14,8 +14,9 @@ pub(super) fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
-/// What a mark came to. All but `Twice` are hints: two threads that finish a word at once may both miss that, or both
-/// count it. The engine drains whatever is marked in any case.
+/// What a mark came to. All but `Twice` are hints: two threads that finish a word at once may both miss that, and a
+/// slow thread may count its word in the next round, whose hints then come early. The engine drains whatever is marked
+/// in any case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marked {
     /// Others of its word are missing.
@@ -95,31 +96,36 @@ impl ReadySet {
     }
 
     /// Marks the partitions of `mask` in one word, and releases their data.
+    ///
+    /// Once a mark is stored, the round may end and the next begin. So the other marks are read before that store.
     #[inline(always)]
     pub fn mark(&self, index: usize, mask: u64) -> Marked {
         let (word, thread) = (&self.words[index], crate::sync::thread_id());
-        let before = if word.owner.load(Ordering::Relaxed) == thread {
-            let own = word.own.load(Ordering::Relaxed);
+        // Whoever marks the last of a word passes on what it acquires here.
+        let (own, mut shared) = (word.own.load(Ordering::Acquire), word.shared.load(Ordering::Acquire));
+        let own_by_now = if word.owner.load(Ordering::Relaxed) == thread {
             word.own.store(own | mask, Ordering::Release);
-            own | word.shared.load(Ordering::Acquire)
+            own
         } else {
-            // Whoever marks the last of a word has it alone, and passes on what it acquires here.
-            let mut shared = word.shared.load(Ordering::Acquire);
             if shared | mask == u64::MAX {
+                // No other thread has a partition of this word left to mark.
                 word.shared.store(u64::MAX, Ordering::Release);
             } else {
                 shared = word.shared.fetch_or(mask, Ordering::AcqRel);
             }
+            // The round cannot end before this: nothing drains a word that is not opened.
             if self.words.len() > 1 && shared == self.padding(index) {
                 word.owner.store(thread, Ordering::Relaxed);
                 // Pairs with the load in `open_words`.
                 self.opened[index / 64].fetch_or(1 << (index % 64), Ordering::Release);
             }
-            shared | word.own.load(Ordering::Acquire)
+            // This may be the next round's, so it serves only the hint that the word is full.
+            word.own.load(Ordering::Acquire)
         };
+        let before = own | shared;
         if before & mask != 0 {
             Marked::Twice(index * 64 + (before & mask).trailing_zeros() as usize)
-        } else if before | mask != u64::MAX {
+        } else if before | own_by_now | mask != u64::MAX {
             Marked::Some
         } else if self.words.len() == 1 {
             Marked::All
