@@ -141,6 +141,7 @@ impl Communicator {
     }
 
     /// Starts a receive. The request gives `buffer` back with its length unchanged, and the message at its start.
+    /// Dropping the request leaves the message for the next receive.
     pub fn start_receive<T: Pod + Send>(
         &self,
         mut buffer: Vec<T>,
@@ -236,9 +237,11 @@ impl Communicator {
         from: Option<usize>,
         tag: Option<i32>,
     ) -> Result<Request<(Vec<T>, Status)>> {
+        let (engine, pattern) = (self.raw().engine(), self.raw().pattern(from, tag)?);
         let lent = Lent(self.raw().job());
         // SAFETY: the request keeps `owner`, whose elements do not move with it.
-        let raw = lent.end(unsafe { self.post_receive(buffer, from, tag) })?;
-        Ok(Request::new(self.raw().engine(), raw, move |status| (owner, Status::new(status))))
+        let (raw, returnable) = lent.end(unsafe { message::receive_returnable(engine, pattern, buffer) });
+        // SAFETY: the two belong together.
+        Ok(unsafe { Request::new(engine, raw, move |status| (owner, Status::new(status))).returnable(returnable) })
     }
 }

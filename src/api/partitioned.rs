@@ -16,7 +16,10 @@ use std::{
     mem::ManuallyDrop,
     ops::{Deref, DerefMut},
     pin::Pin,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
     task::{Context, Poll, ready},
 };
 
@@ -117,7 +120,7 @@ impl Communicator {
             let sink = Sink::bytes(buffer.memory.as_ptr(), buffer.bytes());
             partitioned::Receive::new(self.raw(), Some(source), tag, sink, partitions)?
         };
-        Ok(PartitionedReceive { raw, buffer })
+        Ok(PartitionedReceive { raw, buffer, is_awaited: AtomicBool::new(false) })
     }
 }
 
@@ -257,10 +260,14 @@ impl<T> Drop for Partition<T> {
 pub struct PartitionedReceive<T> {
     raw: partitioned::Receive,
     buffer: Buffer<T>,
+    /// A task has awaited the latest round, and has not got its data. Relaxed will do, since `start` borrows all this.
+    is_awaited: AtomicBool,
 }
 
 impl<T> PartitionedReceive<T> {
     /// Begins a round. If the last one was dropped before it ended, this waits for that first.
+    ///
+    /// A round whose `.await` was interrupted, as by a timeout, is not lost: this gives that round again.
     ///
     /// What the last round lent is gone by then:
     ///
@@ -272,6 +279,9 @@ impl<T> PartitionedReceive<T> {
     /// }
     /// ```
     pub fn start(&mut self) -> Result<Round<'_, T>> {
+        if std::mem::take(self.is_awaited.get_mut()) {
+            return Ok(Round(self));
+        }
         wait(self.raw.engine(), self.raw.completion())?;
         // SAFETY: the request is borrowed alone.
         unsafe { self.raw.start()? };
@@ -309,6 +319,7 @@ impl<'a, T> Round<'a, T> {
 
     /// Blocks until all partitions have arrived, and gives all the elements.
     pub fn wait(self) -> Result<&'a [T]> {
+        self.0.is_awaited.store(false, Ordering::Relaxed);
         wait(self.0.raw.engine(), self.0.raw.completion())?;
         // SAFETY: all have arrived.
         Ok(unsafe { self.lend(0, self.0.buffer.partitions) })
@@ -326,6 +337,7 @@ impl<'a, T> Future for Round<'a, T> {
     type Output = Result<&'a [T]>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.is_awaited.store(true, Ordering::Relaxed);
         ready!(self.0.raw.completion().poll(self.0.raw.engine(), context));
         Poll::Ready(Round(self.0).wait())
     }

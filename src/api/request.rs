@@ -3,6 +3,7 @@
 use crate::{
     Result,
     engine::{self, Engine, Status},
+    message::Returnable,
 };
 use std::{
     any::Any,
@@ -28,12 +29,17 @@ impl<T, F: FnOnce(Status) -> T + Send + 'static> Buffers<T> for F {
 ///
 /// [`wait`](Self::wait) for it, poll it with [`test`](Self::test), or `.await` it on any executor. It moves on while
 /// the program does something else. Dropping it is allowed: the operation runs to its end and frees the buffers then.
+/// A dropped receive is withdrawn instead, so a timeout loses nothing: its message goes to the next receive that
+/// matches, even if it has already arrived.
+///
 /// The buffers of an operation that fails are leaked, because a peer may still write to them.
 #[must_use = "a dropped request still runs, but its result and its error are lost"]
 pub struct Request<T: 'static> {
     engine: Arc<Engine>,
     raw: engine::Request,
     buffers: Option<Box<dyn Buffers<T>>>,
+    /// For a receive whose outcome the program has not taken.
+    returnable: Option<Returnable>,
 }
 
 impl<T: 'static> Request<T> {
@@ -44,7 +50,16 @@ impl<T: 'static> Request<T> {
         raw: engine::Request,
         finish: impl FnOnce(Status) -> T + Send + 'static,
     ) -> Self {
-        Self { engine: engine.clone(), raw, buffers: Some(Box::new(finish)) }
+        Self { engine: engine.clone(), raw, buffers: Some(Box::new(finish)), returnable: None }
+    }
+
+    /// Makes a drop give the message back.
+    ///
+    /// # Safety
+    /// `returnable` came with this request's receive.
+    pub(super) unsafe fn returnable(mut self, returnable: Returnable) -> Self {
+        self.returnable = Some(returnable);
+        self
     }
 
     /// Blocks until the operation ends.
@@ -59,6 +74,7 @@ impl<T: 'static> Request<T> {
     }
 
     fn conclude(&mut self, outcome: engine::Outcome) -> Result<T> {
+        self.returnable = None;
         let status = outcome.into_result()?;
         Ok(self.buffers.take().expect("a request is not polled after it has ended").into_result(status))
     }
@@ -78,8 +94,12 @@ impl<T: 'static> Future for Request<T> {
 
 impl<T> Drop for Request<T> {
     fn drop(&mut self) {
-        if let (Some(buffers), engine::Request::Pending(completion)) = (self.buffers.take(), &self.raw) {
-            completion.keep(&self.engine, buffers);
+        let Some(buffers) = self.buffers.take() else { return };
+        match (self.returnable.take(), &self.raw) {
+            // SAFETY: it came with this receive, whose buffer `buffers` owns.
+            (Some(returnable), raw) => unsafe { returnable.give_back(&self.engine, raw, buffers) },
+            (None, engine::Request::Pending(completion)) => completion.keep(&self.engine, buffers),
+            (None, engine::Request::Done(_)) => {}
         }
     }
 }

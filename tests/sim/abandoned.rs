@@ -1,8 +1,8 @@
 //! Handles that are dropped, forgotten or unwound past in mid-operation. The operation still ends, its peers get the
 //! right data or an error, and no memory is used after it is freed.
 
-use crate::harness::{Sim, compute, dawdle, seeds};
-use partita::{Collective, Contribution, ErrorKind, Lock, Partition, Reduction, Window, World};
+use crate::harness::{Sim, compute, dawdle, random, seeds};
+use partita::{Collective, Contribution, ErrorKind, Layout, Lock, Partition, Reduction, Window, World};
 use std::{
     cell::RefCell,
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
@@ -77,9 +77,66 @@ fn a_message_outlives_its_requests() {
             case.abandon(world.start_send(case.bytes(1), 1, 0).unwrap());
             case.abandon_polled(world.start_send(case.bytes(2), 1, 0).unwrap());
         } else {
-            case.abandon_polled(world.start_receive(case.bytes(0), 0, 0).unwrap());
-            assert!(world.receive_vec::<u8>(0, 0).unwrap().0 == case.bytes(2));
+            let request = world.start_receive(case.bytes(0), 0, 0).unwrap();
+            request.test();
+            case.abandon(request);
+            // A forgotten receive takes its message, and a dropped one leaves it.
+            for value in if case.way == Way::Forget { 2..=2 } else { 1..=2 } {
+                assert!(world.receive_vec::<u8>(0, 0).unwrap().0 == case.bytes(value));
+            }
         }
+    });
+}
+
+/// The dropped receives are unmatched, under way or done, as chance has it.
+#[test]
+fn dropped_receives_lose_no_message_and_keep_the_order() {
+    const MESSAGES: usize = 12;
+    seeds(48, |seed| {
+        let len = [2, 3000, 40_000][seed as usize / 4 % 3];
+        let message = |index: usize| Vec::from_iter((0..len).map(|at| (index * len + at) as u32));
+        crate::messages::with_either_way(seed).run(|world| {
+            if world.rank() == 0 {
+                let sends = (0..MESSAGES).map(|index| {
+                    dawdle();
+                    world.start_send(message(index), 1, index as i32 % 2).unwrap()
+                });
+                return sends.collect::<Vec<_>>().into_iter().for_each(|send| drop(send.wait().unwrap()));
+            }
+            let start = || match random(3) {
+                0 => world.start_receive_layout(vec![0u32; 2 * len], &Layout::strided(1, len, 1, 2).unwrap(), 0, None),
+                1 => world.start_receive(vec![0; len + 1], None, None),
+                _ => world.start_receive(vec![0; len], 0, random(2) as i32),
+            };
+            for index in 0..MESSAGES {
+                let mut doomed = Vec::from_iter((0..random(4)).map(|_| start().unwrap()));
+                while !doomed.is_empty() {
+                    dawdle();
+                    doomed[0].test();
+                    drop(doomed.swap_remove(random(doomed.len() as u64) as usize));
+                }
+                let (data, status) = match random(2) {
+                    0 => world.receive_vec(None, None).unwrap(),
+                    _ => world.start_receive(vec![0; len], 0, None).unwrap().wait().unwrap(),
+                };
+                assert!(data == message(index) && status.tag == index as i32 % 2, "message {index} is {}", data[0]);
+            }
+            assert_eq!(world.probe(None, None).unwrap(), None);
+        });
+    });
+}
+
+#[test]
+fn a_waiting_receive_gets_the_message_of_a_dropped_one() {
+    in_each(DROPPING, |world, case| {
+        if world.rank() == 0 {
+            return world.send(&case.bytes(1), 1, 0).unwrap();
+        }
+        let [first, second] = [(); 2].map(|()| world.start_receive(case.bytes(0), 0, 0).unwrap());
+        dawdle();
+        first.test();
+        case.abandon(first);
+        assert!(second.wait().unwrap().0 == case.bytes(1));
     });
 }
 
@@ -144,7 +201,7 @@ fn a_receive_and_its_round_may_go_before_the_data_comes() {
     in_each(EVERY_WAY, |world, case| {
         if world.rank() == 0 {
             let mut send = world.partitioned_send::<u8>(1, case.len, 1, 0).unwrap();
-            for value in 1..=3 {
+            for value in 1..=4 {
                 dawdle();
                 let mut partition = send.start().unwrap().remove(0);
                 partition.fill(value);
@@ -154,8 +211,13 @@ fn a_receive_and_its_round_may_go_before_the_data_comes() {
             return;
         }
         let mut receive = world.partitioned_receive::<u8>(1, case.len, 0, 0).unwrap();
-        case.abandon_polled(receive.start().unwrap());
-        assert!(receive.start().unwrap().wait().unwrap() == case.bytes(2));
+        let mut round = receive.start().unwrap();
+        if Pin::new(&mut round).poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            case.abandon(round);
+            assert!(receive.start().unwrap().wait().unwrap() == case.bytes(1), "an interrupted round was lost");
+        }
+        case.abandon(receive.start().unwrap());
+        assert!(receive.start().unwrap().wait().unwrap() == case.bytes(3));
         case.abandon(receive.start().unwrap());
         case.abandon(receive);
     });
