@@ -41,6 +41,7 @@ mod collective;
 mod comm;
 mod config;
 mod datatype;
+mod element;
 mod engine;
 mod error;
 mod fabric;

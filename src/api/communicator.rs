@@ -1,6 +1,9 @@
 //! Communicators.
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use super::Group;
 use crate::Result;
@@ -19,55 +22,75 @@ use crate::comm::{Comm, Domain};
 /// # world.finalize()?;
 /// # Ok::<(), partita::Error>(())
 /// ```
-pub struct Communicator(Comm);
+pub struct Communicator {
+    comm: Comm,
+    /// A thread is inside [`Communicator::in_turn`].
+    is_constructing: AtomicBool,
+}
 
 impl Communicator {
     pub(crate) fn new(comm: Comm) -> Self {
-        Self(comm)
+        Self { comm, is_constructing: AtomicBool::new(false) }
+    }
+
+    /// Runs a constructor that takes several collective steps, so that another thread's steps do not fall between them.
+    pub(super) fn in_turn<R>(&self, construct: impl FnOnce(&Comm) -> R) -> R {
+        struct Turn<'a>(&'a AtomicBool);
+        impl Drop for Turn<'_> {
+            fn drop(&mut self) {
+                // Pairs with the swap below.
+                self.0.store(false, Ordering::Release);
+            }
+        }
+        while self.is_constructing.swap(true, Ordering::Acquire) {
+            self.comm.engine().wait_until(|| !self.is_constructing.load(Ordering::Relaxed));
+        }
+        let _turn = Turn(&self.is_constructing);
+        construct(&self.comm)
     }
 
     #[doc(hidden)]
     pub fn raw(&self) -> &Comm {
-        &self.0
+        &self.comm
     }
 
     /// This rank's number, from 0.
     pub fn rank(&self) -> usize {
-        self.0.rank()
+        self.comm.rank()
     }
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.0.size()
+        self.comm.size()
     }
 
     /// The ranks, in order.
     pub fn group(&self) -> Group {
-        Group(self.0.group().clone())
+        Group(self.comm.group().clone())
     }
 
     /// The same ranks with traffic of their own, such as a library needs. Collective.
     pub fn duplicate(&self) -> Result<Self> {
-        self.0.dup().map(Self)
+        self.in_turn(Comm::dup).map(Self::new)
     }
 
     /// The ranks that pass this `color`, ordered by `key` and then by their number here. Collective.
     pub fn split(&self, color: u32, key: i64) -> Result<Self> {
-        self.0.split(Some(color), key).map(Self::joined)
+        self.in_turn(|comm| comm.split(Some(color), key)).map(Self::joined)
     }
 
     /// The ranks that can share memory with this one. Collective.
     pub fn split_by_host(&self) -> Result<Self> {
-        self.0.split_type(Some(Domain::Host), 0).map(Self::joined)
+        self.in_turn(|comm| comm.split_type(Some(Domain::Host), 0)).map(Self::joined)
     }
 
     /// The communicator of a subgroup, for its members, and `None` for the other ranks. Collective.
     pub fn subset(&self, group: &Group) -> Result<Option<Self>> {
-        Ok(self.0.create(&group.0)?.map(Self))
+        Ok(self.in_turn(|comm| comm.create(&group.0))?.map(Self::new))
     }
 
     fn joined(comm: Option<Comm>) -> Self {
-        Self(comm.expect("a rank with a color gets a communicator"))
+        Self::new(comm.expect("a rank with a color gets a communicator"))
     }
 }
 

@@ -3,9 +3,10 @@
 use super::{Communicator, Group};
 use crate::{
     Result,
-    comm::Job,
+    comm::{Comm, Job},
+    element::Element,
     error::error,
-    window::{self, Assertions, Lock, Options},
+    window::{self, Assertions, Lock, Options, Terms},
 };
 use bytemuck::Pod;
 use std::{
@@ -13,7 +14,7 @@ use std::{
     fmt,
     marker::PhantomData,
     ops::Deref,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
 /// Memory on each rank of a communicator that the others read and change without its help.
@@ -23,7 +24,10 @@ use std::{
 /// epoch is an error that changes nothing. The memory is never a slice, since a peer may write to it at any time. Data
 /// that two ranks touch at once, unless both accumulate, has unspecified values.
 ///
-/// Threads may share a window. Dropping it waits for nobody; the memory goes once all ranks have dropped it.
+/// Threads may share a window. They never see half of each other's change to this rank's own part. Their fences take
+/// turns, and any other call that conflicts with another thread's epoch is an error.
+///
+/// Dropping it waits for nobody; the memory goes once all ranks have dropped it.
 ///
 /// ```
 /// use partita::{Lock, Window};
@@ -46,6 +50,8 @@ pub struct Window<T> {
     pub(super) raw: window::Window,
     pub(super) job: Arc<Job>,
     attachments: Mutex<Attachments>,
+    /// Held while a thread of the program copies from or to this rank's own part.
+    own_part: RwLock<()>,
     element: PhantomData<fn(T) -> T>,
 }
 
@@ -94,27 +100,33 @@ fn options<T>(len: usize) -> Options {
     }
 }
 
+fn terms<T>(len: usize) -> Terms {
+    Terms::from(options::<T>(len)).of::<T>()
+}
+
 /// # Making a window
 ///
-/// These calls are collective, and the length may differ from rank to rank.
+/// These calls are collective, and the length may differ from rank to rank. Ranks that name different element types
+/// all get an error of the kind [`Mismatch`](crate::ErrorKind::Mismatch).
 impl<T: Pod> Window<T> {
-    fn new(communicator: &Communicator, raw: Result<window::Window>) -> Result<Self> {
+    fn new(communicator: &Communicator, make: impl FnOnce(&Comm) -> Result<window::Window>) -> Result<Self> {
         Ok(Self {
-            raw: raw?,
+            raw: communicator.in_turn(make)?,
             job: communicator.raw().job().clone(),
             attachments: Mutex::default(),
+            own_part: RwLock::default(),
             element: PhantomData,
         })
     }
 
     /// A window with `len` zeroed elements on this rank. Ranks of one host reach them by load and store.
     pub fn allocate(communicator: &Communicator, len: usize) -> Result<Self> {
-        Self::new(communicator, window::Window::allocate(communicator.raw(), options::<T>(len)))
+        Self::new(communicator, |comm| window::Window::allocate(comm, terms::<T>(len)))
     }
 
     /// As [`allocate`](Self::allocate) for ranks of one host, which then load and store whatever the transport is.
     pub fn allocate_shared(communicator: &Communicator, len: usize) -> Result<Self> {
-        Self::new(communicator, window::Window::allocate_shared(communicator.raw(), options::<T>(len)))
+        Self::new(communicator, |comm| window::Window::allocate_shared(comm, terms::<T>(len)))
     }
 
     /// A window over `data`, which is not copied. Ranks of one host reach it more slowly than an allocated one.
@@ -122,14 +134,14 @@ impl<T: Pod> Window<T> {
     where
         T: Send,
     {
-        let (base, options) = (data.as_mut_ptr().cast(), options::<T>(data.len()));
+        let (base, terms) = (data.as_mut_ptr().cast(), terms::<T>(data.len()));
         // SAFETY: the window owns the elements, and any bytes make a `T`.
-        Self::new(communicator, unsafe { window::Window::create(communicator.raw(), base, options, Box::new(data)) })
+        Self::new(communicator, |comm| unsafe { window::Window::create(comm, base, terms, Box::new(data)) })
     }
 
     /// A window without elements, to which each rank can [`attach`](Self::attach) more at any time.
     pub fn dynamic(communicator: &Communicator) -> Result<Self> {
-        Self::new(communicator, window::Window::dynamic(communicator.raw()))
+        Self::new(communicator, |comm| window::Window::dynamic_with(comm, Element::of::<T>()))
     }
 
     /// Waits until all ranks have freed or dropped the window, and lets its memory go. Inside an epoch it is an error,
@@ -147,21 +159,34 @@ impl<T: Pod> Window<T> {
     }
 
     /// Copies this rank's elements from `index` on. It needs no epoch.
+    ///
+    /// Reads and writes take effect in the order of the calls, so a flag that is written after its data, and read before
+    /// it, vouches for the data.
     pub fn read(&self, into: &mut [T], index: usize) -> Result<()> {
-        let from = self.raw.own_bytes(self.displacement(index), size_of_val(into))?;
-        self.raw.sync();
-        // SAFETY: the bytes are checked, and any bytes make a `T`.
-        unsafe { crate::fabric::copy(from, into.as_mut_ptr().cast(), size_of_val(into)) };
-        Ok(())
+        // SAFETY: the window keeps detached memory.
+        unsafe { self.raw.load(bytemuck::cast_slice_mut(into), self.displacement(index), || self.reading()) }
     }
 
     /// Sets this rank's elements from `index` on. It needs no epoch.
     pub fn write(&self, data: &[T], index: usize) -> Result<()> {
-        let to = self.raw.own_bytes(self.displacement(index), size_of_val(data))?;
-        // SAFETY: the bytes are checked, and no slice lies in a window.
-        unsafe { crate::fabric::copy(data.as_ptr().cast(), to, size_of_val(data)) };
-        self.raw.sync();
-        Ok(())
+        // SAFETY: the window keeps detached memory.
+        unsafe { self.raw.store(bytemuck::cast_slice(data), self.displacement(index), || self.writing()) }
+    }
+
+    fn reading(&self) -> RwLockReadGuard<'_, ()> {
+        self.own_part.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn writing(&self) -> RwLockWriteGuard<'_, ()> {
+        self.own_part.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts an access. One to this rank's own part is a copy, which excludes the other threads' copies.
+    #[inline(always)]
+    pub(super) fn access(&self, target: usize, start: impl FnOnce() -> Result<()>) -> Result<()> {
+        // In a window of atomic integers an element is one word, and an accumulate may wait for the NIC.
+        let _guard = (target == self.raw.rank() && !self.raw.has_integers_only()).then(|| self.writing());
+        start()
     }
 
     /// Adds `len` zeroed elements to a dynamic window, and gives the index of the first. Tell it to the other ranks.
@@ -190,11 +215,14 @@ impl<T: Pod> Window<T> {
             }
         };
         let base = std::ptr::with_exposed_provenance_mut::<u8>(address);
-        // SAFETY: the window keeps the memory, and nothing else uses it.
-        unsafe {
-            base.write_bytes(0, spare.map_or(0, |_| bytes));
-            self.raw.attach(base, bytes, Box::new(()))?;
+        if spare.is_some() {
+            // A thread may have begun to read it before it was detached.
+            let _guard = self.writing();
+            // SAFETY: the window keeps the memory.
+            unsafe { base.write_bytes(0, bytes) };
         }
+        // SAFETY: the window keeps the memory.
+        unsafe { self.raw.attach(base, bytes, Box::new(()))? };
         self.attachments().attached.insert(address, bytes);
         Ok(address / size)
     }
@@ -313,8 +341,8 @@ impl Drop for Locked<'_> {
 impl AtomicWindow {
     /// A window with `len` zeroed words on this rank. Collective.
     pub fn allocate(communicator: &Communicator, len: usize) -> Result<Self> {
-        let options = Options { integers_only: true, ..options::<u64>(len) };
-        Window::new(communicator, window::Window::allocate(communicator.raw(), options)).map(Self)
+        let terms = Terms::from(Options { integers_only: true, ..options::<u64>(len) }).of::<u64>();
+        Window::new(communicator, |comm| window::Window::allocate(comm, terms)).map(Self)
     }
 
     /// See [`Window::free`].

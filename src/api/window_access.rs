@@ -80,7 +80,7 @@ impl<T: Pod> Window<T> {
     #[inline]
     fn lend(&self, target: usize, start: impl FnOnce() -> Result<()>) -> Result<()> {
         let lent = Lent(&self.job);
-        lent.end(start().and_then(|()| self.raw.finish_locally(target)))
+        lent.end(self.access(target, start).and_then(|()| self.raw.finish_locally(target)))
     }
 
     /// Starts an operation on buffers that the request then owns.
@@ -91,7 +91,7 @@ impl<T: Pod> Window<T> {
         start: impl FnOnce() -> Result<()>,
     ) -> Result<Request<B>> {
         let lent = Lent(&self.job);
-        let raw = lent.end(start().and_then(|()| self.raw.request(target)))?;
+        let raw = lent.end(self.access(target, start).and_then(|()| self.raw.request(target)))?;
         Ok(Request::new(self.raw.engine(), raw, move |_| buffers))
     }
 

@@ -5,9 +5,10 @@
 use super::{
     Flavor, Target, Window,
     control::Control,
+    copy::copy,
     plain::Change,
     protocol::Wait,
-    update::{self, Domain, Operands, Update},
+    update::{Domain, Operands, Update},
     wire::Elements,
 };
 use crate::{
@@ -261,8 +262,8 @@ impl Window {
         let place = Place { target, displacement, count: 1, datatype: Datatype::of(primitive) };
         // SAFETY: by this function's contract. No integer has more than 16 bytes, and operands are copied by the call.
         unsafe {
-            update::copy(from, both.as_mut_ptr(), size);
-            update::copy(expected, both.as_mut_ptr().add(size), size);
+            copy(from, both.as_mut_ptr(), size);
+            copy(expected, both.as_mut_ptr().add(size), size);
             self.update(&update, &Source::bytes(both.as_ptr(), 2 * size), Some(&Sink::bytes(into, size)), &place)
         }
     }

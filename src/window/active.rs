@@ -7,10 +7,10 @@
 //! [`SEATS`] ranks fence in one cache line.
 
 use super::{
-    Epoch, Positions, Window,
-    control::{FENCE_ROUNDS, SEATS, soon},
+    Epoch, Positions, Window, Windows,
+    control::{SEATS, soon},
     link::Link,
-    protocol::{State, Wait},
+    protocol::{Meeting, State, Wait},
     wire::{Head, Kind},
 };
 use crate::{
@@ -36,7 +36,7 @@ pub struct Assertions {
 impl Window {
     /// Completes all operations of all members, and opens an epoch on all. Collective.
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
-        self.check_no_lock_or_start("fenced")?;
+        self.take_window(Epoch::Fencing, "fenced")?;
         let outcome = if self.routes.all_mapped && self.size() <= SEATS {
             self.fence_by_seats()
         } else {
@@ -71,10 +71,9 @@ impl Window {
         if !self.routes.all_mapped {
             self.reach_all(Link::flush)?;
         }
-        self.wait(
-            Wait::Fence,
-            |state, port| if state.meet(port, FENCE_ROUNDS) { Ok(Some(())) } else { state.check().map(|()| None) },
-        )
+        self.wait(Wait::Fence, |state, port| {
+            if state.meet(port, Meeting::Fence) { Ok(Some(())) } else { state.check().map(|()| None) }
+        })
     }
 
     fn fence_by_message(&self) -> Result<()> {
@@ -83,7 +82,12 @@ impl Window {
         self.wait(Wait::Fence, |state, port| {
             state.check()?;
             if marks.is_none() && state.links.values().all(|link| link.has_read_all(port)) {
-                others().for_each(|index| state.link(index, |link| link.send_gate(port, Head::new(Kind::Fence), &[])));
+                for index in others() {
+                    state.link(index, |link| {
+                        link.send_gate(port, Head::new(Kind::Fence), &[]);
+                        link.end_epoch();
+                    });
+                }
                 marks = Some(state.mark_all(port, |link, _| link.mark()));
             }
             let Some(marks) = &mut marks else { return Ok(None) };
@@ -127,22 +131,24 @@ impl Window {
         Ok(())
     }
 
-    fn started(&self) -> MutexGuard<'_, Positions> {
+    fn started(&self) -> MutexGuard<'_, Option<Positions>> {
         self.started.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits until the targets in a group have posted, and opens an epoch on them.
     pub fn start(&self, targets: &Group, assertions: Assertions) -> Result<()> {
-        self.check_no_access_epoch("started")?;
         let positions = self.positions(targets)?;
+        let before = self.take_window(Epoch::Changing, "started")?;
         for &index in positions.iter().filter(|_| !assertions.no_check) {
-            self.await_post(index)?;
+            self.await_post(index).inspect_err(|_| self.everyone.set(before))?;
         }
-        self.everyone.set(Epoch::Closed);
-        positions.iter().for_each(|&index| self.members.targets[index].epoch.set(Epoch::Started));
-        *self.started() = positions;
-        // Relaxed: the caller orders this call before any that reads it.
+        for &index in &positions {
+            self.members.targets[index].epoch.open(Epoch::Started, std::thread::yield_now);
+        }
+        // Relaxed: the mutex and the window's epoch each publish it.
         self.has_started.store(true, Ordering::Relaxed);
+        *self.started() = Some(positions);
+        self.everyone.set(Epoch::Closed);
         Ok(())
     }
 
@@ -171,11 +177,18 @@ impl Window {
 
     /// Closes the epoch that [`Window::start`] opened. The buffers of its operations are free afterwards.
     pub fn complete(&self) -> Result<()> {
-        let has_started = self.has_started.load(Ordering::Relaxed);
-        ensure!(has_started, Epoch, "rank {} cannot complete: it has not started", self.rank());
-        self.has_started.store(false, Ordering::Relaxed);
-        let positions = std::mem::take(&mut *self.started());
+        let positions = self.started().take();
+        let positions =
+            positions.ok_or_else(|| error!(Epoch, "rank {} cannot complete: it has not started", self.rank()))?;
         positions.iter().for_each(|&index| self.members.targets[index].epoch.set(Epoch::Closed));
+        let outcome = self.tell_completion(positions);
+        // Only now may another thread start, or it could take this epoch's post for its own. Pairs with `take_window`.
+        self.has_started.store(false, Ordering::Release);
+        outcome
+    }
+
+    #[inline]
+    fn tell_completion(&self, positions: Positions) -> Result<()> {
         if !self.routes.all_mapped {
             return self.complete_by_message(positions);
         }
@@ -197,6 +210,7 @@ impl Window {
                         Ok(()) if !link.is_ready_to_close(port) => return true,
                         Ok(()) => {
                             link.send(port, Head::new(Kind::Complete), None, &[], None);
+                            link.end_epoch();
                             let mark = link.mark();
                             marks.extend((!link.reach(port, &mark)).then_some((link.rank, mark)));
                         }
@@ -230,7 +244,11 @@ impl Window {
     /// Makes progress. True is exactly [`Window::wait_for_origins`].
     pub fn test_origins(&self) -> Result<bool> {
         self.engine.progress();
-        self.with_state(|state, port| self.end_exposure(state, port))
+        let has_ended = self.with_state(|state, port| self.end_exposure(state, port))?;
+        if !has_ended {
+            self.engine.with_held(|windows: &mut Windows, _| windows.note_test(self.number));
+        }
+        Ok(has_ended)
     }
 
     #[inline]

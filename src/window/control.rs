@@ -13,7 +13,7 @@ const BUSY: usize = 16;
 /// The threads of this rank that may sleep while they wait for another CPU's store.
 const WATCHERS: usize = 24;
 /// The summary of a dynamic window's table.
-pub(super) const TABLE: usize = 56;
+pub(super) const TABLE: usize = 48;
 /// A word for each round of a barrier, which holds the barrier's number. The barrier that closes the window has its
 /// own, so that a rank in a fence never passes for one that has let go.
 pub(super) const FENCE_ROUNDS: usize = 128;

@@ -14,12 +14,13 @@ use super::{
 use crate::{
     Result,
     comm::Comm,
+    element::Element,
     engine::Port,
     error::{ensure, error},
     fabric::{Access, Remote},
     group::Group,
 };
-use bytemuck::Zeroable;
+use bytemuck::{Pod, Zeroable};
 use std::{
     any::Any,
     sync::{
@@ -49,6 +50,84 @@ pub struct Options {
     pub unit: usize,
     /// Promises that every accumulate is on aligned 8-byte integers. It counts if all ranks promise it.
     pub integers_only: bool,
+}
+
+/// [`Options`], and what only some callers ask for.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    options: Options,
+    element: Element,
+    is_padded: bool,
+}
+
+impl From<Options> for Terms {
+    fn from(options: Options) -> Self {
+        Self { options, element: Element::UNTYPED, is_padded: false }
+    }
+}
+
+impl Terms {
+    /// Requires all ranks that name an element type to name this one.
+    pub fn of<T>(self) -> Self {
+        Self { element: Element::of::<T>(), ..self }
+    }
+
+    /// Lets each part of a shared window start on a page of its own. It counts if all ranks allow it.
+    pub fn padded(self, is_padded: bool) -> Self {
+        Self { is_padded, ..self }
+    }
+}
+
+/// What a rank tells all others while a window is made.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Proposal {
+    card: Card,
+    element: Element,
+    /// The bytes of memory that the rank has brought.
+    len: u64,
+    /// One of the steps below. The values are unlikely data for any other collective that meets this one.
+    step: u32,
+    is_padded: u32,
+}
+
+const MAKE: u32 = u32::from_le_bytes(*b"winM");
+const MAKE_DYNAMIC: u32 = u32::from_le_bytes(*b"winD");
+const MEASURE_SHARED: u32 = u32::from_le_bytes(*b"winL");
+const MAKE_SHARED: u32 = u32::from_le_bytes(*b"winS");
+
+impl Proposal {
+    fn new(step: u32, terms: &Terms, card: Card, len: usize) -> Self {
+        Self { card, element: terms.element, len: len as u64, step, is_padded: terms.is_padded.into() }
+    }
+
+    /// Fails, on every rank alike, unless all ranks make the same window.
+    fn check(all: &[Self], step: u32) -> Result<()> {
+        if let Some(rank) = all.iter().position(|other| other.step != step) {
+            return Err(error!(Mismatch, "rank {rank} makes another kind of window, or another collective call"));
+        }
+        let mut typed = all.iter().map(|proposal| &proposal.element).enumerate().filter(|(_, it)| it.is_typed());
+        let Some((first, element)) = typed.next() else { return Ok(()) };
+        typed.find(|(_, other)| !other.agrees_with(element)).map_or(Ok(()), |(rank, other)| {
+            Err(error!(
+                Mismatch,
+                "the elements of the window are {element} on rank {first}, but {other} on rank {rank}"
+            ))
+        })
+    }
+
+    /// Where each part of a shared window starts, and the bytes of them all.
+    fn lay_out(all: &[Self]) -> (Vec<usize>, usize) {
+        let align = if all.iter().all(|proposal| proposal.is_padded != 0) { rustix::param::page_size() } else { 1 };
+        let mut end = 0usize;
+        let starts = all.iter().map(|proposal| {
+            let size = proposal.card.size as usize;
+            let start = if size == 0 { end } else { end.checked_next_multiple_of(align).unwrap_or(usize::MAX) };
+            end = start.saturating_add(size);
+            start
+        });
+        (starts.collect(), end)
+    }
 }
 
 /// A rank's part of a window.
@@ -82,7 +161,10 @@ impl Routes {
             || group.iter().all(|one| group.iter().all(|other| one == other || !fabric.shares_memory(one, other)));
         let is_mapped = |card: &Card| card.size == 0 || card.data.shared != Remote::PRIVATE;
         let is_private = |card: &Card| card.size == 0 || card.data.shared == Remote::PRIVATE;
-        let none_maps = || !is_local && apart() || flavor == Flavor::Created && cards.iter().all(is_private);
+        let none_maps = || {
+            !is_local && apart()
+                || matches!(flavor, Flavor::Created | Flavor::Allocated) && cards.iter().all(is_private)
+        };
         Self {
             nic,
             offloaded: network.is_some_and(|network| network.is_offloaded()),
@@ -98,29 +180,39 @@ impl Window {
     /// # Safety
     /// The memory stays valid until the window is freed, or while `owner` lives. That is dropped under the engine's
     /// lock.
-    pub unsafe fn create(comm: &Comm, base: *mut u8, options: Options, owner: Box<dyn Any + Send>) -> Result<Self> {
+    pub unsafe fn create(
+        comm: &Comm,
+        base: *mut u8,
+        terms: impl Into<Terms>,
+        owner: Box<dyn Any + Send>,
+    ) -> Result<Self> {
+        let terms @ Terms { options, .. } = terms.into();
         let memory = match base.is_null() && options.size > 0 {
             true => Err(error!(Buffer, "the base of a window of {} bytes is null", options.size)),
             false => Ok(Memory { base, len: options.size, owner }),
         };
-        Self::assemble(comm, Flavor::Created, options, memory)
+        Self::assemble(comm, Flavor::Created, terms, memory)
     }
 
     /// Makes a window over zeroed library memory. Collective.
-    pub fn allocate(comm: &Comm, options: Options) -> Result<Self> {
-        Self::assemble(comm, Flavor::Allocated, options, allocate(comm, options.size))
+    pub fn allocate(comm: &Comm, terms: impl Into<Terms>) -> Result<Self> {
+        let terms = terms.into();
+        Self::assemble(comm, Flavor::Allocated, terms, allocate(comm, terms.options.size))
     }
 
     /// Makes a window whose parts lie one behind the other in memory that all its ranks map. Collective.
-    pub fn allocate_shared(comm: &Comm, options: Options) -> Result<Self> {
+    pub fn allocate_shared(comm: &Comm, terms: impl Into<Terms>) -> Result<Self> {
         check_communicator(comm)?;
+        let terms = terms.into();
+        let card = Card { size: terms.options.size as u64, ..Card::zeroed() };
+        let sizes = comm.team().allgather_value(&Proposal::new(MEASURE_SHARED, &terms, card, 0))?;
+        Proposal::check(&sizes, MEASURE_SHARED)?;
         let host = |rank: crate::Rank| comm.engine().hosts()[rank.index()];
         if let Some(far) = comm.group().iter().position(|rank| host(rank) != host(comm.group().member(0))) {
             return Err(error!(Communicator, "a shared window needs one host, but ranks 0 and {far} are on two"));
         }
-        let total = comm.team().allgather_value(&options.size)?.into_iter().fold(0, usize::saturating_add);
-        let window =
-            Self::assemble(comm, Flavor::Shared, options, allocate(comm, if comm.rank() == 0 { total } else { 0 }))?;
+        let total = if comm.rank() == 0 { Proposal::lay_out(&sizes).1 } else { 0 };
+        let window = Self::assemble(comm, Flavor::Shared, terms, allocate(comm, total))?;
         ensure!(!window.segment(0)?.base.is_null(), Unsupported, "the ranks of this job cannot share memory");
         window.located(window.rank())?;
         Ok(window)
@@ -128,15 +220,22 @@ impl Window {
 
     /// Makes a window without memory, whose displacements are addresses. Collective.
     pub fn dynamic(comm: &Comm) -> Result<Self> {
+        Self::dynamic_with(comm, Element::UNTYPED)
+    }
+
+    /// [`Window::dynamic`] for ranks that must agree on the element type.
+    pub(crate) fn dynamic_with(comm: &Comm, element: Element) -> Result<Self> {
         let memory = Memory { base: std::ptr::null_mut(), len: 0, owner: Box::new(()) };
-        Self::assemble(comm, Flavor::Dynamic, Options { size: 0, unit: 1, integers_only: false }, Ok(memory))
+        let terms = Terms { element, ..Options { size: 0, unit: 1, integers_only: false }.into() };
+        Self::assemble(comm, Flavor::Dynamic, terms, Ok(memory))
     }
 
     /// A rank that fails still takes part, so that all ranks get an error.
-    fn assemble(comm: &Comm, flavor: Flavor, options: Options, memory: Result<Memory>) -> Result<Self> {
+    fn assemble(comm: &Comm, flavor: Flavor, terms: Terms, memory: Result<Memory>) -> Result<Self> {
         check_communicator(comm)?;
         let (engine, group, index) = (comm.engine().clone(), comm.group().clone(), comm.rank());
-        let base = memory.as_ref().map_or(std::ptr::null_mut(), |memory| memory.base);
+        let (base, len) = memory.as_ref().map_or((std::ptr::null_mut(), 0), |memory| (memory.base, memory.len));
+        let options = terms.options;
         let own = engine.with(|windows: &mut Windows, port| {
             ensure!(options.unit > 0, Argument, "the displacement unit of a window must be positive");
             ensure!(isize::try_from(options.size).is_ok(), Argument, "the size of a window must not be negative");
@@ -145,18 +244,17 @@ impl Window {
             let (number, card) = (state.number, state.furnish(port, memory, options, network));
             card.inspect_err(|_| windows.remove(port, number))
         });
-        let cards = comm.team().allgather_value(own.as_ref().unwrap_or(&Card::zeroed()));
+        let step = match flavor {
+            Flavor::Created | Flavor::Allocated => MAKE,
+            Flavor::Dynamic => MAKE_DYNAMIC,
+            Flavor::Shared => MAKE_SHARED,
+        };
+        let card = own.as_ref().map_or(Card::zeroed(), |card| *card);
+        let proposals = comm.team().allgather_value(&Proposal::new(step, &terms, card, len));
         let number = own?.window;
-        // After any other error a peer may have the window, so this rank's part stays.
-        let mut cards = cards?;
-        if let Some(failed) = cards.iter().position(|card| card.unit == 0) {
-            engine.with(|windows: &mut Windows, port| windows.remove(port, number));
-            return Err(error!(Window, "rank {failed} could not make its part of the window"));
-        }
-        if flavor == Flavor::Shared {
-            let mut next = cards[0].data;
-            cards.iter_mut().for_each(|card| (card.data, next) = (next, next.at(card.size as usize)));
-        }
+        // After a failed exchange a peer may have the window, so this rank's part stays. All ranks refuse alike.
+        let cards = agree(&proposals?, step)
+            .inspect_err(|_| engine.with(|windows: &mut Windows, port| windows.remove(port, number)))?;
         let integers = cards.iter().all(|card| card.integers != 0);
         let routes = engine.with_port(|port| Routes::new(port, &group, flavor, &cards));
         let targets = cards.into_iter().map(Target::new).collect();
@@ -167,7 +265,6 @@ impl Window {
             integers,
             routes,
             flavor,
-            may_hold_locks: AtomicBool::new(false),
             has_lazy_locks: AtomicBool::new(false),
             flushes: Default::default(),
             turn_mask: flushes_per_turn(routes, engine.is_crowded()) - 1,
@@ -202,24 +299,6 @@ impl Window {
         Ok(Segment { base, size: size as usize, unit: unit as usize })
     }
 
-    /// The address of `len` bytes of this rank's own part, or of memory that it has attached.
-    pub fn own_bytes(&self, displacement: usize, len: usize) -> Result<*mut u8> {
-        let Segment { base, size, unit } = self.segment(self.rank())?;
-        let (start, rank) = (displacement.saturating_mul(unit), self.rank());
-        let bytes = start..start.saturating_add(len);
-        if self.flavor == Flavor::Dynamic {
-            let is_attached = self.with_state(|state, _| Ok(state.server.contains(start as u64..bytes.end as u64)))?;
-            ensure!(is_attached, Range, "rank {rank} has not attached its bytes {bytes:?}");
-            return Ok(std::ptr::with_exposed_provenance_mut(start));
-        }
-        ensure!(
-            bytes.end <= size,
-            Range,
-            "the bytes {bytes:?} lie outside the window, which has {size} on rank {rank}"
-        );
-        Ok(base.wrapping_add(start))
-    }
-
     /// Keeps something until no peer can reach the window any more. It is dropped under the engine's lock.
     pub fn keep(&self, owner: Box<dyn Any + Send>) -> Result<()> {
         self.with_state(|state, _| {
@@ -237,17 +316,32 @@ impl Window {
     ///
     /// Inside an epoch it is an error, and the window stays usable. After success only dropping is left.
     pub fn free(&mut self) -> Result<()> {
-        self.check_no_access_epoch("freed")?;
+        let before = self.take_window(Epoch::Changing, "freed")?;
         self.with_state(|state, port| {
             ensure!(state.exposed.is_none(), Epoch, "rank {} cannot free a window between post and wait", self.rank());
             state.close(port);
             Ok(())
-        })?;
-        self.everyone.set(Epoch::Changing);
+        })
+        .inspect_err(|_| self.everyone.set(before))?;
         let outcome = self.wait(Wait::Free, |state, _| state.check().map(|()| None::<()>));
         let is_gone = self.engine.with(|windows: &mut Windows, _| !windows.windows.contains_key(&self.number));
         if is_gone { Ok(()) } else { outcome }
     }
+}
+
+/// The cards of a window that all ranks can make.
+fn agree(proposals: &[Proposal], step: u32) -> Result<Vec<Card>> {
+    Proposal::check(proposals, step)?;
+    let mut cards = Vec::from_iter(proposals.iter().map(|proposal| proposal.card));
+    if let Some(failed) = cards.iter().position(|card| card.unit == 0) {
+        return Err(error!(Window, "rank {failed} could not make its part of the window"));
+    }
+    if step == MAKE_SHARED {
+        let ((starts, total), memory) = (Proposal::lay_out(proposals), cards[0].data);
+        ensure!(total as u64 == proposals[0].len, Mismatch, "the ranks make their shared windows in different orders");
+        cards.iter_mut().zip(starts).for_each(|(card, start)| card.data = memory.at(start));
+    }
+    Ok(cards)
 }
 
 fn check_communicator(comm: &Comm) -> Result<()> {
@@ -303,6 +397,6 @@ impl State {
 
 impl Drop for Window {
     fn drop(&mut self) {
-        self.engine.with(|windows: &mut Windows, port| windows.with(self.number, |state| state.close(port)));
+        self.engine.with(|windows: &mut Windows, port| windows.with(port, self.number, State::close));
     }
 }

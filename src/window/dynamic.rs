@@ -1,25 +1,34 @@
-//! Dynamic windows: the table of attached regions that a target publishes, and an origin's copy of it.
+//! Dynamic windows: the log of attached regions that a target publishes, and an origin's table of them.
 //!
-//! Attach and detach are local, and an origin reads the table without the target's help. Checksums tell a read that
-//! met a change, which is then repeated. A copy holds until the target's count of detaches moves. The origin looks at
-//! that count before each access, unless the region has operations in flight, which forbid a detach.
+//! Attach and detach are local: each appends an entry to the log. An origin reads, without the target's help, only the
+//! entries that it has not seen. A full log is rewritten as one entry for each attached region, under a new generation
+//! number, and is at most half full then. Checksums tell a read that met a change, which is then repeated.
+//!
+//! An origin's table holds until the target's count of detaches moves. The origin looks at that count before each
+//! access, unless the region has operations in flight, which forbid a detach.
 
-use super::{Flavor, Window, access::Spot, control::TABLE, wire::Elements};
+use super::{
+    Flavor, Window,
+    access::Spot,
+    control::{FENCE_ROUNDS, TABLE},
+    wire::Elements,
+};
 use crate::{
     Result,
     engine::{Block, Port},
     error::{ensure, error},
-    fabric::{Access, Local, Op, Remote},
+    fabric::{Access, Local, Op, Region, Remote},
 };
 use bytemuck::{Pod, Zeroable};
-use rustc_hash::FxHashMap;
 use std::{
     any::Any,
+    collections::BTreeMap,
     hash::{DefaultHasher, Hasher},
     ops::Range,
     sync::atomic::{Ordering, fence},
 };
 
+/// A region that was attached, or with a length of 0, one that was detached.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Entry {
@@ -27,85 +36,102 @@ struct Entry {
     len: u64,
 }
 
+/// How far a log has been written or read.
+#[derive(Clone, Copy, Default, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+struct Cursor {
+    generation: u64,
+    count: u64,
+    /// A checksum of this generation's entries, in their order.
+    sum: u64,
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Summary {
     entries: Remote,
-    count: u64,
+    end: Cursor,
     detaches: u64,
-    /// The sum of the entries' checksums.
-    sum: u64,
     /// The checksum of the summary with 0 here. One that is all 0 is valid too.
     seal: u64,
 }
 
-fn checksum(value: &impl Pod) -> u64 {
+const _: () = assert!(TABLE + size_of::<Summary>() <= FENCE_ROUNDS);
+
+fn checksum(seed: u64, value: &impl Pod) -> u64 {
     let mut hasher = DefaultHasher::new();
+    hasher.write_u64(seed);
     hasher.write(bytemuck::bytes_of(value));
     hasher.finish()
 }
 
-impl Summary {
-    fn is_whole(&self) -> bool {
-        self.seal == checksum(&Self { seal: 0, ..*self }) || bytemuck::bytes_of(self).iter().all(|&byte| byte == 0)
+impl Cursor {
+    fn start_of(generation: u64) -> Self {
+        Self { generation, count: 0, sum: 0 }
+    }
+
+    fn after(self, entry: &Entry) -> Self {
+        Self { count: self.count + 1, sum: checksum(self.sum, entry), ..self }
     }
 }
 
-/// The entries of this rank, in no order.
+impl Summary {
+    fn is_whole(&self) -> bool {
+        self.seal == checksum(0, &Self { seal: 0, ..*self }) || bytemuck::bytes_of(self).iter().all(|&byte| byte == 0)
+    }
+}
+
+/// This rank's log.
 #[derive(Default)]
 pub(super) struct Table {
-    /// The last holds the entries. An origin may still be reading one that they have outgrown.
+    /// The last holds the log. An origin may still be reading one that it has outgrown.
     blocks: Vec<Block>,
-    /// Each entry's place, by its address.
-    places: FxHashMap<u64, usize>,
+    end: Cursor,
     detaches: u64,
-    sum: u64,
 }
 
 impl Table {
-    fn entry(&self, place: usize) -> *mut Entry {
-        self.blocks
-            .last()
-            .map_or(std::ptr::dangling_mut(), |block| block.local().ptr.cast::<Entry>().wrapping_add(place))
+    fn capacity(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.local().len / size_of::<Entry>())
     }
 
-    fn reserve(&mut self, port: &mut Port) -> Result<()> {
-        let (count, old) = (self.places.len(), self.entry(0));
-        if count == self.blocks.last().map_or(0, |block| block.local().len / size_of::<Entry>()) {
-            self.blocks.push(port.allocate((2 * count).max(16) * size_of::<Entry>())?);
-            // SAFETY: the old block holds `count` entries, and the new one has room for more.
-            unsafe { self.entry(0).copy_from_nonoverlapping(old, count) };
+    /// Makes sure that one more region leaves a rewritten log half empty, so that a detach never needs memory.
+    fn reserve(&mut self, port: &mut Port, attached: &BTreeMap<u64, Region>) -> Result<()> {
+        if 2 * (attached.len() + 1) > self.capacity() {
+            self.blocks.push(port.allocate((2 * self.capacity()).max(16) * size_of::<Entry>())?);
+            self.rewrite(attached);
         }
         Ok(())
     }
 
-    fn insert(&mut self, entry: Entry) {
-        // SAFETY: `reserve` made room.
-        unsafe { self.entry(self.places.len()).write(entry) };
-        self.places.insert(entry.region.base, self.places.len());
-        self.sum = self.sum.wrapping_add(checksum(&entry));
+    fn append(&mut self, entry: Entry) {
+        assert!((self.end.count as usize) < self.capacity());
+        let first = self.blocks[self.blocks.len() - 1].local().ptr.cast::<Entry>();
+        // SAFETY: the block has room for the entry.
+        unsafe { first.add(self.end.count as usize).write_volatile(entry) };
+        self.end = self.end.after(&entry);
     }
 
-    fn remove(&mut self, address: u64) {
-        let Some(place) = self.places.remove(&address) else { return };
-        // SAFETY: both places held entries.
-        let (removed, last) = unsafe {
-            let last = self.entry(self.places.len()).read();
-            (self.entry(place).replace(last), last)
-        };
-        self.places.entry(last.region.base).and_modify(|moved| *moved = place);
-        (self.sum, self.detaches) = (self.sum.wrapping_sub(checksum(&removed)), self.detaches + 1);
+    fn rewrite(&mut self, attached: &BTreeMap<u64, Region>) {
+        self.end = Cursor::start_of(self.end.generation + 1);
+        attached.values().for_each(|region| self.append(Entry::of(region)));
     }
 
-    fn publish(&self, control: &Block) {
+    /// Tells origins of a change, which has been made to `attached` already.
+    fn publish(&mut self, change: Entry, attached: &BTreeMap<u64, Region>, control: &Block) {
+        if self.end.count as usize == self.capacity() {
+            self.rewrite(attached);
+        } else {
+            self.append(change);
+        }
+        self.detaches += u64::from(change.len == 0);
         let entries = self.blocks.last().map_or(Remote::zeroed(), Block::remote);
-        let summary =
-            Summary { entries, count: self.places.len() as u64, detaches: self.detaches, sum: self.sum, seal: 0 };
-        let words: [u64; size_of::<Summary>() / 8] = bytemuck::cast(Summary { seal: checksum(&summary), ..summary });
+        let summary = Summary { entries, end: self.end, detaches: self.detaches, seal: 0 };
+        let words: [u64; size_of::<Summary>() / 8] = bytemuck::cast(Summary { seal: checksum(0, &summary), ..summary });
         for (index, word) in words.into_iter().enumerate() {
             control.word(TABLE + 8 * index).store(word, Ordering::Relaxed);
         }
-        // The table is visible before the caller can tell anyone of it.
+        // The log is visible before the caller can tell anyone of it.
         fence(Ordering::SeqCst);
     }
 
@@ -114,17 +140,22 @@ impl Table {
     }
 }
 
-/// An origin's copy of one target's table.
+/// What an origin knows of one target's regions.
 #[derive(Default)]
 pub(super) struct Cache {
     /// By address.
-    entries: Vec<Entry>,
+    entries: BTreeMap<u64, Entry>,
+    read: Cursor,
     detaches: u64,
     /// A region with operations in flight.
     pinned: Option<Entry>,
 }
 
 impl Entry {
+    fn of(region: &Region) -> Self {
+        Self { region: region.remote, len: region.local.len as u64 }
+    }
+
     fn holds(&self, span: &Range<u64>) -> bool {
         self.region.base <= span.start && span.end - self.region.base <= self.len
     }
@@ -137,28 +168,42 @@ impl Cache {
         self.pinned = None;
     }
 
-    fn find(&self, span: &Range<u64>) -> Option<Entry> {
-        let below = self.entries.partition_point(|entry| entry.region.base <= span.start).checked_sub(1)?;
-        Some(self.entries[below]).filter(|entry| entry.holds(span))
+    /// Takes in the log from `from` up to the end that `summary` gives.
+    fn replay(&mut self, from: Cursor, changes: &[Entry], summary: &Summary) {
+        if from.count == 0 {
+            self.entries.clear();
+        }
+        for change in changes {
+            match change.len {
+                0 => self.entries.remove(&change.region.base),
+                _ => self.entries.insert(change.region.base, *change),
+            };
+        }
+        (self.read, self.detaches, self.pinned) = (summary.end, summary.detaches, None);
     }
 
-    /// Whether the bytes lie in one region, or in several that touch.
-    fn holds(&self, mut span: Range<u64>) -> bool {
-        while !span.is_empty() {
-            let Some(entry) = self.find(&(span.start..span.start + 1)) else { return false };
-            span.start = entry.region.base.saturating_add(entry.len);
+    fn cover(&self, elements: &Elements<'_>, span: &Range<u64>) -> Option<Option<Entry>> {
+        cover(elements, span, |address| self.entries.range(..=address).next_back().map(|(_, entry)| *entry))
+    }
+}
+
+/// The region that holds all the elements, or `Some(None)` if several do. `below` finds the last region that starts at
+/// or before an address.
+fn cover(elements: &Elements<'_>, span: &Range<u64>, below: impl Fn(u64) -> Option<Entry>) -> Option<Option<Entry>> {
+    let find = |span: &Range<u64>| below(span.start).filter(|entry| entry.holds(span));
+    // A run may lie in several regions that touch.
+    let holds = |mut run: Range<u64>| {
+        while !run.is_empty() {
+            let Some(entry) = find(&(run.start..run.start + 1)) else { return false };
+            run.start = entry.region.base.saturating_add(entry.len);
         }
         true
-    }
-
-    /// The region that holds all the elements, or `Some(None)` if several do.
-    fn cover(&self, elements: &Elements<'_>, span: &Range<u64>) -> Option<Option<Entry>> {
-        self.find(span).map(Some).or_else(|| {
-            let (mut is_covered, len) = (true, elements.count * elements.datatype.size());
-            elements.each_run(0..len, |at, len| is_covered &= self.holds(at..at + len as u64));
-            is_covered.then_some(None)
-        })
-    }
+    };
+    find(span).map(Some).or_else(|| {
+        let (mut is_covered, len) = (true, elements.count * elements.datatype.size());
+        elements.each_run(0..len, |at, len| is_covered &= holds(at..at + len as u64));
+        is_covered.then_some(None)
+    })
 }
 
 impl Window {
@@ -182,13 +227,13 @@ impl Window {
                 state.owners.entry(start).or_insert(owner);
                 return Ok(());
             }
-            state.table.reserve(port)?;
+            state.table.reserve(port, &state.server.regions)?;
             let network = self.members.group.iter().any(|rank| port.is_network(rank));
             // SAFETY: by this function's contract.
             let region = unsafe { port.register(base, len, Access::Target, network)? };
-            state.table.insert(Entry { region: region.remote, len: len as u64 });
-            state.table.publish(&state.block);
+            let change = Entry::of(&region);
             state.server.regions.insert(start, region);
+            state.table.publish(change, &state.server.regions, &state.block);
             state.owners.insert(start, owner);
             Ok(())
         })
@@ -202,8 +247,7 @@ impl Window {
             let owner =
                 state.owners.remove(&start).ok_or_else(|| error!(Attach, "nothing is attached at {start:#x}"))?;
             if let Some(region) = state.server.regions.remove(&start) {
-                state.table.remove(start);
-                state.table.publish(&state.block);
+                state.table.publish(Entry { region: region.remote, len: 0 }, &state.server.regions, &state.block);
                 port.deregister(region);
             }
             Ok(owner)
@@ -246,22 +290,36 @@ impl Window {
     }
 
     fn look_up(&self, target: usize, elements: &Elements<'_>, span: &Range<u64>) -> Result<Option<Option<Entry>>> {
+        if target == self.rank() {
+            return self.with_state(|state, _| {
+                let below = |address| state.server.regions.range(..=address).next_back().map(|(_, it)| Entry::of(it));
+                Ok(cover(elements, span, below))
+            });
+        }
         loop {
+            // Taken first, so that the summary is at least as new.
+            let known = self.with_link(target, |link, _| link.table.read)?;
             let mut summary = [Summary::zeroed()];
             self.read_table(target, &mut summary, self.members.targets[target].card.control.at(TABLE))?;
-            let [summary] = summary;
+            let [summary @ Summary { end, .. }] = summary;
             if summary.is_whole() {
                 let cached = |cache: &Cache| cache.cover(elements, span).filter(|_| cache.detaches == summary.detaches);
                 if let Some(found) = self.with_link(target, |link, _| cached(&link.table))? {
                     return Ok(Some(found));
                 }
-                let mut entries = vec![Entry::zeroed(); summary.count as usize];
-                self.read_table(target, &mut entries, summary.entries)?;
-                if entries.iter().map(checksum).fold(0, u64::wrapping_add) == summary.sum {
-                    entries.sort_by_key(|entry| entry.region.base);
-                    let cache = Cache { entries, detaches: summary.detaches, pinned: None };
-                    let found = cache.cover(elements, span);
-                    return self.with_link(target, |link, _| link.table = cache).map(|()| found);
+                let from = if known.generation == end.generation { known } else { Cursor::start_of(end.generation) };
+                let mut changes = vec![Entry::zeroed(); end.count.saturating_sub(from.count) as usize];
+                self.read_table(target, &mut changes, summary.entries.at(from.count as usize * size_of::<Entry>()))?;
+                let is_whole = changes.iter().fold(from, Cursor::after) == end;
+                let found = self.with_link(target, |link, _| {
+                    // Another thread may have read the log meanwhile.
+                    (is_whole && link.table.read == known).then(|| {
+                        link.table.replay(from, &changes, &summary);
+                        link.table.cover(elements, span)
+                    })
+                })?;
+                if let Some(found) = found {
+                    return Ok(found);
                 }
             }
             // The target is in the middle of a change, and may need this core.

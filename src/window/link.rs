@@ -4,6 +4,7 @@
 
 use super::{
     dynamic::Cache,
+    order::Unflushed,
     wire::{Head, Kind, Runs, Single},
 };
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     error::{ensure, error},
     fabric::Op,
 };
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 /// The bytes of messages and replies that may be under way before the origin waits for the target to catch up.
 const CREDIT: usize = 2 << 20;
@@ -60,6 +61,12 @@ pub(super) struct Link {
     staged: VecDeque<Staged>,
     requests: VecDeque<(Mark, Arc<Completion>)>,
     failure: Option<Error>,
+    unflushed: Unflushed,
+    /// Once this is reached, all of `unflushed` has taken effect.
+    flushed_at: Option<Mark>,
+    /// The agenda has this link in a queue for a ticket, and counts it as waiting for a reply.
+    pub is_queued: bool,
+    pub is_asker: bool,
     pub table: Cache,
 }
 
@@ -78,6 +85,10 @@ impl Link {
             staged: VecDeque::new(),
             requests: VecDeque::new(),
             failure: None,
+            unflushed: Unflushed::default(),
+            flushed_at: None,
+            is_queued: false,
+            is_asker: false,
             table: Cache::default(),
         }
     }
@@ -98,11 +109,60 @@ impl Link {
         }
     }
 
-    /// Posts an atomic that changes a word and fetches it. Its result does not show that the change is visible.
+    /// Posts a put's write or a get's read, which lies within `span`.
+    ///
+    /// # Safety
+    /// See [`Port::post`].
+    #[inline]
+    pub unsafe fn post_transfer(&mut self, port: &mut Port, op: Op<'_>, span: Range<u64>) {
+        if matches!(op, Op::Write { .. }) {
+            self.change(port).add_range(span);
+        }
+        // SAFETY: by this function's contract.
+        unsafe { self.post(port, false, op) };
+    }
+
+    /// The changes that may not have taken effect at the target.
+    #[inline]
+    pub fn unflushed(&mut self, port: &Port) -> &Unflushed {
+        if self.flushed_at.as_ref().is_some_and(|mark| self.has_reached(port, mark)) {
+            self.end_epoch();
+        }
+        &self.unflushed
+    }
+
+    /// As [`Link::unflushed`], for an operation that adds to them.
+    #[inline]
+    pub fn change(&mut self, port: &Port) -> &mut Unflushed {
+        self.unflushed(port);
+        self.flushed_at = None;
+        &mut self.unflushed
+    }
+
+    /// Says that all changes so far take effect before any later access.
+    #[inline]
+    pub fn end_epoch(&mut self) {
+        self.unflushed.clear();
+        self.flushed_at = None;
+    }
+
+    /// Whether a write or read on these addresses would overtake nothing that it must follow.
+    #[inline]
+    pub fn may_go_directly(&mut self, port: &Port, span: &Range<u64>) -> bool {
+        self.is_open() && !self.unflushed(port).precedes(span)
+    }
+
+    /// Posts an atomic that changes a word and may fetch it. Its result does not show that the change is visible.
     ///
     /// # Safety
     /// See [`Port::post`].
     pub unsafe fn post_update(&mut self, port: &mut Port, op: Op<'_>) {
+        match op {
+            Op::FetchAdd { at, .. } | Op::CompareSwap { at, .. } => {
+                self.change(port).add_range(at.address()..at.address().wrapping_add(8));
+            }
+            _ => self.change(port).add_accumulate_by_nic(),
+        }
         // SAFETY: by this function's contract.
         unsafe { self.post(port, true, op) };
         self.dirty[1] = true;
@@ -142,6 +202,9 @@ impl Link {
             (self.spent, self.dirty[0]) = (self.spent + reply.len, false);
             self.issued.asked += 1;
             self.replies.push_back(reply);
+            if !self.dirty[1] {
+                self.flushed_at = Some(self.issued);
+            }
         }
     }
 
@@ -178,6 +241,17 @@ impl Link {
         self.issued
     }
 
+    /// [`Link::mark`] for a local completion that the program learns of. Later accesses stay behind these operations.
+    #[inline]
+    pub fn complete_locally(&mut self, port: &mut Port) -> Mark {
+        // A target on this host is reached by loads and stores too, and nothing else holds those back behind the NIC.
+        if self.dirty[1] && (self.rank == port.rank() || !port.is_network(self.rank)) {
+            return self.flush(port);
+        }
+        self.unflushed.report();
+        self.mark()
+    }
+
     /// What must be reached for all operations to be visible at the target.
     #[inline]
     pub fn flush(&mut self, port: &mut Port) -> Mark {
@@ -191,7 +265,7 @@ impl Link {
                 unsafe { self.post(port, nic, Op::Flush) };
             }
         }
-        self.spent = 0;
+        (self.spent, self.flushed_at) = (0, Some(self.issued));
         self.mark()
     }
 
@@ -217,7 +291,7 @@ impl Link {
 
     #[inline]
     pub fn reach(&mut self, port: &mut Port, mark: &Mark) -> bool {
-        if self.has_records() {
+        if self.holds_buffers() {
             self.retire(port);
         }
         self.has_reached(port, mark)
@@ -234,7 +308,7 @@ impl Link {
     }
 
     pub fn request(&mut self, port: &mut Port) -> Request {
-        let mark = self.mark();
+        let mark = self.complete_locally(port);
         if self.reach(port, &mark) {
             return Request::DONE;
         }
@@ -243,12 +317,29 @@ impl Link {
         Request::Pending(completion)
     }
 
+    /// Whether there are packed copies or requests to retire.
     #[inline]
-    pub fn has_records(&self) -> bool {
-        !self.staged.is_empty() || !self.requests.is_empty() || !self.replies.is_empty()
+    pub fn holds_buffers(&self) -> bool {
+        !self.staged.is_empty() || !self.requests.is_empty()
+    }
+
+    /// A ticket that the oldest packed copy or request waits for, and whether it is of the NIC's route.
+    pub fn awaited_ticket(&self, port: &Port) -> Option<(bool, Ticket)> {
+        let requested = self.requests.front().map_or_else(Default::default, |(mark, _)| mark.tickets);
+        let staged = self.staged.front().map_or_else(Ticket::default, |staged| staged.ticket);
+        [(false, staged), (false, requested[0]), (true, requested[1])]
+            .into_iter()
+            .find(|&(_, ticket)| !port.is_complete(ticket))
+    }
+
+    /// Whether the agenda may be out of date about this link.
+    #[inline]
+    pub fn needs_listing(&self) -> bool {
+        self.is_asker != self.awaits_reply() || !self.is_queued && self.holds_buffers()
     }
 
     /// Whether the target's engine owes a reply.
+    #[inline]
     pub fn awaits_reply(&self) -> bool {
         !self.replies.is_empty()
     }

@@ -13,12 +13,17 @@
 
 mod access;
 mod active;
+mod agenda;
 mod control;
+mod copy;
 mod create;
 mod dynamic;
+mod epoch;
 mod link;
 mod nic;
 mod notify;
+mod order;
+mod own;
 mod passive;
 mod plain;
 mod protocol;
@@ -31,7 +36,7 @@ mod wire;
 pub use access::Place;
 pub use active::Assertions;
 pub use control::{COUNTERS, Lock};
-pub use create::{Flavor, Options, Segment};
+pub use create::{Flavor, Options, Segment, Terms};
 pub use protocol::Windows;
 
 use crate::{
@@ -41,82 +46,17 @@ use crate::{
     group::Group,
 };
 use control::Control;
+use epoch::{Epoch, EpochCell};
 use link::{Link, Mark};
 use protocol::{State, Wait};
 use std::sync::{
     Arc, Mutex,
-    atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, Ordering},
+    atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering},
 };
 use wire::{Card, Head, Kind};
 
 /// Some members, by their positions in the window's group.
 type Positions = smallvec::SmallVec<[usize; 8]>;
-
-/// An origin's right to reach one target, or all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-enum Epoch {
-    Closed,
-    /// A thread is taking or giving up the lock.
-    Changing,
-    /// A fence has been left, and no access has followed it.
-    Fenced,
-    /// From here on, access is allowed.
-    Fence,
-    Started,
-    /// From here on, the epoch is passive. This one holds no lock, by the caller's assertion.
-    Unchecked,
-    Shared,
-    Exclusive,
-    /// The target's engine holds the lock, or will.
-    Served,
-}
-
-impl Epoch {
-    #[inline]
-    fn allows_access(self) -> bool {
-        self as u8 >= Self::Fence as u8
-    }
-
-    #[inline]
-    fn is_passive(self) -> bool {
-        self as u8 >= Self::Unchecked as u8
-    }
-
-    #[inline]
-    fn held_directly(self) -> Option<Lock> {
-        match self {
-            Self::Shared => Some(Lock::Shared),
-            Self::Exclusive => Some(Lock::Exclusive),
-            _ => None,
-        }
-    }
-}
-
-/// An [`Epoch`] that threads share. A release store pairs with the acquire load of the next call in that epoch.
-#[derive(Default)]
-struct EpochCell(AtomicU8);
-
-impl EpochCell {
-    #[inline]
-    fn get(&self) -> Epoch {
-        // SAFETY: it starts as `Closed`, which is 0, and only epochs are stored.
-        unsafe { std::mem::transmute::<u8, Epoch>(self.0.load(Ordering::Acquire)) }
-    }
-
-    /// Goes from `Closed` to `Changing`, for one thread.
-    #[inline]
-    fn claim(&self) -> bool {
-        self.0
-            .compare_exchange(Epoch::Closed as u8, Epoch::Changing as u8, Ordering::Acquire, Ordering::Relaxed)
-            .is_ok()
-    }
-
-    #[inline]
-    fn set(&self, epoch: Epoch) {
-        self.0.store(epoch as u8, Ordering::Release);
-    }
-}
 
 /// A member, as an origin sees it.
 struct Target {
@@ -183,17 +123,16 @@ pub struct Window {
     integers: bool,
     routes: Routes,
     flavor: Flavor,
-    /// Set by each lock, and cleared by a search that finds none held.
-    may_hold_locks: AtomicBool,
     /// A lock may have been asked for and not yet granted.
     has_lazy_locks: AtomicBool,
     /// Counts flushes of mapped targets, roughly.
     flushes: AtomicU32,
     /// A count without these bits gives others a turn.
     turn_mask: u32,
-    /// Whether `start` has opened an access epoch, and on which targets.
+    /// Set by `start`, and cleared when `complete` has finished.
     has_started: AtomicBool,
-    started: Mutex<Positions>,
+    /// The targets of `start`, until a thread takes them to complete.
+    started: Mutex<Option<Positions>>,
     engine: Arc<Engine>,
     number: u32,
 }
@@ -275,7 +214,7 @@ impl Window {
     #[inline(always)]
     fn with_state<R>(&self, work: impl FnOnce(&mut State, &mut Port) -> Result<R>) -> Result<R> {
         self.engine.with_held(|windows: &mut Windows, port| {
-            windows.with(self.number, |state| work(state, port)).unwrap_or_else(|| Err(freed()))
+            windows.with(port, self.number, work).unwrap_or_else(|| Err(freed()))
         })
     }
 
@@ -301,7 +240,7 @@ impl Window {
     fn wait<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Port) -> Result<Option<R>>) -> Result<R> {
         let mut key = None;
         self.engine.wait_with(|windows: &mut Windows, port| {
-            let answer = windows.with(self.number, |state| step(state, port)).unwrap_or_else(|| Err(freed()));
+            let answer = windows.with(port, self.number, &mut step).unwrap_or_else(|| Err(freed()));
             let answer = answer.transpose();
             match (&answer, key) {
                 (None, None) => key = Some(windows.waits.insert((self.number, wait))),

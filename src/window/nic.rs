@@ -98,6 +98,13 @@ impl Window {
         bytes: Range<usize>,
         spot: &Spot<'_>,
     ) -> Result<()> {
+        // An atomic follows the NIC's own earlier writes, but not what the target's CPU has yet to carry out.
+        let would_overtake = self.with_link(spot.target, |link, port| {
+            link.unflushed(port).precedes(&spot.elements.span()) && self.needs_target_cpu(link, port)
+        })?;
+        if would_overtake {
+            self.reach(spot.target, Link::flush)?;
+        }
         let (mut scratch, mut words) = (Vec::new(), smallvec::SmallVec::<[Remote; 1]>::new());
         let in_place = into.and_then(Sink::as_contiguous).filter(|first| first.cast::<u64>().is_aligned());
         for skip in bytes.clone().step_by(8 * BATCH) {

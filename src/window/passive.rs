@@ -7,6 +7,7 @@
 use super::{
     Epoch, Lock, Routes, Target, Window,
     control::{Control, soon},
+    epoch::Obstacle,
     link::Link,
     protocol::Wait,
     wire::{Head, Kind},
@@ -16,6 +17,9 @@ use crate::{
     error::{ensure, error},
 };
 use std::sync::atomic::{Ordering, fence};
+
+const STARTED: &str = "it has started an epoch; complete that first";
+const IN_ANOTHER_CALL: &str = "the window is freed, or another thread is opening or closing an epoch on it";
 
 /// A program that watches a word calls flush or sync in a loop. One in this many gives others a turn: origins that
 /// need this rank's engine, or ranks that need its core. It is a power of two.
@@ -28,11 +32,9 @@ impl Window {
     #[inline]
     pub fn lock(&self, index: usize, lock: Lock, unchecked: bool) -> Result<()> {
         let target = self.located(index)?;
-        if self.everyone.get() != Epoch::Closed || !target.epoch.claim() {
-            self.admit_lock(index, target)?;
+        if let Err(obstacle) = self.everyone.take_target(&target.epoch) {
+            return Err(self.cannot_lock(index, obstacle));
         }
-        // Relaxed: the caller orders this call before any that reads it.
-        self.may_hold_locks.store(true, Ordering::Relaxed);
         if unchecked {
             target.epoch.set(Epoch::Unchecked);
             return Ok(());
@@ -41,18 +43,14 @@ impl Window {
     }
 
     #[cold]
-    fn admit_lock(&self, index: usize, target: &Target) -> Result<()> {
-        let rule = match (self.everyone.get(), target.epoch()) {
-            (Epoch::Fenced, _) if target.epoch.claim() => {
-                self.everyone.set(Epoch::Closed);
-                return Ok(());
-            }
+    fn cannot_lock(&self, index: usize, obstacle: (Epoch, Epoch)) -> Error {
+        let rule = match obstacle {
             (Epoch::Fence, _) => "its accesses since the last fence need another fence first",
-            (Epoch::Changing, _) => "the window is freed, or being locked on all ranks",
+            (Epoch::Changing | Epoch::Fencing, _) => IN_ANOTHER_CALL,
             (_, Epoch::Started) => "it has started on that rank and not completed",
             _ => "it holds a lock on that rank already",
         };
-        Err(error!(Epoch, "rank {} cannot lock rank {index}: {rule}", self.rank()))
+        error!(Epoch, "rank {} cannot lock rank {index}: {rule}", self.rank())
     }
 
     #[inline]
@@ -177,11 +175,14 @@ impl Window {
 
     /// Opens a passive epoch on all ranks, with a shared lock on each unless `unchecked`.
     pub fn lock_all(&self, unchecked: bool) -> Result<()> {
-        self.check_no_access_epoch("locked on all ranks")?;
-        self.everyone.set(Epoch::Changing);
-        let locked = (0..if unchecked { 0 } else { self.size() })
-            .try_for_each(|index| self.acquire(index, self.located(index)?, Lock::Shared))
-            .and_then(|()| self.await_lazy_lock());
+        self.take_window(Epoch::Changing, "locked on all ranks")?;
+        let lock = |index| {
+            let target = self.located(index)?;
+            target.epoch.open(Epoch::Changing, std::thread::yield_now);
+            self.acquire(index, target, Lock::Shared)
+        };
+        let locked =
+            (0..if unchecked { 0 } else { self.size() }).try_for_each(lock).and_then(|()| self.await_lazy_lock());
         if locked.is_err() {
             // The first error is the one to tell.
             let _ = self.release_all();
@@ -194,7 +195,8 @@ impl Window {
     /// Completes all operations, and closes the epoch that [`Window::lock_all`] opened.
     pub fn unlock_all(&self) -> Result<()> {
         let epoch = self.everyone.get();
-        ensure!(epoch.is_passive(), Epoch, "rank {} cannot unlock all ranks: it has not locked all", self.rank());
+        let is_taken = epoch.is_passive() && self.everyone.replace(epoch, Epoch::Changing);
+        ensure!(is_taken, Epoch, "rank {} cannot unlock all ranks: it has not locked all", self.rank());
         let flushed = self.complete_all();
         if epoch == Epoch::Unchecked {
             self.everyone.set(Epoch::Closed);
@@ -279,7 +281,7 @@ impl Window {
         }
         // What is free already may stay held, to share a packet with later operations.
         let (mark, is_reached) = self.with_link(index, |link, port| {
-            let mark = link.mark();
+            let mark = link.complete_locally(port);
             (mark, link.reach(port, &mark))
         })?;
         if is_reached { Ok(()) } else { self.reach(index, |_, _| mark) }
@@ -303,7 +305,7 @@ impl Window {
     pub fn flush_local_all(&self) -> Result<()> {
         self.check_some_lock()?;
         self.take_turns();
-        if self.routes.all_mapped { Ok(()) } else { self.reach_all(|link, _| link.mark()) }
+        if self.routes.all_mapped { Ok(()) } else { self.reach_all(Link::complete_locally) }
     }
 
     /// Orders this thread's loads and stores on the window with all operations.
@@ -334,51 +336,42 @@ impl Window {
         }
     }
 
-    /// A target that this rank has locked singly.
-    fn find_lock(&self) -> Option<usize> {
-        let is_locked = |target: &Target| target.epoch().is_passive() || target.epoch() == Epoch::Changing;
-        self.may_hold_locks.load(Ordering::Relaxed).then(|| self.members.targets.iter().position(is_locked))?
-    }
-
     fn check_some_lock(&self) -> Result<()> {
-        let holds = self.everyone.get().is_passive() || self.find_lock().is_some();
+        let holds = self.everyone.get().is_passive() || self.members.targets.iter().any(|t| t.epoch().is_locking());
         ensure!(holds, Epoch, "rank {} cannot flush: it holds no lock", self.rank());
         Ok(())
     }
 
-    /// Refuses a call that no lock and no start may precede. `done` says what would happen to the window.
+    /// Takes the window for a call that no lock and no start may precede, and gives the epoch that it was in. The caller
+    /// sets the next. `done` says what would happen to the window.
     #[inline]
-    pub(super) fn check_no_lock_or_start(&self, done: &str) -> Result<()> {
-        let is_clear = matches!(self.everyone.get(), Epoch::Closed | Epoch::Fenced | Epoch::Fence)
-            && !self.may_hold_locks.load(Ordering::Relaxed)
-            && !self.has_started.load(Ordering::Relaxed);
-        if is_clear { Ok(()) } else { self.look_for_lock_or_start(done) }
-    }
-
-    #[cold]
-    fn look_for_lock_or_start(&self, done: &str) -> Result<()> {
-        let refuse = |rule: String| Err(error!(Epoch, "the window cannot be {done} by rank {}: {rule}", self.rank()));
-        match (self.everyone.get(), self.find_lock()) {
-            (Epoch::Changing, _) => refuse("it is freed, or being locked on all ranks".into()),
-            (everyone, _) if everyone.is_passive() => refuse("it has locked all ranks; unlock them first".into()),
-            (_, Some(index)) => refuse(format!("it holds a lock on rank {index}; unlock that first")),
-            _ if self.has_started.load(Ordering::Relaxed) => {
-                refuse("it has started an epoch; complete that first".into())
-            }
-            _ => {
-                self.may_hold_locks.store(false, Ordering::Relaxed);
-                Ok(())
+    pub(super) fn take_window(&self, to: Epoch, done: &str) -> Result<Epoch> {
+        loop {
+            match self.everyone.take_window(to, self.members.targets.iter().map(|target| &target.epoch)) {
+                // Pairs with the store in `complete`.
+                Ok(before) if !self.has_started.load(Ordering::Acquire) => return Ok(before),
+                // The fences of several threads take turns, so that every rank counts as many.
+                Err(Obstacle::Window(Epoch::Fencing)) if to == Epoch::Fencing => {
+                    self.engine.wait_until(|| self.everyone.get() != Epoch::Fencing);
+                }
+                refused => return Err(self.cannot_take_window(refused, done)),
             }
         }
     }
 
-    pub(super) fn check_no_access_epoch(&self, done: &str) -> Result<()> {
-        ensure!(
-            self.everyone.get() != Epoch::Fence,
-            Epoch,
-            "the window cannot be {done} by rank {}: its accesses since the last fence need another fence first",
-            self.rank()
-        );
-        self.check_no_lock_or_start(done)
+    #[cold]
+    fn cannot_take_window(&self, refused: Result<Epoch, Obstacle>, done: &str) -> Error {
+        let rule = match refused {
+            Ok(before) => {
+                self.everyone.set(before);
+                STARTED
+            }
+            Err(Obstacle::Target(index)) if self.members.targets[index].epoch() == Epoch::Started => STARTED,
+            Err(Obstacle::Target(index)) => &format!("it holds a lock on rank {index}; unlock that first"),
+            Err(Obstacle::Window(Epoch::Fence)) => "its accesses since the last fence need another fence first",
+            Err(Obstacle::Window(epoch)) if epoch.is_passive() => "it has locked all ranks; unlock them first",
+            Err(Obstacle::Window(_)) => IN_ANOTHER_CALL,
+        };
+        error!(Epoch, "the window cannot be {done} by rank {}: {rule}", self.rank())
     }
 }

@@ -5,12 +5,15 @@
 
 use super::{
     Epoch, Place, Target, Window,
+    copy::copy,
+    link::Link,
     transfer::{SHORT, transfer},
-    update::{self, Operands},
+    update::Operands,
 };
 use crate::{
     Result,
     datatype::{Datatype, Operator, Primitive, Sink, Source},
+    engine::Port,
     fabric::Local,
 };
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -80,7 +83,9 @@ impl Window {
         let target = self.members.targets.get(index)?;
         match self.everyone.get() {
             everyone if everyone.allows_access() || target.epoch().allows_access() => {}
-            Epoch::Fenced => self.everyone.set(Epoch::Fence),
+            Epoch::Fenced if self.everyone.replace(Epoch::Fenced, Epoch::Fence) => {}
+            // Another thread has just made the first access, or has begun another epoch.
+            Epoch::Fenced if matches!(self.everyone.get(), Epoch::Fence | Epoch::Fencing | Epoch::Fenced) => {}
             _ => return None,
         }
         Some(target)
@@ -111,7 +116,7 @@ impl Window {
         // SAFETY: by this function's contract, and mapped bytes are checked.
         unsafe {
             match self.mapped(target, displacement, len) {
-                Some((_, memory)) => update::copy(from, memory, len),
+                Some((_, memory)) => copy(from, memory, len),
                 None => return self.move_bytes::<true>(from.cast_mut(), len, target, displacement),
             }
         }
@@ -127,7 +132,7 @@ impl Window {
         // SAFETY: by this function's contract, and mapped bytes are checked.
         unsafe {
             match self.mapped(target, displacement, len) {
-                Some((_, memory)) => update::copy(memory, into, len),
+                Some((_, memory)) => copy(memory, into, len),
                 None => return self.move_bytes::<false>(into, len, target, displacement),
             }
         }
@@ -148,8 +153,13 @@ impl Window {
                 && len <= SHORT
                 && self.located(index)?.data().is_null()
             {
-                let op = transfer(Local::new(buffer, len), target.card.data.at(start), OUTWARD);
-                if self.with_link(index, |link, port| link.is_open().then(|| link.post(port, false, op)))?.is_some() {
+                let place = target.card.data.at(start);
+                let op = transfer(Local::new(buffer, len), place, OUTWARD);
+                let span = place.address()..place.address().wrapping_add(len as u64);
+                let post = |link: &mut Link, port: &mut Port| {
+                    link.may_go_directly(port, &span).then(|| link.post_transfer(port, op, span))
+                };
+                if self.with_link(index, post)?.is_some() {
                     return Ok(());
                 }
             }
@@ -173,7 +183,7 @@ impl Window {
         unsafe { self.try_word(Change::Add, Primitive::U64, target, displacement, io) }
     }
 
-    /// Changes and fetches one mapped integer, as [`update`] would. False if it has done nothing.
+    /// Changes and fetches one mapped integer, as [`super::update`] would. False if it has done nothing.
     ///
     /// # Safety
     /// Each buffer that the change uses is one element.

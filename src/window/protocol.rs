@@ -2,6 +2,7 @@
 
 use super::{
     Lock, Members, Positions,
+    agenda::Agenda,
     control::{self, Control},
     dynamic::Table,
     link::{Link, Mark},
@@ -11,16 +12,20 @@ use super::{
 use crate::{
     Error, Rank, Result,
     engine::{Activity, Block, Channel, Installed, Need, Port, Protocol, Stall},
-    error::error,
+    error::{ensure, error},
     fabric::split,
 };
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::{
     any::Any,
+    collections::VecDeque,
     sync::{Arc, Mutex, PoisonError, atomic::Ordering},
     thread::ThreadId,
 };
+
+/// The most windows that one pass polls, and the most whose exposure epochs are checked for lost origins.
+pub(super) const TURNS: usize = 32;
 
 /// What a caller waits for. Ranks are the job's.
 #[derive(Clone, Copy)]
@@ -53,6 +58,15 @@ pub(super) struct Barrier {
     pub round: Option<u32>,
 }
 
+/// What a barrier is for.
+#[derive(Clone, Copy)]
+pub(super) enum Meeting {
+    /// A caller polls its flags.
+    Fence,
+    /// Its signals are messages, so that any number of dropped windows can wait without being polled.
+    Close,
+}
+
 pub(super) enum Closing {
     Flushing(Vec<(Rank, Mark)>),
     Meeting,
@@ -67,8 +81,8 @@ pub(super) struct State {
     pub server: Server,
     pub table: Table,
     pub links: FxHashMap<Rank, Link>,
-    /// The links that may have records.
-    watched: Vec<Rank>,
+    /// The links whose entries in the agenda may be out of date.
+    changed: Vec<Rank>,
     pub barrier: Barrier,
     /// The positions of the origins that may not have completed yet, during an exposure epoch.
     pub exposed: Option<Positions>,
@@ -87,6 +101,7 @@ pub(super) struct State {
     pub kept: Vec<Box<dyn Any + Send>>,
     /// Another process may write to the program's own memory by cross-memory attach, which nothing revokes.
     pub is_irrevocable: bool,
+    /// It is among the agenda's polled windows.
     is_listed: bool,
 }
 
@@ -94,8 +109,9 @@ pub(super) struct State {
 #[derive(Default)]
 pub struct Windows {
     pub(super) windows: FxHashMap<u32, Box<State>>,
-    /// The windows with work for the engine.
-    busy: Vec<u32>,
+    pub(super) agenda: Agenda,
+    /// The latest windows whose exposure epochs the program has tested in vain.
+    pub(super) tested: VecDeque<u32>,
     pub(super) waits: Slab<(u32, Wait)>,
     last_number: u32,
 }
@@ -122,10 +138,9 @@ impl State {
         let rank = members.group.member(index);
         let link =
             self.links.entry(rank).or_insert_with(|| Link::new(rank, members.targets[index].card.window, self.number));
-        let had_records = link.has_records();
         let result = work(link);
-        if link.has_records() && !had_records && !self.watched.contains(&rank) {
-            self.watched.push(rank);
+        if link.needs_listing() {
+            self.changed.push(rank);
         }
         result
     }
@@ -134,7 +149,9 @@ impl State {
     pub fn mark_all(&mut self, port: &mut Port, take: impl Fn(&mut Link, &mut Port) -> Mark) -> Vec<(Rank, Mark)> {
         let marks = self.links.values_mut().filter_map(|link| {
             let mark = take(link, port);
-            (!link.reach(port, &mark) || link.check(port).is_err()).then_some((link.rank, mark))
+            let is_pending = !link.reach(port, &mark) || link.check(port).is_err();
+            self.changed.extend(link.needs_listing().then_some(link.rank));
+            is_pending.then_some((link.rank, mark))
         });
         marks.collect()
     }
@@ -143,7 +160,7 @@ impl State {
     pub fn reach_all(&mut self, port: &mut Port, marks: &mut Vec<(Rank, Mark)>) -> Result<bool> {
         while let Some((rank, mark)) = marks.last() {
             let link = self.links.get_mut(rank).expect("a mark has a link");
-            link.check(port)?;
+            link.check(port).inspect_err(|_| self.changed.push(*rank))?;
             if !link.reach(port, mark) {
                 return Ok(false);
             }
@@ -152,9 +169,10 @@ impl State {
         Ok(true)
     }
 
-    /// Enters a barrier unless this rank is in one, and says whether it is through. `words` is where its rounds lie.
+    /// Enters a barrier unless this rank is in one, and says whether it is through.
     #[inline]
-    pub fn meet(&mut self, port: &mut Port, words: usize) -> bool {
+    pub fn meet(&mut self, port: &mut Port, meeting: Meeting) -> bool {
+        let words = if matches!(meeting, Meeting::Fence) { control::FENCE_ROUNDS } else { control::CLOSE_ROUNDS };
         let control = self.control();
         let Members { group, index, targets, .. } = &**self.members.as_ref().expect("the window is complete");
         let Barrier { number, round } = &mut self.barrier;
@@ -175,34 +193,53 @@ impl State {
                 return true;
             }
             let partner = (index + (1 << next)) % targets.len();
-            let word = targets[partner].card.control.at(words + 8 * next as usize);
-            // SAFETY: the partner keeps its words until it is through its last barrier, which needs this signal.
-            unsafe { port.signal(group.member(partner), word, *number) };
+            let (peer, card) = (group.member(partner), &targets[partner].card);
+            match meeting {
+                // SAFETY: the partner keeps its words until this rank has closed the window too.
+                Meeting::Fence => unsafe {
+                    port.set_flag(peer, card.control.at(words + 8 * next as usize), *number - 1, *number);
+                },
+                Meeting::Close => {
+                    let mut head = Head::new(Kind::Close);
+                    (head.mode, head.window, head.sender) = (next as u8, card.window, self.number);
+                    port.send(peer, &head, &[]);
+                }
+            }
         }
     }
 
     /// Says whether anything moved, and whether the window has closed.
     fn advance(&mut self, port: &mut Port) -> (bool, bool) {
-        let mut moved = !self.server.held_up.is_empty() && self.server.advance(port);
-        self.watched.retain(|rank| {
-            self.links.get_mut(rank).is_some_and(|link| {
-                moved |= link.retire(port);
-                link.has_records()
-            })
-        });
+        let moved = !self.server.held_up.is_empty() && self.server.advance(port);
         if let Some(Closing::Flushing(mut marks)) = self.closing.take_if(|step| matches!(step, Closing::Flushing(_))) {
             let is_flushed = self.reach_all(port, &mut marks).unwrap_or(false);
             self.closing = Some(if is_flushed { Closing::Meeting } else { Closing::Flushing(marks) });
         }
-        let is_closed = matches!(self.closing, Some(Closing::Meeting))
-            && self.failure.is_none()
-            && self.meet(port, control::CLOSE_ROUNDS);
+        let is_closed = self.is_meeting() && self.meet(port, Meeting::Close);
         (moved || is_closed, is_closed)
     }
 
+    fn is_meeting(&self) -> bool {
+        matches!(self.closing, Some(Closing::Meeting)) && self.failure.is_none()
+    }
+
     #[inline]
-    fn is_busy(&self) -> bool {
-        !self.watched.is_empty() || !self.server.held_up.is_empty() || self.closing.is_some() && self.failure.is_none()
+    fn needs_polling(&self) -> bool {
+        !self.server.held_up.is_empty() || matches!(self.closing, Some(Closing::Flushing(_))) && self.failure.is_none()
+    }
+
+    /// Brings the agenda up to date with this window. True if a request or a packed copy has ended.
+    #[inline(always)]
+    fn update_agenda(&mut self, port: &mut Port, agenda: &mut Agenda) -> bool {
+        let mut moved = false;
+        while let Some(rank) = self.changed.pop() {
+            moved |= self.links.get_mut(&rank).is_some_and(|link| agenda.update(port, self.number, link));
+        }
+        if !self.is_listed && self.needs_polling() {
+            self.is_listed = true;
+            agenda.polled.push_back(self.number);
+        }
+        moved
     }
 
     /// Gives back all that peers could reach.
@@ -230,7 +267,7 @@ impl Windows {
             server: Server::new(super::update::Domain { control, integers: false }),
             table: Table::default(),
             links: FxHashMap::default(),
-            watched: Vec::new(),
+            changed: Vec::new(),
             barrier: Barrier::default(),
             exposed: None,
             lazy: Vec::new(),
@@ -255,14 +292,38 @@ impl Windows {
 
     /// Runs `work` on a window, unless it has closed.
     #[inline(always)]
-    pub(super) fn with<R>(&mut self, number: u32, work: impl FnOnce(&mut State) -> R) -> Option<R> {
+    pub(super) fn with<R>(
+        &mut self,
+        port: &mut Port,
+        number: u32,
+        work: impl FnOnce(&mut State, &mut Port) -> R,
+    ) -> Option<R> {
         let state = self.windows.get_mut(&number)?;
-        let result = work(state);
-        if !state.is_listed && state.is_busy() {
-            state.is_listed = true;
-            self.busy.push(number);
-        }
+        let result = work(state, port);
+        state.update_agenda(port, &mut self.agenda);
         Some(result)
+    }
+
+    /// Lets one window serve its origins and go on closing. True if anything moved.
+    fn advance_window(&mut self, port: &mut Port, number: u32) -> bool {
+        let Some(state) = self.windows.get_mut(&number) else { return false };
+        let (moved, is_closed) = state.advance(port);
+        state.update_agenda(port, &mut self.agenda);
+        if is_closed {
+            self.agenda.closing.remove(&number);
+            self.remove(port, number);
+        } else if state.is_meeting() {
+            self.agenda.closing.insert(number);
+        }
+        moved
+    }
+
+    /// Has the origins of a window's exposure epoch checked for life, although no caller waits for them.
+    pub(super) fn note_test(&mut self, number: u32) {
+        if !self.tested.contains(&number) {
+            self.tested.truncate(TURNS - 1);
+            self.tested.push_front(number);
+        }
     }
 }
 
@@ -290,12 +351,20 @@ impl Protocol for Windows {
     fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
         let (head, body) = split::<Head>(message)?;
         let kind = head.kind()?;
-        let outcome = self.with(head.window, |state| match kind {
+        let outcome = self.with(port, head.window, |state, port| match kind {
             _ if kind.waits_in_line() => state.server.take(port, from, message),
-            Kind::Reply => match state.links.get_mut(&from) {
-                Some(link) => link.take_reply(body),
-                None => Err(error!(Internal, "a window's reply to no request")),
-            },
+            Kind::Reply => {
+                let link = state.links.get_mut(&from);
+                state.changed.push(from);
+                link.ok_or_else(|| error!(Internal, "a window's reply to no request"))?.take_reply(body)
+            }
+            Kind::Close => {
+                let round = usize::from(head.mode);
+                ensure!(round < control::ROUNDS, Internal, "a window's barrier has no round {round}");
+                // Relaxed: only the holder of the engine's lock uses this word.
+                state.control().word(control::CLOSE_ROUNDS + 8 * round).store(1, Ordering::Relaxed);
+                Ok(())
+            }
             Kind::Post => {
                 state.server.guest(from).posts += 1;
                 Ok(())
@@ -303,6 +372,9 @@ impl Protocol for Windows {
             Kind::Nudge => Ok(()),
             _ => state.take_inquiry(port, from, &head, body),
         });
+        if matches!(kind, Kind::Close | Kind::Unlock) {
+            self.advance_window(port, head.window);
+        }
         match outcome {
             None if kind.waits_in_line() => Err(error!(Window, "an access to a window that is freed")),
             outcome => outcome.unwrap_or(Ok(())),
@@ -310,29 +382,29 @@ impl Protocol for Windows {
     }
 
     fn advance(&mut self, port: &mut Port) -> Activity {
-        let mut moved = false;
-        self.busy.retain(|number| {
-            let Some(state) = self.windows.get_mut(number) else { return false };
-            let (went_on, is_closed) = state.advance(port);
-            moved |= went_on;
-            state.is_listed = state.is_busy();
-            if !is_closed {
-                return state.is_listed;
+        let (mut moved, mut place) = (false, 0);
+        while let Some((number, peer)) = self.agenda.next_completed(port, &mut place) {
+            if let Some(link) = self.windows.get_mut(&number).and_then(|state| state.links.get_mut(&peer)) {
+                link.is_queued = false;
+                moved |= self.agenda.update(port, number, link);
             }
-            self.windows.remove(number).into_iter().for_each(|state| state.release(port));
-            false
-        });
+        }
+        for _ in 0..self.agenda.polled.len().min(TURNS) {
+            let Some(number) = self.agenda.polled.pop_front() else { break };
+            self.windows.get_mut(&number).into_iter().for_each(|state| state.is_listed = false);
+            moved |= self.advance_window(port, number);
+        }
         Activity::new(moved, self.is_busy())
     }
 
     #[inline]
     fn is_busy(&self) -> bool {
-        !self.busy.is_empty()
+        !self.agenda.is_empty()
     }
 
     /// A window that was dropped need not close: another rank may keep its part to the end.
     fn is_settled(&self) -> bool {
-        self.windows.values().flat_map(|state| state.links.values()).all(|link| !link.has_records())
+        !self.agenda.has_accesses()
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
@@ -349,11 +421,16 @@ impl Protocol for Windows {
                 state.server.forget(peer);
                 // The lost rank may hold the lock that a link waits for.
                 let links = state.links.values_mut().filter(|link| link.rank == peer || !link.is_open());
-                links.for_each(|link| link.fail(port, error));
+                for link in links {
+                    link.fail(port, error);
+                    self.agenda.update(port, state.number, link);
+                }
                 if state.members.is_some() {
                     state.failure.get_or_insert_with(|| error.clone());
+                    self.agenda.closing.remove(&state.number);
                 }
             }
         }
+        self.agenda.forget(peer);
     }
 }

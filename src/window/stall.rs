@@ -5,7 +5,7 @@
 
 use super::{
     Epoch, Members,
-    protocol::{Closing, State, Wait, Windows},
+    protocol::{Closing, State, TURNS, Wait, Windows},
     wire::{Head, Kind},
 };
 use crate::{
@@ -152,16 +152,17 @@ impl State {
 
 impl Windows {
     pub(super) fn visit_awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        for state in self.windows.values().filter(|state| state.members.is_some()) {
+        let complete = |number| self.windows.get(number).filter(|state| state.members.is_some());
+        for state in self.tested.iter().filter_map(complete) {
             state.unfinished().for_each(|origin| visit(origin, Need::Arrival));
+        }
+        for state in self.agenda.polled.iter().take(TURNS).filter_map(complete) {
             // Whoever holds the lock that they queue for may have died.
             if !state.server.held_up.is_empty() && state.failure.is_none() {
                 state.members().visit_anyone(visit);
             }
         }
-        for link in self.windows.values().flat_map(|state| state.links.values()).filter(|link| link.awaits_reply()) {
-            visit(link.rank, Need::Service);
-        }
+        self.agenda.asked().for_each(|peer| visit(peer, Need::Service));
         for (state, wait) in self.waits.iter().filter_map(|(_, (number, wait))| Some((self.windows.get(number)?, wait)))
         {
             match *wait {
@@ -175,7 +176,7 @@ impl Windows {
                 Wait::Seats(number) => state.unseated(number).into_iter().for_each(|rank| visit(rank, Need::Arrival)),
                 Wait::Free if state.barrier.round.is_some() => visit(state.absent()[0], Need::Arrival),
                 Wait::Targets | Wait::Free => state.links.keys().for_each(|&rank| visit(rank, Need::Arrival)),
-                Wait::Completes => {}
+                Wait::Completes => state.unfinished().for_each(|origin| visit(origin, Need::Arrival)),
             }
         }
     }

@@ -17,7 +17,8 @@ use std::ops::Range;
 
 /// Shorter accesses may wait for the next call, to share its packet.
 pub(super) const SHORT: usize = 16 << 10;
-/// Behind a gate, shorter accesses travel as messages: their extra copies cost less than the round trip to open it.
+/// Behind messages that they must not overtake, shorter accesses travel as messages too: their extra copies cost less
+/// than the round trip of a flush.
 const GATED: usize = 128 << 10;
 /// The most bytes of one packed copy for the NIC.
 const STAGE: usize = 512 << 10;
@@ -85,24 +86,30 @@ impl Window {
                 (buffers.from.as_contiguous(), spot.contiguous(), spot.region)
             {
                 let op = transfer(Local::new(first, len), spot.remote(address), outward);
-                if len > GATED {
-                    self.await_gate(target)?;
-                }
+                let span = address..address.wrapping_add(len as u64);
                 let post = |link: &mut Link, port: &mut Port| {
-                    let is_open = len > GATED || link.is_open();
-                    if is_open {
-                        link.post(port, false, op);
-                    }
-                    if is_open && len > SHORT {
+                    link.post_transfer(port, op, span.clone());
+                    if len > SHORT {
                         start_now(port);
                     }
-                    is_open
                 };
-                if self.with_link(target, post)? {
-                    return Ok(());
+                // If the access cannot go at once, the answer says whether the target's CPU is involved anyway.
+                let held_back = self.with_link(target, |link, port| {
+                    if link.may_go_directly(port, &span) {
+                        post(link, port);
+                        return None;
+                    }
+                    Some(!link.is_open() || self.needs_target_cpu(link, port))
+                })?;
+                match held_back {
+                    None => return Ok(()),
+                    Some(true) if len <= GATED => {}
+                    Some(_) => return self.reach(target, Link::flush).and_then(|()| self.with_link(target, post)),
                 }
             } else if self.suits_nic(len, spot) {
-                self.await_gate(target)?;
+                if !self.with_link(target, |link, port| link.may_go_directly(port, &spot.elements.span()))? {
+                    self.reach(target, Link::flush)?;
+                }
                 return self.transfer_runs(buffers, len, spot);
             }
             self.send(head, buffers, 0..len, 1, spot)
@@ -117,9 +124,9 @@ impl Window {
         }
     }
 
-    /// Waits until no message of this rank can be held up at the target.
-    pub(super) fn await_gate(&self, target: usize) -> Result<()> {
-        if self.with_link(target, |link, _| link.is_open())? { Ok(()) } else { self.reach(target, Link::flush) }
+    /// Whether it is the target's CPU that carries out some of the unflushed changes.
+    pub(super) fn needs_target_cpu(&self, link: &mut Link, port: &Port) -> bool {
+        link.unflushed(port).has_messages() || !self.routes.offloaded || !port.is_network(link.rank)
     }
 
     /// A write or a read for each run of the target. A scattered origin goes through packed copies.
@@ -135,6 +142,9 @@ impl Window {
             let in_place = || from.as_contiguous().unwrap_or_default().wrapping_add(skip);
             let mut next = copy.as_mut().map_or_else(in_place, |copy| copy.as_mut_ptr().cast_const());
             self.with_link(spot.target, |link, port| {
+                if into.is_none() {
+                    link.change(port).add_range(spot.elements.span());
+                }
                 spot.elements.each_run(skip..skip + len, |address, len| {
                     let op = transfer(Local::new(next, len), spot.remote(address), into.is_none());
                     // SAFETY: the run is checked, and the local bytes are lent or kept by the link.
@@ -196,7 +206,12 @@ impl Window {
             let mut head = head;
             head.runs = list.len() as u32;
             let reply = into.map(|sink| Destination { sink: sink.clone(), skip, len });
-            self.with_link(spot.target, |link, port| link.send(port, head, run, operand, reply))?;
+            self.with_link(spot.target, |link, port| {
+                if reply.is_none() {
+                    link.change(port).add_message();
+                }
+                link.send(port, head, run, operand, reply);
+            })?;
             skip += len;
         }
         // An access to several regions of a dynamic window must not be overtaken by a later one that maps one of them.

@@ -5,6 +5,7 @@
 
 use super::{
     control::Control,
+    copy::copy,
     wire::{Head, Kind, Runs},
 };
 use crate::{
@@ -23,36 +24,6 @@ pub(super) struct Update {
     pub operator: Option<Operator>,
     pub primitive: Primitive,
     reducer: Reducer,
-}
-
-/// `memcpy` that writes a word with one store, since programs watch single words change.
-///
-/// # Safety
-/// As [`ptr::copy`], and `len` is not 0.
-#[inline(always)]
-pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: by this function's contract.
-    unsafe {
-        match len {
-            8 => to.copy_from(from, 8),
-            4 => to.copy_from(from, 4),
-            _ => copy_any(from, to, len),
-        }
-    }
-}
-
-/// glibc stops using the CPU's string instruction at the size of the L2 cache, although it stays the quicker way.
-const PIECE: usize = 256 << 10;
-
-#[inline(never)]
-unsafe fn copy_any(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the pieces make up the `len` bytes for which the caller vouches.
-    unsafe {
-        if len <= PIECE || from.addr().abs_diff(to.addr()) < len {
-            return to.copy_from(from, len);
-        }
-        (0..len).step_by(PIECE).for_each(|at| to.add(at).copy_from_nonoverlapping(from.add(at), PIECE.min(len - at)));
-    }
 }
 
 /// Tells the address, the packed offset and the length of each run.

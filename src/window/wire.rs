@@ -58,6 +58,8 @@ kinds! {
     /// This kind and those below never wait behind others.
     Reply,
     Post,
+    /// A round, given as the mode, of the barrier that closes the window.
+    Close,
     /// Says nothing. It wakes a rank that sleeps while it waits for a store.
     Nudge,
     /// Asks a target to find out who holds its lock.
@@ -178,6 +180,13 @@ pub(super) struct Elements<'a> {
 }
 
 impl Elements<'_> {
+    /// From the lowest address to past the highest.
+    #[inline]
+    pub fn span(&self) -> Range<u64> {
+        let span = self.datatype.span(self.count);
+        self.address.wrapping_add_signed(span.start as i64)..self.address.wrapping_add_signed(span.end as i64)
+    }
+
     /// Tells the address and length of each run of some packed bytes.
     pub fn each_run(&self, bytes: Range<usize>, mut visit: impl FnMut(u64, usize)) {
         let visit = |offset: isize, len| visit(self.address.wrapping_add_signed(offset as i64), len);

@@ -22,8 +22,12 @@ mod control;
 mod copier;
 #[path = "../../src/datatype/mod.rs"]
 mod datatype;
+#[path = "../../src/element.rs"]
+mod element;
 #[path = "../../src/engine/mod.rs"]
 mod engine;
+#[path = "../../src/window/epoch.rs"]
+mod epoch;
 #[path = "../../src/error.rs"]
 mod error;
 #[path = "../../src/fabric/mod.rs"]
@@ -70,10 +74,12 @@ fn main() {
         structures::a_delegated_pass_is_seen_by_this_holder_or_the_next: 4,
         structures::each_mark_is_drained_once_and_after_its_data: 2,
         structures::the_last_mark_publishes_every_word: 3,
+        structures::a_mark_never_meets_the_next_round: 3,
         structures::a_ring_hands_its_memory_back_and_forth: 3,
         structures::each_piece_of_a_shared_write_is_copied_once: 3,
         structures::each_announcement_is_read_once_and_after_its_ring: 2,
         structures::a_window_lock_keeps_writers_from_readers: 2,
+        structures::conflicting_epochs_exclude_each_other: 3,
         structures::accumulates_exclude_each_other: 3,
         structures::a_notification_follows_its_data: 3,
         transfers::a_landed_partition_follows_its_data: 2,

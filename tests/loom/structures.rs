@@ -4,6 +4,7 @@ use crate::{
     board::Board,
     control::{self, Control},
     engine::lock::Lock,
+    epoch::{Epoch, EpochCell},
     fabric::software::Wire,
     partitioned::ready::{Marked, ReadySet},
     ring::{Reader, Writer, ring_size},
@@ -98,6 +99,39 @@ pub fn the_last_mark_publishes_every_word() {
         is_last
     });
     assert_ne!(last[0], last[1]);
+}
+
+/// The round ends, and the next begins, while the thread that made its last mark is still in that call.
+pub fn a_mark_never_meets_the_next_round() {
+    // The late thread owns the word in one case, and the thread that restarts owns it in the other.
+    for late_owns in [false, true] {
+        let (set, mut drained) = ReadySet::new(66);
+        set.reset(&mut drained);
+        if !late_owns {
+            set.mark(0, 1);
+        }
+        let set = Rc::new(set);
+        let other = set.clone();
+        let late = spawn(move || {
+            if late_owns {
+                other.mark(0, 1);
+            }
+            assert_eq!(other.mark(0, 2), Marked::Some);
+        });
+        let mut seen = 0;
+        while seen < 2 {
+            yield_now();
+            set.drain(&mut drained, |run| {
+                seen += run.len();
+                true
+            });
+        }
+        set.reset(&mut drained);
+        let again = if late_owns { [2, 1] } else { [1, 2] };
+        assert_eq!(again.map(|mask| set.mark(0, mask)), [Marked::Some; 2]);
+        late.join().unwrap();
+        assert_eq!(set.unmarked(0..3).collect::<Vec<_>>(), [2]);
+    }
 }
 
 pub fn a_ring_hands_its_memory_back_and_forth() {
@@ -212,6 +246,30 @@ pub fn a_window_lock_keeps_writers_from_readers() {
             });
             assert_eq!(shared.1.get(), locks.iter().filter(|&&lock| lock == Exclusive).count() as u64);
         });
+    }
+}
+
+/// Thread 0 locks all targets, while the other locks the only target, or all too.
+pub fn conflicting_epochs_exclude_each_other() {
+    for (at_first, both_lock_all) in [(Epoch::SingleLocks, false), (Epoch::Fenced, false), (Epoch::SingleLocks, true)] {
+        let shared = Rc::new((EpochCell::default(), EpochCell::default(), Data::default(), both_lock_all));
+        shared.0.set(at_first);
+        let entered = on_threads(2, &shared, |(window, target, data, both_lock_all), index| {
+            let locks_all = index == 0 || *both_lock_all;
+            if locks_all && window.take_window(Epoch::Changing, std::iter::once(target)).is_ok() {
+                target.open(Epoch::Shared, yield_now);
+            } else if locks_all || window.take_target(target).is_err() {
+                return 0;
+            }
+            data.add_one();
+            target.set(Epoch::Closed);
+            if locks_all {
+                window.set(Epoch::Closed);
+            }
+            1
+        });
+        assert_eq!(shared.2.get(), entered.iter().sum::<u64>());
+        assert!(shared.1.get() == Epoch::Closed && matches!(shared.0.get(), Epoch::Closed | Epoch::SingleLocks));
     }
 }
 

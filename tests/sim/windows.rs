@@ -5,7 +5,7 @@ mod model;
 #[path = "../jobs/windows/scenes.rs"]
 mod scenes;
 
-use crate::harness::{Nic, Sim, compute, dawdle, die, now, seeds};
+use crate::harness::{Nic, Sim, compute, dawdle, die, now, seeds, threads, traffic};
 use partita::{ErrorKind, Lock, Result, Window, World};
 use scenes::barrier;
 use std::time::Duration;
@@ -50,11 +50,76 @@ fn a_new_attachment_is_seen() {
 }
 
 #[test]
+fn accesses_keep_their_order_after_local_completion() {
+    seeds(24, |seed| {
+        let len = [3, 3000, 20_000][seed as usize / 2 % 3];
+        let ranks = if seed < 20 { 2 } else { 1 };
+        run(seed, ranks, |world| scenes::accesses_keep_their_order_after_local_completion(world, 20 + seed, len));
+    });
+}
+
+/// Puts to different addresses have no order to keep, so they neither flush nor need the target's CPU.
+#[test]
+fn puts_to_different_addresses_stay_plain_writes() {
+    Sim::calm(Nic::Offloaded).run(|world| {
+        let window = Window::<u64>::allocate(world, 1000).unwrap();
+        window.fence().unwrap();
+        let before = traffic();
+        for index in (0..500).chain((500..1000).step_by(10)) {
+            window.put(&[1], 1 - world.rank(), index).unwrap();
+        }
+        let after = traffic();
+        assert_eq!(
+            (after.writes - before.writes, after.flushes, after.messages),
+            (550, before.flushes, before.messages)
+        );
+        window.fence().unwrap();
+    });
+}
+
+#[test]
+fn origins_follow_a_changing_set_of_attachments() {
+    seeds(4, |seed| run(seed, 3, |world| scenes::origins_follow_a_changing_set_of_attachments(world, 200)));
+}
+
+#[test]
+fn an_origin_reads_a_bounded_share_of_the_log_for_each_change() {
+    let bytes_per_change = |changes| {
+        let bytes = Sim::calm(Nic::Offloaded).run(|world| {
+            scenes::origins_follow_a_changing_set_of_attachments(world, changes).unwrap();
+            traffic().bytes
+        });
+        bytes.iter().sum::<u64>() / changes
+    };
+    let (few, many) = (bytes_per_change(60), bytes_per_change(600));
+    assert!(many < 2 * few, "{few} bytes for each change, and {many} at ten times the count");
+}
+
+#[test]
+fn many_windows_wait_at_once() {
+    seeds(4, |seed| run(seed, 3, |world| scenes::many_windows_wait_at_once(world, 70)));
+}
+
+#[test]
+fn the_fences_of_several_threads_take_turns() {
+    seeds(8, |seed| {
+        run(seed, 3, |world| {
+            let window = Window::<u8>::allocate(world, 1)?;
+            // One rank makes all its fences on one thread.
+            let shares = if world.rank() == 0 { vec![6] } else { vec![2; 3] };
+            threads(shares, |fences| (0..fences).for_each(|_| window.fence().map(|()| dawdle()).unwrap()));
+            window.free()
+        })
+    });
+}
+
+#[test]
 fn layouts_and_misuse_behave_as_between_processes() {
     seeds(4, |seed| {
         run(seed, 3, |world| {
             scenes::layouts_work_on_both_sides(world)?;
             scenes::misuse_is_named_and_harmless(world)?;
+            scenes::ranks_that_disagree_on_a_window_all_get_an_error(world)?;
             scenes::a_failed_creation_fails_everywhere(world)
         })
     });

@@ -1,6 +1,6 @@
 //! Windows and their epochs.
 
-use partita::raw::window::{Assertions, Flavor, Lock, Options, Window};
+use partita::raw::window::{Assertions, Flavor, Lock, Options, Terms, Window};
 
 use super::groups;
 use crate::{
@@ -60,7 +60,10 @@ pub fn win_allocate_shared<D: Int>(
     baseptr: OpaqueOut,
     win: Out<Win>,
 ) -> Result {
-    make(size, disp_unit.wide(), info, win, |options| placed(Window::allocate_shared(comm.comm()?, options)?, baseptr))
+    make(size, disp_unit.wide(), info, win, |options| {
+        let terms = Terms::from(options).padded(info.hints()?.is_true("alloc_shared_noncontig"));
+        placed(Window::allocate_shared(comm.comm()?, terms)?, baseptr)
+    })
 }
 
 pub fn win_create_dynamic(info: Info, comm: Comm, win: Out<Win>) -> Result {

@@ -3,6 +3,7 @@
 mod faults;
 mod model;
 mod scenes;
+mod threads;
 
 use crate::{
     allocations,
@@ -83,6 +84,7 @@ fn misuse_names_the_rank_the_range_and_the_rule() {
         with_world(|world| {
             scenes::misuse_is_named_and_harmless(world)?;
             scenes::a_failed_creation_fails_everywhere(world)?;
+            scenes::ranks_that_disagree_on_a_window_all_get_an_error(world)?;
 
             let mut window = raw::Window::allocate(world.raw(), Options { size: 16, unit: 1, integers_only: true })?;
             window.lock(1, Lock::Shared, false)?;
@@ -341,7 +343,6 @@ fn displacements_reach_beyond_4_gib() {
     });
 }
 
-/// What `MPI_Alloc_mem` gives.
 #[test]
 fn a_window_over_library_memory_is_mapped_by_its_neighbours() {
     job(2).run(|| {
@@ -388,24 +389,40 @@ fn a_forgotten_guard_or_request_and_a_panic_harm_nothing() {
     });
 }
 
-/// Rank 0 has three bytes, and rank 1 two words.
 #[test]
-fn a_peer_with_another_element_type_stays_inside_the_window() {
-    job(2).on(&ON_HOST, || {
+fn accesses_keep_their_order_after_local_completion() {
+    job(3).on(&[&ROUTES[..], &[Path::VerbsMixed]].concat(), || {
+        with_world(|world| scenes::accesses_keep_their_order_after_local_completion(world, rounds(300), 20_000))
+    });
+}
+
+#[test]
+fn many_attachments_and_many_windows_work() {
+    job(3).on(&ROUTES, || {
         with_world(|world| {
-            if world.rank() == 0 {
-                let window = Window::from_vec(world, vec![0u8; 3])?;
-                let lock = window.lock(1, Lock::Shared)?;
-                window.put(&[1; 8], 1, 1)?;
-                refused(window.put(&[1; 9], 1, 1), ErrorKind::Range, &["bytes 8..17 of rank 1"]);
-                lock.unlock()?;
-                return window.free();
+            scenes::origins_follow_a_changing_set_of_attachments(world, rounds(200))?;
+            scenes::many_windows_wait_at_once(world, rounds(70))
+        })
+    });
+}
+
+#[test]
+fn the_parts_of_a_padded_shared_window_are_aligned_and_apart() {
+    job(4).on(&ON_HOST, || {
+        with_world(|world| {
+            let sizes = [3, 0, 5000, 1];
+            let options = Options { size: sizes[world.rank()], unit: 1, integers_only: false };
+            let mut window = raw::Window::allocate_shared(world.raw(), raw::Terms::from(options).padded(true))?;
+            // SAFETY: the window is not dynamic.
+            unsafe { window.store(&vec![world.rank() as u8 + 1; options.size], 0, || ())? };
+            window.fence(Default::default())?;
+            for rank in [0, 2, 3] {
+                let segment = window.segment(rank)?;
+                assert!(segment.base.addr().is_multiple_of(128));
+                // SAFETY: the fence has ordered the stores.
+                let part = unsafe { std::slice::from_raw_parts(segment.base, segment.size) };
+                assert_eq!(part, vec![rank as u8 + 1; sizes[rank]]);
             }
-            let window = AtomicWindow::allocate(world, 2)?;
-            let lock = window.lock(0, Lock::Shared)?;
-            refused(window.put(&[1], 0, 0), ErrorKind::Range, &["has 3 bytes"]);
-            refused(window.fetch_and_update(1, 0, 0, Update::Sum), ErrorKind::Range, &["has 3 bytes"]);
-            lock.unlock()?;
             window.free()
         })
     });

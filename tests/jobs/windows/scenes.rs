@@ -69,6 +69,82 @@ pub fn accumulates_lose_nothing(world: &Communicator, rounds: u64) -> Result<()>
     })
 }
 
+/// Each call returns at its local completion, and no flush comes between them.
+pub fn accesses_keep_their_order_after_local_completion(world: &Communicator, rounds: u64, len: usize) -> Result<()> {
+    on_each_kind(world, len, |window| {
+        let (lock, mut random) = (window.lock_all()?, fastrand::Rng::with_seed(rounds));
+        let (target, mut model) = ((world.rank() + 1) % world.size(), vec![0; len]);
+        for round in 1..=rounds {
+            let part = &mut model[..random.choice([1, 2, len]).unwrap()];
+            let mut data = vec![round; part.len()];
+            match random.u8(..7) {
+                0 | 1 => {
+                    window.put(&data, target, 0)?;
+                    part.fill(round);
+                }
+                2 | 3 => {
+                    window.accumulate(&data[..part.len().min(200)], target, 0, Update::Sum)?;
+                    part.iter_mut().take(200).for_each(|word| *word += round);
+                }
+                4 => assert_eq!(window.fetch_and_update(0, target, 0, Update::Keep)?, part[0]),
+                _ => {
+                    window.get(&mut data, target, 0)?;
+                    assert!(data == part, "a get of {} words overtook an access in round {round}", data.len());
+                }
+            }
+        }
+        lock.unlock()
+    })
+}
+
+/// Rank 0 attaches and detaches at random, and the others use each new region at once.
+pub fn origins_follow_a_changing_set_of_attachments(world: &Communicator, changes: u64) -> Result<()> {
+    let (window, mut random, mut firsts) = (Window::<u64>::dynamic(world)?, fastrand::Rng::with_seed(1), Vec::new());
+    let lock = window.lock_all()?;
+    for change in 1..=changes {
+        // Regions are mostly added in the first half, and mostly taken away in the second.
+        let is_detach = !firsts.is_empty() && random.u8(..4) < if 2 * change < changes { 1 } else { 3 };
+        let mut first = [if is_detach { firsts.swap_remove(random.usize(..firsts.len())) } else { 0 }];
+        match (world.rank(), is_detach) {
+            (0, true) => window.detach(first[0])?,
+            (0, false) => first = [window.attach(world.size())?],
+            _ => {}
+        }
+        world.broadcast(&mut first, 0)?;
+        firsts.extend((!is_detach).then_some(first[0]));
+        // Higher ranks look less often, and so fall further behind.
+        if change % (1 + 20 * world.rank().saturating_sub(1) as u64) == 0 {
+            let outcome = window.put(&[change], 0, first[0] + world.rank());
+            if is_detach {
+                refused(outcome, ErrorKind::Range, &["attached memory"]);
+            } else {
+                assert_eq!(outcome.and(window.fetch_and_update(0, 0, first[0] + world.rank(), Update::Keep))?, change);
+            }
+            window.flush(0)?;
+        }
+        barrier(world)?;
+    }
+    lock.unlock()?;
+    window.free()
+}
+
+/// More windows than one pass looks at have a get waiting for a lock, and are then dropped by one rank.
+pub fn many_windows_wait_at_once(world: &Communicator, count: u64) -> Result<()> {
+    let windows = (0..count).map(|value| Window::from_vec(world, vec![value])).collect::<Result<Vec<_>>>()?;
+    let lock_each = |lock| windows.iter().map(|window| window.lock(0, lock)).collect::<Result<Vec<_>>>();
+    let held = if world.rank() == 0 { lock_each(Lock::Exclusive)? } else { Vec::new() };
+    windows.iter().take(held.len()).try_for_each(|window| window.flush(0))?;
+    barrier(world)?;
+    held.into_iter().rev().try_for_each(|lock| lock.unlock())?;
+    let locks = lock_each(Lock::Shared)?;
+    let gets = windows.iter().map(|window| window.start_get(vec![0], 0, 0)).collect::<Result<Vec<_>>>()?;
+    for (value, get) in gets.into_iter().enumerate().rev() {
+        assert_eq!(get.wait()?, [value as u64]);
+    }
+    drop(locks);
+    windows.into_iter().rev().filter(|_| world.rank() != 1).try_for_each(Window::free)
+}
+
 /// Rank 1 writes to rank 0 and tells rank 2, which reads.
 pub fn a_third_rank_sees_flushed_data(world: &Communicator, rounds: u64) -> Result<()> {
     on_each_kind(world, 2, |window| {
@@ -227,4 +303,28 @@ pub fn a_failed_creation_fails_everywhere(world: &Communicator) -> Result<()> {
         made => refused(made, ErrorKind::Window, &["rank 1 could not"]),
     }
     Window::<u8>::allocate(world, 8)?.free()
+}
+
+/// Rank 1 names another type, or another kind of window.
+pub fn ranks_that_disagree_on_a_window_all_get_an_error(world: &Communicator) -> Result<()> {
+    fn make<T: bytemuck::Pod + Send>(world: &Communicator, kind: usize) -> Result<()> {
+        match kind {
+            0 => Window::<T>::allocate(world, 2),
+            1 => Window::from_vec(world, vec![T::zeroed(); 2]),
+            2 => Window::allocate_shared(world, 2),
+            _ => Window::dynamic(world),
+        }?
+        .free()
+    }
+    let is_odd = world.rank() == 1;
+    for kind in 0..4 {
+        for (odd, name) in [(make::<u8> as fn(_, _) -> _, "`u8`"), (make::<f64>, "`f64`"), (make::<[u64; 2]>, "; 2]")] {
+            let made = if is_odd { odd(world, kind) } else { make::<u64>(world, kind) };
+            refused(made, ErrorKind::Mismatch, &["`u64`", name, "on rank 1"]);
+        }
+    }
+    for (usual, odd) in [(0, 2), (2, 1), (0, 3), (3, 2)] {
+        refused(make::<u64>(world, if is_odd { odd } else { usual }), ErrorKind::Mismatch, &["another kind"]);
+    }
+    make::<u64>(world, is_odd.into())
 }

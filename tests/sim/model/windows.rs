@@ -39,6 +39,8 @@ enum Epoch {
     Fence,
     Started,
     Locked,
+    /// One origin's accesses to a block, with only local completions between them.
+    Chained,
     Contended,
 }
 
@@ -172,37 +174,44 @@ impl<'a> Open<'a> {
     }
 
     fn epoch(&mut self, player: &mut Player<'a>) -> Result<()> {
-        let kinds = [Epoch::Fence, Epoch::Started, Epoch::Locked, Epoch::Contended];
+        let kinds = [Epoch::Fence, Epoch::Started, Epoch::Locked, Epoch::Chained, Epoch::Contended];
         let epoch = self.last.filter(|_| player.script.bool()).unwrap_or_else(|| player.pick(&kinds));
-        if self.last.replace(epoch) != Some(epoch) || epoch == Epoch::Locked {
+        if self.last.replace(epoch) != Some(epoch) || matches!(epoch, Epoch::Locked | Epoch::Chained) {
             player.world.raw().team().barrier()?;
         }
         match epoch {
             Epoch::Fence => self.fences(player),
             Epoch::Started => self.started(player),
             Epoch::Locked => self.locked(player),
+            Epoch::Chained => self.chained(player),
             Epoch::Contended => (0..2 * self.window.size()).try_for_each(|_| self.contend(player)),
         }
     }
 
     /// Chooses the accesses of an epoch, and applies them to the model.
     fn plan(&mut self, player: &mut Player<'_>) -> Vec<Access> {
-        let (mut accesses, len) = (Vec::new(), self.block_len);
+        let mut accesses = Vec::new();
         for (target, block) in (0..self.blocks.len()).flat_map(|target| (0..BLOCKS).map(move |block| (target, block))) {
             let kind = player.pick(&[Use::Put, Use::Put, Use::Get, Use::Get, Use::Add, Use::Sequence]);
             for _ in 0..player.pick(&[0, 1, if matches!(kind, Use::Get | Use::Add) { 2 } else { 0 }]) {
-                let (operand, held) = (pattern(player.script.u64(..), len), &mut self.blocks[target][block]);
-                match kind {
-                    Use::Put => held.clone_from(&operand),
-                    Use::Get => {}
-                    Use::Add => *held = add(self.primitive, held, &operand),
-                    Use::Sequence => *held = add(self.primitive, &operand, &operand),
-                }
-                accesses.push(Access { origin: player.any_rank(), target, block, kind, operand, result: held.clone() });
+                let origin = player.any_rank();
+                accesses.push(self.apply(player, origin, target, block, kind));
             }
         }
         player.script.shuffle(&mut accesses);
         accesses
+    }
+
+    /// Applies one access to the model.
+    fn apply(&mut self, player: &mut Player<'_>, origin: usize, target: usize, block: usize, kind: Use) -> Access {
+        let (operand, held) = (pattern(player.script.u64(..), self.block_len), &mut self.blocks[target][block]);
+        match kind {
+            Use::Put => held.clone_from(&operand),
+            Use::Get => {}
+            Use::Add => *held = add(self.primitive, held, &operand),
+            Use::Sequence => *held = add(self.primitive, &operand, &operand),
+        }
+        Access { origin, target, block, kind, operand, result: held.clone() }
     }
 
     /// The owner stores to a block, which no origin may reach before the owner opens the epoch.
@@ -321,6 +330,28 @@ impl<'a> Open<'a> {
             }
         }
         if all { window.unlock_all() } else { Ok(()) }
+    }
+
+    fn chained(&mut self, player: &mut Player<'a>) -> Result<()> {
+        let (origin, target, block) = (player.any_rank(), player.any_rank(), player.script.usize(..BLOCKS));
+        let is_origin = origin == self.window.rank();
+        if is_origin {
+            self.window.lock(target, Lock::Shared, random(2) == 0)?;
+        }
+        for _ in 0..6 {
+            let kind = player.pick(&[Use::Put, Use::Get, Use::Add, Use::Add, Use::Sequence]);
+            let access = self.apply(player, origin, target, block, kind);
+            if is_origin {
+                let check = self.issue(player, &[access])?;
+                match random(3) {
+                    0 => self.window.flush_local(target)?,
+                    1 => self.window.flush_local_all()?,
+                    _ => _ = self.window.request(target)?.wait(self.window.engine()).into_result()?,
+                }
+                check();
+            }
+        }
+        if is_origin { self.window.unlock(target) } else { Ok(()) }
     }
 
     fn contend(&mut self, player: &mut Player<'a>) -> Result<()> {
