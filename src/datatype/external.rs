@@ -3,15 +3,7 @@
 use rustc_apfloat::{Float, FloatConvert, ieee::Quad};
 
 use super::kernel::LongDouble;
-use super::{Class, Datatype, Primitive, Sink, Source};
-
-fn external_size(kind: Primitive) -> usize {
-    match kind {
-        Primitive::Long | Primitive::UnsignedLong => 4,
-        Primitive::WideChar => 2,
-        _ => kind.size(),
-    }
-}
+use super::{Class, Datatype, Measure, Primitive, Sink, Source};
 
 /// Reads a number of up to 16 bytes, with its sign if it has one.
 fn read(bytes: &[u8], big_endian: bool, signed: bool) -> u128 {
@@ -28,7 +20,7 @@ fn recode<From: FloatConvert<To>, To: Float>(bits: u128) -> u128 {
 impl Datatype {
     /// The bytes of one element in external32.
     pub fn external_size(&self) -> usize {
-        self.signature.measure(self.size(), external_size)
+        self.signature.measure(self.size(), Measure::External)
     }
 
     /// Writes `count` elements at `base` to `out`, which has their external size.
@@ -56,7 +48,7 @@ impl Datatype {
         let native_big = cfg!(target_endian = "big");
         self.signature.for_each(count * self.size(), &mut |kind| {
             let numbers = if kind.class() == Class::Complex { 2 } else { 1 };
-            let (native, external) = (kind.size() / numbers, external_size(kind) / numbers);
+            let (native, external) = (kind.size() / numbers, Measure::External.of(kind) / numbers);
             let (from_len, to_len) = if outwards { (native, external) } else { (external, native) };
             for _ in 0..numbers {
                 let (input, output);

@@ -3,8 +3,11 @@
 //! A layout is a tree of runs, repetitions and lists. Its constructors merge whatever is adjacent, so a walk meets the
 //! longest runs and the longest strided loops, however the datatype was put together. Offsets wrap, because they may be
 //! absolute addresses; `Datatype` checks that the bounds fit.
+//!
+//! A type that is built one field at a time nests as many lists as it has fields. Walking and dropping therefore follow
+//! a list's largest part in a loop. Every other step into the tree at least halves the size, so it can be a recursion.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 /// `size` bytes, placed relative to `offset`.
 #[derive(Clone, Debug)]
@@ -19,7 +22,7 @@ pub(super) struct Layout {
 pub(super) enum Form {
     Run,
     Repeat(Arc<Repeat>),
-    List(Arc<[Part]>),
+    List(Arc<List>),
     /// A list without a reference count, for a predefined type.
     Fixed(&'static [Part]),
 }
@@ -31,7 +34,22 @@ pub(super) struct Repeat {
     pub inner: Layout,
 }
 
-#[derive(Debug)]
+/// A *chain* is a list, its largest part if that is a list too, the largest part of that, and so on.
+pub(super) struct List {
+    parts: Box<[Part]>,
+    /// The index of the largest part.
+    largest: usize,
+    /// How many lists follow this one in its chain.
+    depth: usize,
+    /// A list further down the chain, placed as if it were a part. The distances are those of a skew-binary random-access
+    /// list, so a walk that starts in the middle gets there in logarithmic time.
+    shortcut: Option<Part>,
+}
+
+/// The longest chain that is walked by recursion, which needs no allocation.
+const SHALLOW: usize = 4;
+
+#[derive(Clone, Debug)]
 pub(super) struct Part {
     /// The bytes of the parts before this one.
     pub start: usize,
@@ -113,7 +131,7 @@ impl Layout {
         if regular {
             first.repeat(parts.len(), stride)
         } else {
-            Self { offset: 0, size, form: Form::List(parts.into()) }
+            Self { offset: 0, size, form: Form::List(Arc::new(List::new(parts.into()))) }
         }
     }
 
@@ -128,7 +146,8 @@ impl Layout {
         match &self.form {
             Form::Run => visitor.run(base.wrapping_add_unsigned(skip), len),
             Form::Repeat(repeat) => repeat.inner.walk_repeated(base, repeat.stride, skip, len, visitor),
-            Form::List(parts) => walk_list(parts, base, skip, len, visitor),
+            Form::List(list) if list.depth <= SHALLOW => walk_list(&list.parts, base, skip, len, visitor),
+            Form::List(list) => list.walk_chain(base, skip, len, visitor),
             Form::Fixed(parts) => walk_list(parts, base, skip, len, visitor),
         }
     }
@@ -141,7 +160,7 @@ impl Layout {
     /// The parts of a list of nothing but runs, such as a structure.
     pub fn fields(&self) -> Option<&[Part]> {
         let parts = match &self.form {
-            Form::List(parts) => &**parts,
+            Form::List(list) => &*list.parts,
             Form::Fixed(parts) => parts,
             _ => return None,
         };
@@ -175,6 +194,84 @@ impl Layout {
         if tail > 0 {
             self.walk(advance(base, stride, whole), 0, tail, visitor);
         }
+    }
+}
+
+impl Part {
+    fn list(&self) -> Option<&List> {
+        if let Form::List(list) = &self.layout.form { Some(list) } else { None }
+    }
+
+    fn end(&self) -> usize {
+        self.start + self.layout.size
+    }
+
+    /// A part of this part, placed as this one is.
+    fn then(&self, inner: &Self) -> Self {
+        Self { start: self.start + inner.start, layout: inner.layout.clone().shifted(self.layout.offset) }
+    }
+}
+
+impl List {
+    fn new(parts: Box<[Part]>) -> Self {
+        let largest = (0..parts.len()).max_by_key(|&index| parts[index].layout.size).unwrap_or(0);
+        let part = &parts[largest];
+        let Some(next) = part.list() else { return Self { parts, largest, depth: 0, shortcut: None } };
+        let far = || {
+            let first = next.shortcut.as_ref()?;
+            let second = first.list()?.shortcut.as_ref()?;
+            let (middle, last) = (first.list()?.depth, second.list()?.depth);
+            (next.depth - middle == middle - last).then(|| part.then(first).then(second))
+        };
+        let (depth, shortcut) = (next.depth + 1, far().or_else(|| Some(part.clone())));
+        Self { parts, largest, depth, shortcut }
+    }
+
+    /// As [`Layout::walk`], without recursion along the chain.
+    #[inline(never)]
+    fn walk_chain(&self, mut base: isize, mut skip: usize, len: usize, visitor: &mut impl Visitor) {
+        // What each list on the way has after its largest part.
+        let mut tails = Vec::new();
+        let (mut list, mut end) = (self, skip + len);
+        loop {
+            let shortcut = list.shortcut.as_ref().filter(|part| part.start <= skip && end <= part.end());
+            let part = shortcut.unwrap_or(&list.parts[list.largest]);
+            let (from, to) = (part.start.clamp(skip, end), part.end().clamp(skip, end));
+            let Some(next) = part.list().filter(|_| from < to) else { break };
+            if skip < from {
+                walk_list(&list.parts, base, skip, from - skip, visitor);
+            }
+            if to < end {
+                tails.push((list, base, to, end - to));
+            }
+            (list, base, skip, end) = (next, base.wrapping_add(part.layout.offset), from - part.start, to - part.start);
+        }
+        walk_list(&list.parts, base, skip, end - skip, visitor);
+        for (list, base, skip, len) in tails.into_iter().rev() {
+            walk_list(&list.parts, base, skip, len, visitor);
+        }
+    }
+
+    /// Detaches the rest of the chain, and gives its first list if nothing else holds that.
+    fn unlink(&mut self) -> Option<Self> {
+        self.shortcut.take()?;
+        let next = std::mem::replace(&mut self.parts[self.largest].layout.form, Form::Run);
+        if let Form::List(next) = next { Arc::into_inner(next) } else { None }
+    }
+}
+
+impl Drop for List {
+    fn drop(&mut self) {
+        let mut next = self.unlink();
+        while let Some(mut list) = next {
+            next = list.unlink();
+        }
+    }
+}
+
+impl fmt::Debug for List {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("List").field("parts", &self.parts.len()).field("depth", &self.depth).finish_non_exhaustive()
     }
 }
 

@@ -24,7 +24,7 @@ pub use buffer::{Sink, Source, copy};
 use layout::{Form, Layout, Part};
 pub use primitive::{Class, Primitive};
 pub use reduce::{Operator, Reducer, Reduction, UserFunction, reduce_local};
-use signature::Signature;
+use signature::{Measure, Signature};
 
 /// The kinds and places of one element's parts. Cloning is cheap, and free of reference counts for a predefined type.
 #[derive(Clone, Debug)]
@@ -122,11 +122,11 @@ impl Datatype {
 
     /// How many basic elements the first `bytes` of a packed stream hold, unless that cuts one. A pair counts as two.
     pub fn elements_in(&self, bytes: usize) -> Option<usize> {
-        if self.size() == 0 { Some(0) } else { self.signature.convert(bytes, Primitive::size, |_| 1) }
+        if self.size() == 0 { Some(0) } else { self.signature.convert(bytes, Measure::Bytes, Measure::Elements) }
     }
 
     /// The packed bytes of the first `elements` basic elements, if they fit in a `usize`.
     pub fn bytes_of_elements(&self, elements: usize) -> Option<usize> {
-        if self.size() == 0 { Some(0) } else { self.signature.convert(elements, |_| 1, Primitive::size) }
+        if self.size() == 0 { Some(0) } else { self.signature.convert(elements, Measure::Elements, Measure::Bytes) }
     }
 }

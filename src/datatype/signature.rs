@@ -1,6 +1,8 @@
 //! What a datatype's bytes mean, without regard to where they lie.
+//!
+//! Signatures nest as deeply as the program's structures do, so nothing here is recursive.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use super::Primitive;
 
@@ -12,12 +14,33 @@ pub(super) enum Signature {
     Mixed(Arc<Mixed>),
 }
 
-#[derive(Debug)]
 pub(super) struct Mixed {
     /// Each stretch, with its bytes.
     stretches: Vec<(Signature, usize)>,
-    /// The bytes of all stretches.
-    period: usize,
+    /// All stretches together, by each [`Measure`].
+    periods: [usize; 3],
+}
+
+/// A way to count a stream.
+#[derive(Clone, Copy)]
+pub(super) enum Measure {
+    Bytes,
+    /// A pair is two elements.
+    Elements,
+    /// Bytes in external32.
+    External,
+}
+
+impl Measure {
+    /// How much one element, which is no pair, counts for. Never 0, and never more than its size.
+    pub fn of(self, kind: Primitive) -> usize {
+        match (self, kind) {
+            (Self::Elements, _) => 1,
+            (Self::External, Primitive::Long | Primitive::UnsignedLong) => 4,
+            (Self::External, Primitive::WideChar) => 2,
+            _ => kind.size(),
+        }
+    }
 }
 
 impl Signature {
@@ -33,7 +56,11 @@ impl Signature {
         match &stretches[..] {
             [] => Self::Uniform(Primitive::Byte),
             [(only, _)] => only.clone(),
-            _ => Self::Mixed(Arc::new(Mixed { period: stretches.iter().map(|(_, bytes)| bytes).sum(), stretches })),
+            _ => {
+                let period = |measure| stretches.iter().map(|(inner, bytes)| inner.measure(*bytes, measure)).sum();
+                let periods = [Measure::Bytes, Measure::Elements, Measure::External].map(period);
+                Self::Mixed(Arc::new(Mixed { stretches, periods }))
+            }
         }
     }
 
@@ -46,60 +73,78 @@ impl Signature {
     }
 
     /// Walks the stream's elements until `limit`, counted by the measure `from`, and counts them by the measure `to`.
-    /// Nothing comes back if the limit lies within an element. A pair is two elements.
+    /// Nothing comes back if the limit lies within an element.
     pub fn convert(&self, limit: usize, from: Measure, to: Measure) -> Option<usize> {
-        let (period_from, period_to) = (self.period(from), self.period(to));
-        let (mut total, mut rest) = ((limit / period_from).checked_mul(period_to)?, limit % period_from);
-        match self {
-            _ if rest == 0 => {}
-            Self::Uniform(kind) => {
-                total += kind.halves().filter(|[value, _]| from(*value) == rest).map(|[value, _]| to(value))?
-            }
-            Self::Mixed(mixed) => {
-                for (signature, bytes) in &mixed.stretches {
-                    let step = rest.min(signature.measure(*bytes, from));
-                    total = total.checked_add(signature.convert(step, from, to)?)?;
-                    rest -= step;
+        let (mut signature, mut rest, mut total) = (self, limit, 0usize);
+        loop {
+            total = total.checked_add((rest / signature.period(from)).checked_mul(signature.period(to))?)?;
+            rest %= signature.period(from);
+            match signature {
+                _ if rest == 0 => return Some(total),
+                Self::Uniform(kind) => {
+                    let [value, _] = kind.halves().filter(|[value, _]| from.of(*value) == rest)?;
+                    return total.checked_add(to.of(value));
+                }
+                Self::Mixed(mixed) => {
+                    for (inner, bytes) in &mixed.stretches {
+                        signature = inner;
+                        let Some(beyond) = rest.checked_sub(inner.measure(*bytes, from)) else { break };
+                        (rest, total) = (beyond, total.checked_add(inner.measure(*bytes, to))?);
+                    }
                 }
             }
         }
-        Some(total)
     }
 
     /// The measure of a stream of `bytes`, which are whole periods.
     pub fn measure(&self, bytes: usize, measure: Measure) -> usize {
-        bytes / self.period_bytes() * self.period(measure)
-    }
-
-    fn period_bytes(&self) -> usize {
-        match self {
-            Self::Uniform(kind) => kind.size(),
-            Self::Mixed(mixed) => mixed.period,
-        }
+        bytes / self.period(Measure::Bytes) * self.period(measure)
     }
 
     fn period(&self, measure: Measure) -> usize {
         match self {
             Self::Uniform(kind) => {
-                kind.halves().map_or_else(|| measure(*kind), |halves| halves.map(measure).iter().sum())
+                kind.halves().map_or_else(|| measure.of(*kind), |[value, place]| measure.of(value) + measure.of(place))
             }
-            Self::Mixed(mixed) => mixed.stretches.iter().map(|(inner, bytes)| inner.measure(*bytes, measure)).sum(),
+            Self::Mixed(mixed) => mixed.periods[measure as usize],
         }
     }
 
     /// Tells the kind of each element in a stream of `bytes`, which are whole periods. A pair is two elements.
     pub fn for_each(&self, bytes: usize, visit: &mut impl FnMut(Primitive)) {
-        for _ in 0..bytes / self.period_bytes() {
-            match self {
-                Self::Uniform(kind) => match kind.halves() {
+        // The stretches that are still to come, the next one last.
+        let mut ahead = vec![(self, bytes)];
+        while let Some((signature, bytes)) = ahead.pop() {
+            match signature {
+                Self::Uniform(kind) => (0..bytes / kind.size()).for_each(|_| match kind.halves() {
                     Some(halves) => halves.into_iter().for_each(&mut *visit),
                     None => visit(*kind),
-                },
-                Self::Mixed(mixed) => mixed.stretches.iter().for_each(|(inner, bytes)| inner.for_each(*bytes, visit)),
+                }),
+                Self::Mixed(mixed) => {
+                    if let Some(rest) = bytes.checked_sub(signature.period(Measure::Bytes)) {
+                        ahead.push((signature, rest));
+                        ahead.extend(mixed.stretches.iter().rev().map(|(inner, bytes)| (inner, *bytes)));
+                    }
+                }
             }
         }
     }
 }
 
-/// How much one element, which is no pair, counts for. Never 0, and never more than its size.
-pub(super) type Measure = fn(Primitive) -> usize;
+impl Drop for Mixed {
+    fn drop(&mut self) {
+        while let Some((signature, _)) = self.stretches.pop() {
+            if let Signature::Mixed(inner) = signature
+                && let Some(mut inner) = Arc::into_inner(inner)
+            {
+                self.stretches.append(&mut inner.stretches);
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Mixed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mixed").field("periods", &self.periods).finish_non_exhaustive()
+    }
+}

@@ -112,6 +112,20 @@ pub enum Ingredient {
     Derived(Arc<Definition>),
 }
 
+/// A type may be the last of a long line that only it keeps alive, which a recursion could not free.
+impl Drop for Definition {
+    fn drop(&mut self) {
+        let parts = &mut self.recipe.datatypes;
+        while let Some(part) = parts.pop() {
+            if let Ingredient::Derived(definition) = part
+                && let Some(mut definition) = Arc::into_inner(definition)
+            {
+                parts.append(&mut definition.recipe.datatypes);
+            }
+        }
+    }
+}
+
 impl Recipe {
     pub fn new(combiner: i32) -> Self {
         Self { combiner, ..Self::default() }

@@ -122,10 +122,24 @@ fn random(rng: &mut Rng, depth: usize) -> (Datatype, TypeMap) {
     (new.unwrap(), map)
 }
 
+/// A structure that was built one step at a time, with new fields before and after the old ones.
+fn nested(rng: &mut Rng, depth: usize) -> (Datatype, TypeMap) {
+    let first = random(rng, 0);
+    (0..depth).fold(first, |old, _| {
+        let mut types: Vec<_> = (0..rng.usize(1..3)).map(|_| random(rng, 0)).collect();
+        types.insert(rng.usize(..=types.len()), old);
+        let fields: Vec<_> = types.iter().map(|field| (8 * rng.isize(-40..40), field)).collect();
+        let joined = Datatype::structure(fields.iter().map(|(at, field)| (1, *at, &field.0))).unwrap();
+        let map = TypeMap::join(fields.iter().map(|(at, field)| (&field.1, *at)));
+        (joined.resized(0, 24).unwrap(), TypeMap { lower: 0, upper: 24, markers: true, ..map })
+    })
+}
+
 fn for_random_types(mut check: impl FnMut(&mut Rng, &Datatype, &TypeMap, usize)) {
-    for seed in 0..1000 {
+    for seed in 0..1200 {
         let rng = &mut Rng::with_seed(seed);
-        let (datatype, map) = random(rng, seed as usize % 4);
+        let (datatype, map) =
+            if seed < 1000 { random(rng, seed as usize % 4) } else { nested(rng, seed as usize % 70) };
         let many = if map.entries.len() < 10 { 150 } else { 5 };
         check(rng, &datatype, &map, [0, 1, 2, 3, many][seed as usize % 5]);
     }
