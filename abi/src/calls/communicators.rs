@@ -18,7 +18,7 @@ pub fn comm_size(comm: Comm, size: Out<i32>) -> Result {
 }
 
 pub fn comm_group(comm: Comm, group: Out<Group>) -> Result {
-    groups::give(comm.comm()?.group().clone(), group)
+    groups::give_in(Some(&comm.get()?.outer_buffer), comm.comm()?.group().clone(), group)
 }
 
 pub fn comm_compare(comm1: Comm, comm2: Comm, result: Out<i32>) -> Result {
@@ -38,7 +38,7 @@ pub fn comm_remote_size(comm: Comm, size: Out<i32>) -> Result {
 }
 
 pub fn comm_remote_group(comm: Comm, group: Out<Group>) -> Result {
-    groups::give(remote(comm)?.clone(), group)
+    groups::give_in(Some(&comm.get()?.outer_buffer), remote(comm)?.clone(), group)
 }
 
 fn finish_duplicate(comm: Comm, state: State, hints: &InfoObject, newcomm: Out<Comm>) -> Result {
@@ -101,6 +101,7 @@ pub fn comm_create_group(comm: Comm, group: Group, tag: i32, newcomm: Out<Comm>)
 
 /// Runs a constructor that has no parent communicator, and so is given the error handler.
 fn without_parent(
+    group: Group,
     info: Info,
     errhandler: Errhandler,
     out: Out<Comm>,
@@ -111,7 +112,8 @@ fn without_parent(
     let run = || {
         let (hints, out) = (info.hints()?, out.required()?);
         let Some(made) = make(lifecycle::world()?)? else { return out.set(MPI_COMM_NULL) };
-        let object = CommObject::new(State::Ready(made), lifecycle::newest_buffer()?);
+        let buffer = group.get()?.session.clone().map_or_else(lifecycle::newest_buffer, Ok)?;
+        let object = CommObject::new(State::Ready(made), buffer);
         out.set(object.finish(errhandler, hints)?.into_handle())
     };
     run().map_err(|failure| failure.on(Scope::Given(errhandler)))
@@ -124,7 +126,9 @@ pub fn comm_create_from_group(
     errhandler: Errhandler,
     newcomm: Out<Comm>,
 ) -> Result {
-    without_parent(info, errhandler, newcomm, |world| Ok(world.create_from_group(group.get()?, &stringtag.escaped()?)?))
+    without_parent(group, info, errhandler, newcomm, |world| {
+        Ok(world.create_from_group(group.get()?, &stringtag.escaped()?)?)
+    })
 }
 
 pub fn intercomm_create_from_groups(
@@ -137,7 +141,7 @@ pub fn intercomm_create_from_groups(
     errhandler: Errhandler,
     newintercomm: Out<Comm>,
 ) -> Result {
-    without_parent(info, errhandler, newintercomm, |world| {
+    without_parent(local_group, info, errhandler, newintercomm, |world| {
         let (local, remote, name) = (local_group.get()?, remote_group.get()?, stringtag.escaped()?);
         Ok(world.intercomm_from_groups(local, local_leader as usize, remote, remote_leader as usize, &name)?)
     })

@@ -1,22 +1,27 @@
 //! Groups.
 
+use std::sync::Arc;
+
 use partita::raw::group::{IndexRange, Similarity};
 
-use crate::{lifecycle, prelude::*};
+use crate::{lifecycle, objects::buffer::Attachment, prelude::*};
 
-impl Kind for GroupObject {
-    const NAME: &str = "group";
-    const CLASS: i32 = MPI_ERR_GROUP;
-    const NULL: Group = MPI_GROUP_NULL;
+pub(super) fn give(members: GroupObject, out: Out<Group>) -> Result {
+    give_in(None, members, out)
+}
 
-    fn predefined(handle: Group) -> Option<&'static Self> {
-        static EMPTY: GroupObject = GroupObject::empty();
-        (handle == MPI_GROUP_EMPTY).then_some(&EMPTY)
+/// Gives the program a group that belongs to the session with the buffer `session`.
+pub(super) fn give_in(session: Option<&Arc<Attachment>>, members: GroupObject, out: Out<Group>) -> Result {
+    if members.size() == 0 {
+        out.set(MPI_GROUP_EMPTY)
+    } else {
+        out.create(SessionGroup { members, session: session.cloned() })
     }
 }
 
-pub(super) fn give(group: GroupObject, out: Out<Group>) -> Result {
-    if group.size() == 0 { out.set(MPI_GROUP_EMPTY) } else { out.create(group) }
+/// Gives the program a group that was made from `parents`.
+fn derive(parents: &[Group], members: GroupObject, out: Out<Group>) -> Result {
+    give_in(parents.iter().find_map(|parent| parent.get().ok()?.session.as_ref()), members, out)
 }
 
 pub(super) fn similarity(similarity: Similarity) -> i32 {
@@ -68,31 +73,31 @@ pub fn group_compare(group1: Group, group2: Group, result: Out<i32>) -> Result {
 }
 
 pub fn group_union(group1: Group, group2: Group, newgroup: Out<Group>) -> Result {
-    give(group1.get()?.union(group2.get()?), newgroup)
+    derive(&[group1, group2], group1.get()?.union(group2.get()?), newgroup)
 }
 
 pub fn group_intersection(group1: Group, group2: Group, newgroup: Out<Group>) -> Result {
-    give(group1.get()?.intersection(group2.get()?), newgroup)
+    derive(&[group1, group2], group1.get()?.intersection(group2.get()?), newgroup)
 }
 
 pub fn group_difference(group1: Group, group2: Group, newgroup: Out<Group>) -> Result {
-    give(group1.get()?.difference(group2.get()?), newgroup)
+    derive(&[group1, group2], group1.get()?.difference(group2.get()?), newgroup)
 }
 
 pub fn group_incl(group: Group, n: i32, ranks: In<i32>, newgroup: Out<Group>) -> Result {
-    give(group.get()?.include(&indices(n, ranks)?)?, newgroup)
+    derive(&[group], group.get()?.include(&indices(n, ranks)?)?, newgroup)
 }
 
 pub fn group_excl(group: Group, n: i32, ranks: In<i32>, newgroup: Out<Group>) -> Result {
-    give(group.get()?.exclude(&indices(n, ranks)?)?, newgroup)
+    derive(&[group], group.get()?.exclude(&indices(n, ranks)?)?, newgroup)
 }
 
 pub fn group_range_incl(group: Group, n: i32, ranges: Out<[i32; 3]>, newgroup: Out<Group>) -> Result {
-    give(group.get()?.include_ranges(&index_ranges(n, ranges)?)?, newgroup)
+    derive(&[group], group.get()?.include_ranges(&index_ranges(n, ranges)?)?, newgroup)
 }
 
 pub fn group_range_excl(group: Group, n: i32, ranges: Out<[i32; 3]>, newgroup: Out<Group>) -> Result {
-    give(group.get()?.exclude_ranges(&index_ranges(n, ranges)?)?, newgroup)
+    derive(&[group], group.get()?.exclude_ranges(&index_ranges(n, ranges)?)?, newgroup)
 }
 
 pub fn group_free(group: InOut<Group>) -> Result {

@@ -63,9 +63,10 @@ impl Outgoing {
         Ok(started)
     }
 
-    fn start_buffered(&self, engine: &Engine, [own, outer]: &[Arc<Attachment>; 2]) -> Result<Started> {
+    fn start_buffered(&self, engine: &Engine, buffers: &[Arc<Attachment>; 2]) -> Result<Started> {
         if self.to.is_some() {
-            if own.is_attached() { own } else { outer }.admit(self.data.len(), || self.start_copy(engine))?;
+            let buffer = buffers.iter().find(|buffer| buffer.is_attached()).unwrap_or(lifecycle::process_buffer()?);
+            buffer.admit(self.data.len(), || self.start_copy(engine))?;
         }
         Ok(Started::DONE)
     }

@@ -1,4 +1,9 @@
 //! Requests.
+//!
+//! A program may call `MPI_Waitany` or `MPI_Testall` on one long array until all of it is done. So that this is not
+//! quadratic, a call on a long array starts where the last call on it ended.
+
+use std::cell::Cell;
 
 use partita::raw::message;
 
@@ -44,7 +49,18 @@ impl Manner {
     }
 }
 
-/// An array of valid or null handles.
+/// The longest array that is always searched from its start.
+const SHORT: usize = 64;
+
+/// Searching so many handles takes about as long as a pass of the engine.
+const HANDLES_PER_PASS: usize = 256;
+
+thread_local! {
+    /// The addresses of this thread's latest long arrays, each with the index to look at next. They are only hints.
+    static BOOKMARKS: Cell<[(usize, usize); 4]> = const { Cell::new([(0, 0); 4]) };
+}
+
+/// An array of handles.
 #[derive(Clone, Copy)]
 struct Requests {
     first: InOut<Request>,
@@ -55,13 +71,33 @@ impl Requests {
     #[inline(always)]
     fn new(count: i32, first: InOut<Request>) -> Result<Self> {
         let count = count.count()?;
-        first.input().slice(count)?.iter().try_for_each(|request| request.check())?;
+        first.input().slice(count)?;
         Ok(Self { first, count })
+    }
+
+    /// Refuses an array with a handle that is neither valid nor null.
+    #[inline(always)]
+    fn checked(self) -> Result<Self> {
+        self.first.input().slice(self.count)?.iter().try_for_each(|request| request.check())?;
+        Ok(self)
     }
 
     #[inline(always)]
     fn phase(self, index: usize) -> Phase {
         self.first.nth(index).get().map_or(Phase::Inactive, Request::phase)
+    }
+
+    fn bookmark(self) -> usize {
+        let found = BOOKMARKS.get().into_iter().find(|mark| mark.0 == self.first.address() && mark.1 < self.count);
+        found.map_or(0, |mark| mark.1)
+    }
+
+    fn set_bookmark(self, index: usize) {
+        let mut marks = BOOKMARKS.get();
+        let replaced = marks.iter().position(|mark| mark.0 == self.first.address()).unwrap_or(marks.len() - 1);
+        marks[..=replaced].rotate_right(1);
+        marks[0] = (self.first.address(), index);
+        BOOKMARKS.set(marks);
     }
 
     /// Makes progress until one is done, and gives the first such. `Err` says what they all are otherwise.
@@ -82,6 +118,26 @@ impl Requests {
             found != Err(Phase::Pending)
         })?;
         Ok(found)
+    }
+
+    /// Searches a long array once, outwards from its bookmark, for one that is done. It makes progress on the way, since
+    /// the requests next to the bookmark are the likeliest to end.
+    fn find_near(self) -> Result<Option<usize>> {
+        let start = self.bookmark() + self.count;
+        let index = |step: usize| {
+            (if step.is_multiple_of(2) { start + step / 2 } else { start - step.div_ceil(2) }) % self.count
+        };
+        let search = |steps: std::ops::Range<usize>| steps.map(index).find(|&index| self.phase(index) == Phase::Done);
+        for step in (0..self.count).step_by(HANDLES_PER_PASS) {
+            let mut found = search(step..self.count.min(step + HANDLES_PER_PASS));
+            if found.is_none() && lifecycle::engine()?.progress() {
+                found = search(0..SHORT);
+            }
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     /// Collects the requests at `indices`, with each one's error in its status.
@@ -133,8 +189,35 @@ impl Requests {
         if done { self.collect(manner, 0..self.count, statuses) } else { Ok(()) }
     }
 
+    /// As [`Requests::all`] for a call that does not block. One pending request is enough for its answer.
+    #[inline(always)]
+    fn poll_all(self, manner: Manner, flag: Out<i32>, statuses: Out<Status>) -> Result {
+        if self.count > SHORT && self.has_pending()? {
+            flag.set(0)
+        } else {
+            self.checked()?.all(manner, flag, statuses)
+        }
+    }
+
+    /// Makes progress, and says whether a request of a long array is still pending.
+    #[inline(never)]
+    fn has_pending(self) -> Result<bool> {
+        let mut next = self.bookmark();
+        let mut order = (next..self.count).chain(0..next).peekable();
+        let is_done = Test.drive(|| {
+            while order.next_if(|&index| self.phase(index) != Phase::Pending).is_some() {}
+            order.peek().inspect(|&&index| next = index).is_none()
+        })?;
+        self.set_bookmark(if is_done { 0 } else { next });
+        Ok(!is_done)
+    }
+
     fn any(self, manner: Manner, index: Out<i32>, flag: Out<i32>, status: Out<Status>) -> Result {
-        let found = self.find_done(manner)?;
+        let near = if self.count > SHORT { self.find_near()? } else { None };
+        let found = near.map_or_else(|| self.checked()?.find_done(manner), |index| Ok(Ok(index)))?;
+        if let (true, Ok(index)) = (self.count > SHORT, found) {
+            self.set_bookmark(index + 1);
+        }
         index.set(Int::or_undefined(found.ok()))?;
         flag.set((found != Err(Phase::Pending)).into())?;
         match found {
@@ -147,6 +230,10 @@ impl Requests {
     fn some(self, manner: Manner, outcount: Out<i32>, indices: Out<i32>, statuses: Out<Status>) -> Result {
         // A request that is always done must not keep the others from being seen.
         if (0..self.count).any(|index| self.phase(index) == Phase::Done) {
+            lifecycle::engine()?.progress();
+        }
+        // The call has to search the whole array, so it makes progress in proportion.
+        for _ in 0..self.count / HANDLES_PER_PASS {
             lifecycle::engine()?.progress();
         }
         let first = match self.find_done(manner)? {
@@ -187,17 +274,17 @@ pub fn request_get_status(mut request: Request, flag: Out<i32>, status: Out<Stat
 }
 
 pub fn waitall(count: i32, requests: InOut<Request>, statuses: Out<Status>) -> Result {
-    let all = Requests::new(count, requests)?;
+    let all = Requests::new(count, requests)?.checked()?;
     let done = all.complete_usual(statuses);
     Requests { first: requests.nth(done), count: all.count - done }.all(Wait, Out::to(&mut 0), statuses.nth(done))
 }
 
 pub fn testall(count: i32, requests: InOut<Request>, flag: Out<i32>, statuses: Out<Status>) -> Result {
-    Requests::new(count, requests)?.all(Test, flag, statuses)
+    Requests::new(count, requests)?.poll_all(Test, flag, statuses)
 }
 
 pub fn request_get_status_all(count: i32, requests: In<Request>, flag: Out<i32>, statuses: Out<Status>) -> Result {
-    Requests::new(count, requests.unwritten())?.all(Peek, flag, statuses)
+    Requests::new(count, requests.unwritten())?.poll_all(Peek, flag, statuses)
 }
 
 pub fn waitany(count: i32, requests: InOut<Request>, index: Out<i32>, status: Out<Status>) -> Result {
@@ -225,7 +312,7 @@ pub fn waitsome(
     indices: Out<i32>,
     statuses: Out<Status>,
 ) -> Result {
-    Requests::new(incount, requests)?.some(Wait, outcount, indices, statuses)
+    Requests::new(incount, requests)?.checked()?.some(Wait, outcount, indices, statuses)
 }
 
 pub fn testsome(
@@ -235,7 +322,7 @@ pub fn testsome(
     indices: Out<i32>,
     statuses: Out<Status>,
 ) -> Result {
-    Requests::new(incount, requests)?.some(Test, outcount, indices, statuses)
+    Requests::new(incount, requests)?.checked()?.some(Test, outcount, indices, statuses)
 }
 
 pub fn request_get_status_some(
@@ -245,7 +332,7 @@ pub fn request_get_status_some(
     indices: Out<i32>,
     statuses: Out<Status>,
 ) -> Result {
-    Requests::new(incount, requests.unwritten())?.some(Peek, outcount, indices, statuses)
+    Requests::new(incount, requests.unwritten())?.checked()?.some(Peek, outcount, indices, statuses)
 }
 
 #[inline(always)]

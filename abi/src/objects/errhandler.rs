@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    mem::discriminant,
     sync::{
         Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -62,12 +63,57 @@ pub enum Scope {
 
 /// Names a communicator or a window without keeping it alive, so that a request needs no reference count.
 ///
-/// It holds a serial number and, in the lowest bit, whether errors were fatal: that decides once the object is gone.
+/// It holds a serial number and, in the lowest bits, the place of the object's handler in [`KNOWN`]: that handler hears of
+/// a failure once the object is gone.
 #[derive(Clone, Copy)]
 pub struct Origin(u64);
 
 impl Origin {
     pub const NONE: Self = Self(0);
+}
+
+const HANDLER_BITS: u32 = 16;
+const HANDLER_MASK: u64 = (1 << HANDLER_BITS) - 1;
+
+/// Each function that has been an object's handler, from place 2 on. Place 0 returns errors, and place 1 is fatal.
+static KNOWN: Mutex<Vec<ErrhandlerObject>> = Mutex::new(Vec::new());
+
+impl ErrhandlerObject {
+    fn address(self) -> usize {
+        match self {
+            Self::Return => 0,
+            Self::Fatal => 1,
+            Self::Comm(function) => function as usize,
+            Self::File(function) => function as usize,
+            Self::Session(function) => function as usize,
+            Self::Win(function) => function as usize,
+        }
+    }
+
+    /// Past the last place, a function counts as returning errors.
+    fn place(self) -> u64 {
+        if let predefined @ 0..2 = self.address() {
+            return predefined as u64;
+        }
+        let mut known = lock(&KNOWN);
+        let is_same = |other: &Self| other.address() == self.address() && discriminant(other) == discriminant(&self);
+        let index = known.iter().position(is_same).unwrap_or(known.len());
+        if index as u64 + 2 > HANDLER_MASK {
+            return 0;
+        }
+        if index == known.len() {
+            known.push(self);
+        }
+        index as u64 + 2
+    }
+
+    fn at_place(place: u64) -> Self {
+        match place {
+            0 => Self::Return,
+            1 => Self::Fatal,
+            _ => lock(&KNOWN)[place as usize - 2],
+        }
+    }
 }
 
 /// The live objects that have a serial number.
@@ -91,7 +137,7 @@ impl Handler {
     pub fn register(&self, scope: Scope) {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let serial = SERIAL.fetch_add(1, Relaxed);
-        self.origin.fetch_or(serial << 1, Relaxed);
+        self.origin.fetch_or(serial << HANDLER_BITS, Relaxed);
         lock(&ORIGINS).insert(serial, scope);
     }
 
@@ -105,17 +151,17 @@ impl Handler {
     }
 
     pub fn set(&self, errhandler: Errhandler) -> Result {
-        let fatal = matches!(errhandler.get()?, ErrhandlerObject::Fatal);
+        let place = errhandler.get()?.place();
         let mut current = lock(&self.current);
         *current = (errhandler.share()?, true);
-        self.origin.store(self.origin.load(Relaxed) & !1 | u64::from(fatal), Relaxed);
+        self.origin.store(self.origin.load(Relaxed) & !HANDLER_MASK | place, Relaxed);
         Ok(())
     }
 }
 
 impl Drop for Handler {
     fn drop(&mut self) {
-        lock(&ORIGINS).remove(&(*self.origin.get_mut() >> 1));
+        lock(&ORIGINS).remove(&(*self.origin.get_mut() >> HANDLER_BITS));
     }
 }
 
@@ -146,25 +192,25 @@ impl Scope {
     }
 
     /// The handler, and the value of the handle to call it with.
-    fn resolve(self) -> (Shared<ErrhandlerObject>, Option<usize>) {
-        let constant = |fatal| (Shared::constant(if fatal { MPI_ERRORS_ARE_FATAL } else { MPI_ERRORS_RETURN }), None);
-        let owned = |handle: usize| self.handler().ok().map(|handler| (handler.get(), Some(handle)));
+    fn resolve(self) -> Chosen {
+        let current = |handler: &Handler, handle| Some(Chosen(*handler.get().handle().get().ok()?, handle));
+        let owned = |handle: usize| current(self.handler().ok()?, Some(handle));
         let found = match self {
             Self::Comm(comm) => owned(comm.value()),
             Self::Win(win) => owned(win.value()),
             Self::Session(session) => owned(session.value()),
-            Self::File(_) => Some((FILES.get(), None)),
-            Self::Given(errhandler) => errhandler.share().ok().map(|errhandler| (errhandler, None)),
+            Self::File(_) => current(&FILES, None),
+            Self::Given(errhandler) => errhandler.get().ok().map(|errhandler| Chosen(*errhandler, None)),
             Self::Origin(Origin(0)) => None,
             Self::Origin(Origin(word)) => {
-                let owner = lock(&ORIGINS).get(&(word >> 1)).copied();
-                Some(owner.map_or_else(|| constant(word & 1 == 1), Self::resolve))
+                let owner = lock(&ORIGINS).get(&(word >> HANDLER_BITS)).copied();
+                Some(owner.map_or_else(|| Chosen(ErrhandlerObject::at_place(word & HANDLER_MASK), None), Self::resolve))
             }
             // Since MPI 4.0 this is MPI_COMM_SELF. Older programs choose a handler for MPI_COMM_WORLD alone.
             Self::Process => Some(match MPI_COMM_SELF.get() {
                 Ok(own) if lock(&own.handler.current).1 => Self::Comm(MPI_COMM_SELF).resolve(),
                 Ok(_) if MPI_COMM_WORLD.get().is_ok() => Self::Comm(MPI_COMM_WORLD).resolve(),
-                _ => constant(true),
+                _ => Chosen(ErrhandlerObject::Fatal, None),
             }),
         };
         found.unwrap_or_else(|| Self::Process.resolve())
@@ -177,13 +223,12 @@ pub struct Chosen(ErrhandlerObject, Option<usize>);
 
 /// Finds the handler of `scope`. If that is a fatal one, this ends the job with `message`.
 pub fn choose(scope: Scope, code: i32, message: &str) -> Chosen {
-    let (errhandler, handle) = scope.resolve();
-    match errhandler.handle().get() {
-        Ok(ErrhandlerObject::Fatal) | Err(_) => {
+    match scope.resolve() {
+        Chosen(ErrhandlerObject::Fatal, _) => {
             let class = errors::class_of(code).filter(|class| (1..256).contains(class));
             lifecycle::abort(class.unwrap_or(1), &format!("{message} ({})", errors::class_name(code)))
         }
-        Ok(handler) => Chosen(*handler, handle),
+        chosen => chosen,
     }
 }
 
