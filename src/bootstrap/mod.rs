@@ -88,6 +88,12 @@ pub fn has_launcher() -> bool {
     !matches!(detect::protocol(), Ok(Protocol::Alone))
 }
 
+/// The settings for [`join`]. If they are wrong, the launcher learns that this process is a rank, so that its exit ends
+/// the job.
+pub fn load_settings() -> Result<Settings> {
+    Settings::load().inspect_err(|_| _ = pmi::fail_before_joining(None))
+}
+
 /// Connects to the launcher that started this process, and starts the log. Without one, the job has one rank.
 pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
     reserve_standard_descriptors();
@@ -132,7 +138,11 @@ pub fn exit_with_error(code: i32, rank: Option<Rank>, reason: &str) -> ! {
     let rank = rank.or_else(|| announced().map(Rank)).map_or(String::new(), |rank| format!("{rank}: "));
     // One write, past the stream's lock.
     let explain = || _ = rustix::io::write(std::io::stderr(), format!("partita: {rank}error: {reason}\n").as_bytes());
-    streams::flush_and_end(explain, streams::await_launcher, abort_status(code))
+    let end_job = || {
+        streams::await_launcher();
+        pmi::fail_before_joining(Some(abort_status(code)));
+    };
+    streams::flush_and_end(explain, end_job, abort_status(code))
 }
 
 /// Prints why the job is aborted, for a launcher that does not.

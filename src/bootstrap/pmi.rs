@@ -110,6 +110,12 @@ impl Connection {
         Ok(reply)
     }
 
+    /// Asks a launcher other than `partita run` to end the job, and gives it time to.
+    fn abort(&self, status: u8) {
+        let _ = self.send(&format!("cmd=abort exitcode={status}"));
+        std::thread::sleep(Duration::from_millis(50));
+    }
+
     fn barrier(&self, request: &str) -> Result<()> {
         self.send(request)?;
         let reply = self.receive(true)?;
@@ -125,6 +131,23 @@ fn machine_identity() -> String {
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let processes = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     format!("{:?} {} {}", rustix::system::uname().nodename(), boot.trim(), processes.display())
+}
+
+/// Whether this process has begun to talk to the launcher.
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Makes a process that fails before joining known to the launcher. Hydra would take it for a program without MPI, and
+/// leave the other ranks waiting. With a `status`, it also asks any launcher but `partita run` to end the job.
+pub(super) fn fail_before_joining(status: Option<u8>) -> Option<()> {
+    // Relaxed: the flag guards no memory.
+    let fd = std::env::var("PMI_FD").ok().filter(|fd| !TAKEN.load(Ordering::Relaxed) && detect::is_socket(fd))?;
+    // SAFETY: the descriptor is open.
+    let socket = unsafe { BorrowedFd::borrow_raw(fd.parse().ok()?) }.try_clone_to_owned().ok()?;
+    let connection = Connection::new(socket.into()).ok()?;
+    if connection.ask(INIT).ok()?.get("launcher") != Some("partita") {
+        connection.abort(status?);
+    }
+    Some(())
 }
 
 pub(super) struct Pmi {
@@ -145,7 +168,6 @@ pub(super) struct Pmi {
 impl Pmi {
     /// Takes over the socket that the launcher left in `PMI_FD`.
     pub(super) fn inherit(settings: &Settings) -> Result<Self> {
-        static TAKEN: AtomicBool = AtomicBool::new(false);
         // Relaxed: the flag guards no memory.
         ensure!(!TAKEN.swap(true, Ordering::Relaxed), Launcher, "a process can join its job only once");
         let number = |name| {
@@ -322,8 +344,7 @@ impl Launcher for Pmi {
                 }
             } else {
                 streams::await_launcher();
-                let _ = self.connection.send(&format!("cmd=abort exitcode={}", abort_status(status)));
-                std::thread::sleep(Duration::from_millis(50));
+                self.connection.abort(abort_status(status));
             }
         };
         streams::flush_and_end(announce, end_job, abort_status(status))
@@ -379,6 +400,20 @@ mod tests {
             cmd=get_result value=0000000001000000+\ncmd=get_result value=0100000000000000.\ncmd=put_result\n\
             cmd=barrier_out\ncmd=get_result value=99\ncmd=get_result value=ff.\n";
         assert_eq!(join(replies).unwrap().0, [0, 1, 1, 0]);
+    }
+
+    #[test]
+    fn without_a_mapping_rank_0_numbers_the_machines() {
+        let (own, mut launcher) = UnixStream::pair().unwrap();
+        let replies =
+            b"cmd=response_to_init\ncmd=maxes vallen_max=1024\ncmd=my_kvsname kvsname=a\ncmd=appnum appnum=0\n\
+            cmd=universe_size size=3\ncmd=get_result rc=-1\ncmd=put_result\ncmd=barrier_out\ncmd=get_result value=aa.\n\
+            cmd=get_result value=bb.\ncmd=get_result value=aa.\ncmd=put_result\n";
+        launcher.write_all(replies).and(launcher.shutdown(Shutdown::Write)).unwrap();
+        let requests = std::thread::spawn(move || std::io::read_to_string(launcher).unwrap());
+        // The launcher is gone before the second barrier.
+        assert!(Pmi::greet(Connection::new(own).unwrap(), Rank(0), 3, &Settings::default()).is_err());
+        assert!(requests.join().unwrap().contains("key=machines-0 value=000000000100000000000000.\n"));
     }
 
     #[test]

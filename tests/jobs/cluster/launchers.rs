@@ -91,9 +91,11 @@ fn hydra_shows_an_error_in_init_and_the_lines_before_a_crash() {
     for hydra in hydras() {
         let script = format!(
             "! PARTITA_TRANSPORT=tcp PARTITA_OFI_LIBRARY=/no/libfabric.so {hydra} -n 3 $PROGRAM lines
+            ! {hydra} -n 1 $PROGRAM lines : -n 1 env PARTITA_BIND=nowhere $PROGRAM lines
             {hydra} -n 3 $PROGRAM abort"
         );
         let Some(outcome) = sandboxed("type mpiexec.hydra", "launch_output", &script) else { return };
+        outcome.assert_failure("found `nowhere`");
         assert_eq!(outcome.assert_failure("/no/libfabric.so").stdout.matches(" step ").count(), 30, "{outcome}");
     }
 }
