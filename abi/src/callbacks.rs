@@ -4,8 +4,8 @@
 
 use crate::prelude::*;
 
-pub type UserFunction = unsafe extern "C" fn(Buffer, Buffer, Out<i32>, Out<Datatype>);
-pub type UserFunctionC = unsafe extern "C" fn(Buffer, Buffer, Out<i64>, Out<Datatype>);
+pub type UserFunction = unsafe extern "C-unwind" fn(Buffer, Buffer, Out<i32>, Out<Datatype>);
+pub type UserFunctionC = unsafe extern "C-unwind" fn(Buffer, Buffer, Out<i64>, Out<Datatype>);
 
 pub type GrequestQueryFunction = unsafe extern "C-unwind" fn(Opaque, Out<Status>) -> i32;
 pub type GrequestFreeFunction = unsafe extern "C-unwind" fn(Opaque) -> i32;

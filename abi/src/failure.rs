@@ -80,6 +80,9 @@ impl Failure {
     #[inline(never)]
     pub fn raise(self, call: &str, scope: Scope) -> i32 {
         let code = self.0.code;
+        if code == MPI_ERR_OP {
+            crate::objects::op::rethrow();
+        }
         let returned = if self.0.in_status { MPI_ERR_IN_STATUS } else { code };
         let handler = stop_panics(call, move || {
             let Details { message, scope: chosen, .. } = *self.0;

@@ -3,11 +3,12 @@
 use super::{
     Communicator, Reduction, Request,
     message::{Lent, sink, source},
+    reduction::number_kind,
 };
 use crate::{
     Result,
-    collective::{self, Blocks, Call},
-    datatype::Sink,
+    collective::{self, Blocks, Call, Mode},
+    datatype::{Primitive, Sink},
     engine::{self, Engine},
     error::ensure,
 };
@@ -96,8 +97,8 @@ impl<T: Pod> Collective<'_, T> {
         let (me, ranks) = (communicator.rank(), communicator.size());
         let reducer = |reduction: &Reduction<T>| reduction.reducer.clone();
         let to_send = |data: &mut [T]| source(data);
-        Ok(match *self {
-            Self::Barrier => Call::barrier(),
+        let call = match *self {
+            Self::Barrier => return Ok(Call::barrier()),
             Self::Broadcast { root } => Call::broadcast(sink(data), root),
             Self::Gather { root, counts } if root == me => Call::gather(None, blocks(data, ranks, counts, sink)?, root),
             Self::Gather { root, counts } => {
@@ -129,14 +130,16 @@ impl<T: Pod> Collective<'_, T> {
             }
             Self::Scan(ref reduction) => Call::scan(None, sink(data), reducer(reduction)?),
             Self::ExclusiveScan(ref reduction) => Call::exclusive_scan(None, sink(data), reducer(reduction)?),
-        })
+        };
+        // Bytes may stand for any type.
+        Ok(call.of_elements(number_kind::<T>().filter(|&kind| kind != Primitive::U8)))
     }
 }
 
 /// # Collectives
 ///
-/// All ranks make the same collective calls on a communicator, in the same order, with the same roots and matching lengths.
-/// Calls that differ fail with an error that names both, at the latest when the stall is reported.
+/// All ranks make the same collective calls on a communicator, in the same order, with the same roots, types of number and
+/// reductions, and with matching lengths. Calls that differ fail with an error that names both, at the latest when the stall is reported.
 ///
 /// ```
 /// use partita::Reduction;
@@ -165,7 +168,8 @@ impl Communicator {
         let (team, reducer) = (self.raw().team(), reduction.reducer.as_ref().map_err(Clone::clone)?);
         let lent = Lent(self.raw().job());
         // SAFETY: `data` is borrowed until the operation has ended.
-        lent.end(unsafe { team.start_allreduce(None, &sink(data), reducer) }.and_then(|request| team.wait(request)))
+        let request = unsafe { team.start_allreduce(Mode::Blocking, None, &sink(data), reducer) };
+        lent.end(request.and_then(|request| team.wait(request)))
     }
 
     /// Runs any collective, and returns when this rank's part is done.
@@ -180,7 +184,8 @@ impl Communicator {
         Ok(Request::new(self.raw().engine(), self.raw().team().start_barrier()?, drop))
     }
 
-    /// Starts any collective. It finishes while the ranks compute, and the request gives `data` back.
+    /// Starts any collective. It finishes while the ranks compute, unless it needs a [`Reduction::new`] run, and the request
+    /// gives `data` back.
     pub fn start_collective<T: Pod + Send>(
         &self,
         collective: &Collective<'_, T>,

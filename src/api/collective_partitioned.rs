@@ -1,10 +1,10 @@
 //! Collectives whose partitions start one by one.
 
-use super::{Communicator, Reduction, collective::poll_round, partitioned::Buffer};
+use super::{Communicator, Reduction, collective::poll_round, partitioned::Buffer, reduction::number_kind};
 use crate::{
     Result,
     collective::{Call, PartitionedPlan},
-    datatype::Sink,
+    datatype::{Primitive, Sink},
     engine::{self, Engine},
     error::error,
 };
@@ -53,7 +53,9 @@ impl Communicator {
         partition_len: usize,
         root: usize,
     ) -> Result<PartitionedCollective<T>> {
-        self.partitioned(partitions, partition_len, root == self.rank(), move |part| Call::broadcast(part, root))
+        let element = number_kind::<T>().filter(|&kind| kind != Primitive::U8);
+        let call = move |part| Call::broadcast(part, root).of_elements(element);
+        self.partitioned(partitions, partition_len, root == self.rank(), call)
     }
 
     fn partitioned<T: Pod>(

@@ -1,12 +1,12 @@
 //! The operations that collectives combine elements with.
 
-use super::Number;
+use super::{Number, number::sealed::Sealed};
 use crate::{
     Result,
-    datatype::{self, Datatype, Operator, Reducer},
+    datatype::{self, Datatype, Operator, Primitive, Reducer},
 };
 use bytemuck::Pod;
-use std::{fmt, marker::PhantomData};
+use std::{any::TypeId, fmt, marker::PhantomData};
 
 /// An associative operation on elements.
 ///
@@ -17,9 +17,19 @@ pub struct Reduction<T> {
     elements: PhantomData<fn(T) -> T>,
 }
 
+/// The kind of an element that is a [`Number`].
+#[inline(always)]
+pub(super) fn number_kind<T: 'static>() -> Option<Primitive> {
+    macro_rules! among {
+        ($($number:ty)*) => { None$(.or((TypeId::of::<T>() == TypeId::of::<$number>()).then_some(<$number>::PRIMITIVE)))* };
+    }
+    among!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64)
+}
+
 impl<T: Number> Reduction<T> {
     fn predefined(operator: Operator) -> Self {
-        Self { reducer: Reducer::new(&operator.into(), Datatype::of(T::PRIMITIVE)), elements: PhantomData }
+        let reducer = Reducer::new(&operator.into(), Datatype::of(T::PRIMITIVE));
+        Self { reducer: reducer.map(|reducer| reducer.exactly(Some(T::PRIMITIVE))), elements: PhantomData }
     }
 
     /// Adds. Integers wrap.
@@ -46,7 +56,8 @@ impl<T: Number> Reduction<T> {
 impl<T: Pod> Reduction<T> {
     /// An operation of the program's own. It need not be commutative: its left operand comes from lower ranks.
     ///
-    /// It may run on Partita's progress thread, and must not call Partita. If it panics, the collective fails.
+    /// It runs on a thread of the program that tests, waits or polls, with no lock held, so it may block or call Partita. In a
+    /// blocking collective that is the calling thread. If it panics, the collective fails.
     ///
     /// ```
     /// use partita::Reduction;
@@ -72,7 +83,7 @@ impl<T: Pod> Reduction<T> {
         };
         let element = Datatype::bytes().repeated(size_of::<T>());
         let reducer = element.and_then(|element| Reducer::new(&datatype::Reduction::user(function, false), &element));
-        Self { reducer, elements: PhantomData }
+        Self { reducer: reducer.map(|reducer| reducer.exactly(number_kind::<T>())), elements: PhantomData }
     }
 }
 

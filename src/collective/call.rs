@@ -1,12 +1,12 @@
 //! The description of one collective call, and the checks that need no peer.
 
-use super::members::Members;
+use super::{members::Members, signature::Operands};
 use crate::{
     Result,
-    datatype::{Reducer, Sink, Source},
+    datatype::{Primitive, Reducer, Sink, Source},
     error::ensure,
 };
-use std::{fmt, slice};
+use std::slice;
 
 /// The root of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ macro_rules! kinds {
         #[repr(u8)]
         pub(super) enum Kind { $($kind,)* }
 
-        const NAMES: &[&str] = &[$($name,)*];
+        pub(super) const NAMES: &[&str] = &[$($name,)*];
     };
 }
 
@@ -98,48 +98,6 @@ impl Kind {
     }
 }
 
-/// What all ranks of a call agree on. It travels in every message, so that calls that differ are noticed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, packed)]
-pub(super) struct Signature {
-    kind: u8,
-    /// `u32::MAX` without one.
-    root: u32,
-    /// Of the data or of one block; 0 where ranks may differ, and `u32::MAX` for that many or more.
-    bytes: u32,
-}
-
-impl Signature {
-    #[inline]
-    pub fn new(kind: Kind, root: Option<usize>, bytes: usize) -> Self {
-        let root = root.map_or(u32::MAX, |root| root as u32);
-        Self { kind: kind as u8, root, bytes: bytes.try_into().unwrap_or(u32::MAX) }
-    }
-
-    #[inline]
-    pub fn has_length(self) -> bool {
-        self.bytes != 0
-    }
-
-    /// Between two groups, not every rank knows the root and the length.
-    pub fn differs_from(self, other: Self, between_groups: bool) -> bool {
-        if between_groups { self.kind != other.kind } else { self != other }
-    }
-}
-
-impl fmt::Display for Signature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, root, bytes } = *self;
-        f.write_str(NAMES.get(usize::from(kind)).unwrap_or(&"an unknown collective"))?;
-        match bytes {
-            0 => {}
-            u32::MAX => f.write_str(" of 4 GiB or more")?,
-            _ => write!(f, " of {bytes} bytes")?,
-        }
-        if root == u32::MAX { Ok(()) } else { write!(f, " with root {root}") }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(super) enum Detail {
     None,
@@ -160,6 +118,8 @@ pub struct Call {
     pub(super) receive: Blocks<Sink>,
     pub(super) reducer: Option<Reducer>,
     pub(super) detail: Detail,
+    pub(super) operands: Operands,
+    pub(super) is_roomy: bool,
 }
 
 /// All that the schedule of a call with no lists depends on.
@@ -168,7 +128,10 @@ pub(super) struct Shape {
     kind: Kind,
     root: Root,
     in_place: bool,
+    is_roomy: bool,
     commutative: bool,
+    whole_buffers: bool,
+    operands: Operands,
     element: usize,
     send: usize,
     receive: usize,
@@ -178,14 +141,30 @@ impl Call {
     #[inline]
     fn new(kind: Kind, send: Option<Blocks<Source>>, receive: Blocks<Sink>) -> Self {
         let (in_place, send) = (send.is_none(), send.unwrap_or(Blocks::Even(Source::empty())));
-        Self { kind, root: Root::At(0), in_place, send, receive, reducer: None, detail: Detail::None }
+        let (root, detail, operands) = (Root::At(0), Detail::None, Operands::default());
+        Self { kind, root, in_place, send, receive, reducer: None, detail, operands, is_roomy: false }
     }
 
     #[inline]
     fn reduction(kind: Kind, send: Option<Source>, receive: Sink, reducer: Reducer) -> Self {
         let mut call = Self::new(kind, send.map(Blocks::Even), Blocks::Even(receive));
-        call.reducer = Some(reducer);
+        (call.operands, call.reducer) = (Operands::of(&reducer), Some(reducer));
         call
+    }
+
+    /// Lets a block be shorter than the room that this rank has for it, which is otherwise an error.
+    #[inline(always)]
+    pub fn allow_spare_room(&mut self) {
+        self.is_roomy = true;
+    }
+
+    /// Names the type of the elements, which a reduction does itself. Ranks that name different types get an error.
+    #[inline]
+    pub fn of_elements(mut self, element: Option<Primitive>) -> Self {
+        if self.reducer.is_none() {
+            self.operands = Operands::new(None, element, true);
+        }
+        self
     }
 
     #[inline]
@@ -269,10 +248,13 @@ impl Call {
         else {
             return None;
         };
-        let Self { kind, root, in_place, .. } = *self;
-        let (element, commutative) =
-            self.reducer.as_ref().map_or((1, true), |r| (r.element_size(), r.is_commutative()));
-        Some(Shape { kind, root, in_place, commutative, element, send: send.len(), receive: receive.len() })
+        let Self { kind, root, in_place, is_roomy, operands, .. } = *self;
+        let (element, commutative, whole_buffers) = self
+            .reducer
+            .as_ref()
+            .map_or((1, true, false), |r| (r.element_size(), r.is_commutative(), r.needs_whole_buffers()));
+        let (send, receive) = (send.len(), receive.len());
+        Some(Shape { kind, root, in_place, is_roomy, commutative, whole_buffers, operands, element, send, receive })
     }
 
     /// Checks what every algorithm takes for granted. Each checks the lengths that it uses.

@@ -2,9 +2,10 @@
 
 use super::{
     algorithm::{barrier::Barrier, exchange, reduce, scan::scan, spread},
-    call::{Blocks, Call, Detail, Kind, Neighbourhood, Root, Signature},
+    call::{Blocks, Call, Detail, Kind, Neighbourhood, Root},
     members::{Levels, Members},
     schedule::{Builder, Schedule, Span},
+    signature::{self, Operands, Signature},
 };
 use crate::{
     Result,
@@ -12,17 +13,19 @@ use crate::{
     engine::Port,
     error::{ensure, error},
 };
-use std::sync::Arc;
+use std::{hash::BuildHasher, sync::Arc};
 
 /// With fewer ranks, going through others saves no steps worth its copies.
 const FEW_RANKS: usize = 8;
 
-pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call, is_partition: bool) -> Result<Schedule> {
+/// With a number of `partitions`, the call is that of one of them.
+pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call, partitions: Option<usize>) -> Result<Schedule> {
     call.check(members)?;
     let mut b = Builder::new(port, members, call.reducer.as_ref().map_or(1, Reducer::element_size));
     let receive = Side::new(&call.receive, 1, Sink::len);
     let send = Side::new(&call.send, 1 + receive.spans.len(), Source::len);
-    (b.schedule.preloads, b.is_partition) = (call.in_place, is_partition);
+    (b.schedule.preloads, b.is_partition) = (call.in_place, partitions.is_some());
+    b.whole_buffers = call.reducer.as_ref().is_some_and(Reducer::needs_whole_buffers);
     if b.tuning.synchronize {
         Barrier::new(members, port.fabric().hosts()).by_messages(&mut b, 0);
     }
@@ -30,7 +33,7 @@ pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call, is_parti
         Root::At(root) => root,
         Root::Here | Root::Beside => members.position,
     };
-    let mut compiler = Compiler { b, members, call, send, receive, root };
+    let mut compiler = Compiler { b, members, call, send, receive, root, is_relayed: false, counts: 0 };
     let bytes = match call.root {
         Root::Beside => 0,
         _ if members.remote.is_some() => compiler.between_groups()?,
@@ -39,7 +42,15 @@ pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call, is_parti
     // The ranks beside the root of an intercommunicator know neither it nor the length, and meet others only here.
     let is_vague = members.remote.is_some() && compiler.b.tuning.synchronize;
     let root = Some(root).filter(|_| call.kind.is_rooted() && !is_vague);
-    compiler.b.schedule.signature = Signature::new(call.kind, root, if is_vague { 0 } else { bytes });
+    let mut signature = Signature::new(call.kind, root, if is_vague { 0 } else { bytes });
+    signature.operands = if is_vague { Operands::default() } else { call.operands };
+    (signature.form, signature.counts) = match partitions {
+        Some(partitions) => (signature::PARTITIONED, partitions as u32),
+        None if compiler.is_relayed => (signature::RELAYED, 0),
+        None if call.is_roomy && compiler.moves_blocks_straight() => (signature::ROOMY, 0),
+        None => (0, compiler.counts),
+    };
+    compiler.b.schedule.signature = signature;
     Ok(compiler.b.finish())
 }
 
@@ -92,6 +103,10 @@ fn bounds(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
     std::iter::once(0).chain(totals).collect()
 }
 
+fn digest(bounds: &[usize]) -> u32 {
+    (rustc_hash::FxBuildHasher.hash_one(bounds) >> 16) as u32
+}
+
 /// Its methods return the length that all ranks agree on, or 0.
 struct Compiler<'a> {
     b: Builder<'a>,
@@ -100,9 +115,26 @@ struct Compiler<'a> {
     send: Side,
     receive: Side,
     root: usize,
+    /// Short blocks pass through other ranks.
+    is_relayed: bool,
+    /// A digest of the counts that every rank knows.
+    counts: u32,
 }
 
 impl Compiler<'_> {
+    /// Whether each transfer is one block that goes to its place, unless the blocks are relayed.
+    fn moves_blocks_straight(&self) -> bool {
+        match self.call.kind {
+            Kind::Allgather | Kind::AllgatherListed => self.members.remote.is_some(),
+            kind => kind != Kind::Broadcast && self.call.reducer.is_none(),
+        }
+    }
+
+    /// Checks the block that this rank sends itself.
+    fn fits(&self, sent: usize, room: usize) -> Result<()> {
+        if self.call.is_roomy && sent < room { Ok(()) } else { same_length(sent, room) }
+    }
+
     fn within_group(&mut self) -> Result<usize> {
         match self.call.kind {
             Kind::Barrier => unreachable!("a barrier runs on a lane"),
@@ -143,28 +175,43 @@ impl Compiler<'_> {
         let blocks = if me == self.root { all.blocks(size)? } else { Vec::new() };
         let own = if self.call.in_place { blocks[me] } else { own.whole() };
         match blocks.get(me) {
-            Some(block) if gathers => same_length(own.len, block.len)?,
-            Some(block) => same_length(block.len, own.len)?,
+            Some(block) if gathers => self.fits(own.len, block.len)?,
+            Some(block) => self.fits(block.len, own.len)?,
             None => {}
         }
         let (b, circle) = (&mut self.b, self.members.circle(self.root));
-        if !all.is_listed && size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&own.len) {
-            match gathers {
-                true => spread::gather(b, &circle, own, all.whole()),
-                false => spread::scatter(b, &circle, all.whole(), own),
+        let len = blocks.get(me).unwrap_or(&own).len;
+        self.is_relayed = !all.is_listed && size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&len);
+        // The root's own block may be shorter than the room for it.
+        match (gathers, blocks.get(me)) {
+            _ if !self.is_relayed => with_root(b, gathers, all.is_listed, self.root, Some(own), &blocks),
+            (true, Some(&block)) => {
+                b.copy_into(own, block);
+                spread::gather(b, &circle, block, all.whole());
             }
-        } else {
-            with_root(b, gathers, self.root, Some(own), &blocks);
+            (false, Some(&block)) => {
+                spread::scatter(b, &circle, all.whole(), block);
+                b.copy_into(block, own);
+            }
+            (true, None) => spread::gather(b, &circle, own, all.whole()),
+            (false, None) => spread::scatter(b, &circle, all.whole(), own),
         }
-        Ok(if all.is_listed { 0 } else { own.len })
+        Ok(if all.is_listed { 0 } else { len })
     }
 
     fn allgather(&mut self) -> Result<usize> {
-        let (b, size, me) = (&mut self.b, self.members.group.size(), self.members.position);
+        let (size, me) = (self.members.group.size(), self.members.position);
         let blocks = self.receive.blocks(size)?;
-        let own = if self.call.in_place { blocks[me] } else { self.send.whole() };
-        same_length(own.len, blocks[me].len)?;
+        let mut own = if self.call.in_place { blocks[me] } else { self.send.whole() };
+        self.fits(own.len, blocks[me].len)?;
+        let b = &mut self.b;
+        if own.len < blocks[me].len {
+            // The other ranks do not know that it is short, and get the whole block as it is here.
+            b.copy_into(own, blocks[me]);
+            own = blocks[me];
+        }
         let bounds = bounds(blocks.iter().map(|block| block.len));
+        self.counts = digest(&bounds);
         let total = bounds[size];
         if total == 0 {
             return Ok(0);
@@ -184,14 +231,17 @@ impl Compiler<'_> {
     }
 
     fn alltoall(&mut self) -> Result<usize> {
-        let (b, size, me) = (&mut self.b, self.members.group.size(), self.members.position);
+        let (size, me) = (self.members.group.size(), self.members.position);
         let receive = self.receive.blocks(size)?;
         let mut send = if self.call.in_place { receive.clone() } else { self.send.blocks(size)? };
-        same_length(send[me].len, receive[me].len)?;
+        self.fits(send[me].len, receive[me].len)?;
+        let b = &mut self.b;
         let is_even = !self.receive.is_listed && !self.send.is_listed;
         let block = if is_even { send[me].len } else { 0 };
         b.schedule.synchronizes |= block > 0;
-        if size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&block) {
+        self.is_relayed =
+            size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&block) && block == receive[me].len;
+        if self.is_relayed {
             let input = self.input();
             exchange::bruck(&mut self.b, &self.members.circle(0), input, self.receive.whole());
             return Ok(block);
@@ -200,7 +250,7 @@ impl Compiler<'_> {
             send[place] = b.scratch(receive[place].len);
             b.copy(receive[place], send[place]);
         }
-        exchange::pairwise(b, &send, &receive);
+        exchange::varied(b, &send, &receive);
         Ok(block)
     }
 
@@ -260,6 +310,7 @@ impl Compiler<'_> {
 
     fn reduce_scatter(&mut self) -> Result<usize> {
         let ((bounds, output), input, me) = (self.shares()?, self.input(), self.members.position);
+        self.counts = digest(&bounds);
         if input.len == 0 {
         } else if reduce::is_large(&self.b, input.len) && bounds.len() > 2 {
             reduce::reduce_scatter(&mut self.b, &self.members.circle(0), input, &bounds, output);
@@ -307,7 +358,7 @@ impl Compiler<'_> {
                 let gathers = matches!(kind, Kind::Gather | Kind::GatherListed);
                 let (all, own) = if gathers { (&self.receive, &self.send) } else { (&self.send, &self.receive) };
                 let blocks = if is_root { all.blocks(peers.size())? } else { Vec::new() };
-                with_root(&mut self.b, gathers, self.root, (!is_root).then(|| own.whole()), &blocks);
+                with_root(&mut self.b, gathers, all.is_listed, self.root, (!is_root).then(|| own.whole()), &blocks);
                 Ok(0)
             }
             Kind::Allgather | Kind::AllgatherListed | Kind::Alltoall | Kind::AlltoallListed => {
@@ -315,7 +366,7 @@ impl Compiler<'_> {
                     Kind::Allgather | Kind::AllgatherListed => vec![self.send.whole(); peers.size()],
                     _ => self.send.blocks(peers.size())?,
                 };
-                exchange::pairwise(&mut self.b, &send, &self.receive.blocks(peers.size())?);
+                exchange::varied(&mut self.b, &send, &self.receive.blocks(peers.size())?);
                 Ok(0)
             }
             Kind::Reduce if is_root => {
@@ -366,18 +417,20 @@ impl Compiler<'_> {
     }
 }
 
-/// Moves blocks straight between a root, which has `blocks`, and each rank that has an `own`.
-fn with_root(b: &mut Builder, gathers: bool, root: usize, own: Option<Span>, blocks: &[Span]) {
+/// Moves blocks straight between a root, which has `blocks`, and each rank that has an `own`. Where blocks have lengths of
+/// their own, the empty ones travel too, since only the sender knows for sure that one is empty.
+fn with_root(b: &mut Builder, gathers: bool, are_listed: bool, root: usize, own: Option<Span>, blocks: &[Span]) {
+    let travels = |block: &Span| are_listed || block.len > 0;
     if blocks.is_empty() {
         let root = b.members.peers().member(root);
-        match own.filter(|own| own.len > 0) {
+        match own.filter(travels) {
             Some(own) if gathers => b.send(root, own),
             Some(own) => _ = b.receive(root, own),
             None => {}
         }
         return;
     }
-    let mut owns = vec![Span::EMPTY; root];
-    owns.extend(own);
-    if gathers { exchange::pairwise(b, &owns, blocks) } else { exchange::pairwise(b, blocks, &owns) }
+    let (own, blocks) =
+        (|place| own.filter(|_| place == root), |place: usize| blocks.get(place).copied().filter(travels));
+    if gathers { exchange::pairwise(b, own, blocks) } else { exchange::pairwise(b, blocks, own) }
 }

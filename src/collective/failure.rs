@@ -1,16 +1,22 @@
 //! How an operation fails.
 //!
 //! It tells the peers that it still had business with, which fail in turn, so that nobody waits for it. It ends when its
-//! writes have left and every peer that holds one of its offers has answered: after that nothing touches its buffers.
+//! writes have left, every peer that holds one of its offers has answered, and the program's reduction has returned: after
+//! that nothing touches its buffers.
 
 use super::{
     members::Members,
-    operation::{Stage, mismatch},
+    operation::Stage,
     protocol::Collectives,
     schedule::Schedule,
+    signature::{Signature, mismatch},
     wire::{self, Head, Key},
 };
 use crate::{Error, ErrorKind, Rank, engine::Port, group::Context};
+
+fn has_left(rank: Rank, call: Signature, peer: Rank) -> Error {
+    Error::new(ErrorKind::Count, format_args!("{rank} has left {call}, where {peer} expects more of it"))
+}
 
 impl Collectives {
     /// Notes that the program will get an error from a call of a team.
@@ -81,7 +87,8 @@ impl Collectives {
     #[cold]
     pub(super) fn end_if_drained(&mut self, port: &mut Port, id: usize) {
         let operation = &self.operations.slots[id];
-        if operation.unanswered.is_empty() && operation.transfers.iter().all(|it| it.stage != Stage::Writing) {
+        let is_writing = operation.transfers.iter().any(|it| it.stage == Stage::Writing);
+        if operation.unanswered.is_empty() && !is_writing && !operation.is_calling {
             self.end(port, id);
         }
     }
@@ -114,22 +121,32 @@ impl Collectives {
         }
     }
 
+    /// Fails an operation that still waits for a block from a peer that has ended its part.
+    #[cold]
+    pub(super) fn receive_ended(&mut self, port: &mut Port, from: Rank, head: &Head) {
+        let Some(operation) = self.operations.by_key.get(&head.key).map(|&id| &self.operations.slots[id]) else {
+            return;
+        };
+        let transfer = operation.schedule.as_ref().and_then(|schedule| schedule.find(from, false, head.ordinal));
+        if transfer.is_some_and(|transfer| operation.transfers[transfer].stage != Stage::Done) {
+            self.fail(port, operation.id, &has_left(from, head.signature, port.rank()), None);
+        }
+    }
+
     /// Refuses a message for a call that has ended here or takes none: it failed, or the sender's is another.
     #[cold]
     pub(super) fn receive_late(&mut self, port: &mut Port, from: Rank, head: &Head, len: usize) -> Error {
         let turn = self.find_turn(head.key).map(|(_, turn)| turn.call.signature());
         let ledger = self.ledgers.get(&head.key.context);
         let own = turn.or_else(|| ledger?.recall(head.key.sequence));
-        let error = match (own.filter(|&own| own != head.signature), ledger.and_then(|ledger| ledger.loss.clone())) {
-            (Some(own), _) => mismatch(head.key, (port.rank(), own), (from, head.signature)),
-            // The sender has done nothing wrong, and may not have heard of the loss yet.
-            (None, Some(loss)) => loss,
-            (None, None) => {
-                let (own, call) = (port.rank(), head.signature);
-                Error::new(ErrorKind::Count, format_args!("{own} has left {call}, where {from} expects more of it"))
-            }
-        };
-        if error.kind() == ErrorKind::Mismatch && head.ordinal == 0 && !self.has_failed && turn.is_none() {
+        let error =
+            match (own.filter(|own| !own.agrees_with(head.signature)), ledger.and_then(|ledger| ledger.loss.clone())) {
+                (Some(own), _) => mismatch(head.key, (port.rank(), own), (from, head.signature)),
+                // The sender has done nothing wrong, and may not have heard of the loss yet.
+                (None, Some(loss)) => loss,
+                (None, None) => has_left(port.rank(), head.signature, from),
+            };
+        if error.kind() != ErrorKind::PeerLost && head.ordinal == 0 && !self.has_failed && turn.is_none() {
             log::warn!("{error}");
         }
         wire::abort(port, from, Head::new(wire::ABORT, head.key, head.signature, 0), &error);

@@ -4,10 +4,9 @@
 //! so reaches a cause in a few steps. A peer that is in another call fails the operation, with both calls named.
 
 use super::{
-    call::Signature,
     members::Members,
-    operation::mismatch,
     protocol::Collectives,
+    signature::{Signature, mismatch},
     wire::{self, Head, Key},
 };
 use crate::{

@@ -1,4 +1,5 @@
-//! Barriers, and short allreduces within one host. They need no schedule, no message and no matching.
+//! Barriers, and short allreduces with a predefined reduction within one host. They need no schedule, no message and no
+//! matching.
 //!
 //! A team's calls of these kinds share one *lane*, and each persistent one has its own. A lane's *turns* run one after the
 //! other, so turn `n` waits for each partner to have reached `n`. Any number may be outstanding, and a fast rank's later
@@ -12,19 +13,21 @@
 
 use super::{
     algorithm::barrier::{Barrier, Hop, Merge},
-    call::{Blocks, Call, Kind, Signature},
+    call::{Blocks, Call, Kind},
     line::{self, Line},
     members::Members,
-    operation::{combine, mismatch, renew},
+    operation::renew,
     protocol::{Collectives, LOOKS},
+    reduction::Starter,
     schedule::Builder,
+    signature::{Operands, Signature, mismatch},
     wire::{self, Head, Key},
 };
 use crate::{
     Error, Rank, Result,
     datatype::{Reducer, Sink, Source},
-    engine::{Block, Completion, Outcome, Port},
-    error::error,
+    engine::{Block, Completion, FloatMode, Outcome, Port},
+    error::{ensure, error},
     fabric::{Op, Remote, copy},
 };
 use bytemuck::Zeroable;
@@ -62,6 +65,7 @@ impl Short<'_> {
             && self.input.is_none_or(|input| input.len() == len)
             && (len == element || len.is_multiple_of(element))
             && members.share_memory
+            && !self.reducer.is_user()
     }
 }
 
@@ -77,27 +81,69 @@ impl Kept {
     }
 
     pub fn signature(&self) -> Signature {
-        signature(length(self.get()))
+        signature(self.get())
     }
 }
 
 #[inline(always)]
-pub(super) fn length(call: Option<Short>) -> usize {
+fn length(call: Option<Short>) -> usize {
     call.map_or(0, |call| call.output.len())
 }
 
 #[inline(always)]
-pub(super) fn signature(len: usize) -> Signature {
-    Signature::new(if len == 0 { Kind::Barrier } else { Kind::Allreduce }, None, len)
+fn operands(call: Option<Short>) -> Operands {
+    call.map_or(Operands::default(), |call| Operands::of(call.reducer))
+}
+
+#[inline(always)]
+pub(super) fn signature(call: Option<Short>) -> Signature {
+    signature_of(length(call), operands(call))
+}
+
+#[inline(always)]
+fn signature_of(len: usize, operands: Operands) -> Signature {
+    let mut signature = Signature::new(if len == 0 { Kind::Barrier } else { Kind::Allreduce }, None, len);
+    signature.operands = operands;
+    signature
+}
+
+/// A turn's label in a [`Line`] holds its operands, its length from this bit on, and then the low bits of its sequence number.
+const LENGTH_AT: u32 = Operands::BITS;
+const SEQUENCE_AT: u32 = LENGTH_AT + line::LONGEST.ilog2() + 1;
+
+#[inline(always)]
+fn label(key: Key, call: Option<Short>) -> u32 {
+    (key.sequence as u32) << SEQUENCE_AT | (length(call) as u32) << LENGTH_AT | u32::from(operands(call).0)
+}
+
+/// Accepts a partner's label that differs from this rank's only in ways that do no harm.
+#[cold]
+fn compare_labels(key: Key, here: (Rank, u32), there: (Rank, u32)) -> Result<()> {
+    let [own, theirs] = [here, there].map(|(rank, label)| {
+        let (len, operands) = ((label % (1 << SEQUENCE_AT)) >> LENGTH_AT, label % (1 << LENGTH_AT));
+        (rank, signature_of(len as usize, Operands(operands as u16)))
+    });
+    if !own.1.agrees_with(theirs.1) {
+        return Err(mismatch(key, own, theirs));
+    }
+    let ((rank, call), peer, number) = (own, there.0, key.sequence + 1);
+    ensure!(
+        here.1 >> SEQUENCE_AT == there.1 >> SEQUENCE_AT,
+        Mismatch,
+        "mismatched collectives: {call} is call {number} on the communicator for {rank}, but not for {peer}"
+    );
+    Ok(())
 }
 
 pub(super) struct Turn {
     pub key: Key,
     pub call: Kept,
+    /// That of the thread that started it.
+    float_mode: FloatMode,
     completion: Arc<Completion>,
 }
 
-/// As aligned as a user's reduction may expect.
+/// Aligned for the vector instructions of the reductions.
 #[repr(align(64))]
 struct Partial([u8; line::LONGEST]);
 
@@ -138,6 +184,8 @@ pub(super) struct Lane {
     /// After a failure the rounds are out of step.
     failure: Option<Error>,
     is_released: bool,
+    /// Its place among the busy lanes, while it has turns.
+    place: Option<usize>,
 }
 
 /// A lane that this rank or some of its partners have closed.
@@ -149,12 +197,12 @@ pub(super) struct Closing {
 }
 
 impl Signals {
-    /// Takes hops until one has to wait. True if the turn has ended.
+    /// Takes hops until one has to wait. True if the turn has ended. The call that starts the turn gives no `mode`.
     ///
     /// # Safety
     /// The call's buffers are lent until the turn has ended, and it is the same call until then.
     #[inline(always)]
-    unsafe fn run(&mut self, port: &mut Port, key: Key, call: Option<Short>) -> Result<bool> {
+    unsafe fn run(&mut self, port: &mut Port, key: Key, call: Option<Short>, mode: Option<FloatMode>) -> Result<bool> {
         let (len, partial, round) = (length(call), self.partial.0.as_mut_ptr(), self.round);
         if let (Some(Short { input, output, .. }), 0) = (call, self.next) {
             // SAFETY: the caller lends the input, whose length fits.
@@ -171,22 +219,26 @@ impl Signals {
             match (hop, self.lines.get(partner)) {
                 (Hop::Signal(_), Some(line)) => {
                     // SAFETY: `partial` has `len` bytes, and each turn signals and awaits each partner.
-                    unsafe { line.give(round, partial, len) };
+                    unsafe { line.give(round, label(key, call), partial, len) };
                     port.nudge(peer);
                 }
                 (Hop::Await(_, merge), Some(line)) => {
-                    let Some((data, their_len)) = line.take(round) else { return Ok(false) };
-                    if their_len != len {
-                        return Err(mismatch(key, (port.rank(), signature(len)), (peer, signature(their_len))));
+                    let Some((data, theirs)) = line.take(round, len) else { return Ok(false) };
+                    if theirs != label(key, call) {
+                        compare_labels(key, (port.rank(), label(key, call)), (peer, theirs))?;
                     }
                     if let Some(Short { reducer, .. }) = call {
                         // SAFETY: both have `len` bytes, which are whole elements.
-                        unsafe {
+                        let merge = || unsafe {
                             match merge {
-                                Merge::Left => combine(port, reducer, [data, partial], partial, len)?,
-                                Merge::Right => combine(port, reducer, [partial, data], partial, len)?,
+                                Merge::Left => reducer.combine(data, partial, partial, len),
+                                Merge::Right => reducer.combine(partial, data, partial, len),
                                 Merge::Whole => copy(data, partial, len),
                             }
+                        };
+                        match mode {
+                            Some(mode) => mode.run(merge),
+                            None => merge(),
                         }
                     }
                 }
@@ -273,6 +325,7 @@ impl Collectives {
             spare: None,
             failure: None,
             is_released: false,
+            place: None,
         }))
     }
 
@@ -287,16 +340,20 @@ impl Collectives {
             && self.lost.is_empty()
             && !self.operations.by_key.contains_key(&key);
         // SAFETY: by this function's contract.
-        let ended = if is_clear { unsafe { lane.signals.run(port, key, call) } } else { Ok(false) };
+        let ended = if is_clear { unsafe { lane.signals.run(port, key, call, None) } } else { Ok(false) };
         if let Ok(true) = ended {
             return None;
         }
         let mut completion = lane.spare.take().unwrap_or_default();
         renew(&mut completion);
-        lane.turns.push_back(Turn { key, call: Kept::new(call), completion: completion.clone() });
-        if lane.turns.len() == 1 {
-            self.busy_lanes.push_back(id);
+        let float_mode = FloatMode::current();
+        lane.turns.push_back(Turn { key, call: Kept::new(call), float_mode, completion: completion.clone() });
+        if lane.place.is_none() {
+            lane.place = Some(self.busy_lanes.len());
+            self.busy_lanes.push(id);
+            self.awaited_by_lanes.get_mut().touch(id);
         }
+        self.latest_lane = id;
         if !is_clear || ended.is_err() {
             self.queue_turn(port, id, key, ended.err());
         } else if !lane.signals.lines.is_empty() {
@@ -330,7 +387,7 @@ impl Collectives {
         unsafe {
             let own = Blocks::Even(Source::bytes(signals.own.as_ptr().cast(), len));
             let call = Call::alltoall(Some(own), Blocks::Even(Sink::bytes(signals.theirs.as_mut_ptr().cast(), len)));
-            operation.bind(port, &mut self.shared.pool, &call);
+            operation.bind(port, &mut self.shared.pool, &call, Starter::default());
         }
         self.launch(port, slot);
     }
@@ -338,6 +395,7 @@ impl Collectives {
     /// Takes note that a lane's introduction has ended.
     #[cold]
     pub(super) fn note_introduced(&mut self, port: &mut Port, id: usize, mut error: Option<Error>) {
+        self.awaited_by_lanes.get_mut().touch(id);
         let lane = &mut self.lanes[id];
         lane.stage = Stage::Open;
         if error.is_none() && lane.members.share_memory {
@@ -358,43 +416,60 @@ impl Collectives {
     /// Runs the turns of some of the busy lanes. True if any moved.
     #[inline(always)]
     pub(super) fn run_lanes(&mut self, port: &mut Port) -> bool {
-        let mut moved = false;
-        for _ in 0..self.busy_lanes.len().min(LOOKS) {
-            let Some(&id) = self.busy_lanes.front() else { break };
-            let lane = &mut self.lanes[id];
-            let (before, mut ended) = ((lane.signals.round, lane.signals.next), Ok(lane.stage == Stage::Open));
-            while let (Ok(true), Some(turn)) = (&ended, lane.turns.front()) {
-                // SAFETY: the caller of `start_turn` lends the buffers until the turn's completion is finished.
-                ended = unsafe { lane.signals.run(port, turn.key, turn.call.get()) };
-                if let Ok(true) = ended
-                    && let Some(Turn { completion, .. }) = lane.turns.pop_front()
-                {
-                    completion.finish(port, Outcome::default());
-                    // If nobody waits, it may hold the buffers.
-                    lane.spare = Some(completion).filter(|completion| Arc::strong_count(completion) > 1);
-                }
+        let (mut moved, count) = (false, self.busy_lanes.len());
+        for look in 0..count.min(LOOKS) {
+            if self.next_lane >= self.busy_lanes.len() {
+                self.next_lane = 0;
             }
-            moved |= before != (lane.signals.round, lane.signals.next);
-            match ended {
-                Ok(true) if !lane.is_released => _ = self.busy_lanes.pop_front(),
-                Ok(true) => self.rest_lane(port, id),
-                Ok(false) if self.busy_lanes.len() > 1 => self.busy_lanes.rotate_left(1),
-                Ok(false) => {}
-                Err(error) => {
-                    self.fail_lane(port, id, &error);
-                    moved = true;
-                }
-            }
+            let Some(&next) = self.busy_lanes.get(self.next_lane) else { break };
+            // However many lanes are stuck, the one that the program has just used need not wait for its turn.
+            let is_busy = |id| self.lanes.get(id).is_some_and(|lane| lane.place.is_some());
+            let id = if count > LOOKS && look == 0 && is_busy(self.latest_lane) { self.latest_lane } else { next };
+            moved |= self.run_lane(port, id);
+            // A lane that has left the list has been replaced by another.
+            self.next_lane += usize::from(self.busy_lanes.get(self.next_lane) == Some(&id));
         }
         moved
     }
 
-    /// Takes a lane that has no turns left off the busy list.
-    fn rest_lane(&mut self, port: &mut Port, id: usize) {
-        if let Some(place) = self.busy_lanes.iter().position(|&busy| busy == id) {
-            self.busy_lanes.remove(place);
+    #[inline(always)]
+    fn run_lane(&mut self, port: &mut Port, id: usize) -> bool {
+        let lane = &mut self.lanes[id];
+        let (before, mut ended) = ((lane.signals.round, lane.signals.next), Ok(lane.stage == Stage::Open));
+        while let (Ok(true), Some(turn)) = (&ended, lane.turns.front()) {
+            // SAFETY: the caller of `start_turn` lends the buffers until the turn's completion is finished.
+            ended = unsafe { lane.signals.run(port, turn.key, turn.call.get(), Some(turn.float_mode)) };
+            if let Ok(true) = ended
+                && let Some(Turn { completion, .. }) = lane.turns.pop_front()
+            {
+                completion.finish(port, Outcome::default());
+                completion.drop_kept(port);
+                lane.spare = Some(completion);
+            }
         }
-        if self.lanes[id].is_released {
+        let moved = before != (lane.signals.round, lane.signals.next);
+        match ended {
+            Ok(true) => self.rest_lane(port, id),
+            Ok(false) if moved => self.awaited_by_lanes.get_mut().touch(id),
+            Ok(false) => return false,
+            Err(error) => self.fail_lane(port, id, &error),
+        }
+        true
+    }
+
+    /// Takes a lane that has no turns left off the busy list.
+    #[inline(always)]
+    fn rest_lane(&mut self, port: &mut Port, id: usize) {
+        let lane = &mut self.lanes[id];
+        let is_released = lane.is_released;
+        if let Some(place) = lane.place.take() {
+            self.busy_lanes.swap_remove(place);
+            if let Some(&moved) = self.busy_lanes.get(place) {
+                self.lanes[moved].place = Some(place);
+            }
+            self.awaited_by_lanes.get_mut().touch(id);
+        }
+        if is_released {
             self.release_lane(port, id);
         }
     }
@@ -411,7 +486,7 @@ impl Collectives {
         let lane = &mut self.lanes[id];
         let error = lane.failure.get_or_insert_with(|| error.clone()).clone();
         let context = lane.members.context;
-        for Turn { key, call, completion } in std::mem::take(&mut lane.turns) {
+        for Turn { key, call, completion, .. } in std::mem::take(&mut lane.turns) {
             for &partner in lane.partners() {
                 wire::abort(port, partner, Head::new(wire::ABORT, key, call.signature(), 0), &error);
             }

@@ -1,7 +1,7 @@
 //! The memory in which two ranks of one host meet, round after round.
 //!
 //! ```text
-//! | side 0: round, 2 lengths, 2 words | side 1: the same | padding | 4 slots for longer data |
+//! | side 0: round, 2 labels, 2 words | side 1: the same | padding | 4 slots for longer data |
 //! ```
 //!
 //! Both sides share one cache line, and look at it by taking it for their own. So the rank that comes second learns of
@@ -24,7 +24,8 @@ pub(super) const SIZE: usize = HEAD + 4 * LONGEST;
 struct Side {
     /// The last round that this side has entered.
     round: AtomicU64,
-    lens: [u32; 2],
+    /// What the call is. The data of two sides with one label has one length.
+    labels: [u32; 2],
     words: [u64; 2],
 }
 
@@ -46,9 +47,9 @@ impl End {
     }
 
     #[inline(always)]
-    fn len(&self, round: u64) -> *mut u32 {
+    fn label(&self, round: u64) -> *mut u32 {
         // SAFETY: this only computes an address within the line.
-        unsafe { &raw mut (*self.side).lens[round as usize % 2] }
+        unsafe { &raw mut (*self.side).labels[round as usize % 2] }
     }
 
     #[inline(always)]
@@ -77,24 +78,25 @@ impl Line {
     /// # Safety
     /// `data` is readable and at most [`LONGEST`] bytes. Rounds count from 1, and this side has given and taken the last.
     #[inline(always)]
-    pub unsafe fn give(&self, round: u64, data: *const u8, len: usize) {
+    pub unsafe fn give(&self, round: u64, label: u32, data: *const u8, len: usize) {
         // SAFETY: the other side has entered the last round, so it has read the slot of the one before.
         unsafe {
             copy(data, self.own.data(round, len), len);
-            self.own.len(round).write(len as u32);
+            self.own.label(round).write(label);
         }
         // Pairs with the exchange in `take`.
         self.own.round().store(round, Ordering::Release);
     }
 
-    /// The other side's data and its length, once it has entered a round. They stay until this side enters the next.
+    /// The other side's data, if it has `len` bytes, and its label, once it has entered a round. They stay until this side
+    /// enters the next.
     #[inline(always)]
-    pub fn take(&self, round: u64) -> Option<(*const u8, usize)> {
+    pub fn take(&self, round: u64, len: usize) -> Option<(*const u8, u32)> {
         // An exchange that changes nothing. After a load, the next store would have to fetch the line once more.
         self.theirs.round().compare_exchange(round - 1, round - 1, Ordering::Acquire, Ordering::Acquire).err()?;
-        // SAFETY: the other side wrote the length before the round's number, and leaves it alone for now.
-        let len = unsafe { self.theirs.len(round).read() } as usize;
-        Some((self.theirs.data(round, len), len))
+        // SAFETY: the other side wrote the label before the round's number, and leaves it alone for now.
+        let label = unsafe { self.theirs.label(round).read() };
+        Some((self.theirs.data(round, len), label))
     }
 }
 

@@ -86,8 +86,8 @@ pub(super) struct Memory {
     buffers: Vec<Buffer>,
     /// The scratch memory, kept from one operation to the next if it is small.
     scratch: Option<Block>,
-    /// Packed copies, and where to unpack those that are written.
-    staged: Vec<(Block, Option<Sink>)>,
+    /// Packed copies, and where to unpack those that are written, in the order of their buffers' numbers.
+    staged: Vec<(usize, Block, Option<Sink>)>,
     regions: Vec<Region>,
 }
 
@@ -143,7 +143,7 @@ impl Memory {
             unsafe { of.read(0, slice::from_raw_parts_mut(local.ptr, local.len)) };
         }
         self.buffers.push(Buffer { local, remote: Some(block.remote()) });
-        self.staged.push((block, to));
+        self.staged.push((self.buffers.len() - 1, block, to));
         Ok(())
     }
 
@@ -175,6 +175,17 @@ impl Memory {
         Ok(remote.at(span.offset))
     }
 
+    /// Sees to it that the part of a receive buffer which no data has come for stays as it is.
+    #[cold]
+    pub fn preserve(&mut self, unfilled: Span) {
+        let place = self.staged.binary_search_by_key(&unfilled.buffer, |(buffer, ..)| *buffer);
+        if let Ok((_, _, Some(sink))) = place.map(|place| &self.staged[place]) {
+            let to = self.local(unfilled);
+            // SAFETY: the span lies in the sink's packed copy, and its transfer has ended.
+            unsafe { sink.as_source().read(unfilled.offset, slice::from_raw_parts_mut(to.ptr, to.len)) };
+        }
+    }
+
     /// Lets go of the buffers, after unpacking the results if there are any.
     #[inline]
     pub fn release(&mut self, port: &mut Port, pool: &mut Pool, has_results: bool) {
@@ -184,7 +195,7 @@ impl Memory {
         while let Some(region) = self.regions.pop() {
             port.deregister(region);
         }
-        while let Some((block, sink)) = self.staged.pop() {
+        while let Some((_, block, sink)) = self.staged.pop() {
             if let Some(sink) = sink.filter(|_| has_results) {
                 // SAFETY: the block holds the sink's packed bytes, and the sink is lent until the operation ends.
                 unsafe { sink.write(0, slice::from_raw_parts(block.local().ptr, sink.len())) };

@@ -7,12 +7,14 @@
 //! - Short data travels as messages. What a peer has not asked for yet is bounded by credit.
 //! - For long data the receiver offers its buffer unasked; the sender writes, then signals with a message.
 //! - A barrier needs no schedule: it advances a counter at each of a few partners, and waits for its own. Within one host a
-//!   short allreduce goes the same way.
+//!   short allreduce goes the same way, if its reduction is predefined.
+//! - A reduction of the program's own pauses its operation, until a thread of the program has run it.
 //!
 //! Operations match by context, 64-bit sequence number and, if persistent, round; transfers by their order between two
 //! ranks. An operation that cannot move is on no list that a pass walks.
 
 mod algorithm;
+mod awaited;
 mod call;
 mod compile;
 mod credit;
@@ -26,11 +28,14 @@ mod operation;
 mod persistent;
 mod plan;
 mod protocol;
+mod reduction;
 mod schedule;
+mod signature;
 mod team;
 mod wire;
 
 pub use call::{Blocks, Call, Neighbourhood, Root};
 pub use plan::{PartitionedPlan, Plan};
 pub use protocol::Collectives;
+pub use reduction::Mode;
 pub use team::Team;

@@ -1,10 +1,12 @@
 //! One started schedule: its steps, and the messages that reach it.
 
 use super::{
-    call::{Call, Signature},
+    call::Call,
     credit::Credit,
     memory::{Memory, Pool},
+    reduction::{Combination, Starter},
     schedule::{Schedule, Step, Transfer},
+    signature::mismatch,
     wire::{self, Head, Key, Offer},
 };
 use crate::{
@@ -14,10 +16,12 @@ use crate::{
     error::{ensure, error},
     fabric::{copy, split},
 };
-use std::{collections::VecDeque, panic::AssertUnwindSafe, rc::Rc, slice, sync::Arc};
+use std::{collections::VecDeque, rc::Rc, slice, sync::Arc};
 
 /// Before a local step of this length, what has been posted is allowed to leave and other operations get a turn.
 const HEAVY: usize = 32 << 10;
+
+const OTHER_SETTINGS: &str = "have different `collective` settings, or differ on the length of a block";
 
 /// What all operations use.
 #[derive(Default)]
@@ -45,6 +49,8 @@ pub(super) struct Progress {
     pub stage: Stage,
     /// The bytes of an eager transfer that have come.
     filled: usize,
+    /// No more of them will.
+    is_whole: bool,
     /// Where in the operation's `held` its offer or data lies.
     held_at: usize,
 }
@@ -56,6 +62,8 @@ pub(super) enum Pause {
     Blocked,
     /// It can go on in the next pass.
     Yielded,
+    /// Its next step is a reduction of the program's own.
+    Calls(Combination),
 }
 
 /// A slot for an operation. Its lists keep their memory from one operation to the next.
@@ -75,6 +83,9 @@ pub(super) struct Operation {
     pub held: Vec<u8>,
     pub memory: Memory,
     pub reducer: Option<Reducer>,
+    pub starter: Starter,
+    /// The program's reduction is about to use its memory, or does. It neither takes steps nor ends meanwhile.
+    pub is_calling: bool,
     pub completion: Arc<Completion>,
     /// The lane that it introduces.
     pub lane: Option<usize>,
@@ -89,16 +100,6 @@ pub(super) struct Operation {
 }
 
 #[cold]
-pub(super) fn mismatch(key: Key, here: (Rank, Signature), there: (Rank, Signature)) -> Error {
-    let [(a, first), (b, second)] = if here.0 < there.0 { [here, there] } else { [there, here] };
-    let number = key.sequence + 1;
-    error!(
-        Mismatch,
-        "mismatched collectives: {a} calls {first}, but {b} calls {second} (call {number} on the communicator)"
-    )
-}
-
-#[cold]
 fn wrong_length(schedule: &Schedule, sender: Rank, sent: usize, receiver: Rank, expected: usize) -> Error {
     let call = schedule.signature;
     match sent > expected {
@@ -107,23 +108,6 @@ fn wrong_length(schedule: &Schedule, sender: Rank, sent: usize, receiver: Rank, 
         }
         false => error!(Count, "in {call}, {sender} sends {sent} bytes, but {receiver} expects {expected}"),
     }
-}
-
-/// `out = left op right`. A panic of the program's reduction is an error.
-///
-/// # Safety
-/// See [`Reducer::combine`].
-#[inline(always)]
-pub(super) unsafe fn combine(
-    port: &Port,
-    reducer: &Reducer,
-    [left, right]: [*const u8; 2],
-    out: *mut u8,
-    len: usize,
-) -> Result<()> {
-    // SAFETY: by this function's contract.
-    let combine = AssertUnwindSafe(|| unsafe { reducer.combine(left, right, out, len) });
-    std::panic::catch_unwind(combine).map_err(|_| error!(Operation, "the reduction panicked on {}", port.rank()))
 }
 
 /// Makes a completion pending again, or takes a new one if its last request still has it.
@@ -139,8 +123,9 @@ impl Operation {
     /// # Safety
     /// The call's buffers are left alone until the operation ends, and its schedule is one of this call's shape.
     #[inline]
-    pub unsafe fn bind(&mut self, port: &mut Port, pool: &mut Pool, call: &Call) {
+    pub unsafe fn bind(&mut self, port: &mut Port, pool: &mut Pool, call: &Call, starter: Starter) {
         let Some(schedule) = &self.schedule else { return };
+        self.starter = starter;
         self.reducer.clone_from(&call.reducer);
         // SAFETY: by this function's contract.
         if let Err(error) = unsafe { self.memory.bind(port, pool, call, schedule) } {
@@ -171,8 +156,11 @@ impl Operation {
                 Step::Combine { left, right, out } => {
                     let [left, right, to] = [left, right, out].map(|span| self.memory.local(span).ptr);
                     let reducer = self.reducer.as_ref().expect("a call that combines has a reducer");
+                    if reducer.is_user() {
+                        return Ok(Pause::Calls(Combination { left, right, out: to, len: out.len }));
+                    }
                     // SAFETY: as above, and algorithms cut at whole elements.
-                    unsafe { combine(port, reducer, [left, right], to, out.len)? };
+                    self.starter.float_mode.run(|| unsafe { reducer.combine(left, right, to, out.len) });
                     has_worked |= out.len >= HEAVY;
                 }
             }
@@ -187,6 +175,15 @@ impl Operation {
         self.open -= 1;
     }
 
+    /// Ends a transfer in which `filled` bytes have come.
+    #[inline]
+    fn complete_receipt(&mut self, id: usize, transfer: &Transfer, filled: usize) {
+        if filled < transfer.span.len {
+            self.memory.preserve(transfer.span.part(filled..transfer.span.len));
+        }
+        self.complete(id);
+    }
+
     #[inline]
     fn head(&self, kind: u8, schedule: &Schedule, transfer: &Transfer) -> Head {
         Head::new(kind, self.key, schedule.signature, transfer.ordinal)
@@ -195,7 +192,7 @@ impl Operation {
     #[inline]
     fn start(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, port: &mut Port) -> Result<()> {
         let transfer = &schedule.transfers[id];
-        let Progress { stage, filled, held_at } = self.transfers[id];
+        let Progress { stage, filled, is_whole, held_at } = self.transfers[id];
         self.transfers[id].stage = Stage::Started;
         match (transfer.sends, transfer.eager) {
             (true, true) => self.send(schedule, id, shared, port),
@@ -208,11 +205,11 @@ impl Operation {
                 let len = transfer.span.len as u64;
                 port.send(transfer.peer, &self.head(wire::LENGTH, schedule, transfer), bytemuck::bytes_of(&len));
             }
-            (false, true) if stage == Stage::Held => {
+            (false, _) if stage == Stage::Held => {
                 // SAFETY: no more than the span's length is ever held, and nothing else uses the span now.
                 unsafe { copy(self.held[held_at..].as_ptr(), self.memory.local(transfer.span).ptr, filled) };
-                if filled == transfer.span.len {
-                    self.complete(id);
+                if is_whole {
+                    self.complete_receipt(id, transfer, filled);
                 }
             }
             (false, false) => {
@@ -261,7 +258,8 @@ impl Operation {
         // SAFETY: the operation keeps the source until the ticket is complete, and the peer keeps what it has offered
         // until the message below or the answer to an abort.
         let ticket = unsafe { port.write(transfer.peer, self.memory.local(transfer.span), offer.to) };
-        port.send(transfer.peer, &self.head(wire::WRITTEN, schedule, transfer), &[]);
+        let len = transfer.span.len as u64;
+        port.send(transfer.peer, &self.head(wire::WRITTEN, schedule, transfer), bytemuck::bytes_of(&len));
         if port.is_complete(ticket) {
             self.complete(id);
         } else {
@@ -280,7 +278,7 @@ impl Operation {
         port: &mut Port,
     ) -> Result<()> {
         let own = port.rank();
-        if head.signature != schedule.signature {
+        if !head.signature.agrees_with(schedule.signature) {
             return Err(mismatch(self.key, (own, schedule.signature), (from, head.signature)));
         }
         self.has_company = true;
@@ -289,38 +287,45 @@ impl Operation {
             || error!(Count, "in {}, {own} and {from} differ on what one sends the other", schedule.signature);
         let id = schedule.find(from, sends, head.ordinal).ok_or_else(differs)?;
         let (transfer, progress) = (&schedule.transfers[id], &mut self.transfers[id]);
-        let len = transfer.span.len;
+        let (len, is_roomy) = (transfer.span.len, schedule.signature.is_roomy());
+        let fits = |sent: usize, room: usize, is_roomy: bool| sent == room || sent < room && is_roomy;
         match (head.kind, progress.stage) {
             (wire::DATA, Stage::Untouched | Stage::Held | Stage::Started) => {
                 let (start, end) = (progress.filled, progress.filled + body.len());
                 let is_last = head.flags & wire::LAST != 0;
-                if if is_last { end != len } else { end >= len } {
+                if if is_last { !fits(end, len, is_roomy) } else { end >= len } {
                     return Err(wrong_length(schedule, from, end + usize::from(!is_last), own, len));
                 }
-                ensure!(transfer.eager, Settings, "{own} and {from} have different `collective` settings");
-                progress.filled = end;
+                let most = len.min(schedule.eager_limit);
+                ensure!(end <= most && (transfer.eager || is_roomy), Settings, "{own} and {from} {OTHER_SETTINGS}");
+                (progress.filled, progress.is_whole) = (end, is_last);
                 if progress.stage == Stage::Started {
                     let to = self.memory.local(transfer.span).ptr.wrapping_add(start);
                     // SAFETY: the bytes lie within the span, which is this transfer's until it is done.
                     unsafe { copy(body.as_ptr(), to, body.len()) };
                     if is_last {
-                        self.complete(id);
+                        self.complete_receipt(id, transfer, end);
+                        if !transfer.eager {
+                            head.answer(port, from, wire::WITHDRAW);
+                        }
                     }
                 } else {
                     if progress.stage == Stage::Untouched {
                         (progress.stage, progress.held_at) = (Stage::Held, self.held.len());
-                        self.held.resize(self.held.len() + len, 0);
+                        self.held.resize(self.held.len() + most, 0);
                     }
                     self.held[progress.held_at + start..][..body.len()].copy_from_slice(body);
                 }
             }
             (wire::OFFER, stage) => {
                 let offer: Offer = split(body)?.0;
-                if offer.len != len as u64 {
+                if !fits(len, offer.len as usize, head.signature.is_roomy()) {
                     return Err(wrong_length(schedule, own, len, from, offer.len as usize));
                 }
-                ensure!(!transfer.eager, Settings, "{own} and {from} have different `collective` settings");
+                ensure!(!transfer.eager || offer.len > len as u64, Settings, "{own} and {from} {OTHER_SETTINGS}");
                 match stage {
+                    // The receiver has room for long data, and takes short data as it comes.
+                    _ if transfer.eager => {}
                     Stage::Started => self.write(schedule, id, offer, shared, port),
                     Stage::Untouched => {
                         (progress.stage, progress.held_at) = (Stage::Held, self.held.len());
@@ -329,14 +334,17 @@ impl Operation {
                     _ => return Err(differs()),
                 }
             }
-            (wire::LENGTH, _) => {
-                let sent: u64 = split(body)?.0;
-                if sent != len as u64 {
-                    return Err(wrong_length(schedule, from, sent as usize, own, len));
+            (wire::LENGTH, _) | (wire::WRITTEN, Stage::Started) => {
+                let sent = split::<u64>(body)?.0 as usize;
+                if !fits(sent, len, is_roomy) {
+                    return Err(wrong_length(schedule, from, sent, own, len));
+                }
+                ensure!(!transfer.eager, Settings, "{own} and {from} {OTHER_SETTINGS}");
+                if head.kind == wire::WRITTEN {
+                    self.complete_receipt(id, transfer, sent);
                 }
             }
             (wire::TAKEN, Stage::Started) if transfer.eager => self.complete(id),
-            (wire::WRITTEN, Stage::Started) if !transfer.eager => self.complete(id),
             _ => return Err(differs()),
         }
         Ok(())

@@ -4,13 +4,15 @@
 //! plans in any order. Each partition of a partitioned plan is an operation of its own, on the ordinary schedule.
 
 use super::{
-    call::{Call, Kind, Root, Signature},
+    call::{Call, Kind, Root},
     compile::compile,
     lane::{Kept, Started},
     members::Members,
     memory::{Pinned, pin},
     protocol::Collectives,
+    reduction::{Mode, Starter},
     schedule::Schedule,
+    signature::Signature,
     wire::Key,
 };
 use crate::{
@@ -54,6 +56,8 @@ struct Round {
     arrivals: Arc<Arrivals>,
     /// This rank only receives, so its partitions start with the round.
     is_passive: bool,
+    /// The thread that started the round, whichever ones mark its partitions.
+    starter: Starter,
     marked: Vec<bool>,
     unmarked: usize,
     /// `None` between rounds.
@@ -63,6 +67,11 @@ struct Round {
 }
 
 impl Persistent {
+    /// The request of a partitioned plan that is in a round.
+    pub fn open_round(&self) -> Option<&Arc<Completion>> {
+        if let Form::Partitioned(round) = &self.form { round.completion.as_ref() } else { None }
+    }
+
     fn round(&mut self) -> &mut Round {
         match &mut self.form {
             Form::Partitioned(round) => round,
@@ -75,7 +84,8 @@ impl Collectives {
     fn add_plan(&mut self, members: &Arc<Members>, signature: Signature, form: Form) -> usize {
         let (key, members) =
             (self.ledgers.entry(members.context).or_default().record(members.context, signature), members.clone());
-        self.plans.insert(Persistent { key, members, signature, rounds: 0, running: 0, is_released: false, form })
+        let plan = Persistent { key, members, signature, rounds: 0, running: 0, is_released: false, form };
+        *self.plan_ids.entry(key).insert_entry(self.plans.insert(plan)).get()
     }
 
     pub(super) fn plan_short(&mut self, port: &mut Port, members: &Arc<Members>, call: Kept) -> Result<usize> {
@@ -108,11 +118,20 @@ impl Collectives {
         let call = call_of(0);
         ensure!(matches!(call.kind, Kind::Allreduce | Kind::Broadcast), Unsupported, "this call cannot be partitioned");
         ensure!(members.remote.is_none(), Communicator, "an intercommunicator has no partitioned collectives");
-        let schedule = Rc::new(compile(port, members, &call, true)?);
+        let schedule = Rc::new(compile(port, members, &call, Some(arrivals.partitions.len()))?);
         let is_passive = call.kind == Kind::Broadcast && call.root != Root::At(members.position);
-        let marked = vec![false; arrivals.partitions.len()];
-        let round =
-            Round { schedule, call_of, arrivals, is_passive, marked, unmarked: 0, completion: None, failure: None };
+        let (marked, starter) = (vec![false; arrivals.partitions.len()], Starter::default());
+        let round = Round {
+            schedule,
+            call_of,
+            arrivals,
+            is_passive,
+            starter,
+            marked,
+            unmarked: 0,
+            completion: None,
+            failure: None,
+        };
         Ok(self.add_plan(members, round.schedule.signature, Form::Partitioned(round)))
     }
 
@@ -139,7 +158,7 @@ impl Collectives {
                 plan.running = 1;
                 let operation = self.operations.enter(key, schedule.clone(), Some(id));
                 // SAFETY: by this function's contract.
-                unsafe { operation.bind(port, &mut self.shared.pool, call) };
+                unsafe { operation.bind(port, &mut self.shared.pool, call, Starter::this_thread(Mode::Nonblocking)) };
                 if operation.error.is_none() {
                     operation.memory.adopt(pinned);
                 }
@@ -159,6 +178,7 @@ impl Collectives {
             return Err(error);
         }
         round.marked.fill(false);
+        round.starter = Starter::this_thread(Mode::Nonblocking);
         (round.unmarked, round.completion) = (round.marked.len(), Some(completion.clone()));
         // Relaxed: whoever asks about this round has learnt of its start in another way.
         round.arrivals.round.store(number, Ordering::Relaxed);
@@ -207,7 +227,7 @@ impl Collectives {
         match doom {
             Some(error) => operation.error = Some(error),
             // SAFETY: the caller lends the buffers, and every partition's call has the shape of the first.
-            None => unsafe { operation.bind(port, &mut self.shared.pool, &(round.call_of)(partition)) },
+            None => unsafe { operation.bind(port, &mut self.shared.pool, &(round.call_of)(partition), round.starter) },
         }
         let slot = operation.id;
         self.launch(port, slot);
@@ -266,10 +286,17 @@ impl Collectives {
             completion.finish(port, Outcome { error: round.failure.clone(), ..Outcome::default() });
             self.open_rounds -= 1;
         }
+        if plan.is_released {
+            self.plan_ids.remove(&plan.key);
+        }
         match plan.is_released.then(|| self.plans.remove(id).form) {
             Some(Form::Short { lane, .. }) => self.release_lane(port, lane),
-            Some(Form::Whole { pinned, .. }) => pinned.into_iter().for_each(|(_, region)| port.deregister(region)),
-            _ => {}
+            Some(Form::Whole { pinned, call, .. }) => {
+                pinned.into_iter().for_each(|(_, region)| port.deregister(region));
+                port.drop_unlocked(call);
+            }
+            Some(Form::Partitioned(round)) => port.drop_unlocked(round.call_of),
+            None => {}
         }
     }
 
@@ -288,8 +315,11 @@ impl Collectives {
 
     /// Whether this rank has started the operation of a plan that `key` names.
     pub(super) fn has_started_instance(&self, key: Key) -> bool {
-        let plan = self.plans.iter().find(|(_, plan)| plan.key == Key { instance: 0, ..key } && key.instance > 0);
-        plan.is_some_and(|(_, plan)| match &plan.form {
+        if key.instance == 0 {
+            return false;
+        }
+        let plan = self.plan_ids.get(&Key { instance: 0, ..key }).map(|&id| &self.plans[id]);
+        plan.is_some_and(|plan| match &plan.form {
             Form::Partitioned(Round { marked, .. }) => {
                 let (round, partition) =
                     ((key.instance - 1) / marked.len() as u64 + 1, (key.instance - 1) % marked.len() as u64);

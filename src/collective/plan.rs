@@ -50,6 +50,7 @@ impl Drop for Plan {
 pub struct PartitionedPlan {
     pub(super) plan: Plan,
     pub(super) arrivals: Arc<Arrivals>,
+    pub(super) has_user_reduction: bool,
 }
 
 impl PartitionedPlan {
@@ -80,6 +81,10 @@ impl PartitionedPlan {
         let mut passes = if lags { CATCHING_UP } else { 0 };
         while passes > 0 && engine.try_progress() == Some(true) {
             passes -= 1;
+        }
+        // Nor can it run a reduction of the program's own.
+        if lags && self.has_user_reduction {
+            engine.progress();
         }
         Ok(())
     }

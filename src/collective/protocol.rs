@@ -1,31 +1,36 @@
 //! The protocol: it starts operations, hands them their messages, and runs those that can move.
 
 use super::{
-    call::{Call, Shape, Signature},
+    awaited::Awaited,
+    call::{Call, Shape},
     compile::compile,
     inquiry::Inquiry,
-    lane::{Closing, Lane, Short, Started, length, signature},
+    lane::{Closing, Lane, Short, Started, signature},
     members::Members,
     operation::{Operation, Pause, Shared, renew},
     persistent::Persistent,
+    reduction::{Mode, Starter},
     schedule::Schedule,
+    signature::{PARTITIONED, Signature},
     wire::{self, Head, Key},
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Activity, Channel, Completion, Installed, Need, Outcome, Port, Protocol, Stall},
+    engine::{Activity, Callback, Channel, Installed, Need, Outcome, Port, Protocol, Stall},
     error::error,
     fabric::split,
     group::Context,
 };
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use std::{collections::VecDeque, rc::Rc, sync::Arc};
+use std::{cell::RefCell, collections::VecDeque, rc::Rc, sync::Arc};
 
 /// The schedules that a team keeps.
 const CACHED: usize = 8;
 /// The latest calls that a team remembers, to name them in a mismatch.
 const REMEMBERED: usize = 16;
+/// The freed teams whose calls a rank remembers, so that it can refuse messages that come too late for them.
+const RETIRED: usize = 256;
 /// The lanes, and the writes, that one pass looks at.
 pub(super) const LOOKS: usize = 64;
 /// An idle slot keeps lists up to this size, and the first few keep any.
@@ -61,11 +66,11 @@ impl Ledger {
 
     #[inline]
     pub fn schedule(&mut self, port: &Port, members: &Arc<Members>, call: &Call) -> Result<Rc<Schedule>> {
-        let Some(shape) = call.shape() else { return compile(port, members, call, false).map(Rc::new) };
+        let Some(shape) = call.shape() else { return compile(port, members, call, None).map(Rc::new) };
         if let Some((_, schedule)) = self.schedules.iter().find(|(known, _)| *known == shape) {
             return Ok(schedule.clone());
         }
-        let schedule = Rc::new(compile(port, members, call, false)?);
+        let schedule = Rc::new(compile(port, members, call, None)?);
         self.schedules.truncate(CACHED - 1);
         self.schedules.insert(0, (shape, schedule.clone()));
         Ok(schedule)
@@ -81,6 +86,7 @@ pub(super) struct Operations {
     /// Those that may be able to move.
     ready: VecDeque<usize>,
     started: usize,
+    awaited: RefCell<Awaited>,
 }
 
 impl Operations {
@@ -101,7 +107,9 @@ impl Operations {
     #[inline]
     pub fn enter(&mut self, key: Key, schedule: Rc<Schedule>, plan: Option<usize>) -> &mut Operation {
         self.started += 1;
-        let operation = self.find_or_add(key);
+        let id = self.find_or_add(key).id;
+        self.awaited.get_mut().touch(id);
+        let operation = &mut self.slots[id];
         operation.transfers.clear();
         operation.transfers.resize(schedule.transfers.len(), Default::default());
         (operation.next, operation.open, operation.plan) = (0, schedule.transfers.len(), plan);
@@ -132,12 +140,22 @@ impl Operations {
 #[derive(Default)]
 pub struct Collectives {
     pub(super) ledgers: FxHashMap<Context, Box<Ledger>>,
+    /// The freed teams that still have a ledger, oldest first.
+    retired: VecDeque<Context>,
     pub(super) operations: Operations,
     pub(super) shared: Shared,
     pub(super) lanes: Slab<Lane>,
     /// Those that have turns.
-    pub(super) busy_lanes: VecDeque<usize>,
+    pub(super) busy_lanes: Vec<usize>,
+    /// The place among them where the next pass begins, and the lane in which a turn last had to wait.
+    pub(super) next_lane: usize,
+    pub(super) latest_lane: usize,
+    pub(super) awaited_by_lanes: RefCell<Awaited>,
+    /// The program's reductions that the engine has yet to hear of.
+    pub(super) callbacks: VecDeque<Callback>,
     pub(super) plans: Slab<Persistent>,
+    /// By the key of the call that made them.
+    pub(super) plan_ids: FxHashMap<Key, usize>,
     /// The partitioned plans that are in a round.
     pub(super) open_rounds: usize,
     pub(super) closing: FxHashMap<Key, Closing>,
@@ -162,16 +180,21 @@ impl Collectives {
     ) -> Result<Started> {
         let context = members.context;
         let (sequence, lane) = match self.ledgers.get_mut(&context).and_then(|ledger| Some((ledger.lane?, ledger))) {
-            Some((lane, ledger)) => (ledger.record(context, signature(length(call))).sequence, lane),
-            None => self.open_team_lane(port, members, length(call))?,
+            Some((lane, ledger)) => (ledger.record(context, signature(call)).sequence, lane),
+            None => self.open_team_lane(port, members, signature(call))?,
         };
         // SAFETY: by this function's contract.
         Ok(unsafe { self.start_turn(port, lane, Key { context, sequence, instance: 0 }, call) })
     }
 
     #[cold]
-    fn open_team_lane(&mut self, port: &mut Port, members: &Arc<Members>, len: usize) -> Result<(u64, usize)> {
-        let key = self.ledgers.entry(members.context).or_default().record(members.context, signature(len));
+    fn open_team_lane(
+        &mut self,
+        port: &mut Port,
+        members: &Arc<Members>,
+        signature: Signature,
+    ) -> Result<(u64, usize)> {
+        let key = self.ledgers.entry(members.context).or_default().record(members.context, signature);
         let lane = self.open_lane(port, members, key)?;
         self.ledgers.entry(members.context).or_default().lane = Some(lane);
         Ok((key.sequence, lane))
@@ -180,13 +203,19 @@ impl Collectives {
     /// # Safety
     /// The call's buffers are left alone until the request is done.
     #[inline]
-    pub(super) unsafe fn start(&mut self, port: &mut Port, members: &Arc<Members>, call: &Call) -> Result<Started> {
+    pub(super) unsafe fn start(
+        &mut self,
+        port: &mut Port,
+        members: &Arc<Members>,
+        mode: Mode,
+        call: &Call,
+    ) -> Result<Started> {
         let context = members.context;
         let ledger = self.ledgers.entry(context).or_default();
         let schedule = ledger.schedule(port, members, call)?;
         let operation = self.operations.enter(ledger.record(context, schedule.signature), schedule, None);
         // SAFETY: by this function's contract.
-        unsafe { operation.bind(port, &mut self.shared.pool, call) };
+        unsafe { operation.bind(port, &mut self.shared.pool, call, Starter::this_thread(mode)) };
         let id = operation.id;
         Ok(self.launch(port, id))
     }
@@ -258,9 +287,10 @@ impl Collectives {
 
     /// Runs an operation that may be able to move.
     #[inline]
-    fn resume(&mut self, port: &mut Port, id: usize) {
+    pub(super) fn resume(&mut self, port: &mut Port, id: usize) {
+        self.operations.awaited.get_mut().touch(id);
         let operation = &self.operations.slots[id];
-        let Some(schedule) = operation.schedule.clone() else { return };
+        let (Some(schedule), false) = (operation.schedule.clone(), operation.is_calling) else { return };
         if operation.error.is_some() {
             self.end_if_drained(port, id);
         } else {
@@ -278,6 +308,7 @@ impl Collectives {
             Ok(Pause::Finished) => self.end(port, id),
             Ok(Pause::Blocked) => {}
             Ok(Pause::Yielded) => self.operations.wake(id),
+            Ok(Pause::Calls(step)) => self.call_reduction(id, step),
         }
     }
 
@@ -288,17 +319,18 @@ impl Collectives {
         let (key, error, lane, plan) = (operation.key, operation.error.take(), operation.lane.take(), operation.plan);
         operation.memory.release(port, &mut self.shared.pool, error.is_none());
         operation.completion.finish(port, Outcome { error: error.clone(), ..Outcome::default() });
-        if Arc::strong_count(&operation.completion) == 1 {
-            // Nobody waits, so it may hold the buffers.
-            operation.completion = Completion::new();
+        operation.completion.drop_kept(port);
+        if let Some(reducer) = operation.reducer.take().filter(|reducer| reducer.is_user()) {
+            port.drop_unlocked(reducer);
         }
-        (operation.schedule, operation.reducer, operation.has_company) = (None, None, false);
+        (operation.schedule, operation.has_company) = (None, false);
         operation.held.clear();
         if id >= ROOMY_SLOTS && operation.held.capacity() + operation.early_bytes.capacity() > IDLE_BYTES {
             (operation.held, operation.early_bytes) = (Vec::new(), Vec::new());
         }
         self.operations.remove(id);
         self.operations.started -= 1;
+        self.operations.awaited.get_mut().touch(id);
         if let Some(lane) = lane {
             self.note_introduced(port, lane, error);
         } else if let Some(plan) = plan {
@@ -308,8 +340,16 @@ impl Collectives {
 
     /// Forgets a team. Its pending operations and its plans go on.
     pub(super) fn retire(&mut self, port: &mut Port, context: Context) {
-        if let Some(lane) = self.ledgers.remove(&context).and_then(|ledger| ledger.lane) {
+        let Some(ledger) = self.ledgers.get_mut(&context) else { return };
+        ledger.schedules = Vec::new();
+        if let Some(lane) = ledger.lane.take() {
             self.release_lane(port, lane);
+        }
+        self.retired.push_back(context);
+        if self.retired.len() > RETIRED
+            && let Some(oldest) = self.retired.pop_front()
+        {
+            self.ledgers.remove(&oldest);
         }
     }
 
@@ -323,7 +363,15 @@ impl Collectives {
         let body = &message[size_of::<Head>()..];
         let operation = match self.operations.by_key.get(&head.key) {
             Some(&id) => &mut self.operations.slots[id],
-            None if self.is_past(head.key) => {
+            // The sender of a late partition learns of its round's failure from the partition that failed.
+            None if self.is_past(head.key)
+                || head.signature.form & PARTITIONED == 0 && self.has_started_instance(head.key) =>
+            {
+                let own = || self.ledgers.get(&head.key.context)?.recall(head.key.sequence);
+                let is_spare = head.kind == wire::OFFER && head.signature.is_roomy();
+                if is_spare && own().is_none_or(|own| own.agrees_with(head.signature)) {
+                    return head.answer(port, from, wire::ENDED);
+                }
                 let error = self.receive_late(port, from, head, body.len());
                 if let Some((lane, _)) = self.find_turn(head.key) {
                     self.fail_lane(port, lane, &error);
@@ -339,6 +387,17 @@ impl Collectives {
         let id = operation.id;
         self.deliver(port, id, from, head, body);
         self.operations.wake(id);
+    }
+
+    /// Forgets offers that came after their operation had ended, and were taken for early ones because its plan or team had
+    /// been freed.
+    fn withdraw_offers(&mut self, key: Key) {
+        let Some(&id) = self.operations.by_key.get(&key) else { return };
+        let operation = &mut self.operations.slots[id];
+        if operation.schedule.is_none() {
+            (operation.early, operation.early_bytes, operation.error) = Default::default();
+            self.operations.remove(id);
+        }
     }
 
     /// Runs the operations that can move. True if there were any.
@@ -378,6 +437,8 @@ impl Protocol for Collectives {
             wire::DATA | wire::TAKEN | wire::OFFER | wire::WRITTEN | wire::LENGTH => {
                 self.receive_transfer(port, from, &head, message)
             }
+            wire::ENDED => self.receive_ended(port, from, &head),
+            wire::WITHDRAW => self.withdraw_offers(head.key),
             wire::CREDIT => self.shared.credit.regain(from, head.ordinal),
             wire::CLOSE => self.note_closed(port, head.key, 1),
             wire::ABORT => self.receive_abort(port, from, &head, body),
@@ -392,7 +453,11 @@ impl Protocol for Collectives {
     fn advance(&mut self, port: &mut Port) -> Activity {
         let has_work = !(self.operations.ready.is_empty() && self.shared.writes.is_empty());
         let moved = (has_work && self.run_operations(port)) | self.run_lanes(port);
-        Activity::new(moved, self.is_busy())
+        if self.callbacks.is_empty() { Activity::new(moved, self.is_busy()) } else { Activity::Calls }
+    }
+
+    fn next_callback(&mut self) -> Option<Callback> {
+        self.callbacks.pop_front()
     }
 
     #[inline]
@@ -405,15 +470,20 @@ impl Protocol for Collectives {
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        for (operation, schedule) in self.operations.running() {
+        let of_operation = |id: usize, peers: &mut Vec<_>| {
+            let operation = &self.operations.slots[id];
+            let Some(schedule) = &operation.schedule else { return };
             // A peer with a short operation pending soon looks by itself; one that has not entered has nothing to do.
             let is_urgent = schedule.is_long && operation.has_company || operation.error.is_some();
             let need = if is_urgent { Need::Service } else { Need::Arrival };
-            operation.awaited(schedule).for_each(|peer| visit(peer, need));
-        }
-        for &lane in &self.busy_lanes {
-            self.lanes[lane].waiting().take(1).filter_map(|(_, peer)| peer).for_each(|peer| visit(peer, Need::Arrival));
-        }
+            peers.extend(operation.awaited(schedule).map(|peer| (peer, need)));
+        };
+        self.operations.awaited.borrow_mut().visit(of_operation, visit);
+        let of_lane = |id: usize, peers: &mut Vec<_>| {
+            let peer = self.lanes.get(id).and_then(|lane| lane.waiting().next()?.1);
+            peers.extend(peer.map(|peer| (peer, Need::Arrival)));
+        };
+        self.awaited_by_lanes.borrow_mut().visit(of_lane, visit);
     }
 
     fn describe(&mut self, port: &mut Port, stall: &mut Stall) {

@@ -4,7 +4,7 @@
 //! puts a wait before the first step that needs it. Such a wait cannot deadlock as long as all ranks go through the same
 //! stages, and within a stage start their receives before anything that may wait.
 
-use super::{call::Signature, members::Members};
+use super::{members::Members, signature::Signature};
 use crate::{Rank, config::sections::collective::Collective as Tuning, engine::Port};
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
@@ -14,6 +14,9 @@ const LONG: usize = 256 << 10;
 
 /// Over TCP, a large team lowers its eager limit so that what all ranks send one of them unasked stays near this.
 const UNASKED: usize = 16 << 20;
+
+/// The most pieces in one run of a reduction. The builder's time grows with the square of the transfers under way.
+const MOST_PIECES: usize = 1024;
 
 /// Bytes of one of an operation's buffers: scratch memory, then those that receive, then those that send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +83,8 @@ pub(super) struct Schedule {
     /// No rank finishes before all have started, so none can run ahead.
     pub synchronizes: bool,
     pub is_long: bool,
+    /// No peer sends more than this in one eager transfer.
+    pub eager_limit: usize,
     /// Some write goes over the network.
     pub writes_far: bool,
 }
@@ -106,6 +111,8 @@ pub(super) struct Builder<'a> {
     pub members: &'a Members,
     /// Reduced data is cut only at multiples of this.
     pub element: usize,
+    /// Or not at all.
+    pub whole_buffers: bool,
     /// The schedule is a partition's, whose steps are taken now and then between the program's own work.
     pub is_partition: bool,
     pub schedule: Schedule,
@@ -131,6 +138,7 @@ impl<'a> Builder<'a> {
             preloads: false,
             synchronizes: false,
             is_long: false,
+            eager_limit: 0,
             writes_far: false,
         };
         Self {
@@ -138,6 +146,7 @@ impl<'a> Builder<'a> {
             tuning: &port.settings().collective,
             members,
             element,
+            whole_buffers: false,
             is_partition: false,
             schedule,
             ordinals: FxHashMap::default(),
@@ -175,9 +184,14 @@ impl<'a> Builder<'a> {
     }
 
     /// Cuts `len` bytes into at least one run of whole elements, each of about `size` bytes.
-    pub fn cut(&self, len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
-        let size = size.max(1).next_multiple_of(self.element);
+    fn cut(&self, len: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
+        let size = if self.whole_buffers { len } else { size }.max(1).next_multiple_of(self.element);
         (0..len.max(1)).step_by(size).map(move |start| start..len.min(start + size))
+    }
+
+    /// Cuts `len` bytes into the pieces that are reduced while later ones still travel.
+    pub fn pieces(&self, len: usize) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
+        self.cut(len, self.tuning.piece.0.max(len / MOST_PIECES))
     }
 
     /// Runs `stage` on one segment of `len` bytes after the other, with two under way at a time.
@@ -219,8 +233,9 @@ impl<'a> Builder<'a> {
         let is_tcp = far && self.port.fabric().network().is_some_and(|network| !network.is_offloaded());
         let usual = self.tuning.eager_limit.0;
         let ranks = self.members.group.size().max(self.members.peers().size());
-        let eager =
-            span.len <= if is_tcp { self.tuning.eager_limit_tcp.0.min(usual.max(UNASKED / ranks)) } else { usual };
+        let limit = if is_tcp { self.tuning.eager_limit_tcp.0.min(usual.max(UNASKED / ranks)) } else { usual };
+        let eager = span.len <= limit;
+        self.schedule.eager_limit = self.schedule.eager_limit.max(limit);
         let ordinal = self.ordinals.entry((peer, sends)).or_insert(0);
         let id = self.schedule.transfers.len();
         self.schedule.transfers.push(Transfer { peer, ordinal: *ordinal, sends, eager, span });
@@ -252,6 +267,12 @@ impl<'a> Builder<'a> {
             self.will_write(to);
             self.schedule.steps.push(Step::Copy { from, to });
         }
+    }
+
+    /// Copies to the start of `room`, and leaves the rest of that as it is.
+    pub fn copy_into(&mut self, from: Span, room: Span) {
+        self.schedule.preloads |= from.len < room.len;
+        self.copy(from, room.part(0..from.len));
     }
 
     /// `out = left op right`. `out` is one of the operands, or overlaps neither.

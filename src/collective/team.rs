@@ -1,7 +1,7 @@
 //! The ranks that make collective calls together.
 
 use super::{
-    Blocks, Call, Collectives, PartitionedPlan, Plan,
+    Blocks, Call, Collectives, Mode, PartitionedPlan, Plan,
     call::Kind,
     lane::{Kept, Short, Started},
     members::Members,
@@ -45,10 +45,18 @@ impl Team {
     #[inline]
     pub unsafe fn start(&self, call: &Call) -> Result<Request> {
         // SAFETY: by this function's contract.
+        unsafe { self.start_as(Mode::Nonblocking, call) }
+    }
+
+    /// # Safety
+    /// See [`Team::start`].
+    #[inline]
+    pub unsafe fn start_as(&self, mode: Mode, call: &Call) -> Result<Request> {
+        // SAFETY: by this function's contract.
         unsafe {
             match self.on_lane(call) {
                 Some(call) => self.start_short(call).map(request),
-                None => self.start_scheduled(call).map(request),
+                None => self.start_scheduled(mode, call).map(request),
             }
         }
     }
@@ -60,32 +68,45 @@ impl Team {
         unsafe { self.start_short(None) }.map(request)
     }
 
-    /// As [`Team::start`], without the cost of a [`Call`] if the data is short.
+    /// As [`Team::start_as`], without the cost of a [`Call`] if the data is short.
     ///
     /// # Safety
     /// See [`Team::start`].
     #[inline(always)]
-    pub unsafe fn start_allreduce(&self, send: Option<&Source>, receive: &Sink, reducer: &Reducer) -> Result<Request> {
+    pub unsafe fn start_allreduce(
+        &self,
+        mode: Mode,
+        send: Option<&Source>,
+        receive: &Sink,
+        reducer: &Reducer,
+    ) -> Result<Request> {
         let short = Short { input: send, output: receive, reducer };
         // SAFETY: by this function's contract.
         unsafe {
             match short.fits(&self.members) {
                 true => self.start_short(Some(short)).map(request),
-                false => self.start_long_allreduce(send, receive, reducer).map(request),
+                false => self.start_long_allreduce(mode, send, receive, reducer).map(request),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn start_long_allreduce(&self, send: Option<&Source>, receive: &Sink, reducer: &Reducer) -> Result<Started> {
+    unsafe fn start_long_allreduce(
+        &self,
+        mode: Mode,
+        send: Option<&Source>,
+        receive: &Sink,
+        reducer: &Reducer,
+    ) -> Result<Started> {
         // SAFETY: the caller of `start_allreduce` lends the buffers.
-        unsafe { self.start_scheduled(&Call::allreduce(send.cloned(), receive.clone(), reducer.clone())) }
+        unsafe { self.start_scheduled(mode, &Call::allreduce(send.cloned(), receive.clone(), reducer.clone())) }
     }
 
     #[inline(never)]
-    unsafe fn start_scheduled(&self, call: &Call) -> Result<Started> {
+    unsafe fn start_scheduled(&self, mode: Mode, call: &Call) -> Result<Started> {
         // SAFETY: each caller lends the buffers.
-        self.engine.with(|collectives: &mut Collectives, port| unsafe { collectives.start(port, &self.members, call) })
+        self.engine
+            .with(|collectives: &mut Collectives, port| unsafe { collectives.start(port, &self.members, mode, call) })
     }
 
     #[inline(always)]
@@ -125,7 +146,7 @@ impl Team {
     #[inline]
     pub unsafe fn run(&self, call: &Call) -> Result<()> {
         // SAFETY: by this function's contract.
-        self.wait(unsafe { self.start(call) }?)
+        self.wait(unsafe { self.start_as(Mode::Blocking, call) }?)
     }
 
     pub fn barrier(&self) -> Result<()> {
@@ -171,12 +192,13 @@ impl Team {
             Argument,
             "a partitioned collective has from 1 to {MOST_PARTITIONS} partitions, not {partitions}"
         );
+        let has_user_reduction = call_of(0).reducer.is_some_and(|reducer| reducer.is_user());
         let flags = (0..partitions).map(|_| AtomicU64::new(0)).collect();
         let arrivals = Arc::new(Arrivals { round: AtomicU64::new(0), partitions: flags });
         let id = self.engine.with(|collectives: &mut Collectives, port| {
             collectives.plan_partitioned(port, &self.members, Box::new(call_of), arrivals.clone())
         })?;
-        Ok(PartitionedPlan { plan: Plan { engine: self.engine.clone(), id }, arrivals })
+        Ok(PartitionedPlan { plan: Plan { engine: self.engine.clone(), id }, arrivals, has_user_reduction })
     }
 
     /// Passes over sequence numbers, as that many calls would. Every rank does the same.

@@ -1,6 +1,6 @@
 //! The messages of the collective protocol. Each is a [`Head`] and a body.
 
-use super::call::Signature;
+use super::signature::Signature;
 use crate::{
     Error, ErrorKind, Rank,
     engine::{Channel, Port},
@@ -26,7 +26,7 @@ pub(super) const DATA: u8 = 0;
 pub(super) const TAKEN: u8 = 1;
 /// An [`Offer`].
 pub(super) const OFFER: u8 = 2;
-/// The offered buffer has been written.
+/// The offered buffer has been written, with as many bytes as the body says.
 pub(super) const WRITTEN: u8 = 3;
 /// Returns `ordinal` bytes of credit.
 pub(super) const CREDIT: u8 = 4;
@@ -42,27 +42,32 @@ pub(super) const ASK: u8 = 8;
 pub(super) const ANSWER: u8 = 9;
 /// The length of a long transfer whose sender waits for an offer, in a call whose signature has no length.
 pub(super) const LENGTH: u8 = 10;
+/// The answer to an offer of a roomy buffer: the operation has ended here, so what it sent came as [`DATA`] before this.
+pub(super) const ENDED: u8 = 11;
+/// Takes back an offer of a roomy buffer, which [`DATA`] has filled.
+pub(super) const WITHDRAW: u8 = 12;
 
 pub(super) const LAST: u8 = 1;
 pub(super) const ON_CREDIT: u8 = 2;
 pub(super) const WANTS_ANSWER: u8 = 4;
 
-/// With 16 bytes of data it still fits one cache line of a shared-memory ring.
+/// With 8 bytes of data it still fits one cache line of a shared-memory ring.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Head {
     channel: u8,
     pub kind: u8,
     pub flags: u8,
-    pub signature: Signature,
+    unused: u8,
     pub ordinal: u32,
+    pub signature: Signature,
     pub key: Key,
 }
 
 impl Head {
     #[inline]
     pub fn new(kind: u8, key: Key, signature: Signature, ordinal: u32) -> Self {
-        Self { channel: Channel::Collective as u8, kind, flags: 0, signature, ordinal, key }
+        Self { channel: Channel::Collective as u8, kind, flags: 0, unused: 0, signature, ordinal, key }
     }
 
     /// Sends it back with another kind.

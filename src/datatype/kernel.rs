@@ -5,9 +5,10 @@ use std::ops::{Add, Mul, Sub};
 use std::{array, cmp, ptr};
 
 use multiversion::multiversion;
-use rustc_apfloat::{Float, ieee};
+use rustc_apfloat::{Float, Round, ieee};
 
 use super::{Class, Operator, Primitive};
+use crate::engine::{FloatMode, Rounding};
 
 #[cfg(target_arch = "x86_64")]
 pub(super) type LongDouble = ieee::X87DoubleExtended;
@@ -75,18 +76,29 @@ impl<F: Float, B: Copy + Into<u128> + TryFrom<u128> + Default> Soft<F, B> {
     }
 }
 
+/// Software rounds as the hardware would on this thread.
+fn rounding() -> Round {
+    match FloatMode::current().rounding() {
+        Rounding::Nearest => Round::NearestTiesToEven,
+        Rounding::Up => Round::TowardPositive,
+        Rounding::Down => Round::TowardNegative,
+        Rounding::TowardZero => Round::TowardZero,
+    }
+}
+
 macro_rules! soft_arithmetic {
-    ($($trait:ident $method:ident),*) => {$(
+    ($($trait:ident $method:ident $rounded:ident),*) => {$(
         impl<F: Float, B: Copy + Into<u128> + TryFrom<u128> + Default> $trait for Soft<F, B> {
             type Output = Self;
             fn $method(self, other: Self) -> Self {
-                Self(B::try_from(self.get().$method(other.get()).value.to_bits()).unwrap_or_default(), PhantomData)
+                let result = self.get().$rounded(other.get(), rounding()).value;
+                Self(B::try_from(result.to_bits()).unwrap_or_default(), PhantomData)
             }
         }
     )*};
 }
 
-soft_arithmetic!(Add add, Sub sub, Mul mul);
+soft_arithmetic!(Add add add_r, Sub sub sub_r, Mul mul mul_r);
 
 impl<F: Float, B: Copy + Into<u128> + TryFrom<u128> + Default> PartialEq for Soft<F, B> {
     fn eq(&self, other: &Self) -> bool {

@@ -98,6 +98,10 @@ pub struct Reducer {
     method: Method,
     element_size: usize,
     commutative: bool,
+    /// `None` for a user's function, which may take its elements for any kind.
+    operator: Option<Operator>,
+    element: Option<Primitive>,
+    is_exact: bool,
 }
 
 #[derive(Clone)]
@@ -120,15 +124,52 @@ const WIDEST: usize = 1 << 32;
 impl Reducer {
     #[inline(always)]
     pub fn new(reduction: &Reduction, datatype: &Datatype) -> Result<Self> {
-        let (method, element_size) = match reduction {
+        let (method, element_size, operator, element) = match reduction {
             Reduction::Builtin(operator) => {
                 let kind = datatype.primitive();
                 let kernel = kernel::select(*operator, kind).ok_or_else(|| undefined(*operator, kind))?;
-                (Method::Builtin(kernel), kind.map_or(1, Primitive::size))
+                (Method::Builtin(kernel), kind.map_or(1, Primitive::size), Some(*operator), kind)
             }
-            Reduction::User { function, .. } => (Method::User(User::new(function, datatype)?), datatype.size().max(1)),
+            Reduction::User { function, .. } => {
+                (Method::User(User::new(function, datatype)?), datatype.size().max(1), None, None)
+            }
         };
-        Ok(Self { method, element_size, commutative: reduction.is_commutative() })
+        Ok(Self { method, element_size, commutative: reduction.is_commutative(), operator, element, is_exact: false })
+    }
+
+    /// Says that it works on elements of exactly this type, one by one, as a reduction of the Rust API does. `None` is a
+    /// type that is no number.
+    #[inline(always)]
+    pub fn exactly(self, element: Option<Primitive>) -> Self {
+        Self { element, is_exact: true, ..self }
+    }
+
+    #[inline(always)]
+    pub fn is_exact(&self) -> bool {
+        self.is_exact
+    }
+
+    #[inline(always)]
+    pub fn operator(&self) -> Option<Operator> {
+        self.operator
+    }
+
+    #[inline(always)]
+    pub fn element(&self) -> Option<Primitive> {
+        self.element
+    }
+
+    /// Whether it runs code of the program.
+    #[inline(always)]
+    pub fn is_user(&self) -> bool {
+        matches!(self.method, Method::User(_))
+    }
+
+    /// Whether a buffer must not be cut. Programs pass one serialized object as a count of bytes, and declare their
+    /// function not commutative to get all of it at once.
+    #[inline]
+    pub fn needs_whole_buffers(&self) -> bool {
+        self.is_user() && !self.commutative && !self.is_exact
     }
 
     /// The packed bytes at whose multiples a buffer may be cut. Never 0.
@@ -165,7 +206,7 @@ impl Reducer {
             match &self.method {
                 Method::Builtin(kernel) => kernel(left, right, out, bytes),
                 Method::User(_) if bytes == 0 => {}
-                Method::User(user) => user.combine(left, right, out, bytes),
+                Method::User(user) => user.combine(left, right, out, bytes, self.needs_whole_buffers()),
             }
         }
     }
@@ -208,7 +249,7 @@ impl User {
         cover(self.datatype.span(count), lower..lower.saturating_add(extent.max(0).saturating_mul(count as isize)))
     }
 
-    unsafe fn combine(&self, left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
+    unsafe fn combine(&self, left: *const u8, right: *const u8, out: *mut u8, bytes: usize, at_once: bool) {
         let Self { function, datatype } = self;
         let (size, back) = (datatype.size(), datatype.lower.wrapping_neg());
         let usable = |packed: *const u8| packed.wrapping_offset(back).addr().is_multiple_of(datatype.alignment.into());
@@ -220,7 +261,8 @@ impl User {
             return function(left.wrapping_offset(back), out.wrapping_offset(back), bytes / size);
         }
 
-        let batch = (BATCH / datatype.extent.unsigned_abs().max(size)).clamp(1, bytes / size);
+        let most = if at_once { usize::MAX } else { BATCH / datatype.extent.unsigned_abs().max(size) };
+        let batch = most.clamp(1, bytes / size);
         let batch = if datatype.extent == 0 { 1 } else { batch };
         let reach = self.reach(batch);
         let start = reach.start - reach.start.rem_euclid(size_of::<Line>() as isize);

@@ -6,7 +6,7 @@
 //!
 //! A tick interrupts the program for tens of microseconds, so ticks that keep finding callers at work become rarer.
 
-use super::{Engine, State};
+use super::{Engine, FloatMode, State};
 use std::{
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -73,6 +73,7 @@ impl Engine {
 
     /// The agent's whole life. It returns after [`Engine::stop_agent`], and may then be run again.
     pub fn run_agent(&self) {
+        FloatMode::disable_traps();
         let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
         loop {
             let slow = needless == NEEDLESS_TICKS && sleep == LONGEST_SLEEP && !self.punctual.is_wanted();
@@ -136,6 +137,8 @@ impl Engine {
             state = again;
         }
         state.port.fabric.attend(false);
+        let State { callbacks, port, .. } = &mut *state;
+        callbacks.wake_a_sleeper(port);
         let busy = state.is_busy();
         if served || armed {
             state.duty.overlaps = served && (armed || !called);

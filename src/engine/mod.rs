@@ -7,6 +7,8 @@
 
 mod agent;
 mod arena;
+mod callback;
+mod float;
 pub mod lock;
 mod platform;
 mod port;
@@ -17,6 +19,8 @@ mod watch;
 
 pub use agent::Punctual;
 pub use arena::Block;
+pub use callback::Callback;
+pub use float::{FloatMode, Rounding};
 pub use platform::{Os, Pace, Platform};
 pub use port::{Port, Route, Ticket};
 pub use protocol::{Activity, Channel, Installed, Need, Protocol, Stall};
@@ -53,6 +57,7 @@ struct State {
     shortcuts: u32,
     watch: watch::Watch,
     duty: agent::Duty,
+    callbacks: callback::Callbacks,
 }
 
 /// The progress engine of one rank.
@@ -76,8 +81,8 @@ impl Engine {
         let next_cells = fabric.next_cells();
         let port = Port::new(fabric, platform.clone(), settings.clone());
         let punctual = port.punctual();
-        let state =
-            State { port, protocols: Default::default(), busy: 0, shortcuts: 0, watch, duty: Default::default() };
+        let (protocols, duty, callbacks) = Default::default();
+        let state = State { port, protocols, busy: 0, shortcuts: 0, watch, duty, callbacks };
         let (pace, stopping) = (platform.pace(), AtomicBool::new(false));
         Self { state: Lock::new(state), platform, pace, rank, hosts, heap, next_cells, settings, stopping, punctual }
     }
@@ -209,7 +214,7 @@ impl Engine {
     fn release(&self, mut state: Guard<'_, State>) -> bool {
         let wakers = state.port.take_wakers();
         let delegated = state.unlock();
-        wakers.into_iter().for_each(std::task::Waker::wake);
+        callback::wake_all(wakers);
         delegated
     }
 
@@ -225,7 +230,7 @@ impl Engine {
 
     /// Waits until every operation that nobody waits for has finished and left this rank.
     pub fn settle(&self) {
-        self.wait_on(|state| {
+        self.wait_on(None, |state| {
             state.is_some_and(|state| {
                 !state.port.is_busy() && state.protocols.iter().flatten().all(|slot| slot.protocol.is_settled())
             })
@@ -295,6 +300,10 @@ impl State {
                     Activity::Idle => self.busy &= !(1 << channel),
                     Activity::Waiting => {}
                     Activity::Moved => moved = true,
+                    Activity::Calls => {
+                        self.collect_callbacks(channel);
+                        moved = true;
+                    }
                 }
             }
         }
@@ -305,6 +314,13 @@ impl State {
         self.port.fabric.push();
         self.watch.moved |= moved;
         moved
+    }
+
+    #[cold]
+    fn collect_callbacks(&mut self, channel: usize) {
+        while let Some(callback) = self.protocols[channel].as_mut().and_then(|slot| slot.protocol.next_callback()) {
+            self.callbacks.add(&mut self.port, callback);
+        }
     }
 
     /// False for the engine's own messages, which are no progress.

@@ -1,6 +1,6 @@
 //! What the engine asks of a protocol.
 
-use super::Port;
+use super::{Callback, Port};
 use crate::{Error, Rank, Result};
 
 /// The first byte of every message, which names the protocol that it is for.
@@ -23,6 +23,8 @@ pub enum Activity {
     Waiting,
     /// Something moved.
     Moved,
+    /// Something moved, and [`Protocol::next_callback`] has code of the program to run.
+    Calls,
 }
 
 impl Activity {
@@ -37,7 +39,7 @@ impl Activity {
 }
 
 /// Why an operation waits for a peer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
     /// The peer's engine has something to do for it now, so the peer is rung. A ring takes CPU from a rank that
     /// computes, and an agent with work pending ticks anyway.
@@ -68,7 +70,7 @@ impl Stall {
 
 /// A state machine that the engine runs under its lock.
 ///
-/// It must not block, call the engine, or drop anything whose `Drop` does.
+/// It must not block, call the engine or the program, or drop anything whose `Drop` does.
 pub trait Protocol: Send + 'static {
     /// Handles a message, channel byte included. An error loses the peer.
     fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()>;
@@ -76,6 +78,11 @@ pub trait Protocol: Send + 'static {
     /// Looks at flags and tickets and posts what has become possible. It runs in every pass of a waiter while the
     /// protocol is busy, so its cost must not grow with the operations that cannot move.
     fn advance(&mut self, port: &mut Port) -> Activity;
+
+    /// Hands over code of the program that an operation waits for.
+    fn next_callback(&mut self) -> Option<Callback> {
+        None
+    }
 
     /// Whether anything is pending. The agent ticks while it is.
     fn is_busy(&self) -> bool;

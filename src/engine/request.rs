@@ -1,6 +1,6 @@
 //! How an operation tells its caller that it has finished.
 
-use super::{Engine, Port};
+use super::{Engine, Port, callback::Task};
 use crate::{
     Error, Result,
     sync::{AtomicBool, Ordering, UnsafeCell},
@@ -8,7 +8,7 @@ use crate::{
 use std::{
     any::Any,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
 };
 
 /// What a finished receive took. Other operations leave the default.
@@ -69,7 +69,7 @@ pub struct Completion {
     /// Written before `done` is set, and read after.
     outcome: UnsafeCell<Outcome>,
     /// Guarded by the engine's lock, as the next is.
-    waker: UnsafeCell<Option<Waker>>,
+    waker: UnsafeCell<Option<Arc<Task>>>,
     kept: UnsafeCell<Option<Box<dyn Any + Send>>>,
 }
 
@@ -107,7 +107,9 @@ impl Completion {
 
     #[inline]
     pub fn wait(&self, engine: &Engine) -> Outcome {
-        engine.wait_until(|| self.is_done());
+        if !self.is_done() {
+            engine.wait_on(Some(self), |_| self.is_done());
+        }
         self.outcome().unwrap_or_default()
     }
 
@@ -126,7 +128,7 @@ impl Completion {
             }
             self.outcome.with_mut(|slot| ((*slot).status, (*slot).error) = (outcome.status.by_field(), outcome.error));
             if let Some(waker) = self.waker.with_mut(|waker| (*waker).take()) {
-                port.wake(waker);
+                port.wake(waker.into());
             }
         }
         // Pairs with the load in `is_done`.
@@ -162,8 +164,8 @@ impl Completion {
         self.done.store(false, Ordering::Relaxed);
     }
 
-    /// Keeps the operation's buffers alive until it ends, for a caller that no longer waits. They are dropped under the
-    /// engine's lock, or leaked if it fails.
+    /// Keeps the operation's buffers alive until it ends, for a caller that no longer waits. They may be dropped under
+    /// the engine's lock, and are leaked if it fails.
     pub fn keep(&self, engine: &Engine, buffers: Box<dyn Any + Send>) {
         let unused = engine.with_port(|_| match self.outcome() {
             None => {
@@ -179,21 +181,39 @@ impl Completion {
         drop(unused);
     }
 
-    /// Polls it as a future: the engine wakes the task when the operation ends.
+    /// Lets go of the buffers that it has kept, after the operation has ended.
+    #[inline]
+    pub fn drop_kept(&self, port: &mut Port) {
+        // SAFETY: the lock is held.
+        if let Some(buffers) = self.kept.with_mut(|kept| unsafe { (*kept).take() }) {
+            port.drop_unlocked(buffers);
+        }
+    }
+
+    /// Wakes the task that sleeps on it, although the operation has not ended.
+    pub(super) fn wake_task(&self, port: &mut Port) {
+        // SAFETY: the lock is held.
+        if let Some(task) = self.waker.with(|task| unsafe { (*task).clone() }) {
+            port.wake(task.into());
+        }
+    }
+
+    /// Polls it as a future: the engine wakes the task when the operation ends, or needs a callback run.
     pub fn poll(&self, engine: &Engine, context: &mut Context<'_>) -> Poll<Outcome> {
         if !self.is_done() {
-            engine.progress();
-            let waker = context.waker().clone();
-            let replaced = engine.with_port(|port| {
-                if self.is_done() {
-                    return Some(waker);
+            engine.progress_for(Some(self));
+            let mut task = Some(Arc::new(Task(context.waker().clone())));
+            let mut state = engine.lock();
+            if !self.is_done() {
+                task.iter().for_each(|task| state.callbacks.add_sleeper(task));
+                // SAFETY: the lock is held. The task that this replaces is dropped without it.
+                self.waker.with_mut(|slot| unsafe { std::mem::swap(&mut *slot, &mut task) });
+                state.port.await_future();
+                if state.callbacks.is_due_for(self) {
+                    self.wake_task(&mut state.port);
                 }
-                // SAFETY: the lock is held.
-                let replaced = self.waker.with_mut(|slot| unsafe { (*slot).replace(waker) });
-                port.await_future();
-                replaced
-            });
-            drop(replaced);
+            }
+            engine.leave(state);
         }
         self.outcome().map_or(Poll::Pending, Poll::Ready)
     }
@@ -261,8 +281,10 @@ impl Request {
 
     #[inline]
     pub fn test(&self, engine: &Engine) -> Option<Outcome> {
-        if !self.is_done() {
-            engine.progress();
+        if let Self::Pending(completion) = self
+            && !completion.is_done()
+        {
+            engine.progress_for(Some(completion));
         }
         self.outcome()
     }

@@ -3,7 +3,9 @@
 use super::{
     Completion, Engine, Installed, Notice, Outcome, Port, State,
     agent::{LONGEST_SLEEP, SHORTEST_SLEEP},
+    callback::strike_this_thread,
 };
+use crate::sync::thread_id;
 use std::time::Duration;
 
 /// The passes after which the clock is read even though things keep moving.
@@ -28,42 +30,56 @@ impl State {
 }
 
 impl Engine {
-    /// Makes one pass, unless another thread is making them. True if anything moved.
+    /// Makes one pass, unless another thread is making them, and runs callbacks. True if anything moved.
     pub fn progress(&self) -> bool {
-        self.try_progress().unwrap_or_else(|| {
+        self.progress_for(None)
+    }
+
+    /// As [`Engine::progress`], for a caller that tests this request.
+    #[inline]
+    pub(super) fn progress_for(&self, request: Option<&Completion>) -> bool {
+        let pass = self.try_pass().map(|(moved, has_callbacks)| (has_callbacks && self.run_callbacks(request)) | moved);
+        pass.unwrap_or_else(|| {
             // The lock's holder may need this core.
             self.platform.yield_now();
             false
         })
     }
 
-    /// Makes one pass, after any that another thread is making.
+    /// Makes one pass, after any that another thread is making. It runs no callback.
     pub fn catch_up(&self) {
         let mut state = self.lock();
         state.pass();
         self.leave(state);
     }
 
-    /// As [`Engine::progress`], but `None` at once if another thread has the lock.
+    /// As [`Engine::progress`], but it runs no callback, and gives `None` at once if another thread has the lock.
     pub fn try_progress(&self) -> Option<bool> {
+        self.try_pass().map(|(moved, _)| moved)
+    }
+
+    /// Says whether anything moved, and whether callbacks are due.
+    fn try_pass(&self) -> Option<(bool, bool)> {
         let mut state = self.state.try_lock()?;
         let moved = state.pass() || state.help(self);
         let idle = state.is_time_to_look(moved, self).then(|| state.look(self.platform.now(), true));
+        let has_callbacks = state.callbacks.any_due();
         self.leave(state);
         if idle.is_some_and(|idle| idle >= self.pace.spin) {
             self.platform.yield_now();
         }
-        Some(moved)
+        Some((moved, has_callbacks))
     }
 
     /// Makes progress until `done` answers true. It is called with or without the lock, and must not call the engine.
+    /// Like every wait it runs callbacks, so the caller holds no lock that a call of the library takes.
     ///
     /// There is no error: a lost peer fails operations, which `done` must notice. A protocol must be busy with whatever
     /// is waited for, so that peers are rung and checked for life and a stall is explained.
     #[inline]
     pub fn wait_until(&self, mut done: impl FnMut() -> bool) {
         if !done() {
-            self.wait_on(|_| done());
+            self.wait_on(None, |_| done());
         }
     }
 
@@ -100,7 +116,7 @@ impl Engine {
     pub fn wait_with<P: Installed, R>(&self, mut step: impl FnMut(&mut P, &mut Port) -> Option<R>) -> R {
         let mut answer = self.with(&mut step);
         if answer.is_none() {
-            self.wait_on(|state| {
+            self.wait_on(None, |state| {
                 if let Some(state) = state {
                     answer = state.run(&mut step);
                     state.port.fabric.push();
@@ -111,11 +127,11 @@ impl Engine {
         answer.expect("the wait ends with an answer")
     }
 
-    /// `done` gets the state whenever this thread holds the lock.
+    /// `done` gets the state whenever this thread holds the lock. `request` is what it looks at, if that is known.
     #[inline]
-    pub(super) fn wait_on(&self, mut done: impl FnMut(Option<&mut State>) -> bool) {
+    pub(super) fn wait_on(&self, request: Option<&Completion>, mut done: impl FnMut(Option<&mut State>) -> bool) {
         let mut waiter = Waiter::default();
-        loop {
+        'wait: loop {
             let mut idle = None;
             if let Some(mut state) = self.state.try_lock() {
                 state.port.fabric.attend(true);
@@ -123,6 +139,16 @@ impl Engine {
                     let moved = state.pass_until(|| done(None));
                     if done(Some(&mut state)) {
                         break true;
+                    }
+                    if state.callbacks.any_due()
+                        && let Some(callback) = state.callbacks.take(self, request, waiter.since)
+                    {
+                        state.port.fabric.attend(false);
+                        if std::mem::take(&mut waiter.is_counted) {
+                            self.uncount(&mut state);
+                        }
+                        self.call_back(state, callback);
+                        continue 'wait;
                     }
                     let moved = moved || state.help(self);
                     if state.is_time_to_look(moved, self) {
@@ -165,6 +191,7 @@ impl Engine {
         if idle >= self.pace.spin && !waiter.is_counted {
             waiter.is_counted = true;
             state.duty.waiters += 1;
+            state.callbacks.waiting.push(thread_id());
         }
         idle
     }
@@ -172,6 +199,7 @@ impl Engine {
     #[cold]
     fn uncount(&self, state: &mut State) {
         state.duty.waiters -= 1;
+        strike_this_thread(&mut state.callbacks.waiting);
         state.port.fabric.doze(state.duty.waiters > 0);
         if state.duty.waiters > 0 {
             // What ended this wait may have ended theirs.

@@ -5,7 +5,7 @@ mod model;
 
 use crate::{
     allocations,
-    support::{Job, Path, in_world, job},
+    support::{Job, Path, c_program, in_world, job},
 };
 use model::{awkward, within_group};
 use partita::{Collective, ErrorKind, Reduction};
@@ -246,4 +246,47 @@ fn a_dead_rank_fails_pending_collectives_by_name() {
         },
         |outcome| assert_eq!(outcome.stdout.matches("was told").count(), 2, "{outcome}"),
     );
+}
+
+#[test]
+fn a_receive_count_may_exceed_what_is_sent() {
+    c_program("coll_spare_room").on(&[Path::Shm, Path::Tcp, Path::Verbs]);
+}
+
+#[test]
+fn short_allreduces_of_another_type_operation_or_call_are_errors() {
+    job(2).run(|| {
+        in_world(|world| {
+            for (case, expected) in
+                ["of type F64", "with the operation Max", "but not for rank"].into_iter().enumerate()
+            {
+                let own = world.duplicate().unwrap();
+                own.barrier().unwrap();
+                if (world.rank(), case) == (1, 2) {
+                    own.allreduce::<u64>(&mut [], Reduction::sum()).unwrap();
+                }
+                let error = match (world.rank(), case) {
+                    (1, 0) => own.allreduce(&mut [1.0f64], Reduction::sum()),
+                    (1, 1) => own.allreduce(&mut [1u64], Reduction::max()),
+                    _ => own.allreduce(&mut [1u64], Reduction::sum()),
+                };
+                let error = error.unwrap_err();
+                assert!(error.kind() == ErrorKind::Mismatch && error.to_string().contains(expected), "{error}");
+            }
+        });
+    });
+}
+
+#[test]
+fn barriers_pending_on_many_communicators_hold_up_no_other() {
+    job(2).on_every_transport(|| {
+        in_world(|world| {
+            let many: Vec<_> = (0..200).map(|_| world.duplicate().unwrap()).collect();
+            many.iter().for_each(|own| own.barrier().unwrap());
+            let start = || many.iter().map(|own| own.start_barrier().unwrap()).collect::<Vec<_>>();
+            let early = (world.rank() == 0).then(start);
+            (0..20).for_each(|_| world.barrier().unwrap());
+            early.unwrap_or_else(start).into_iter().rev().for_each(|request| request.wait().unwrap());
+        });
+    });
 }

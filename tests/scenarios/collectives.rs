@@ -364,7 +364,7 @@ pub struct Started(Vec<(Request, Prepared)>);
 
 impl Started {
     pub fn every_kind(comm: &Comm, count: usize) -> Self {
-        let prepared = KINDS.map(|kind| Case::plain(kind, count).prepare(&Seat::of(comm)));
+        let prepared = KINDS.map(|kind| Case { ordered: false, ..Case::plain(kind, count) }.prepare(&Seat::of(comm)));
         // SAFETY: the buffers are kept beside the request.
         Self(prepared.into_iter().map(|it| (unsafe { comm.team().start(&it.call) }.unwrap(), it)).collect())
     }

@@ -166,8 +166,8 @@ fn edges_reach_both_their_ends(world: &World) {
     let (me, size, comm) = (world.rank(), world.size(), world.raw());
     let named_by = |rank: usize| {
         (0..rank % 4).map(move |n| Edge {
-            source: (rank * 3 + n / 2) % size,
-            destination: (rank * 7 + 1) % size,
+            source: Some((rank * 3 + n / 2) % size),
+            destination: Some((rank * 7 + 1) % size),
             weight: n as u32,
         })
     };
@@ -176,7 +176,7 @@ fn edges_reach_both_their_ends(world: &World) {
     for (ends, inwards) in [(&own.sources, true), (&own.destinations, false)] {
         let oriented =
             |edge: Edge| if inwards { (edge.destination, edge.source) } else { (edge.source, edge.destination) };
-        let edges = (0..size).flat_map(named_by).filter(|&edge| oriented(edge).0 == me);
+        let edges = (0..size).flat_map(named_by).filter(|&edge| oriented(edge).0 == Some(me));
         let mut expected: Vec<_> = edges.map(|edge| (oriented(edge).1, edge.weight)).collect();
         expected.sort_unstable();
         assert_eq!(ends.iter().map(|end| (end.rank, end.weight)).collect::<Vec<_>>(), expected);

@@ -3,7 +3,7 @@
 //! An argument that means nothing on this rank may hold anything, and is not looked at.
 
 use partita::raw::{
-    collective::{Blocks, Call, Neighbourhood, Root, Team},
+    collective::{Blocks, Call, Mode, Neighbourhood, Root, Team},
     comm::Neighbours,
 };
 
@@ -24,14 +24,16 @@ pub enum Form {
 fn launch_by(
     comm: Comm,
     form: Form,
-    start: impl FnOnce(&Team) -> partita::Result<Started>,
+    start: impl FnOnce(&Team, Mode) -> partita::Result<Started>,
     call: impl FnOnce() -> Call,
 ) -> Result {
     let object = comm.get()?;
     let (team, origin) = (object.comm()?.team(), object.handler.origin());
     match form {
-        Form::Blocking => Ok(team.wait(start(team)?)?),
-        Form::Nonblocking(request) => request.required()?.set(Request::collective(origin, start(team)?)),
+        Form::Blocking => Ok(team.wait(start(team, Mode::Blocking)?)?),
+        Form::Nonblocking(request) => {
+            request.required()?.set(Request::collective(origin, start(team, Mode::Nonblocking)?))
+        }
         Form::Persistent(info, request) => {
             let (_, request) = (info.hints()?, request.required()?);
             // SAFETY: the program keeps the buffers while the collective may be started, and leaves them alone while it runs.
@@ -44,9 +46,11 @@ fn launch_by(
 }
 
 #[inline(always)]
-fn launch(comm: Comm, form: Form, call: Call) -> Result {
+fn launch(comm: Comm, form: Form, mut call: Call) -> Result {
+    // MPI asks for counts that match, but programs pass the capacity of their receive buffers, which other libraries allow.
+    call.allow_spare_room();
     // SAFETY: the program leaves the buffers alone while the collective runs.
-    launch_by(comm, form, |team| unsafe { team.start(&call) }, || call.clone())
+    launch_by(comm, form, |team, mode| unsafe { team.start_as(mode, &call) }, || call.clone())
 }
 
 /// What this rank does in a collective with a root.
@@ -169,7 +173,7 @@ pub fn barrier(comm: Comm, form: Form) -> Result {
         comm,
         form,
         #[inline(always)]
-        |team| team.start_barrier(),
+        |team, _| team.start_barrier(),
         Call::barrier,
     )
 }
@@ -362,7 +366,7 @@ pub fn allreduce<N: Int>(
         form,
         #[inline(always)]
         // SAFETY: the program leaves the buffers alone while the collective runs.
-        |team| unsafe { team.start_allreduce(send.as_ref(), &receive, &reducer) },
+        |team, mode| unsafe { team.start_allreduce(mode, send.as_ref(), &receive, &reducer) },
         || Call::allreduce(send.clone(), receive.clone(), reducer.clone()),
     )
 }

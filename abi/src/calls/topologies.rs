@@ -138,8 +138,14 @@ fn is_weighted(weights: In<i32>) -> bool {
     weights.address() != MPI_UNWEIGHTED.address()
 }
 
+/// The ends of edges in a distributed graph, where `MPI_PROC_NULL` stands for a missing neighbour.
+fn ends(count: i32, ranks: In<i32>) -> Result<Vec<Option<usize>>> {
+    let ranks = ranks.slice(count.natural("the number of ranks")?)?;
+    ranks.iter().map(|&rank| (rank != MPI_PROC_NULL).then(|| index(rank)).transpose()).collect()
+}
+
 fn neighbours(degree: i32, ranks: In<i32>, weights: In<i32>) -> Result<Vec<Neighbour>> {
-    let ranks = indices(degree, ranks)?;
+    let ranks = ends(degree, ranks)?;
     let missing = weights.address() == MPI_WEIGHTS_EMPTY.address() && degree > 0;
     ensure!(!missing, MPI_ERR_ARG, "MPI_WEIGHTS_EMPTY is for a rank without edges, but this has {degree}");
     let weight = |at: usize| if is_weighted(weights) { weights.slice(at + 1)?[at].natural("a weight") } else { Ok(1) };
@@ -179,7 +185,7 @@ pub fn dist_graph_create(
     comm_dist_graph: Out<Comm>,
 ) -> Result {
     info.hints()?;
-    let sources = indices(n, sources)?;
+    let sources = ends(n, sources)?;
     let degrees = degrees.counts(sources.len())?;
     let ends = neighbours(Int::fit(degrees.iter().sum::<usize>())?, destinations, weights)?;
     let starts = sources.into_iter().zip(degrees).flat_map(|(source, degree)| std::iter::repeat_n(source, degree));
@@ -209,7 +215,8 @@ pub fn dist_graph_neighbors(
         (&graph.sources, maxindegree, sources, sourceweights),
         (&graph.destinations, maxoutdegree, destinations, destweights),
     ] {
-        give(ranks, room, list.iter().map(|neighbour| neighbour.rank))?;
+        let numbers = list.iter().map(|neighbour| neighbour.rank.map_or(MPI_PROC_NULL, |rank| rank as i32));
+        ranks.fill(numbers.take(room.natural("the length of the array")?))?;
         if graph.weighted && weights.address() > MPI_WEIGHTS_EMPTY.address() {
             give(weights, room, list.iter().map(|neighbour| neighbour.weight as usize))?;
         }

@@ -1,5 +1,8 @@
 //! Reduction operations.
 
+mod exception;
+
+pub use exception::rethrow;
 use partita::raw::datatype::{Operator, Reducer, Reduction};
 
 use crate::prelude::*;
@@ -75,15 +78,31 @@ impl Op {
 
     #[inline(always)]
     pub fn reducer(self, datatype: Datatype) -> Result<Reducer> {
-        Ok(Reducer::new(&self.reduction(datatype)?, datatype.committed()?)?)
+        let reduction = match self.reduction(datatype)? {
+            Reduction::User { function, commutative } => catching(function, commutative),
+            builtin => builtin,
+        };
+        Ok(Reducer::new(&reduction, datatype.committed()?)?)
     }
+}
+
+/// Turns an exception from `function` into a failure of its collective. See [`rethrow`].
+#[inline(never)]
+fn catching(function: std::sync::Arc<partita::raw::datatype::UserFunction>, commutative: bool) -> Reduction {
+    let apply = move |input, inout, count| {
+        if exception::catch(&mut || function(input, inout, count)) {
+            // The collective catches this, and no panic message is printed.
+            std::panic::resume_unwind(Box::new(()));
+        }
+    };
+    Reduction::user(apply, commutative)
 }
 
 /// Calls `function` on at most `most` elements at a time, with the program's own handle of the datatype, which stays
 /// valid even if the program frees it.
 #[inline(never)]
 fn user<N: Int>(
-    function: unsafe extern "C" fn(Buffer, Buffer, Out<N>, Out<Datatype>),
+    function: unsafe extern "C-unwind" fn(Buffer, Buffer, Out<N>, Out<Datatype>),
     commutative: bool,
     datatype: Datatype,
     most: usize,

@@ -10,26 +10,37 @@ use crate::collective::{
 /// The peers in one batch of transfers.
 const BATCH: usize = 16;
 
-/// Sends each peer its block of `send`, and fills each one's block of `receive`. Either list may be empty, and empty
-/// blocks are skipped. A rank's block for itself is copied last, while the others travel.
-pub fn pairwise(b: &mut Builder, send: &[Span], receive: &[Span]) {
+/// The block for each peer, unless it is empty.
+pub fn filled(blocks: &[Span]) -> impl Fn(usize) -> Option<Span> {
+    |place| blocks.get(place).copied().filter(|block| block.len > 0)
+}
+
+/// As [`pairwise`], for blocks of any lengths. Two ranks that have data for each other in one direction send an empty block
+/// in the other, so that one of them notices if they differ on that. Ranks with none exchange nothing.
+pub fn varied(b: &mut Builder, send: &[Span], receive: &[Span]) {
+    let has_data = |place| filled(send)(place).or(filled(receive)(place));
+    pairwise(b, |place| has_data(place).map(|_| send[place]), |place| has_data(place).map(|_| receive[place]));
+}
+
+/// Sends each peer the block that `send` gives for it, and fills the one that `receive` gives. A rank's block for itself
+/// is copied last, while the others travel.
+pub fn pairwise(b: &mut Builder, send: impl Fn(usize) -> Option<Span>, receive: impl Fn(usize) -> Option<Span>) {
     let (members, me) = (b.members, b.members.position);
     let (size, is_inter) = (members.group.size().max(members.peers().size()), members.remote.is_some());
-    let block = |blocks: &[Span], place: usize| blocks.get(place).copied().filter(|block| block.len > 0);
     for shift in usize::from(!is_inter)..size {
         if shift.is_multiple_of(BATCH) {
             b.next_batch();
         }
         let (from, to) = ((me + size - shift) % size, (me + shift) % size);
-        if let Some(block) = block(receive, from) {
+        if let Some(block) = receive(from) {
             b.receive(members.peers().member(from), block);
         }
-        if let Some(block) = block(send, to) {
+        if let Some(block) = send(to) {
             b.send(members.peers().member(to), block);
         }
     }
-    if let (Some(from), Some(to), false) = (block(send, me), block(receive, me), is_inter) {
-        b.copy(from, to);
+    if let (Some(room), false) = (receive(me), is_inter) {
+        b.copy_into(send(me).unwrap_or(Span::EMPTY), room);
     }
 }
 
@@ -55,16 +66,17 @@ pub fn bruck(b: &mut Builder, circle: &Circle, send: Span, receive: Span) {
     (0..size).for_each(|distance| b.copy(run(work, distance, 1), run(receive, (me + size - distance) % size, 1)));
 }
 
+/// Empty blocks travel too, since their receivers may have room for more.
 pub fn neighbours(b: &mut Builder, neighbourhood: &Neighbourhood, send: &[Span], receive: &[Span]) {
     let group = &b.members.group;
     for (source, &block) in neighbourhood.sources.iter().zip(receive) {
-        if let Some(source) = source.filter(|_| block.len > 0) {
+        if let Some(source) = *source {
             b.receive(group.member(source), block);
         }
     }
     // Transfers between two ranks match in order, and on a short periodic axis both directions lead to the same rank.
     for index in (0..send.len()).map(|index| index ^ usize::from(neighbourhood.cartesian)) {
-        if let Some(destination) = neighbourhood.destinations[index].filter(|_| send[index].len > 0) {
+        if let Some(destination) = neighbourhood.destinations[index] {
             b.send(group.member(destination), send[index]);
         }
     }

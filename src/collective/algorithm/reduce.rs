@@ -70,7 +70,7 @@ pub fn reduce_scatter(b: &mut Builder, circle: &Circle, input: Span, bounds: &[u
 }
 
 pub fn is_large(b: &Builder, len: usize) -> bool {
-    len >= b.tuning.large_from.0
+    len >= b.tuning.large_from.0 && !b.whole_buffers
 }
 
 fn allreduce_among(b: &mut Builder, circle: &Circle, input: Span, output: Span) {
@@ -85,10 +85,10 @@ fn allreduce_among(b: &mut Builder, circle: &Circle, input: Span, output: Span) 
         for distance in distances(cube.corners).rev() {
             let shares = [cube.corner ^ distance, cube.corner].map(|at| share(b, input.len, at, 2 * distance));
             let [theirs, mine] = shares.map(|bytes| output.part(bytes));
-            for piece in b.cut(theirs.len, b.tuning.piece.0) {
+            for piece in b.pieces(theirs.len) {
                 b.receive(cube.across(distance), theirs.part(piece));
             }
-            b.cut(mine.len, b.tuning.piece.0).for_each(|piece| b.send(cube.across(distance), mine.part(piece)));
+            b.pieces(mine.len).for_each(|piece| b.send(cube.across(distance), mine.part(piece)));
         }
     } else {
         for distance in distances(cube.corners) {
@@ -166,13 +166,13 @@ fn share(b: &Builder, len: usize, corner: usize, shares: usize) -> Range<usize> 
 
 /// The counterpart of [`absorb`].
 fn give(b: &mut Builder, peer: Rank, data: Span) {
-    b.cut(data.len, b.tuning.piece.0).for_each(|piece| b.send(peer, data.part(piece)));
+    b.pieces(data.len).for_each(|piece| b.send(peer, data.part(piece)));
 }
 
 /// Combines a peer's data with `mine` into `out`, piece by piece as it arrives, and gives the peer `gift` meanwhile.
 fn absorb(b: &mut Builder, peer: Rank, peer_is_left: bool, gift: Option<Span>, mine: Span, out: Span) {
     b.scoped(|b| {
-        let (theirs, pieces) = (b.scratch(mine.len), b.cut(mine.len, b.tuning.piece.0));
+        let (theirs, pieces) = (b.scratch(mine.len), b.pieces(mine.len));
         let receipts: Vec<_> = pieces.clone().map(|piece| b.receive(peer, theirs.part(piece))).collect();
         gift.into_iter().for_each(|gift| give(b, peer, gift));
         let (left, right) = if peer_is_left { (theirs, mine) } else { (mine, theirs) };

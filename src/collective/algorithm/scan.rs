@@ -9,7 +9,7 @@ use crate::collective::{
 /// `output` may be `input`. The first rank of an exclusive scan needs none.
 pub fn scan(b: &mut Builder, circle: &Circle, input: Span, output: Span, inclusive: bool) {
     let (size, me) = (circle.size(), circle.me);
-    let is_pipeline = input.len / size >= b.tuning.piece.0;
+    let is_pipeline = input.len / size >= b.tuning.piece.0 && !b.whole_buffers;
     b.in_segments(input.len, b.tuning.piece.0, |b, piece| {
         let incoming = b.scratch(piece.len());
         let output = if inclusive || me > 0 { output.part(piece.clone()) } else { Span::EMPTY };

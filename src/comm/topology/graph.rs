@@ -51,15 +51,16 @@ impl Graph {
 /// The far end of an edge. The weight means nothing in a graph without weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Neighbour {
-    pub rank: usize,
+    /// `None` is no rank: `MPI_PROC_NULL`.
+    pub rank: Option<usize>,
     pub weight: u32,
 }
 
-/// An edge that any rank may declare.
+/// An edge that any rank may declare. An end that is `None` is no rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {
-    pub source: usize,
-    pub destination: usize,
+    pub source: Option<usize>,
+    pub destination: Option<usize>,
     pub weight: u32,
 }
 

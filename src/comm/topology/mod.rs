@@ -22,7 +22,7 @@ pub enum Topology {
     Distributed(Adjacency),
 }
 
-/// Whom the blocks of a neighbourhood collective come from and go to. `None` lies beyond the edge of a grid.
+/// Whom the blocks of a neighbourhood collective come from and go to. `None` is no rank, as beyond the edge of a grid.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Neighbours {
     pub sources: Vec<Option<usize>>,
@@ -43,10 +43,13 @@ pub(super) struct Placed {
 #[repr(C)]
 struct End {
     owner: u32,
+    /// [`NO_RANK`] or a rank.
     other: u32,
     weight: u32,
     is_source: u32,
 }
+
+const NO_RANK: u32 = u32::MAX;
 
 impl Comm {
     /// The first ranks as a grid. The ranks that are left over get nothing.
@@ -70,27 +73,30 @@ impl Comm {
     /// The graph in which each rank names its own edges.
     pub fn adjacent_graph(&self, adjacency: Adjacency) -> Result<Self> {
         self.check_intra("a topology")?;
-        check_ranks(adjacency.sources.iter().chain(&adjacency.destinations).map(|end| end.rank), self.size())?;
+        check_ranks(adjacency.sources.iter().chain(&adjacency.destinations).filter_map(|end| end.rank), self.size())?;
         Ok(self.dup()?.placed(Topology::Distributed(adjacency)))
     }
 
     /// The graph of the edges that the ranks name between them.
     pub fn distributed_graph(&self, edges: &[Edge], weighted: bool) -> Result<Self> {
         self.check_intra("a topology")?;
-        check_ranks(edges.iter().flat_map(|edge| [edge.source, edge.destination]), self.size())?;
+        check_ranks(edges.iter().flat_map(|edge| [edge.source, edge.destination]).flatten(), self.size())?;
+        let number = |rank: Option<usize>| rank.map_or(NO_RANK, |rank| rank as u32);
         let ends = edges.iter().flat_map(|&Edge { source, destination, weight }| {
-            let (source, destination) = (source as u32, destination as u32);
+            let (source, destination) = (number(source), number(destination));
             [
                 End { owner: source, other: destination, weight, is_source: 1 },
                 End { owner: destination, other: source, weight, is_source: 0 },
             ]
         });
-        let mut ends = self.founders(&self.group).route(ends.collect(), |end| end.owner as usize)?;
+        let ends = ends.filter(|end| end.owner != NO_RANK).collect();
+        let mut ends = self.founders(&self.group).route(ends, |end| end.owner as usize)?;
         // Both ranks of several edges then list them in the same order.
         ends.sort_unstable_by_key(|end| (end.other, end.weight));
         let far_ends = |is_source| {
             let ends = ends.iter().filter(|end| end.is_source == is_source);
-            ends.map(|end| Neighbour { rank: end.other as usize, weight: end.weight }).collect()
+            ends.map(|end| Neighbour { rank: (end.other != NO_RANK).then_some(end.other as usize), weight: end.weight })
+                .collect()
         };
         self.adjacent_graph(Adjacency { sources: far_ends(0), destinations: far_ends(1), weighted })
     }
@@ -102,7 +108,7 @@ impl Comm {
     }
 
     fn placed(mut self, topology: Topology) -> Self {
-        let ranks = |ends: &[Neighbour]| ends.iter().map(|end| Some(end.rank)).collect();
+        let ranks = |ends: &[Neighbour]| ends.iter().map(|end| end.rank).collect();
         let both = |ranks: Vec<_>| (ranks.clone(), ranks);
         let (sources, destinations) = match &topology {
             Topology::Cartesian(grid) => {

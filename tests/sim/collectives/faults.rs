@@ -1,7 +1,7 @@
 //! Bad arguments, calls that differ, ranks that stay away and ranks that die.
 
 use super::job;
-use crate::harness::{Sim, compute, dawdle, die, seeds};
+use crate::harness::{Sim, compute, dawdle, die, now, seeds};
 use partita::{Collective, ErrorKind, Reduction};
 use std::time::Duration;
 
@@ -78,6 +78,32 @@ fn a_reduction_that_panics_fails_the_collective() {
     Sim::new(0).ranks(3).run(|world| {
         let panics = Reduction::new(|_: u8, _| std::panic::resume_unwind(Box::new(())));
         assert_eq!(world.allreduce(&mut [1], panics).unwrap_err().kind(), ErrorKind::Operation);
+    });
+}
+
+#[test]
+fn a_slow_reduction_holds_up_nothing_else_and_keeps_its_buffer_past_a_death() {
+    seeds(8, |seed| {
+        job(seed, 4).run(|world| {
+            let (me, other) = (world.rank(), world.duplicate().unwrap());
+            let slow = Reduction::new(move |a: u8, b| {
+                compute(if me == 0 { STALL } else { Duration::ZERO });
+                a + b
+            });
+            let sum = other.start_collective(&Collective::Allreduce(Reduction::sum()), vec![1]).unwrap();
+            let slow = world.start_collective(&Collective::Allreduce(slow), vec![1]).unwrap();
+            if me > 0 {
+                assert_eq!(sum.wait().unwrap(), [4]);
+                assert!(now() < STALL);
+            }
+            if me == 3 {
+                compute(Duration::from_millis(100));
+                die();
+            }
+            let result = slow.wait();
+            assert!(result.is_err() || result == Ok(vec![4]));
+            assert!(me != 0 || now() >= STALL);
+        });
     });
 }
 

@@ -1,5 +1,6 @@
 //! Collectives against a serial model, on every number of ranks up to 33 and on uneven hosts.
 
+mod disagreement;
 mod faults;
 #[path = "../../scenarios/collectives.rs"]
 mod model;

@@ -100,7 +100,7 @@ fn a_small_broadcast_or_scatter_does_not_hold_its_root() {
 
 #[test]
 fn collectives_of_no_data_imply_nothing() {
-    for &kind in &KINDS[1..] {
+    for &kind in KINDS[1..].iter().filter(|kind| !matches!(kind, NeighbourAllgather | NeighbourAlltoall)) {
         assert_eq!(waits_for(&Sim::new(0).ranks(3), &Case::plain(kind, 0), ROOT), [false, false, true], "{kind:?}");
     }
 }

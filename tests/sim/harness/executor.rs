@@ -38,3 +38,17 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     let Poll::Ready(output) = poll() else { panic!("a task was woken before its operation had ended") };
     output
 }
+
+/// As [`block_on`], for a task that may also be woken to run a reduction of the program's.
+pub fn block_on_with_callbacks<T>(future: impl Future<Output = T>) -> T {
+    let task = Arc::new(Task(scheduler::current().expect("a rank is running"), false.into()));
+    let (mut future, waker) = (std::pin::pin!(future), Waker::from(task.clone()));
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        while !task.1.swap(false, Relaxed) {
+            scheduler::park(Duration::MAX, Some(WOKEN));
+        }
+    }
+}

@@ -20,7 +20,7 @@ mod executor;
 mod memory;
 mod platform;
 
-pub use executor::block_on;
+pub use executor::{block_on, block_on_with_callbacks};
 pub use memory::heap_in_use;
 pub use sim::{Conditions, Nic, Traffic, random, scheduler::now};
 

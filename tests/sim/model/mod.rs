@@ -11,7 +11,7 @@ mod messages;
 mod partitioned;
 mod windows;
 
-use crate::harness::{Sim, block_on, dawdle, now, random, seeds};
+use crate::harness::{Sim, block_on_with_callbacks, dawdle, now, random, seeds};
 use buffer::Memory;
 use fastrand::Rng;
 use partita::{
@@ -77,7 +77,7 @@ impl<'a> Player<'a> {
 /// Waits in one of the ways that programs do.
 fn outcome(engine: &Engine, completion: &Completion) -> Outcome {
     match random(8) {
-        0 => block_on(std::future::poll_fn(|context| completion.poll(engine, context))),
+        0 => block_on_with_callbacks(std::future::poll_fn(|context| completion.poll(engine, context))),
         1 | 2 => loop {
             if let Some(outcome) = completion.outcome() {
                 break outcome;
