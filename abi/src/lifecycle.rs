@@ -123,11 +123,6 @@ pub fn process_buffer() -> Result<&'static Arc<Attachment>> {
     Ok(&joined()?.predefined[0].outer_buffer)
 }
 
-/// The buffer behind a communicator that is made from a group, which does not tell its session.
-pub fn newest_buffer() -> Result<Arc<Attachment>> {
-    Ok(lock(&USERS).sessions.last().unwrap_or(process_buffer()?).clone())
-}
-
 fn join(users: &mut Users) -> Result<&'static Joined> {
     if let Some(joined) = JOINED.get() {
         ensure!(

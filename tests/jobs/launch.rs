@@ -83,8 +83,8 @@ fn an_abort_ends_the_job_while_another_thread_holds_rusts_streams() {
 
 #[test]
 fn closed_standard_descriptors_never_become_the_librarys() {
-    for (how, paths) in [("close-before", &Path::MAIN[..]), ("close-after", &[Path::Shm])] {
-        c_program("launch_output").arg(how).inspect_on(paths, |outcome| _ = outcome.assert_success());
+    for how in ["close-before", "close-after"] {
+        c_program("launch_output").arg(how).inspect_on(&Path::MAIN, |outcome| _ = outcome.assert_success());
     }
     if on_host() {
         let program = c_program("launch_output").compile();

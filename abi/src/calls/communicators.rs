@@ -112,7 +112,7 @@ fn without_parent(
     let run = || {
         let (hints, out) = (info.hints()?, out.required()?);
         let Some(made) = make(lifecycle::world()?)? else { return out.set(MPI_COMM_NULL) };
-        let buffer = group.get()?.session.clone().map_or_else(lifecycle::newest_buffer, Ok)?;
+        let buffer = group.get()?.session.clone().unwrap_or(lifecycle::process_buffer()?.clone());
         let object = CommObject::new(State::Ready(made), buffer);
         out.set(object.finish(errhandler, hints)?.into_handle())
     };

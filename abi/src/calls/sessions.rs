@@ -58,6 +58,5 @@ pub fn session_get_pset_info(session: Session, pset_name: Text, info: Out<Info>)
 }
 
 pub fn group_from_session_pset(session: Session, pset_name: Text, newgroup: Out<Group>) -> Result {
-    session.get()?;
-    groups::give(process_set(&pset_name.get()?)?, newgroup)
+    groups::give_in(Some(&session.get()?.buffer), process_set(&pset_name.get()?)?, newgroup)
 }
