@@ -35,7 +35,9 @@ impl Communicator {
     pub fn grid<const N: usize>(&self, mut shape: [usize; N], periodic: [bool; N]) -> Result<Grid<N>> {
         dims_create(self.size(), &mut shape)?;
         let axes: [_; N] = array::from_fn(|axis| Axis { length: shape[axis], periodic: periodic[axis] });
-        let comm = self.raw().cartesian(&axes)?.ok_or_else(|| error!(Dimensions, "the grid leaves this rank out"))?;
+        let comm = self
+            .in_turn(|comm| comm.cartesian(&axes))?
+            .ok_or_else(|| error!(Dimensions, "the grid leaves this rank out"))?;
         let cartesian = comm.as_cartesian()?.clone();
         let place = cartesian.coordinates(comm.rank())?;
         Ok(Grid { communicator: Self::new(comm), coordinates: array::from_fn(|axis| place[axis]), cartesian })
@@ -68,7 +70,7 @@ impl<const N: usize> Grid<N> {
 
     /// The ranks whose places differ from this one's only on the kept axes, such as its row. Collective.
     pub fn slice(&self, keep: [bool; N]) -> Result<Communicator> {
-        self.raw().cartesian_sub(&keep).map(Communicator::new)
+        self.in_turn(|comm| comm.cartesian_sub(&keep)).map(Communicator::new)
     }
 }
 

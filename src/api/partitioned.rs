@@ -260,7 +260,7 @@ impl<T> Drop for Partition<T> {
 pub struct PartitionedReceive<T> {
     raw: partitioned::Receive,
     buffer: Buffer<T>,
-    /// A task has awaited the latest round, and has not got its data. Relaxed will do, since `start` borrows all this.
+    /// A task has awaited the latest round, and got no data since. Relaxed will do, since `start` borrows all this.
     is_awaited: AtomicBool,
 }
 
@@ -328,6 +328,10 @@ impl<'a, T> Round<'a, T> {
     /// # Safety
     /// The partitions have arrived.
     unsafe fn lend(&self, first: usize, count: usize) -> &'a [T] {
+        // The load keeps polling threads from writing to a cache line that they share.
+        if self.0.is_awaited.load(Ordering::Relaxed) {
+            self.0.is_awaited.store(false, Ordering::Relaxed);
+        }
         // SAFETY: nothing writes an arrived partition before the next start, which ends `'a`.
         unsafe { &*self.0.buffer.part(first, count) }
     }

@@ -146,8 +146,9 @@ struct Memory {
     owner: Box<dyn Any + Send>,
 }
 
-fn allocate(comm: &Comm, len: usize) -> Result<Memory> {
-    let allocation = comm.engine().heap().allocate(len)?;
+fn allocate(comm: &Comm, flavor: Flavor, len: usize) -> Result<Memory> {
+    let heap = comm.engine().heap();
+    let allocation = if flavor == Flavor::Shared { heap.allocate_mappable(len) } else { heap.allocate(len) }?;
     Ok(Memory { base: allocation.as_ptr(), len, owner: Box::new(allocation) })
 }
 
@@ -197,7 +198,7 @@ impl Window {
     /// Makes a window over zeroed library memory. Collective.
     pub fn allocate(comm: &Comm, terms: impl Into<Terms>) -> Result<Self> {
         let terms = terms.into();
-        Self::assemble(comm, Flavor::Allocated, terms, allocate(comm, terms.options.size))
+        Self::assemble(comm, Flavor::Allocated, terms, allocate(comm, Flavor::Allocated, terms.options.size))
     }
 
     /// Makes a window whose parts lie one behind the other in memory that all its ranks map. Collective.
@@ -212,7 +213,7 @@ impl Window {
             return Err(error!(Communicator, "a shared window needs one host, but ranks 0 and {far} are on two"));
         }
         let total = if comm.rank() == 0 { Proposal::lay_out(&sizes).1 } else { 0 };
-        let window = Self::assemble(comm, Flavor::Shared, terms, allocate(comm, total))?;
+        let window = Self::assemble(comm, Flavor::Shared, terms, allocate(comm, Flavor::Shared, total))?;
         ensure!(!window.segment(0)?.base.is_null(), Unsupported, "the ranks of this job cannot share memory");
         window.located(window.rank())?;
         Ok(window)
@@ -275,9 +276,10 @@ impl Window {
         };
         window.with_state(|state, port| {
             let is_neighbour = |rank| rank != port.rank() && !port.is_network(rank);
-            state.is_irrevocable =
-                matches!(flavor, Flavor::Created | Flavor::Dynamic) && window.group().iter().any(is_neighbour);
             let own = &window.members.targets[index];
+            let is_private =
+                matches!(flavor, Flavor::Created | Flavor::Dynamic) || own.card.data.shared == Remote::PRIVATE;
+            state.is_irrevocable = is_private && window.group().iter().any(is_neighbour);
             let data = if base.is_null() && flavor != Flavor::Dynamic { std::ptr::dangling_mut() } else { base };
             if flavor != Flavor::Shared {
                 own.set_own(data, state.block.local().ptr);

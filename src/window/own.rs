@@ -1,8 +1,14 @@
 //! A rank's loads and stores on its own part of a window, which need no epoch.
 
-use super::{Flavor, Segment, Window, copy::copy_atomically};
+use super::{
+    Flavor, Segment, Window,
+    copy::{copy, copy_atomically},
+};
 use crate::{Result, error::ensure};
 use std::sync::atomic::{Ordering, fence};
+
+/// Flags and counters are no longer than this, and `memmove` is faster for what is.
+const LONGEST_ATOMIC_COPY: usize = 128;
 
 impl Window {
     /// The address of `len` bytes of this rank's own part, or of memory that it has attached.
@@ -33,7 +39,7 @@ impl Window {
         self.sync();
         let _guard = exclude();
         // SAFETY: the bytes are checked.
-        unsafe { copy_atomically::<false>(from, into.as_mut_ptr(), into.len()) };
+        unsafe { self.copy_own::<false>(from, into.as_mut_ptr(), into.len()) };
         // Pairs with a writer's fence between its data and its flag, so that a flag read here vouches for later reads.
         fence(Ordering::Acquire);
         Ok(())
@@ -49,9 +55,23 @@ impl Window {
         // Pairs with the fence in `load`: whoever sees a flag written here sees this thread's earlier accesses as done.
         fence(Ordering::Release);
         // SAFETY: the bytes are checked, and the copy only reads `data`.
-        unsafe { copy_atomically::<true>(to, data.as_ptr().cast_mut(), data.len()) };
+        unsafe { self.copy_own::<true>(to, data.as_ptr().cast_mut(), data.len()) };
         drop(guard);
         self.sync();
         Ok(())
+    }
+
+    /// # Safety
+    /// As for [`copy_atomically`].
+    unsafe fn copy_own<const INTO_WINDOW: bool>(&self, window: *mut u8, buffer: *mut u8, len: usize) {
+        // SAFETY: by this function's contract.
+        unsafe {
+            match INTO_WINDOW {
+                // Accumulates on promised integers exclude no thread, so those words are always copied whole.
+                _ if len <= LONGEST_ATOMIC_COPY || self.integers => copy_atomically::<INTO_WINDOW>(window, buffer, len),
+                true => copy(buffer, window, len),
+                false => copy(window, buffer, len),
+            }
+        }
     }
 }

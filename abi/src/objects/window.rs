@@ -1,6 +1,9 @@
 //! Windows.
 
-use std::cell::UnsafeCell;
+use std::{
+    cell::UnsafeCell,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use partita::raw::window::{Flavor, Window};
 
@@ -17,6 +20,8 @@ pub const INTEGERS_ONLY: &str = "partita_integers_only";
 pub struct WinObject {
     /// Borrowed mutably only by `MPI_Win_free`.
     window: UnsafeCell<Window>,
+    /// The handle outlives the window if a delete callback fails. The program orders the calls that free it.
+    is_freed: AtomicBool,
     pub handler: Handler,
     hints: InfoObject,
     labels: Labels,
@@ -75,6 +80,7 @@ impl WinObject {
         };
         let handle = Win::new(Self {
             window: window.into(),
+            is_freed: AtomicBool::new(false),
             handler: Handler::new(MPI_ERRORS_ARE_FATAL),
             hints: defaults.into_iter().collect(),
             labels: Labels::default(),
@@ -95,8 +101,12 @@ impl WinObject {
     }
 
     pub fn free(&self) -> Result {
-        // SAFETY: as in `window`.
-        Ok(unsafe { &mut *self.window.get() }.free()?)
+        if !self.is_freed.load(Relaxed) {
+            // SAFETY: as in `window`.
+            unsafe { &mut *self.window.get() }.free()?;
+            self.is_freed.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     pub fn hint(&self, hints: &InfoObject) {
