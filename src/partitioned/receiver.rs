@@ -375,9 +375,18 @@ impl Receiver {
         self.farewell = Some(String::from_utf8_lossy(why).into_owned());
     }
 
-    pub fn lose(&mut self, error: &Error) {
+    /// Fails the request because its peer is lost. True if that ends a round, which succeeds if all of it had landed.
+    pub fn lose(&mut self, port: &mut Port, error: &Error) -> bool {
+        let was_active = self.is_active;
+        if was_active {
+            self.advance(port);
+        }
         (self.is_lost, self.is_queued, self.told_closed) = (true, false, true);
         self.failure.get_or_insert_with(|| error.clone());
+        if self.is_active {
+            self.end_in_failure(port);
+        }
+        was_active
     }
 
     /// Lets go of what an inactive request that is freed or has failed no longer needs. True when it can be removed.

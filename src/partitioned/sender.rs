@@ -191,9 +191,18 @@ impl Sender {
         self.peer_closed = true;
     }
 
-    pub fn lose(&mut self, error: &Error) {
+    /// Fails the request because its peer is lost. True if that ends a round, which succeeds if all of it had left.
+    pub fn lose(&mut self, port: &mut Port, error: &Error) -> bool {
+        let was_active = self.is_active;
+        if was_active {
+            self.advance(port);
+        }
         (self.is_lost, self.peer_closed, self.told_closed) = (true, true, true);
         self.fail(error.clone());
+        if self.is_active {
+            self.end_in_failure(port);
+        }
+        was_active
     }
 
     /// A partition will never be marked.

@@ -1,6 +1,6 @@
 //! Partitioned transfers through the safe API, from rank 0 to rank 1.
 
-use crate::harness::{Sim, compute, dawdle, now, random, seeds, threads};
+use crate::harness::{Nic, Sim, compute, dawdle, die, now, random, seeds, threads};
 use partita::{ErrorKind, Partition, PartitionedReceive, PartitionedSend};
 use std::{cell::RefCell, sync::atomic::Ordering, time::Duration};
 
@@ -168,4 +168,39 @@ fn a_setting_lets_a_receive_be_longer_than_its_send() {
             assert_eq!(arrivals.concat(), [vec![7; 3 * len], vec![0; 3 * len]].concat());
         });
     });
+}
+
+#[test]
+fn more_requests_than_a_pass_looks_at_all_finish_or_name_their_dead_peer() {
+    const COUNT: usize = 400;
+    for (seed, sender_dies) in [(0, false), (1, false), (2, true), (3, true)] {
+        Sim::calm([Nic::Offloaded, Nic::Software][seed % 2]).run(|world| {
+            if world.rank() == 0 {
+                let mut sends: Vec<_> =
+                    (0..COUNT).map(|_| world.partitioned_send::<u32>(1, 1, 1, 0).unwrap()).collect();
+                world.barrier().unwrap();
+                // From the middle of the receiver's list, which only its sweep reaches.
+                for index in (COUNT / 2..COUNT).chain(0..COUNT / 2) {
+                    if sender_dies && index == 0 {
+                        compute(Duration::from_millis(1));
+                        die();
+                    }
+                    let mut partition = sends[index].start().unwrap().remove(0);
+                    partition[0] = index as u32;
+                    partition.ready();
+                    sends[index].wait().unwrap();
+                }
+                return;
+            }
+            let mut receives: Vec<_> =
+                (0..COUNT).map(|_| world.partitioned_receive::<u32>(1, 1, 0, 0).unwrap()).collect();
+            let rounds: Vec<_> = receives.iter_mut().map(|receive| receive.start().unwrap()).collect();
+            world.barrier().unwrap();
+            for (index, round) in rounds.into_iter().enumerate() {
+                let expected =
+                    if sender_dies && index < COUNT / 2 { Err(ErrorKind::PeerLost) } else { Ok(index as u32) };
+                assert_eq!(round.wait().map(|data| data[0]).map_err(|error| error.kind()), expected);
+            }
+        });
+    }
 }

@@ -1,5 +1,7 @@
 //! The partitioned requests of one rank: matching them, routing their messages, and driving the active ones.
 
+mod active;
+
 use super::{
     receiver::Receiver,
     sender::Sender,
@@ -12,6 +14,7 @@ use crate::{
     fabric::split,
     group::Context,
 };
+use active::Active;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::collections::{VecDeque, hash_map::Entry};
@@ -26,8 +29,8 @@ enum Unmatched {
 pub struct Partitioned {
     pub(super) senders: Slab<Sender>,
     pub(super) receivers: Slab<Receiver>,
-    pub(super) active_senders: Vec<usize>,
-    pub(super) active_receivers: Vec<usize>,
+    pub(super) active_senders: Active,
+    pub(super) active_receivers: Active,
     unmatched: FxHashMap<(Rank, Context, i32), VecDeque<Unmatched>>,
 }
 
@@ -64,9 +67,7 @@ impl Partitioned {
         let sender = &mut self.senders[number];
         let moved = sender.is_active && sender.advance(port);
         if moved && !sender.is_active {
-            if let Some(at) = self.active_senders.iter().rposition(|&other| other == number) {
-                self.active_senders.swap_remove(at);
-            }
+            self.active_senders.remove(number);
             if sender.is_freed {
                 self.tidy_sender(port, number);
             }
@@ -75,15 +76,23 @@ impl Partitioned {
     }
 
     pub(super) fn tidy_sender(&mut self, port: &mut Port, number: usize) {
-        if self.senders[number].tidy(port) {
-            self.senders.remove(number).remove(port);
-        }
+        tidy_sender(&mut self.senders, port, number);
     }
 
     pub(super) fn tidy_receiver(&mut self, port: &mut Port, number: usize) {
-        if self.receivers[number].tidy(port) {
-            self.receivers.remove(number).remove(port);
-        }
+        tidy_receiver(&mut self.receivers, port, number);
+    }
+}
+
+fn tidy_sender(senders: &mut Slab<Sender>, port: &mut Port, number: usize) {
+    if senders[number].tidy(port) {
+        senders.remove(number).remove(port);
+    }
+}
+
+fn tidy_receiver(receivers: &mut Slab<Receiver>, port: &mut Port, number: usize) {
+    if receivers[number].tidy(port) {
+        receivers.remove(number).remove(port);
     }
 }
 
@@ -94,8 +103,8 @@ impl Installed for Partitioned {
         Self {
             senders: Slab::new(),
             receivers: Slab::new(),
-            active_senders: Vec::new(),
-            active_receivers: Vec::new(),
+            active_senders: Active::new(),
+            active_receivers: Active::new(),
             unmatched: FxHashMap::default(),
         }
     }
@@ -135,21 +144,26 @@ impl Protocol for Partitioned {
 
     fn advance(&mut self, port: &mut Port) -> Activity {
         let mut moved = false;
-        // Backwards, because a request that ends swaps the last into its place.
-        for at in (0..self.active_senders.len()).rev() {
-            moved |= self.advance_sender(port, self.active_senders[at]);
-        }
-        for at in (0..self.active_receivers.len()).rev() {
-            let number = self.active_receivers[at];
+        self.active_senders.pass(|number| {
+            let sender = &mut self.senders[number];
+            moved |= sender.advance(port);
+            if sender.is_active {
+                return Some((sender.peer, sender.need()));
+            } else if sender.is_freed {
+                tidy_sender(&mut self.senders, port, number);
+            }
+            None
+        });
+        self.active_receivers.pass(|number| {
             let receiver = &mut self.receivers[number];
             moved |= receiver.advance(port);
-            if !receiver.is_active {
-                self.active_receivers.swap_remove(at);
-                if receiver.is_freed {
-                    self.tidy_receiver(port, number);
-                }
+            if receiver.is_active {
+                return Some((receiver.peer, receiver.need()));
+            } else if receiver.is_freed {
+                tidy_receiver(&mut self.receivers, port, number);
             }
-        }
+            None
+        });
         Activity::new(moved, self.is_busy())
     }
 
@@ -159,30 +173,36 @@ impl Protocol for Partitioned {
     }
 
     fn is_settled(&self) -> bool {
-        !self.active_senders.iter().any(|&number| self.senders[number].is_freed)
-            && !self.active_receivers.iter().any(|&number| self.receivers[number].is_freed)
+        !self.active_senders.iter().any(|number| self.senders[number].is_freed)
+            && !self.active_receivers.iter().any(|number| self.receivers[number].is_freed)
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        for sender in self.active_senders.iter().map(|&number| &self.senders[number]) {
-            visit(sender.peer, sender.need());
-        }
-        for receiver in self.active_receivers.iter().map(|&number| &self.receivers[number]) {
-            visit(receiver.peer, receiver.need());
-        }
+        let (senders, receivers) = (&self.senders, &self.receivers);
+        self.active_senders.awaited(|number| (senders[number].peer, senders[number].need()), visit);
+        self.active_receivers.awaited(|number| (receivers[number].peer, receivers[number].need()), visit);
     }
 
     fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
-        self.active_senders.iter().for_each(|&number| self.senders[number].describe(stall));
-        self.active_receivers.iter().for_each(|&number| self.receivers[number].describe(stall));
+        self.active_senders.iter().for_each(|number| self.senders[number].describe(stall));
+        self.active_receivers.iter().for_each(|number| self.receivers[number].describe(stall));
     }
 
     fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
         self.unmatched.retain(|key, _| key.0 != peer);
-        // What has landed before the loss still counts.
-        self.advance(port);
-        self.senders.iter_mut().filter(|(_, sender)| sender.peer == peer).for_each(|(_, sender)| sender.lose(error));
-        self.receivers.iter_mut().filter(|(_, receiver)| receiver.peer == peer).for_each(|(_, r)| r.lose(error));
-        self.advance(port);
+        let senders = self.senders.iter().filter(|(_, sender)| sender.peer == peer).map(|(number, _)| number);
+        for number in senders.collect::<Vec<_>>() {
+            if self.senders[number].lose(port, error) {
+                self.active_senders.remove(number);
+            }
+            self.tidy_sender(port, number);
+        }
+        let receivers = self.receivers.iter().filter(|(_, receiver)| receiver.peer == peer).map(|(number, _)| number);
+        for number in receivers.collect::<Vec<_>>() {
+            if self.receivers[number].lose(port, error) {
+                self.active_receivers.remove(number);
+            }
+            self.tidy_receiver(port, number);
+        }
     }
 }
