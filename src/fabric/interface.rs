@@ -5,14 +5,16 @@
 //! Operations are posted to one peer one after another, and a backend promises exactly this much:
 //!
 //! - Messages are received in the order sent.
-//! - A message, [`Op::Signal`] or atomic takes effect after every earlier [`Op::Write`], signal and atomic: whoever
-//!   sees it also sees their data.
+//! - A message takes effect after every earlier [`Op::Write`], signal and atomic: whoever sees it also sees their data.
+//! - So does an [`Op::Signal`], but only on a backend without NIC atomics. A NIC cannot order a store, so there a flag is
+//!   an [`Op::Add`].
+//! - An atomic takes effect after every earlier write, and after earlier atomics on the same word. Two adds may swap.
 //! - When an [`Op::Flush`] is complete, every earlier write, signal and atomic is visible to every rank.
 //! - A write to [`Remote::AIMED`] lands after every earlier message has been handled, and before any later one is.
 //!
 //! Nothing else. Writes land in any order, among themselves and byte by byte. A read may miss an earlier write, and
-//! anything may overtake a read. A signal may overtake the handling of an earlier message. Operations complete in any
-//! order, and a complete write has only given its source back.
+//! anything may overtake a read. A write or read may overtake an atomic. A signal or atomic may overtake the handling of
+//! an earlier message. Operations complete in any order, and a complete write or add has only given its source back.
 
 use super::Regions;
 use crate::{Error, Rank, Result};
@@ -117,7 +119,7 @@ pub enum Op<'a> {
     Send { head: &'a [u8], body: &'a [u8] },
     /// Copies bytes to the peer.
     Write { from: Local, to: Remote },
-    /// Stores a word, whole: a flag for the writes before it.
+    /// Stores a word, whole: a flag for the writes before it. Not for a backend with NIC atomics.
     Signal { at: Remote, value: u64 },
     /// Adds to a word atomically, wrapping.
     Add { at: Remote, value: u64 },
@@ -208,13 +210,14 @@ pub trait Backend: Any + Send {
     /// The longest message, the same on every rank and at least 4 KiB.
     fn max_message(&self) -> usize;
 
-    /// Whether writes, reads, signals, atomics and flushes happen without the target's CPU.
+    /// Whether writes, reads, atomics and flushes happen without the target's CPU, on memory that has a key.
     fn is_offloaded(&self) -> bool;
 
     /// Whether atomics are the NIC's. They are then not atomic against any CPU's.
     fn has_nic_atomics(&self) -> bool;
 
-    /// Registers `len > 0` bytes.
+    /// Registers `len > 0` bytes. For memory that the device refuses, both keys are `NONE`. Every operation still works
+    /// on it and keeps its promises: the backend copies it, and peers reach it through this rank's [`Regions`].
     ///
     /// # Safety
     /// The memory stays mapped until it is deregistered.

@@ -61,7 +61,8 @@ struct Stream {
 /// A request of ours, and where the rest of its reply goes.
 struct Question {
     rest: Local,
-    serial: u64,
+    /// `None` for a request of the backend's own.
+    serial: Option<u64>,
 }
 
 /// A reply that we owe.
@@ -76,6 +77,8 @@ enum Answer {
 pub struct Software {
     stream: Option<Stream>,
     questions: VecDeque<Question>,
+    /// The requests whose replies have come.
+    answered: u64,
     answers: VecDeque<Answer>,
     /// The region that the peer's writes to [`Remote::AIMED`] reach.
     pub aim: Option<RemoteKey>,
@@ -100,6 +103,26 @@ impl Software {
     /// Whether something here needs the peer to poll.
     pub fn awaits_peer(&self) -> bool {
         self.has_output() || !self.questions.is_empty()
+    }
+
+    /// The requests so far that have a reply: reads, flushes and atomics that fetch.
+    pub fn asked(&self) -> u64 {
+        self.answered + self.questions.len() as u64
+    }
+
+    /// Those whose reply has come. Replies come in order.
+    #[inline]
+    pub fn answered(&self) -> u64 {
+        self.answered
+    }
+
+    /// Posts a flush that shows only in [`Software::answered`], while no write is streaming. False if there is no room.
+    pub fn flush_unreported(&mut self, wire: &mut impl Wire) -> bool {
+        let is_sent = wire.send(FLUSH, &[], &[]);
+        if is_sent {
+            self.questions.push_back(Question { rest: Local::new(std::ptr::dangling(), 0), serial: None });
+        }
+        is_sent
     }
 
     /// Posts a message, while no write is streaming.
@@ -141,7 +164,7 @@ impl Software {
             (false, _) => Posted::Retry,
             (true, None) => Posted::Done,
             (true, Some(rest)) => {
-                self.questions.push_back(Question { rest, serial });
+                self.questions.push_back(Question { rest, serial: Some(serial) });
                 Posted::Pending
             }
         }
@@ -242,7 +265,8 @@ impl Software {
                 unsafe { rest.ptr.copy_from_nonoverlapping(frame.as_ptr(), frame.len()) };
                 question.rest = rest.part(frame.len(), rest.len - frame.len());
                 if question.rest.len == 0 {
-                    events.completed.push((peer, question.serial));
+                    events.completed.extend(question.serial.map(|serial| (peer, serial)));
+                    self.answered += 1;
                     self.questions.pop_front();
                 }
             }

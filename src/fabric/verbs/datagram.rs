@@ -2,7 +2,7 @@
 
 use super::{
     nic::Nic,
-    objects::{Memory, Owned, QueuePair, check},
+    objects::{Attempt, Memory, Owned, QueuePair, check, with_retries},
     random,
     wire::{Card, Hello, VERSION},
 };
@@ -43,7 +43,7 @@ pub struct Datagrams {
 
 impl Datagrams {
     pub fn new(nic: &Nic, directory: Directory) -> Result<Self> {
-        let memory = nic.domain.allocate(SPILL + MAX_MTU, IBV_ACCESS_LOCAL_WRITE)?;
+        let memory = with_retries(|| nic.domain.allocate(SPILL + MAX_MTU, IBV_ACCESS_LOCAL_WRITE))?;
         let cap = ibv_qp_cap {
             max_send_wr: SENDS,
             max_recv_wr: RECEIVES,
@@ -51,12 +51,13 @@ impl Datagrams {
             max_recv_sge: 2,
             max_inline_data: 0,
         };
-        let pair = nic.queue_pair(IBV_QPT_UD, cap, ptr::null_mut())?;
+        let pair = with_retries(|| nic.queue_pair(IBV_QPT_UD, cap, ptr::null_mut()))?;
         // Keys with the top bit are reserved for the kernel.
         let qkey = random()? >> 1;
-        pair.enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, ibv_qp_attr { qkey, ..nic.binding() })?;
-        pair.enter(IBV_QPS_RTR, 0, Default::default())?;
-        pair.enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, Default::default())?;
+        let enter = |state, mask, attributes| with_retries(|| pair.enter(state, mask, attributes));
+        enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, ibv_qp_attr { qkey, ..nic.binding() })?;
+        enter(IBV_QPS_RTR, 0, Default::default())?;
+        enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, Default::default())?;
         let card = Card {
             version: VERSION,
             qpn: pair.number,
@@ -89,7 +90,7 @@ impl Datagrams {
 
     /// Sends a datagram, unless the queue is full: whoever needs one to arrive repeats it. The receiver's card is
     /// `known`, remembered or looked up.
-    pub fn send(&mut self, nic: &mut Nic, hello: &Hello, known: Option<Card>) -> Result<()> {
+    pub fn send(&mut self, nic: &mut Nic, hello: &Hello, known: Option<Card>) -> Attempt<()> {
         let peer = hello.to;
         let (card, ah) = match self.addresses.entry(peer) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -100,7 +101,7 @@ impl Datagrams {
                 // SAFETY: the handle is new, and `Verbs` drops it before the domain.
                 let ah = unsafe {
                     let ah = (library.ibv_create_ah)(nic.domain.pd.as_ptr(), &mut nic.path(&card));
-                    Owned::new(ah, library.ibv_destroy_ah, format_args!("find a path to {peer}"))?
+                    Owned::attempt(ah, library.ibv_destroy_ah, format_args!("find a path to {peer}"))?
                 };
                 entry.insert((card, ah))
             }

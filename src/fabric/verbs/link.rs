@@ -3,10 +3,15 @@
 //! Set-up is the same on both sides, so it does not matter who starts. A [`Hello`] describes the sender's end, and says
 //! whether that end listens and whether it still asks. Whoever gets one connects and, if asked, answers. An end sends
 //! once it knows that the other listens, and asks again, ever more slowly, while it has something to send.
+//!
+//! The NIC carries out what it can. The rest travels as frames for the peer's CPU: messages, signals, everything on
+//! memory that is not registered with the NIC, and on a device without atomics those and flushes. A frame follows all
+//! that the NIC was given before it. The reverse does not hold, so after a frame that changes memory a flush is a frame
+//! too, and a NIC atomic waits for the answer to one.
 
 use super::{
     nic::Nic,
-    objects::Memory,
+    objects::{Attempt, Memory},
     queue::{SendQueue, Target, Then, Verb},
     random,
     ring::{self, MAX_FRAME},
@@ -17,19 +22,18 @@ use crate::{
     Rank, Result,
     error::ensure,
     fabric::{
-        Events, Local, Op, Posted, Regions, Remote,
+        Events, Local, Op, Posted, Regions, Remote, RemoteKey,
         software::{self, Software, Wire},
     },
 };
 use partita_ibverbs_sys::*;
-use std::{
-    ptr,
-    sync::atomic::{AtomicU64, Ordering},
-    time::{Duration, Instant},
-};
+use std::{ptr, time::Instant};
 
 /// The kind of a frame that only wakes its receiver.
 const RING: u8 = software::LAST_KIND + 1;
+
+/// Marks immediate data that returns credit and belongs to no frame.
+const CREDIT: u32 = 1 << 31;
 
 /// The most reads and atomics under way on a connection.
 const MAX_READS: u32 = 16;
@@ -42,6 +46,8 @@ const RNR_FOR_EVER: u8 = 7;
 enum State {
     /// The other end is unknown.
     New,
+    /// The queue pair is ready to receive, but making it ready to send has failed.
+    HalfOpen,
     /// This end takes packets.
     Listening,
     /// Both ends do.
@@ -52,7 +58,8 @@ enum State {
 pub struct Asking {
     pub since: Instant,
     pub next: Instant,
-    pub pause: Duration,
+    /// The requests so far.
+    pub count: u32,
 }
 
 /// The sending half, apart so that [`Software`] can borrow it.
@@ -61,8 +68,6 @@ struct Outbound {
     frames: ring::Sender,
     /// The start of the peer's connection memory.
     theirs: Target,
-    /// This end's credit word.
-    credit: *mut u64,
     /// A frame was refused for want of credit.
     is_starved: bool,
 }
@@ -74,8 +79,11 @@ pub struct Link {
     memory: Memory,
     inbound: ring::Receiver,
     software: Software,
+    /// The peer's CPU has applied all changes that frames carry once it has answered this many requests. It is
+    /// `u64::MAX` while no flush follows the latest.
+    applied_at: u64,
     state: State,
-    /// The number of the work request of the latest ring.
+    /// The number of the work request of the latest ring or probe.
     last_ring: u64,
     pub end: End,
     pub asking: Option<Asking>,
@@ -85,7 +93,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(nic: &mut Nic, peer: Rank) -> Result<Self> {
+    pub fn new(nic: &mut Nic, peer: Rank) -> Attempt<Self> {
         let size = nic.options.ring_size.0;
         let memory =
             nic.domain.allocate(size, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)?;
@@ -106,7 +114,6 @@ impl Link {
             queue: SendQueue::new(pair, peer),
             frames: ring::Sender::new(size),
             theirs: Target { address: 0, rkey: 0 },
-            credit: memory.at(0).cast(),
             is_starved: false,
         };
         Ok(Self {
@@ -116,6 +123,7 @@ impl Link {
             memory,
             inbound: ring::Receiver::new(size),
             software: Software::default(),
+            applied_at: 0,
             state: State::New,
             last_ring: 0,
             end,
@@ -126,8 +134,8 @@ impl Link {
     }
 
     /// Takes what the other end says of itself.
-    pub fn meet(&mut self, nic: &Nic, card: &Card, theirs: &End, listens: bool) -> Result<()> {
-        if self.state == State::New {
+    pub fn meet(&mut self, nic: &Nic, card: &Card, theirs: &End, listens: bool) -> Attempt<()> {
+        if matches!(self.state, State::New | State::HalfOpen) {
             let attributes = ibv_qp_attr {
                 ah_attr: nic.path(card),
                 path_mtu: self.end.mtu.min(theirs.mtu).ilog2() - 7,
@@ -146,7 +154,10 @@ impl Link {
             let receiving = path | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
             let sending =
                 IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-            self.out.queue.pair.enter(IBV_QPS_RTR, receiving, attributes)?;
+            if self.state == State::New {
+                self.out.queue.pair.enter(IBV_QPS_RTR, receiving, attributes)?;
+                self.state = State::HalfOpen;
+            }
             self.out.queue.pair.enter(IBV_QPS_RTS, sending, attributes)?;
             self.out.frames = ring::Sender::new(theirs.ring_size as usize);
             self.out.theirs = Target { address: theirs.ring, rkey: theirs.rkey };
@@ -161,7 +172,7 @@ impl Link {
     /// What this end says of itself.
     pub fn flags(&self) -> u64 {
         match self.state {
-            State::New => Hello::ASKS,
+            State::New | State::HalfOpen => Hello::ASKS,
             State::Listening => Hello::ASKS | Hello::LISTENS,
             State::Ready => Hello::LISTENS,
         }
@@ -193,28 +204,29 @@ impl Link {
     /// See [`Op`]. The link is ready.
     #[inline]
     pub unsafe fn post(&mut self, nic: &mut Nic, op: &Op<'_>, serial: u64) -> Posted {
-        if self.transfer.is_some() {
+        if self.transfer.is_some() || self.software.is_streaming() {
             return Posted::Retry;
         }
+        let is_keyed = |remote: Remote| remote.network != RemoteKey::NONE;
+        let is_applied = self.software.answered() >= self.applied_at;
         let queue = &mut self.out.queue;
         // SAFETY: the caller lends the operation's memory until it is reported, and the sink outlives every link.
         unsafe {
             match *op {
-                Op::Write { from, to } => self.start(nic, true, from, to, serial),
-                Op::Read { into, from } => self.start(nic, false, into, from, serial),
-                // What must stay behind a software atomic takes the same way.
-                _ if !nic.atomics || matches!(op, Op::Send { .. }) => {
-                    self.software.post(&mut Frames(&mut self.out, nic), op, serial)
-                }
-                Op::Signal { at, value }
-                    if queue.add_copy(nic, Verb::Signal, &value.to_ne_bytes(), &[], target(at)) =>
+                Op::Send { head, body } => Software::send(&mut Frames(&mut self.out, nic), head, body),
+                Op::Write { from, to } if is_keyed(to) => self.start(nic, true, from, to, serial),
+                Op::Read { into, from } if is_keyed(from) => self.start(nic, false, into, from, serial),
+                Op::Write { .. } | Op::Read { .. } | Op::Signal { .. } => self.post_as_frames(nic, op, serial),
+                Op::Flush if !nic.atomics || !is_applied => self.post_as_frames(nic, op, serial),
+                Op::Add { at, .. } | Op::FetchAdd { at, .. } | Op::CompareSwap { at, .. }
+                    if !nic.atomics || !is_keyed(at) =>
                 {
-                    queue.note_change();
-                    Posted::Done
+                    self.post_as_frames(nic, op, serial)
                 }
+                _ if !is_applied => self.await_frames(nic),
                 Op::Add { at, value } if queue.has_room(nic) => {
                     let sink = nic.staging.sink();
-                    queue.add(nic, Verb::FetchAdd(value), sink, target(at));
+                    queue.add(nic, Verb::Add(value), sink, target(at));
                     queue.note_change();
                     Posted::Done
                 }
@@ -232,6 +244,32 @@ impl Link {
                 _ => Posted::Retry,
             }
         }
+    }
+
+    /// Leaves an operation to the peer's CPU.
+    ///
+    /// # Safety
+    /// See [`Op`].
+    #[inline(never)]
+    unsafe fn post_as_frames(&mut self, nic: &mut Nic, op: &Op<'_>, serial: u64) -> Posted {
+        // SAFETY: the caller's promise.
+        let posted = unsafe { self.software.post(&mut Frames(&mut self.out, nic), op, serial) };
+        match (posted, op) {
+            (Posted::Retry, _) | (_, Op::Read { .. }) => {}
+            (_, Op::Flush) => self.applied_at = self.software.asked(),
+            _ => self.applied_at = u64::MAX,
+        }
+        posted
+    }
+
+    /// Holds a NIC atomic back until the peer's CPU has applied the frames before it. The atomic cannot be a frame
+    /// itself, because CPU and NIC atomics on one word lose updates.
+    #[cold]
+    fn await_frames(&mut self, nic: &mut Nic) -> Posted {
+        if self.applied_at == u64::MAX && self.software.flush_unreported(&mut Frames(&mut self.out, nic)) {
+            self.applied_at = self.software.asked();
+        }
+        Posted::Retry
     }
 
     /// # Safety
@@ -273,7 +311,7 @@ impl Link {
             return Ok(());
         }
         self.return_credit(nic);
-        self.out.is_starved &= !self.out.frames.fits(MAX_FRAME, self.out.credit());
+        self.out.is_starved &= !self.out.frames.fits(MAX_FRAME);
         self.software.pump(&mut Frames(&mut self.out, nic), self.peer, regions, events)?;
         if let Some(mut transfer) = self.transfer.take() {
             let before = transfer.remaining();
@@ -288,9 +326,12 @@ impl Link {
     /// it is a message.
     #[inline]
     pub fn take_frame(&mut self, word: u32, regions: &Regions, events: &mut Events) -> Result<Option<*const [u8]>> {
+        if word & CREDIT != 0 {
+            return self.out.frames.regain(word & !CREDIT).map(|()| None);
+        }
         let (kind, len) = ((word >> 16) as u8, word as u16 as usize);
         ensure!(
-            len <= MAX_FRAME && self.state != State::New,
+            len <= MAX_FRAME && matches!(self.state, State::Listening | State::Ready),
             Internal,
             "{} sent a frame that makes no sense",
             self.peer
@@ -312,26 +353,31 @@ impl Link {
     #[inline]
     fn return_credit(&mut self, nic: &mut Nic) {
         if self.inbound.owes_credit()
-            && self.out.queue.add_copy(nic, Verb::Write, &self.inbound.credit().to_ne_bytes(), &[], self.out.theirs)
+            && self.out.queue.add_copy(nic, Verb::Credit(CREDIT | self.inbound.credit()), &[0], &[], self.out.theirs)
         {
             self.inbound.mark_reported();
             nic.counts.credits += 1;
         }
     }
 
-    /// Wakes the peer behind all that was posted, unless the connection is congested or has a ring under way. On a dead
-    /// peer the ring fails, which is how an idle connection finds out.
+    /// Wakes the peer behind all that was posted, and says whether it did. A congested connection gets a probe instead,
+    /// which needs no credit. Either fails on a dead peer, which is how an idle connection finds out, so neither is
+    /// needed while the last is under way.
     pub fn ring(&mut self, nic: &mut Nic) -> bool {
         let out = &mut self.out;
         out.queue.push(nic);
-        let is_rung = self.state == State::Ready
-            && out.queue.is_complete(self.last_ring)
-            && out.frames.is_relaxed(out.credit())
-            && out.next_place(0).is_some_and(|at| out.write_frame(nic, Verb::Ring(word(RING, 0)), &[], &[], at));
-        if is_rung {
-            self.last_ring = out.queue.latest();
-            out.queue.push(nic);
+        if self.state != State::Ready || !out.queue.is_complete(self.last_ring) || !out.queue.has_room(nic) {
+            return false;
         }
+        let is_rung = out.frames.is_relaxed()
+            && out.next_place(0).is_some_and(|at| out.write_frame(nic, Verb::Ring(word(RING, 0)), &[], &[], at));
+        if !is_rung {
+            let sink = nic.staging.sink();
+            // SAFETY: the sink outlives every link.
+            unsafe { out.queue.add(nic, Verb::Probe, sink, out.theirs) };
+        }
+        self.last_ring = out.queue.latest();
+        out.queue.push(nic);
         is_rung
     }
 
@@ -354,17 +400,10 @@ fn word(kind: u8, len: usize) -> u32 {
 }
 
 impl Outbound {
-    #[inline]
-    fn credit(&self) -> u64 {
-        // Acquire pairs with the NIC's write, which the peer posts after it has read the frames.
-        // SAFETY: the word is aligned, and lives as long as the link.
-        unsafe { AtomicU64::from_ptr(self.credit) }.load(Ordering::Acquire)
-    }
-
     /// Where the next frame goes, if there is credit for it.
     #[inline]
     fn next_place(&self, len: usize) -> Option<Target> {
-        let place = self.frames.next_place(len, self.credit())?;
+        let place = self.frames.next_place(len)?;
         Some(Target { address: self.theirs.address + place as u64, ..self.theirs })
     }
 

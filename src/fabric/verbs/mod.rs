@@ -1,15 +1,18 @@
 //! Native verbs, on InfiniBand and RoCE.
 //!
-//! Each peer in use has one reliable queue pair (`link`), set up over datagrams (`datagram`). Writes, reads and atomics
-//! are the NIC's; a signal is an 8-byte write, and a flush is a read behind the writes. A message is a write with
-//! immediate data into a ring at the receiver (`ring`), so receives need no buffers and all peers share one queue of
-//! them. Work requests leave in chains (`queue`), and everything completes on one queue (`nic`).
+//! Each peer in use has one reliable queue pair (`link`), set up over datagrams (`connect`, `datagram`). Writes, reads
+//! and atomics are the NIC's, and a flush is a read behind the writes. A message is a write with immediate data into a
+//! ring at the receiver (`ring`), so receives need no buffers and all peers share one queue of them. Memory that cannot
+//! be registered is reached through that ring too. Work requests leave in chains (`queue`), and everything completes on
+//! one queue (`nic`).
 
 mod bell;
+mod connect;
 mod datagram;
 mod link;
 mod nic;
 mod objects;
+mod pinning;
 mod queue;
 mod ring;
 mod staging;
@@ -21,38 +24,28 @@ pub use nic::Counts;
 pub use survey::{Choice, Device, Gid, GidKind, Limits, Port, Probe, probe};
 
 use super::{Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, RemoteKey};
-use crate::{
-    Error, Rank, Result,
-    config::Settings,
-    error::{ensure, error},
-};
+use crate::{Error, Rank, Result, config::Settings, error::error};
 use bell::Bell;
 use bytemuck::Zeroable;
+use connect::Setback;
 use datagram::Datagrams;
-use link::{Asking, Link};
+use link::Link;
 use nic::Nic;
-use objects::{Memory, Owned, string};
+use objects::{Memory, string};
 use partita_ibverbs_sys::*;
+use pinning::Pinned;
 use queue::SendQueue;
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
-use std::{
-    collections::VecDeque,
-    mem,
-    time::{Duration, Instant},
-};
-use wire::{Card, End, Hello};
-
-/// The pauses between requests for a connection double from the first to the last.
-const FIRST_PAUSE: Duration = Duration::from_millis(4);
-const LAST_PAUSE: Duration = Duration::from_millis(256);
+use std::{collections::VecDeque, mem, time::Duration};
+use wire::{End, Hello};
 
 /// The verbs backend of one rank.
 pub struct Verbs {
     /// By rank. An untouched peer costs this one pointer.
     links: Vec<Option<Box<Link>>>,
     datagrams: Datagrams,
-    registrations: Slab<Owned<ibv_mr>>,
+    registrations: Slab<Pinned>,
     /// The memory of lost peers' links, until the next poll.
     orphans: Vec<Memory>,
     bell: Option<Bell>,
@@ -60,7 +53,10 @@ pub struct Verbs {
 
     rank: Rank,
     secret: Option<u128>,
-    patience: Option<Duration>,
+    /// How long requests for a connection may go unanswered before the peer is lost, and before the one warning.
+    peer_timeout: Option<Duration>,
+    warn_after: Option<Duration>,
+    setbacks: FxHashMap<Rank, Setback>,
     /// The peers by the number of their local queue pair.
     peers: FxHashMap<u32, Rank>,
     lost: FxHashSet<Rank>,
@@ -78,15 +74,17 @@ pub struct Verbs {
 }
 
 // SAFETY: libibverbs objects belong to no thread, and lent memory stays valid whichever thread drives the backend.
+// Every `Rc` of the allowance stays inside it.
 unsafe impl Send for Verbs {}
 
 /// Opens the port that the settings select. The error says why there is none, and the cure.
 pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
-    let nic = Nic::open(&settings.verbs, identity.rank.index())?;
+    let nic = Nic::open(&settings.verbs, identity.rank.index(), identity.size)?;
     log::info!("verbs uses {}", nic.choice);
     if identity.rank == Rank(0) {
         survey::drawbacks(&nic.choice, nic.atomics).for_each(|drawback| log::warn!("{drawback}"));
     }
+    let limit = |seconds: f64| Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
     Ok(Verbs {
         links: (0..identity.size).map(|_| None).collect(),
         bell: Some(Bell::new(&nic)?),
@@ -96,7 +94,9 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
         nic,
         rank: identity.rank,
         secret: None,
-        patience: Duration::try_from_secs_f64(settings.peer_timeout_seconds).ok().filter(|time| !time.is_zero()),
+        peer_timeout: limit(settings.peer_timeout_seconds),
+        warn_after: limit(settings.stall_seconds),
+        setbacks: FxHashMap::default(),
         peers: FxHashMap::default(),
         lost: FxHashSet::default(),
         failed: Vec::new(),
@@ -136,67 +136,6 @@ impl Verbs {
         if link.has_work() && !mem::replace(&mut link.is_unfinished, true) {
             self.unfinished.push(peer);
         }
-    }
-
-    fn ensure_link(&mut self, peer: Rank) -> Result<()> {
-        ensure!(!self.lost.contains(&peer), PeerLost, "the connection to {peer} is lost");
-        if self.links[peer.index()].is_none() {
-            let link = Link::new(&mut self.nic, peer)?;
-            self.peers.insert(link.end.qpn, peer);
-            self.links[peer.index()] = Some(Box::new(link));
-        }
-        Ok(())
-    }
-
-    /// Starts to connect, if nobody has. A rank's queue pair to itself is its own other end, and is ready at once.
-    #[cold]
-    fn connect(&mut self, peer: Rank) -> Result<()> {
-        self.ensure_link(peer)?;
-        let Some(link) = &mut self.links[peer.index()] else { return Ok(()) };
-        if peer == self.rank {
-            let end = link.end;
-            return link.meet(&self.nic, &self.datagrams.card, &end, true);
-        }
-        if link.asking.is_none() {
-            let now = Instant::now();
-            link.asking = Some(Asking { since: now, next: now, pause: FIRST_PAUSE });
-            self.review(peer);
-            self.ask(peer)?;
-        }
-        Ok(())
-    }
-
-    /// Asks for a connection, if it is time to.
-    fn ask(&mut self, peer: Rank) -> Result<()> {
-        let Some(link) = &mut self.links[peer.index()] else { return Ok(()) };
-        let Some(asking) = link.asking.as_mut().filter(|asking| asking.next <= Instant::now()) else { return Ok(()) };
-        ensure!(
-            self.patience.is_none_or(|patience| asking.since.elapsed() < patience),
-            PeerLost,
-            "{peer} has not answered requests for a verbs connection in {:.1} s: it has died, or the fabric does not \
-             reach it; compare `partita info` on both hosts",
-            asking.since.elapsed().as_secs_f64()
-        );
-        (asking.next, asking.pause) = (Instant::now() + asking.pause, LAST_PAUSE.min(2 * asking.pause));
-        let (flags, end) = (link.flags(), link.end);
-        self.say(peer, flags, end, None)
-    }
-
-    fn say(&mut self, to: Rank, flags: u64, end: End, known: Option<Card>) -> Result<()> {
-        let secret = self.secret.ok_or_else(|| error!(Internal, "verbs is used before it is started"))?.to_ne_bytes();
-        let hello = Hello { secret, from: self.rank, to, flags, card: self.datagrams.card, end };
-        self.datagrams.send(&mut self.nic, &hello, known)
-    }
-
-    #[cold]
-    fn hear(&mut self, hello: &Hello) -> Result<()> {
-        let peer = hello.from;
-        self.datagrams.card.suits(&hello.card, peer)?;
-        self.ensure_link(peer)?;
-        let Some(link) = &mut self.links[peer.index()] else { return Ok(()) };
-        link.meet(&self.nic, &hello.card, &hello.end, hello.flags & Hello::LISTENS != 0)?;
-        let (flags, end) = (link.flags(), link.end);
-        if hello.flags & Hello::ASKS == 0 { Ok(()) } else { self.say(peer, flags, end, Some(hello.card)) }
     }
 
     /// Ends a connection at once, so that nothing more is reported of it, and tells the engine.
@@ -254,6 +193,8 @@ impl Verbs {
         Ok(())
     }
 
+    /// Only missing acknowledgements show that the peer is gone, which the engine passes on to other ranks. Any other
+    /// failure, such as a late write into memory that its owner has taken back, ends just this connection.
     #[cold]
     fn explain(&self, peer: Rank, status: ibv_wc_status) -> Error {
         // SAFETY: the library returns a static string for any status.
@@ -264,8 +205,11 @@ impl Verbs {
                 "{peer} does not acknowledge packets: it has died or is cut off; on a congested fabric, raise \
                  verbs.ack_timeout"
             ),
-            IBV_WC_REM_ACCESS_ERR => error!(PeerLost, "{peer} refused an access to memory that it has not registered"),
-            _ => error!(PeerLost, "the verbs connection to {peer} broke: {what}"),
+            IBV_WC_REM_ACCESS_ERR => error!(
+                Transport,
+                "{peer} refused an access to its memory: it has given the operation up, or is exiting"
+            ),
+            _ => error!(Transport, "the verbs connection to {peer} broke: {what}"),
         }
     }
 
@@ -325,22 +269,30 @@ impl Backend for Verbs {
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
-        let (device, most) = (&self.nic.choice.device, self.nic.limits.registration_bytes);
-        ensure!(
-            len as u64 <= most,
-            Resources,
-            "cannot register {len} bytes: {device} takes at most {most} in one piece"
-        );
         let is_open = access == Access::Target;
         let flags = if is_open { IBV_ACCESS_LOCAL_WRITE | self.nic.remote_access() } else { 0 };
         // SAFETY: the caller's promise.
-        let mr = unsafe { self.nic.domain.register(base, len, flags) }?;
-        let (lkey, remote) = (mr.lkey, if is_open { RemoteKey(mr.rkey.into()) } else { RemoteKey::NONE });
-        Ok((LocalKey((self.registrations.insert(mr) as u64) << 32 | u64::from(lkey)), remote))
+        let pinned = match unsafe { self.nic.pin(base, len, flags) } {
+            Ok(pinned) => pinned,
+            Err(cause) => {
+                self.nic.counts.refused_registrations += 1;
+                let level = match (self.nic.counts.refused_registrations, self.rank) {
+                    (1, Rank(0)) => log::Level::Warn,
+                    (1, _) => log::Level::Info,
+                    _ => log::Level::Debug,
+                };
+                log::log!(level, "some memory is copied by the CPU, which is slower: {cause}");
+                return Ok((LocalKey::NONE, RemoteKey::NONE));
+            }
+        };
+        let (lkey, remote) = (pinned.mr.lkey, if is_open { RemoteKey(pinned.mr.rkey.into()) } else { RemoteKey::NONE });
+        Ok((LocalKey((self.registrations.insert(pinned) as u64) << 32 | u64::from(lkey)), remote))
     }
 
     fn deregister(&mut self, key: LocalKey) {
-        self.registrations.remove((key.0 >> 32) as usize);
+        if key != LocalKey::NONE {
+            self.registrations.remove((key.0 >> 32) as usize);
+        }
     }
 
     #[inline]
@@ -419,7 +371,8 @@ impl Backend for Verbs {
         let is_rung = self.links[peer.index()].as_mut().is_some_and(|link| link.ring(&mut self.nic));
         self.review(peer);
         if !is_rung && !self.lost.contains(&peer) {
-            self.say(peer, 0, End::zeroed(), None).unwrap_or_else(|error| self.lose(peer, error));
+            self.attempt(peer, |this| this.say(peer, 0, End::zeroed(), None))
+                .unwrap_or_else(|error| self.lose(peer, error));
         }
     }
 

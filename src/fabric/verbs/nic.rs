@@ -5,7 +5,8 @@
 
 use super::{
     datagram,
-    objects::{Domain, Owned, QueuePair, check},
+    objects::{Attempt, Domain, Owned, QueuePair, check, with_retries},
+    pinning::{Allowance, Pinned},
     ring::MAX_FRAME,
     staging::Staging,
     survey::{self, Choice, Limits, Port},
@@ -44,7 +45,7 @@ pub struct Counts {
     pub fenced: u64,
     /// Those that carried a message or a software operation.
     pub frames: u64,
-    /// Those that returned credit.
+    /// Those that returned credit for frames.
     pub credits: u64,
     /// Wake-ups on connections, each one work request and one doorbell.
     pub rings: u64,
@@ -52,6 +53,8 @@ pub struct Counts {
     pub datagrams: u64,
     /// Buffers registered for one operation.
     pub passing_registrations: u64,
+    /// Regions that could not be registered, and are reached by copying.
+    pub refused_registrations: u64,
     /// Queue pairs made for peers.
     pub connections: u64,
 }
@@ -80,13 +83,14 @@ pub struct Nic {
     pub consumed: u32,
     pub counts: Counts,
 
+    allowance: Allowance,
     refill: Vec<ibv_recv_wr>,
     post_send: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int,
     poll_cq: unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int,
 }
 
 impl Nic {
-    pub fn open(options: &Options, turn: usize) -> Result<Self> {
+    pub fn open(options: &Options, turn: usize, ranks: usize) -> Result<Self> {
         let library = survey::load()?;
         // Older kernels would leave registered pages with the child of a fork.
         // SAFETY: neither call takes an argument.
@@ -158,13 +162,14 @@ impl Nic {
             outstanding: 0,
             consumed: receive_depth,
             counts: Counts::default(),
+            allowance: Allowance::new(ranks, options.ring_size.0),
             refill,
             post_send,
             poll_cq,
         };
         nic.refill()?;
         // No call tells how much inline data a device takes.
-        while let Err(error) = nic.connected_pair() {
+        while let Err(error) = with_retries(|| nic.connected_pair()) {
             if nic.inline == 0 {
                 return Err(error);
             }
@@ -174,7 +179,7 @@ impl Nic {
     }
 
     /// A new reliable queue pair. It is dropped before the `Nic`.
-    pub fn connected_pair(&self) -> Result<QueuePair> {
+    pub fn connected_pair(&self) -> Attempt<QueuePair> {
         let cap = ibv_qp_cap {
             max_send_wr: self.send_depth,
             max_send_sge: 1,
@@ -184,11 +189,26 @@ impl Nic {
         self.queue_pair(IBV_QPT_RC, cap, self.srq.as_ptr())
     }
 
-    pub fn queue_pair(&self, qp_type: ibv_qp_type, cap: ibv_qp_cap, srq: *mut ibv_srq) -> Result<QueuePair> {
+    pub fn queue_pair(&self, qp_type: ibv_qp_type, cap: ibv_qp_cap, srq: *mut ibv_srq) -> Attempt<QueuePair> {
         let cq = self.cq.as_ptr();
         let attributes = ibv_qp_init_attr { send_cq: cq, recv_cq: cq, srq, cap, qp_type, ..Default::default() };
         // SAFETY: `Verbs` drops its queue pairs before its `Nic`.
         unsafe { QueuePair::new(&self.domain, attributes) }
+    }
+
+    /// Registers memory that is not the backend's own.
+    ///
+    /// # Safety
+    /// The memory stays mapped while the registration lives.
+    pub unsafe fn pin(&self, base: *mut u8, len: usize, access: ibv_access_flags) -> Result<Pinned> {
+        let (device, most) = (&self.choice.device, self.limits.registration_bytes);
+        ensure!(
+            len as u64 <= most,
+            Resources,
+            "cannot register {len} bytes: {device} takes at most {most} in one piece"
+        );
+        // SAFETY: the caller's promise.
+        unsafe { self.allowance.pin(&self.domain, base, len, access) }
     }
 
     /// The attributes with which every queue pair starts.

@@ -14,7 +14,45 @@ use std::{
     io,
     ops::Deref,
     ptr::{self, NonNull},
+    thread,
+    time::Duration,
 };
+
+/// How often a call is made whose failure may pass. With the pauses, that takes about 15 seconds.
+pub const TRIES: u32 = 64;
+
+/// The error of a call, and whether the same call may succeed later.
+///
+/// `Error` has no `From` for it: a second conversion would keep programs' closures from inferring their error type.
+#[derive(Debug)]
+pub struct Failure {
+    pub error: Error,
+    pub may_pass: bool,
+}
+
+pub type Attempt<T> = Result<T, Failure>;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, may_pass: false }
+    }
+}
+
+/// The pause after `count` tries. It doubles from 4 to 256 ms.
+pub fn pause_after(count: u32) -> Duration {
+    Duration::from_millis(2 << count.min(7))
+}
+
+/// Repeats a call while its failure may pass. It sleeps in between, so it is only for opening the backend.
+pub fn with_retries<T>(mut call: impl FnMut() -> Attempt<T>) -> Result<T> {
+    for count in 1..TRIES {
+        match call() {
+            Err(Failure { may_pass: true, .. }) => thread::sleep(pause_after(count)),
+            outcome => return outcome.map_err(|failure| failure.error),
+        }
+    }
+    call().map_err(|failure| failure.error)
+}
 
 /// An object that is destroyed on drop.
 pub struct Owned<T> {
@@ -32,6 +70,19 @@ impl<T> Owned<T> {
         destroy: unsafe extern "C" fn(*mut T) -> c_int,
         action: impl Display,
     ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::attempt(object, destroy, action) }.map_err(|failure| failure.error)
+    }
+
+    /// The same, for a caller that may try again.
+    ///
+    /// # Safety
+    /// See [`Owned::new`].
+    pub unsafe fn attempt(
+        object: *mut T,
+        destroy: unsafe extern "C" fn(*mut T) -> c_int,
+        action: impl Display,
+    ) -> Attempt<Self> {
         let object = NonNull::new(object).ok_or_else(|| failure(io::Error::last_os_error(), action))?;
         Ok(Self { object, destroy })
     }
@@ -62,6 +113,11 @@ impl<T> Drop for Owned<T> {
 /// Checks the result of a call that returns an error number.
 #[inline]
 pub fn check(status: c_int, action: impl Display) -> Result<()> {
+    check_attempt(status, action).map_err(|failure| failure.error)
+}
+
+#[inline]
+fn check_attempt(status: c_int, action: impl Display) -> Attempt<()> {
     match status {
         0 => Ok(()),
         ..0 => Err(failure(io::Error::last_os_error(), action)),
@@ -77,20 +133,26 @@ pub fn memlock_limit() -> Option<u64> {
 pub const MEMLOCK_CURE: &str = "raise it with `ulimit -l unlimited`, in /etc/security/limits.conf, or with LimitMEMLOCK in the batch daemon's unit";
 
 #[cold]
-fn failure(cause: io::Error, action: impl Display) -> Error {
-    match (cause.raw_os_error().unwrap_or(0), memlock_limit()) {
+fn failure(cause: io::Error, action: impl Display) -> Failure {
+    let number = cause.raw_os_error().unwrap_or(0);
+    // The last three come from finding a RoCE peer's Ethernet address, which a busy network can delay.
+    let passing = [libc::EAGAIN, libc::EINTR, libc::EBUSY, libc::ETIMEDOUT, libc::ENETUNREACH, libc::EHOSTUNREACH];
+    let error = match (number, memlock_limit()) {
         (libc::ENOMEM | libc::EPERM, Some(limit)) => {
             error!(Resources, "cannot {action}: the memlock limit is {} KiB; {MEMLOCK_CURE}", limit >> 10)
         }
         (libc::ENOMEM, None) => error!(Resources, "cannot {action}: the device or the host is out of memory"),
         (libc::EMFILE, _) => error!(Resources, "cannot {action}: no descriptor is left; raise `ulimit -n`"),
-        (libc::EFAULT, _) => error!(Buffer, "cannot {action}: the memory is not mapped, or is read-only"),
+        (libc::EFAULT, _) => {
+            error!(Buffer, "cannot {action}: the memory is read-only, a shared mapping of a file, or not mapped")
+        }
         (libc::EACCES, _) => error!(Transport, "cannot {action}: {cause}; users need access to /dev/infiniband"),
         (libc::ETIMEDOUT | libc::ENETUNREACH | libc::EHOSTUNREACH, _) => {
             error!(PeerLost, "cannot {action}: {cause}; check the route, and that verbs.gid_index is on that network")
         }
         _ => error!(Transport, "cannot {action}: {cause}"),
-    }
+    };
+    Failure { error, may_pass: passing.contains(&number) }
 }
 
 /// Copies a string that the library owns.
@@ -113,16 +175,16 @@ impl Domain {
     ///
     /// # Safety
     /// The memory stays mapped while the registration lives.
-    pub unsafe fn register(&self, base: *mut u8, len: usize, access: ibv_access_flags) -> Result<Owned<ibv_mr>> {
+    pub unsafe fn register(&self, base: *mut u8, len: usize, access: ibv_access_flags) -> Attempt<Owned<ibv_mr>> {
         // SAFETY: the domain is live, and the caller vouches for the memory.
         unsafe {
             let mr = (self.library.ibv_reg_mr)(self.pd.as_ptr(), base.cast(), len, access as c_int);
-            Owned::new(mr, self.library.ibv_dereg_mr, format_args!("register {} KiB", len.div_ceil(1024)))
+            Owned::attempt(mr, self.library.ibv_dereg_mr, format_args!("register {} KiB", len.div_ceil(1024)))
         }
     }
 
     /// Zeroed, registered pages of their own.
-    pub fn allocate(&self, len: usize, access: ibv_access_flags) -> Result<Memory> {
+    pub fn allocate(&self, len: usize, access: ibv_access_flags) -> Attempt<Memory> {
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: a new mapping disturbs nothing.
         let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, protection, MapFlags::PRIVATE) }
@@ -175,22 +237,22 @@ pub struct QueuePair {
 impl QueuePair {
     /// # Safety
     /// The queues that `attributes` names outlive the result.
-    pub unsafe fn new(domain: &Domain, mut attributes: ibv_qp_init_attr) -> Result<Self> {
+    pub unsafe fn new(domain: &Domain, mut attributes: ibv_qp_init_attr) -> Attempt<Self> {
         let library = domain.library;
         // SAFETY: the domain is live, and the caller vouches for the queues.
         unsafe {
             let qp = (library.ibv_create_qp)(domain.pd.as_ptr(), &mut attributes);
-            let qp = Owned::new(qp, library.ibv_destroy_qp, "create a queue pair")?;
+            let qp = Owned::attempt(qp, library.ibv_destroy_qp, "create a queue pair")?;
             Ok(Self { library, number: (*qp.as_ptr()).qp_num, qp })
         }
     }
 
     /// Moves to `state`, with the attributes that `mask` names.
-    pub fn enter(&self, state: ibv_qp_state, mask: ibv_qp_attr_mask, mut attributes: ibv_qp_attr) -> Result<()> {
+    pub fn enter(&self, state: ibv_qp_state, mask: ibv_qp_attr_mask, mut attributes: ibv_qp_attr) -> Attempt<()> {
         attributes.qp_state = state;
         // SAFETY: the queue pair is live, and the attributes hold no pointer.
         let status =
             unsafe { (self.library.ibv_modify_qp)(self.qp.as_ptr(), &mut attributes, (mask | IBV_QP_STATE) as c_int) };
-        check(status, "set up a queue pair")
+        check_attempt(status, "set up a queue pair")
     }
 }

@@ -2,12 +2,12 @@
 //!
 //! Requests are gathered in a chain and leave with one doorbell. They complete in order, so only the last of a chain
 //! ever asks for a completion, and only if somebody waits for one of them or room is running out.
+//!
+//! InfiniBand lets plain writes land in any order. Their data is valid once a later atomic or write with immediate data
+//! has arrived (rule o9-20). Anything may overtake an atomic, unless it is fenced, which costs up to a round trip. So a
+//! frame is fenced behind any unfinished atomic, and an atomic only where its order can be seen in what is fetched.
 
-use super::{
-    nic::Nic,
-    objects::{Owned, QueuePair},
-    staging::Slot,
-};
+use super::{nic::Nic, objects::QueuePair, pinning::Pinned, staging::Slot};
 use crate::{Error, Rank, config::sections::verbs::MAX_INLINE, fabric::Events};
 use partita_ibverbs_sys::*;
 use std::{collections::VecDeque, ptr};
@@ -26,13 +26,17 @@ struct Request {
 #[derive(Clone, Copy)]
 pub enum Verb {
     Write,
-    /// A write that follows all earlier atomics.
-    Signal,
-    /// The same, with a word for the peer's completion queue.
+    /// A write that is only there to be acknowledged.
+    Probe,
+    /// A write that follows all earlier atomics, with a word for the peer's completion queue.
     Frame(u32),
-    /// A frame that wakes the peer.
+    /// A frame that wakes the peer, and need not follow atomics.
     Ring(u32),
+    /// A write that only carries a word for the peer's completion queue.
+    Credit(u32),
     Read,
+    /// A fetch-add whose answer nobody reads.
+    Add(u64),
     FetchAdd(u64),
     CompareSwap {
         expected: u64,
@@ -52,7 +56,43 @@ pub enum Then {
     Report(u64),
     Free(Slot),
     CopyOut { slot: Slot, into: *mut u8, len: usize },
-    Deregister(#[expect(dead_code, reason = "it is held to be dropped")] Owned<ibv_mr>),
+    Deregister(#[expect(dead_code, reason = "it is held to be dropped")] Pinned),
+}
+
+/// The atomics that have no fence behind them.
+#[derive(Default)]
+struct Unfenced {
+    /// The numbers of the latest add, and of the latest atomic that fetches.
+    add: u64,
+    fetch: u64,
+    /// The words that are fetched, each as the bit of its address modulo 128 words.
+    fetched: u128,
+}
+
+impl Unfenced {
+    /// Takes note of request `number`, and says whether it needs a fence. Those up to `retired` are complete.
+    #[inline]
+    fn admit(&mut self, verb: Verb, address: u64, number: u64, retired: u64) -> bool {
+        let word = || 1 << (address / 8 % 128);
+        let (is_adding, is_fetching) = (self.add > retired, self.fetch > retired);
+        let needs_fence = match verb {
+            Verb::Frame(_) => is_adding || is_fetching,
+            // Adds commute.
+            Verb::Add(_) => is_fetching && self.fetched & word() != 0,
+            Verb::FetchAdd(_) | Verb::CompareSwap { .. } => is_adding || is_fetching && self.fetched & word() != 0,
+            _ => return false,
+        };
+        if needs_fence {
+            (self.add, self.fetch) = (0, 0);
+        }
+        match verb {
+            Verb::Frame(_) => {}
+            Verb::Add(_) => self.add = number,
+            _ if self.fetch > retired => (self.fetch, self.fetched) = (number, self.fetched | word()),
+            _ => (self.fetch, self.fetched) = (number, word()),
+        }
+        needs_fence
+    }
 }
 
 pub struct SendQueue {
@@ -66,8 +106,7 @@ pub struct SendQueue {
     retired: u64,
     /// The latest request that somebody waits for.
     wanted: u64,
-    /// The latest atomic with no fence behind it.
-    unfenced: u64,
+    unfenced: Unfenced,
     /// The latest request that changes the user's memory at the peer.
     changed: u64,
     /// The latest read. All before it is visible once it is complete.
@@ -88,7 +127,7 @@ impl SendQueue {
             last_signalled: 0,
             retired: 0,
             wanted: 0,
-            unfenced: 0,
+            unfenced: Unfenced::default(),
             changed: 0,
             read: 0,
             then: VecDeque::new(),
@@ -179,35 +218,33 @@ impl SendQueue {
         let wr = &mut request.wr;
         (wr.num_sge, wr.send_flags) = (1, 0);
         wr.opcode = match verb {
-            Verb::Write | Verb::Signal => IBV_WR_RDMA_WRITE,
-            Verb::Frame(_) | Verb::Ring(_) => IBV_WR_RDMA_WRITE_WITH_IMM,
+            Verb::Write | Verb::Probe => IBV_WR_RDMA_WRITE,
+            Verb::Frame(_) | Verb::Ring(_) | Verb::Credit(_) => IBV_WR_RDMA_WRITE_WITH_IMM,
             Verb::Read => IBV_WR_RDMA_READ,
-            Verb::FetchAdd(_) => IBV_WR_ATOMIC_FETCH_AND_ADD,
+            Verb::Add(_) | Verb::FetchAdd(_) => IBV_WR_ATOMIC_FETCH_AND_ADD,
             Verb::CompareSwap { .. } => IBV_WR_ATOMIC_CMP_AND_SWP,
         };
         match verb {
-            Verb::FetchAdd(compare_add) | Verb::CompareSwap { expected: compare_add, .. } => {
+            Verb::Add(compare_add) | Verb::FetchAdd(compare_add) | Verb::CompareSwap { expected: compare_add, .. } => {
                 wr.wr.atomic.remote_addr = address;
                 wr.wr.atomic.compare_add = compare_add;
                 wr.wr.atomic.swap = if let Verb::CompareSwap { value, .. } = verb { value } else { 0 };
                 wr.wr.atomic.rkey = rkey;
-                self.unfenced = self.taken;
             }
             _ => {
                 wr.wr.rdma.remote_addr = address;
                 wr.wr.rdma.rkey = rkey;
             }
         }
-        if let Verb::Frame(word) | Verb::Ring(word) = verb {
+        if let Verb::Frame(word) | Verb::Ring(word) | Verb::Credit(word) = verb {
             wr.__bindgen_anon_1.imm_data = word.to_be();
         }
+        if self.unfenced.admit(verb, address, self.taken, self.retired) {
+            wr.send_flags = IBV_SEND_FENCE;
+            nic.counts.fenced += 1;
+        }
         match verb {
-            // A write may overtake an atomic. Atomics stay in order among themselves and behind writes.
-            Verb::Signal | Verb::Frame(_) if self.unfenced > self.retired => {
-                wr.send_flags = IBV_SEND_FENCE;
-                self.unfenced = 0;
-                nic.counts.fenced += 1;
-            }
+            Verb::Probe => self.wanted = self.taken,
             Verb::Ring(_) => {
                 wr.send_flags = IBV_SEND_SOLICITED;
                 self.wanted = self.taken;
@@ -337,5 +374,42 @@ impl SendQueue {
                 nic.staging.give(slot);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_must_follow_an_unfinished_atomic_goes_without_a_fence() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        let (mut unfenced, mut retired, mut fences) = (Unfenced::default(), 0, 0);
+        // The atomics that a request could overtake: their numbers and words, and whether they fetch.
+        let mut open = Vec::<(u64, u64, bool)>::new();
+        for number in 1..20_000 {
+            let swap = Verb::CompareSwap { expected: 0, value: 1 };
+            let verb = [Verb::Frame(0), Verb::Write, Verb::Add(1), Verb::FetchAdd(1), swap][random.usize(..5)];
+            let (address, fetches) =
+                (8 * random.u64(..6), matches!(verb, Verb::FetchAdd(_) | Verb::CompareSwap { .. }));
+            if unfenced.admit(verb, address, number, retired) {
+                assert!(!open.is_empty(), "request {number} is fenced behind nothing");
+                open.clear();
+                fences += 1;
+            }
+            match verb {
+                Verb::Write => {}
+                Verb::Frame(_) => assert!(open.is_empty()),
+                _ => {
+                    assert!(open.iter().all(|other| other.1 != address || !(other.2 || fetches)));
+                    open.push((number, address, fetches));
+                }
+            }
+            if random.u8(..4) == 0 {
+                retired = random.u64(retired..=number);
+                open.retain(|other| other.0 > retired);
+            }
+        }
+        assert!(fences > 0);
     }
 }

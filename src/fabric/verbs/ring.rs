@@ -1,11 +1,13 @@
 //! Where frames go in a connection's memory, and the credit that keeps them from overwriting each other.
 //!
 //! ```text
-//! | credit word, padded to 64 bytes | frames, each at a multiple of 64 bytes and never split at the end |
+//! | 64 bytes that nobody reads | frames, each at a multiple of 64 bytes and never split at the end |
 //! ```
 //!
-//! Both ends work out each frame's place from the lengths alone. The receiver writes back how many frames and bytes it
-//! is done with, as two wrapping 32-bit counts in the sender's credit word.
+//! Both ends work out each frame's place from the lengths alone. The receiver returns the frames and bytes that it is
+//! done with as immediate data, so no word in memory is polled. Writes that carry no data aim at the first 64 bytes.
+
+use crate::{Result, error::ensure};
 
 /// The longest frame: 8 KiB of data, and room for headers.
 pub const MAX_FRAME: usize = 8192 + 256;
@@ -14,6 +16,9 @@ pub const MAX_FRAME: usize = 8192 + 256;
 const WINDOW: u32 = 128;
 
 const LINE: usize = 64;
+
+/// A credit has the lines that it returns in this many low bits, and the frames in the 8 bits above them.
+const LINE_BITS: u32 = 18;
 
 /// How far one end has come.
 #[derive(Clone, Copy)]
@@ -41,59 +46,69 @@ impl Cursor {
         place
     }
 
-    /// The frames and bytes since `credit`.
+    /// The frames and bytes since an `earlier` state.
     #[inline]
-    fn since(&self, credit: u64) -> (u32, usize) {
-        (self.frames.wrapping_sub((credit >> 32) as u32), self.bytes.wrapping_sub(credit as u32) as usize)
-    }
-
-    fn credit(&self) -> u64 {
-        u64::from(self.frames) << 32 | u64::from(self.bytes)
+    fn since(&self, earlier: &Self) -> (u32, usize) {
+        (self.frames.wrapping_sub(earlier.frames), self.bytes.wrapping_sub(earlier.bytes) as usize)
     }
 }
 
-pub struct Sender(Cursor);
+pub struct Sender {
+    cursor: Cursor,
+    /// The frames and bytes that the receiver has returned.
+    returned: Cursor,
+}
 
 impl Sender {
     pub fn new(size: usize) -> Self {
-        Self(Cursor::new(size))
+        Self { cursor: Cursor::new(size), returned: Cursor::new(size) }
     }
 
-    /// Where a frame would go, if the credit word leaves room for it.
+    /// Where a frame would go, if there is credit for it.
     #[inline]
-    pub fn next_place(&self, len: usize, credit: u64) -> Option<usize> {
-        let mut next = self.0;
+    pub fn next_place(&self, len: usize) -> Option<usize> {
+        let mut next = self.cursor;
         let place = next.advance(len);
-        let (frames, bytes) = next.since(credit);
+        let (frames, bytes) = next.since(&self.returned);
         (frames <= WINDOW && bytes <= next.size - LINE).then_some(place)
     }
 
-    pub fn fits(&self, len: usize, credit: u64) -> bool {
-        self.next_place(len, credit).is_some()
+    pub fn fits(&self, len: usize) -> bool {
+        self.next_place(len).is_some()
     }
 
     /// Whether there is credit to spare for a frame that is not needed.
-    pub fn is_relaxed(&self, credit: u64) -> bool {
-        self.0.since(credit).0 < WINDOW / 2
+    pub fn is_relaxed(&self) -> bool {
+        self.cursor.since(&self.returned).0 < WINDOW / 2
     }
 
     /// Takes the place of a frame that fits.
     #[inline]
     pub fn place(&mut self, len: usize) -> usize {
-        self.0.advance(len)
+        self.cursor.advance(len)
+    }
+
+    /// Takes a [`Receiver::credit`].
+    pub fn regain(&mut self, credit: u32) -> Result<()> {
+        let (frames, bytes) = (credit >> LINE_BITS, credit % (1 << LINE_BITS) * LINE as u32);
+        let spent = self.cursor.since(&self.returned);
+        ensure!(frames <= spent.0 && bytes as usize <= spent.1, Internal, "a peer returns more credit than was spent");
+        self.returned.frames = self.returned.frames.wrapping_add(frames);
+        self.returned.bytes = self.returned.bytes.wrapping_add(bytes);
+        Ok(())
     }
 }
 
 pub struct Receiver {
     cursor: Cursor,
-    /// The credit for the frames that nobody looks at any more.
+    /// The frames that nobody looks at any more, and those of them that the sender has been told of.
     released: Cursor,
-    reported: u64,
+    reported: Cursor,
 }
 
 impl Receiver {
     pub fn new(size: usize) -> Self {
-        Self { cursor: Cursor::new(size), released: Cursor::new(size), reported: 0 }
+        Self { cursor: Cursor::new(size), released: Cursor::new(size), reported: Cursor::new(size) }
     }
 
     /// The offset of the next frame, which is at most [`MAX_FRAME`] long.
@@ -108,22 +123,25 @@ impl Receiver {
         self.released = self.cursor;
     }
 
-    /// Whether enough is released to be worth a write.
+    /// Whether enough is released to be worth a work request.
     #[inline]
     pub fn owes_credit(&self) -> bool {
-        let (frames, bytes) = self.released.since(self.reported);
+        let (frames, bytes) = self.released.since(&self.reported);
         frames >= WINDOW / 4 || bytes >= self.released.size / 4
     }
 
-    /// The word to write back.
-    pub fn credit(&self) -> u64 {
-        self.released.credit()
+    /// What has been released since the last report, in 26 bits.
+    pub fn credit(&self) -> u32 {
+        let (frames, bytes) = self.released.since(&self.reported);
+        frames << LINE_BITS | (bytes / LINE) as u32
     }
 
     pub fn mark_reported(&mut self) {
-        self.reported = self.credit();
+        self.reported = self.released;
     }
 }
+
+const _: () = assert!(*crate::config::sections::verbs::RING_SIZES.end() <= LINE << LINE_BITS);
 
 #[cfg(test)]
 mod tests {
@@ -137,15 +155,14 @@ mod tests {
             let random = &mut Rng::with_seed(seed);
             let (mut sender, mut receiver) = (Sender::new(size), Receiver::new(size));
             // Both counts wrap early on.
-            (sender.0.frames, sender.0.bytes) = (u32::MAX - 500, u32::MAX - 100_000);
-            receiver.cursor = sender.0;
+            (sender.cursor.frames, sender.cursor.bytes) = (u32::MAX - 500, u32::MAX - 100_000);
+            (receiver.cursor, sender.returned) = (sender.cursor, sender.cursor);
             receiver.release();
             receiver.mark_reported();
-            let mut credit = receiver.credit();
             let mut live = VecDeque::<(usize, usize)>::new();
             for _ in 0..30_000 {
                 let len = [0, random.usize(..100), random.usize(..MAX_FRAME), MAX_FRAME][random.usize(..4)];
-                if random.usize(..5) < 3 && sender.fits(len, credit) {
+                if random.usize(..5) < 3 && sender.fits(len) {
                     let place = sender.place(len);
                     assert!(place >= LINE && place + len.max(1) <= size && live.len() < WINDOW as usize);
                     assert!(live.iter().all(|&(at, n)| at + n.max(1) <= place || place + len.max(1) <= at));
@@ -154,13 +171,14 @@ mod tests {
                     assert_eq!(receiver.take(len), place);
                     receiver.release();
                     if receiver.owes_credit() {
+                        sender.regain(receiver.credit()).unwrap();
                         receiver.mark_reported();
-                        credit = receiver.credit();
                     }
                 } else {
-                    assert!(sender.fits(MAX_FRAME, credit));
+                    assert!(sender.fits(MAX_FRAME));
                 }
             }
+            assert!(sender.regain((WINDOW + 1) << LINE_BITS).is_err());
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Registered slots, shared by all peers, through which unregistered bytes are copied.
 
 use super::{
-    objects::{Domain, Memory},
+    objects::{Domain, Memory, with_retries},
     ring::MAX_FRAME,
 };
 use crate::Result;
@@ -29,7 +29,7 @@ pub struct Staging {
 impl Staging {
     pub fn new(domain: &Domain) -> Result<Self> {
         Ok(Self {
-            memory: domain.allocate(FIRST_LARGE + LARGE_SLOTS * LARGE, IBV_ACCESS_LOCAL_WRITE)?,
+            memory: with_retries(|| domain.allocate(FIRST_LARGE + LARGE_SLOTS * LARGE, IBV_ACCESS_LOCAL_WRITE))?,
             small: (0..SMALL_SLOTS).map(|n| Slot(FIRST_SMALL + n * SMALL)).collect(),
             large: (0..LARGE_SLOTS).map(|n| Slot(FIRST_LARGE + n * LARGE)).collect(),
         })

@@ -143,7 +143,7 @@ pub fn probe(settings: &Settings) -> Probe {
     }
     if let Some(limit) = probe.memlock.filter(|&limit| limit < LOW_MEMLOCK && !probe.devices.is_empty()) {
         probe.diagnoses.push(format!(
-            "the memlock limit is {} KiB, and every window and partition buffer counts against it; {MEMLOCK_CURE}",
+            "the memlock limit is {} KiB, and windows and buffers beyond it are copied by the CPU, which is slower; {MEMLOCK_CURE}",
             limit >> 10
         ));
     }

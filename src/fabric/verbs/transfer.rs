@@ -2,7 +2,7 @@
 
 use super::{
     nic::Nic,
-    objects::Owned,
+    pinning::Pinned,
     queue::{SendQueue, Target, Then, Verb},
     staging,
 };
@@ -18,7 +18,7 @@ pub struct Transfer {
     serial: u64,
     /// Without a key, the bytes are copied.
     lkey: Option<u32>,
-    registration: Option<Owned<ibv_mr>>,
+    registration: Option<Pinned>,
 }
 
 impl Transfer {
@@ -34,10 +34,10 @@ impl Transfer {
             transfer.lkey = Some(local.key.0 as u32);
         } else if local.len > nic.options.stage_limit.0 {
             let access = if is_write { 0 } else { IBV_ACCESS_LOCAL_WRITE };
-            // Past the memlock limit, copying still works.
+            // Memory that cannot be registered is copied.
             // SAFETY: the registration ends before the transfer is reported.
-            transfer.registration = unsafe { nic.domain.register(local.ptr, local.len, access) }.ok();
-            transfer.lkey = transfer.registration.as_ref().map(|mr| mr.lkey);
+            transfer.registration = unsafe { nic.pin(local.ptr, local.len, access) }.ok();
+            transfer.lkey = transfer.registration.as_ref().map(|pinned| pinned.mr.lkey);
             nic.counts.passing_registrations += u64::from(transfer.lkey.is_some());
         }
         transfer

@@ -9,7 +9,7 @@ use crate::{
 use bytemuck::{Pod, Zeroable};
 
 /// Names this layout and this byte order.
-pub const VERSION: u32 = u32::from_be_bytes(*b"PtV1");
+pub const VERSION: u32 = u32::from_be_bytes(*b"PtV2");
 
 /// Queue pair numbers and packet sequence numbers have 24 bits.
 pub const MASK_24: u32 = (1 << 24) - 1;
@@ -57,7 +57,7 @@ impl Card {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct End {
-    /// The address, key and size of the memory that takes this end's messages and credit.
+    /// The address, key and size of the memory that takes this end's frames.
     pub ring: u64,
     pub rkey: u32,
     pub ring_size: u32,

@@ -14,13 +14,13 @@ use partita::raw::{
 fn every_operation(mut net: Net<Verbs>, longest: usize) -> Net<Verbs> {
     messages_keep_their_order_whatever_their_size(&mut net);
     for target in [1, 0] {
-        a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, target, longest);
+        a_flag_follows_its_write_and_a_read_brings_it_back(&mut net, target, longest);
     }
     atomics_apply_in_order(&mut net);
     net
 }
 
-pub fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net<Verbs>, target: u32, longest: usize) {
+pub fn a_flag_follows_its_write_and_a_read_brings_it_back(net: &mut Net<Verbs>, target: u32, longest: usize) {
     let (memory, remote, _) = net.0[target as usize].region(longest + 16);
     let (near, _, registered) = net.0[0].region(longest);
     let mut round = 0;
@@ -31,7 +31,7 @@ pub fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net<Verbs>
             near[..len].copy_from_slice(&data);
             let here = Local { ptr: near.as_mut_ptr(), len, key };
             let write = net.post(0, target, Op::Write { from: here, to: remote.at(9) });
-            net.post(0, target, Op::Signal { at: remote, value: round as u64 });
+            net.post(0, target, Op::Add { at: remote, value: 1 });
             net.until(|_| word(memory) == round as u64);
             assert!(memory[9..][..len] == data && memory[8] == 0 && memory[9 + len] == 0, "{len} bytes");
             net.until(|nodes| write.is_none_or(|serial| nodes[0].events.completed.contains(&(Rank(target), serial))));

@@ -1,7 +1,7 @@
 //! Links that lose packets, are cut or are badly set up.
 
 use super::{
-    backend::a_signal_follows_its_write_and_a_read_brings_it_back, faults::failure, net, on_the_device,
+    backend::a_flag_follows_its_write_and_a_read_brings_it_back, faults::failure, net, on_the_device,
     protocols::count_together,
 };
 use crate::support::{Path, c_program, is_rank, job, net::*, partita, run};
@@ -76,7 +76,7 @@ fn packet_loss_loses_nothing() {
         assert_eq!(net.0[0].try_post(1, Op::Flush), Posted::Retry);
         Cable::lose(2);
         messages_keep_their_order_whatever_their_size(&mut net);
-        a_signal_follows_its_write_and_a_read_brings_it_back(&mut net, 1, 100_000);
+        a_flag_follows_its_write_and_a_read_brings_it_back(&mut net, 1, 100_000);
         let (memory, at, _) = net.0[1].region(8);
         for _ in 0..300 {
             net.post(0, 1, Op::Add { at, value: 1 });
@@ -95,7 +95,7 @@ fn a_cut_link_is_an_error() {
         let (_, at, _) = net.0[1].region(8);
         net.complete(0, 1, Op::Flush);
         Cable::lose(100);
-        net.post(0, 1, Op::Signal { at, value: 0 });
+        net.post(0, 1, Op::Add { at, value: 0 });
         let (peer, message) = failure(&mut net, 0);
         assert!(peer == Rank(1) && message.contains("cut off"), "{message}");
     });

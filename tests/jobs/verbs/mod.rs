@@ -5,6 +5,7 @@ mod cables;
 mod costs;
 mod faults;
 mod protocols;
+mod refusals;
 
 use crate::support::{Path, job, net::Net, repository};
 use partita::raw::{

@@ -70,11 +70,11 @@ fn steady(world: &World, mut round: impl FnMut()) -> (Cost, Option<Packets>) {
 }
 
 #[test]
-fn partitioned_rounds_are_plain_writes() {
+fn a_partitioned_round_writes_only_its_data_and_sets_every_flag_by_fetch_add() {
     silent_job(2).on(&[Path::Verbs], || {
         let world = partita::init().unwrap();
         let other = 1 - world.rank();
-        // Small partitions travel as one write and one signal. Large ones have a pair each, and the round a grant.
+        // Small partitions travel as one write and one add. Large ones have a pair each, and the round a grant.
         for (partitions, len, least, most) in [(1, 8, 2, 3), (16, 8, 2, 33), (4, 64 << 10, 3, 9)] {
             let mut send = world.partitioned_send::<u8>(partitions, len, other, 0).unwrap();
             let mut receive = world.partitioned_receive::<u8>(partitions, len, other, 0).unwrap();
@@ -92,8 +92,10 @@ fn partitioned_rounds_are_plain_writes() {
             println!("{partitions} x {len}: {cost:?} {counted:?}");
             assert!(cost.messages == 0 && (least * ROUNDS..=most * ROUNDS).contains(&cost.work_requests));
             if let Some(counted) = counted {
-                assert!(counted.write >= 2 * least * ROUNDS);
-                assert_eq!(Packets { write: 0, write_imm: 0, ..counted }, Packets::default());
+                // Each write has its add, and credit makes more of those.
+                assert!((2 * ROUNDS..=2 * partitions as u64 * ROUNDS).contains(&counted.write));
+                assert!(counted.fetch_add > counted.write);
+                assert_eq!(Packets { write: 0, write_imm: 0, fetch_add: 0, ..counted }, Packets::default());
             }
         }
         world.finalize().unwrap();
@@ -223,6 +225,50 @@ fn passive_epochs_and_integer_atomics_need_no_cpu_at_the_target() {
             locks.into_iter().for_each(|lock| lock.unlock().unwrap());
         });
         window.free().and(words.free()).and(world.finalize()).unwrap();
+    });
+}
+
+#[test]
+fn a_fence_is_fetch_adds() {
+    silent_job(2).on(&[Path::Verbs], || {
+        in_world(|world| {
+            let window = Window::<u64>::allocate(world, 1).unwrap();
+            if let (_, Some(counted)) = steady(world, || window.fence().unwrap()) {
+                assert_eq!(
+                    Packets { write_imm: 0, ..counted },
+                    Packets { fetch_add: 2 * ROUNDS, ..Packets::default() }
+                );
+            }
+            window.free().unwrap();
+        });
+    });
+}
+
+#[test]
+fn partitions_leave_without_the_target_s_cpu() {
+    silent_job(2).on(&[Path::Verbs], || {
+        in_world(|world| {
+            const PARTITIONS: usize = 300;
+            if world.rank() == 1 {
+                let mut receive = world.partitioned_receive::<u8>(PARTITIONS, 64, 0, 0).unwrap();
+                world.barrier().unwrap();
+                let round = receive.start().unwrap();
+                world.barrier().unwrap();
+                with_the_target_stopped(world, || ());
+                return assert!(round.wait().unwrap().iter().all(|&byte| byte == 7));
+            }
+            let mut send = world.partitioned_send::<u8>(PARTITIONS, 64, 1, 0).unwrap();
+            world.barrier().and(world.barrier()).unwrap();
+            with_the_target_stopped(world, || {
+                // More runs than the target's ring has frames.
+                for mut partition in send.start().unwrap() {
+                    partition.fill(7);
+                    partition.ready();
+                    world.raw().engine().progress();
+                }
+                send.wait().unwrap();
+            });
+        });
     });
 }
 
