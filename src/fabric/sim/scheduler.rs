@@ -53,6 +53,8 @@ struct Scheduler {
     /// The tasks of each rank that have yet to end.
     live: Vec<Vec<usize>>,
     live_count: usize,
+    /// The ranks that are or were stopped, and when each goes on.
+    stopped: Vec<(Rank, Duration)>,
     current: Option<usize>,
     failure: Option<String>,
     stacks: Vec<DefaultStack>,
@@ -120,6 +122,10 @@ pub(super) fn run(ranks: usize, deadline: Duration, start: impl FnOnce()) -> Res
 
 fn resume(id: usize, turn: u64) {
     let Some(mut coroutine) = SCHEDULER.with_borrow_mut(|s| {
+        if let Some(&(_, until)) = s.stopped.iter().find(|&&(rank, until)| rank == s.tasks[id].rank && until > s.now) {
+            s.schedule(until, Event::Resume { task: id, turn });
+            return None;
+        }
         let task = Some(&mut s.tasks[id]).filter(|task| task.turn == turn)?;
         (task.turn, task.cue, s.current) = (turn + 1, None, Some(id));
         task.coroutine.take()
@@ -202,6 +208,11 @@ pub fn notify(rank: Rank, cue: Cue) {
             }
         }
     });
+}
+
+/// Runs no task of `rank` for a `time`, as a debugger would. Its NIC goes on working.
+pub fn stop(rank: Rank, time: Duration) {
+    SCHEDULER.with_borrow_mut(|s| s.stopped.push((rank, s.now + time)));
 }
 
 /// Stops every task of `rank` for good, wherever it is. If the caller is one of them, it does not return.

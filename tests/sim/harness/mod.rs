@@ -83,6 +83,12 @@ pub fn dawdle() {
     }
 }
 
+/// Stops all threads of the calling rank for a virtual time, as a breakpoint does.
+pub fn breakpoint(time: Duration) {
+    scheduler::stop(scheduler::current().expect("a rank is running"), time);
+    compute(time);
+}
+
 /// Kills the calling rank.
 pub fn die() -> ! {
     kill(scheduler::current().expect("a rank is running"));
