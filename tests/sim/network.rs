@@ -78,11 +78,12 @@ fn happens(origin: impl Fn(&Origin<'_>) -> bool) -> bool {
 }
 
 #[test]
-fn a_signal_and_a_flush_follow_the_writes_before_them() {
+fn a_flag_and_a_flush_follow_the_writes_before_them() {
     seeds(100, |seed| {
         assert!(observes(seed, |origin| {
             origin.write_ones();
-            origin.post(Op::Signal { at: origin.remote.at(64), value: u64::MAX });
+            // SAFETY: the word lies in the target's block.
+            origin.engine.with_port(|port| unsafe { port.set_flag(TARGET, origin.remote.at(64), 0, u64::MAX) });
             while origin.peek()[64] == 0 {
                 origin.engine.progress();
             }
@@ -94,6 +95,24 @@ fn a_signal_and_a_flush_follow_the_writes_before_them() {
             origin.peek()[..64] == ONES
         }));
     });
+}
+
+#[test]
+fn a_nic_may_let_a_stored_flag_overtake_its_data_and_an_add_overtake_an_add() {
+    let overtakes = |first: fn(&Origin<'_>) -> Ticket, second: fn(Remote) -> Op<'static>| {
+        let origin = |origin: &Origin<'_>| {
+            first(origin);
+            origin.post(second(origin.remote.at(64)));
+            while origin.peek()[64] == 0 {
+                origin.engine.progress();
+            }
+            origin.peek()[0] == 0
+        };
+        (0..100).any(|seed| pair(Sim::new(seed).nic(Nic::Offloaded), origin, poll).results[0].unwrap())
+    };
+    assert!(overtakes(|origin| origin.write_ones(), |at| Op::Signal { at, value: u64::MAX }));
+    let add = |at| Op::Add { at, value: u64::MAX };
+    assert!(overtakes(|origin| origin.post(Op::Add { at: origin.remote, value: u64::MAX }), add));
 }
 
 #[test]

@@ -89,6 +89,10 @@ pub(super) struct Link {
     /// When the last write, signal or atomic takes effect, and the last message arrives.
     pub stores_until: Duration,
     pub messages_until: Duration,
+    /// When the last write takes effect.
+    pub writes_until: Duration,
+    /// The atomics under way: the address of each, when it takes effect, and whether it fetches.
+    pub atomics: Vec<(u64, Duration, bool)>,
     /// Operations that are taken and have not taken effect.
     pub under_way: usize,
     pub unreceived: usize,

@@ -1,7 +1,8 @@
 //! The steps of each operation, and the little that orders them.
 //!
 //! Every step gets a time of its own when the operation leaves. The only bounds on those times are the interface's
-//! promises, which a link keeps as two marks: the end of its stores, and the end of its messages.
+//! promises, which a link keeps as marks: the end of its writes, of all its stores and of its messages, and the time of
+//! each atomic.
 
 use super::{
     Nic,
@@ -87,6 +88,14 @@ impl Network {
 
     fn after_stores(&mut self, transfer: Transfer) -> Duration {
         (transfer.sent + self.flight()).max(self.link(transfer.ends).stores_until)
+    }
+
+    /// An atomic follows writes, and atomics on its word unless both only add.
+    fn atomic_time(&mut self, transfer: Transfer, address: u64, fetches: bool) -> Duration {
+        let (earliest, link, now) = (transfer.sent + self.flight(), self.link(transfer.ends), now());
+        link.atomics.retain(|&(_, time, _)| time >= now);
+        let before = link.atomics.iter().filter(|other| other.0 == address && (fetches || other.2));
+        before.map(|other| other.1).fold(earliest.max(link.writes_until), Duration::max)
     }
 
     /// A step that the target's NIC takes at `time`, or its software in the first poll from then on.
@@ -185,7 +194,7 @@ impl Network {
         for piece in pieces {
             let (time, bytes, left) = (taken + self.flight(), bytes.clone(), left.clone());
             let link = self.link(ends);
-            link.stores_until = link.stores_until.max(time);
+            (link.stores_until, link.writes_until) = (link.stores_until.max(time), link.writes_until.max(time));
             self.at_target(time, ends, move |network| {
                 let Some(target) = network.reach(ends, to, from.len) else { return };
                 let target = target.wrapping_add(piece.start);
@@ -239,7 +248,13 @@ impl Network {
         result: Option<*mut u64>,
         change: impl FnOnce(u64) -> Option<u64> + 'static,
     ) {
-        let (ends, mut time) = (transfer.ends, self.after_stores(transfer));
+        let ends = transfer.ends;
+        let mut time = match (is_atomic, self.conditions.nic) {
+            (true, _) => self.atomic_time(transfer, at.address(), result.is_some()),
+            (false, Nic::Software) => self.after_stores(transfer),
+            // To a NIC, a signal is one more plain write.
+            (false, Nic::Offloaded) => transfer.sent + self.flight(),
+        };
         let opened = (is_atomic && self.conditions.nic == Nic::Offloaded).then(|| Rc::new(Cell::new(0)));
         if let Some(opened) = opened.clone() {
             self.at(time, ends, move |network| {
@@ -249,7 +264,11 @@ impl Network {
             });
             time += self.lateness();
         }
-        self.link(ends).stores_until = time;
+        let link = self.link(ends);
+        link.stores_until = link.stores_until.max(time);
+        if is_atomic {
+            link.atomics.push((at.address(), time, result.is_some()));
+        }
         self.at_target(time, ends, move |network| {
             let Some(word) = network.reach(ends, at, 8).map(<*mut u8>::cast::<u64>) else { return };
             let believed = opened.map(|key| network.node(ends.to).open_atomics.remove(key.get()).1);
