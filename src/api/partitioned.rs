@@ -4,6 +4,7 @@ use super::Communicator;
 use crate::{
     Result,
     datatype::{Sink, Source},
+    element::Element,
     engine::{Completion, Engine},
     error::{ensure, error},
     fabric::heap::Allocation,
@@ -65,7 +66,8 @@ impl Communicator {
     /// Sets up a repeated transfer to `destination` of `partitions` parts with `partition_len` elements each.
     ///
     /// It waits for nobody. Sends and receives with one tag between two ranks match in the order of their creation. The
-    /// two sides may cut the data differently, but must have as many bytes in all.
+    /// two sides may cut the data differently, but must have as many bytes in all, and the same element type. An array
+    /// counts as its elements.
     ///
     /// ```
     /// let world = partita::init()?;
@@ -101,7 +103,7 @@ impl Communicator {
         // SAFETY: the buffer outlives the request and its last round, and a marked partition has no token left.
         let raw = unsafe {
             let data = Source::bytes(buffer.memory.as_ptr(), buffer.bytes());
-            partitioned::Send::new(self.raw(), Some(destination), tag, data, partitions)?
+            partitioned::Send::typed(self.raw(), Some(destination), tag, data, partitions, Element::of::<T>())?
         };
         Ok(PartitionedSend(Arc::new(Sending { raw, buffer })))
     }
@@ -118,7 +120,7 @@ impl Communicator {
         // SAFETY: the buffer outlives the request and its last round, and a round lends only arrived partitions.
         let raw = unsafe {
             let sink = Sink::bytes(buffer.memory.as_ptr(), buffer.bytes());
-            partitioned::Receive::new(self.raw(), Some(source), tag, sink, partitions)?
+            partitioned::Receive::typed(self.raw(), Some(source), tag, sink, partitions, Element::of::<T>())?
         };
         Ok(PartitionedReceive { raw, buffer, is_awaited: AtomicBool::new(false) })
     }

@@ -34,6 +34,7 @@ use crate::{
     Error, Result,
     comm::Comm,
     datatype::{Sink, Source},
+    element::Element,
     engine::{Completion, Engine, Status},
     error::{ensure, error},
     fabric::prefetch_for_store,
@@ -98,12 +99,26 @@ impl Send {
         data: Source,
         partitions: usize,
     ) -> Result<Self> {
+        // SAFETY: by this function's contract.
+        unsafe { Self::typed(comm, destination, tag, data, partitions, Element::UNTYPED) }
+    }
+
+    /// As [`Send::new`]. A receiver that names another element type refuses it.
+    pub(crate) unsafe fn typed(
+        comm: &Comm,
+        destination: Option<usize>,
+        tag: i32,
+        data: Source,
+        partitions: usize,
+        element: Element,
+    ) -> Result<Self> {
         check_shape(partitions, data.len())?;
         let (engine, context) = (comm.engine().clone(), comm.envelope(tag)?.context);
         let size = data.len().checked_div(partitions).unwrap_or(0);
         let (ready, drained) = ReadySet::new(partitions);
         let shared = Arc::new(sender::Shared {
             partitions,
+            element,
             ready,
             completion: Completion::finished(),
             round: AtomicU64::new(0),
@@ -329,10 +344,23 @@ impl Receive {
     /// The buffer stays valid until this is dropped and its round has ended. During a round, nobody uses a partition
     /// before it has arrived.
     pub unsafe fn new(comm: &Comm, source: Option<usize>, tag: i32, buffer: Sink, partitions: usize) -> Result<Self> {
+        // SAFETY: by this function's contract.
+        unsafe { Self::typed(comm, source, tag, buffer, partitions, Element::UNTYPED) }
+    }
+
+    /// As [`Receive::new`], and refuses a sender that names another element type.
+    pub(crate) unsafe fn typed(
+        comm: &Comm,
+        source: Option<usize>,
+        tag: i32,
+        buffer: Sink,
+        partitions: usize,
+        element: Element,
+    ) -> Result<Self> {
         check_shape(partitions, buffer.len())?;
         let (engine, context) = (comm.engine().clone(), comm.envelope(tag)?.context);
         let (completion, is_polled) = (Completion::finished(), AtomicBool::new(false));
-        let shared = Arc::new(receiver::Shared { partitions, completion, landed: OnceLock::new(), is_polled });
+        let shared = Arc::new(receiver::Shared { partitions, element, completion, landed: OnceLock::new(), is_polled });
         let open = |position: usize| {
             let peer = comm.peer(position)?;
             let status = Status { source: position as u32, tag, bytes: buffer.len(), cancelled: false };

@@ -7,8 +7,9 @@ use super::{
     wire::{self, Accept, Entry, Offer, Run, Slots, tell},
 };
 use crate::{
-    Error, ErrorKind, Rank, Result,
+    Error, Rank, Result,
     datatype::Sink,
+    element::Element,
     engine::{Block, Completion, Need, Port, Stall, Status},
     error::{ensure, error},
     fabric::{self, Access, Local, Region, Remote},
@@ -49,6 +50,7 @@ pub(super) struct Landed {
 /// What the polling threads share with the engine.
 pub(super) struct Shared {
     pub partitions: usize,
+    pub element: Element,
     pub completion: Completion,
     /// Set when the request is matched.
     pub landed: OnceLock<Landed>,
@@ -165,7 +167,8 @@ impl Receiver {
                 }
             }
             Err(cause) => {
-                let text = format!("{}{cause}", u8::from(cause.kind() == ErrorKind::Count));
+                let kind = wire::REFUSALS.iter().position(|&kind| kind == cause.kind()).unwrap_or(0);
+                let text = format!("{kind}{cause}");
                 tell(port, self.peer, wire::REFUSE, sender, text.as_bytes());
                 self.failure = Some(Error::new(cause.kind(), format_args!("{}: {cause}", self.name())));
             }
@@ -175,6 +178,12 @@ impl Receiver {
     fn prepare(&mut self, port: &mut Port, number: usize, sender: usize, offer: &Offer) -> Result<Accept> {
         let (bytes, partitions, room) = (offer.bytes as usize, offer.partitions as usize, self.buffer.len());
         let (settings, network) = (&port.settings().partitioned, port.is_network(self.peer));
+        let (sent, wanted) = (offer.element, self.shared.element);
+        ensure!(
+            sent.has_scalars_of(&wanted),
+            Mismatch,
+            "the sender's elements are {sent}, but the receiver's {wanted}"
+        );
         let fits = bytes == room || bytes < room && settings.allow_longer_receive;
         ensure!(fits, Count, "the sender has {bytes} bytes in all, but the receiver has {room}");
         self.status.bytes = bytes;

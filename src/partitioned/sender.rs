@@ -8,6 +8,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::Source,
+    element::Element,
     engine::{Block, Completion, Need, Port, Punctual, Stall, Status, Ticket},
     error::{ensure, error},
     fabric::{self, Access, Local, Region, heap::Allocation},
@@ -27,6 +28,7 @@ const POLLED: usize = 128;
 /// What the marking threads share with the engine.
 pub(super) struct Shared {
     pub partitions: usize,
+    pub element: Element,
     pub ready: ReadySet,
     pub completion: Completion,
     /// The rounds started.
@@ -114,8 +116,14 @@ impl Sender {
                 return Err(error);
             }
         };
-        let offer =
-            Offer { context, tag, partitions: shared.partitions as u32, bytes: bytes as u64, credit: credit.remote() };
+        let offer = Offer {
+            context,
+            tag,
+            partitions: shared.partitions as u32,
+            bytes: bytes as u64,
+            element: shared.element,
+            credit: credit.remote(),
+        };
         tell(port, peer, wire::OFFER, number, bytemuck::bytes_of(&offer));
         Ok(Self {
             peer,

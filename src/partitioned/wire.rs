@@ -1,7 +1,8 @@
 //! The set-up messages and the arrival log of partitioned transfers.
 
 use crate::{
-    Rank,
+    ErrorKind, Rank,
+    element::Element,
     engine::{Channel, Port, Ticket},
     fabric::Remote,
     group::Context,
@@ -15,6 +16,8 @@ pub const OFFER: u8 = 0;
 pub const ACCEPT: u8 = 1;
 /// From the receiver, with an error's kind and text, instead of `ACCEPT`. It has kept nothing.
 pub const REFUSE: u8 = 2;
+/// The kinds of error that a refusal names, by a digit.
+pub const REFUSALS: [ErrorKind; 3] = [ErrorKind::Resources, ErrorKind::Count, ErrorKind::Mismatch];
 /// The last word from the receiver: it writes no more credit.
 pub const RECEIVER_CLOSED: u8 = 3;
 /// The last word from the sender: it writes no more data. A text, if any, says why.
@@ -45,6 +48,7 @@ pub struct Offer {
     pub tag: i32,
     pub partitions: u32,
     pub bytes: u64,
+    pub element: Element,
     /// The word that holds the last round that the sender may write.
     pub credit: Remote,
 }

@@ -66,3 +66,25 @@ fn a_receive_that_is_dropped_after_its_end_leaves_its_message() {
         })
     });
 }
+
+#[test]
+fn a_partitioned_transfer_between_different_types_fails_on_both_sides() {
+    job(2).on_every_transport(|| {
+        in_world(|world| {
+            let outcomes = if world.rank() == 0 {
+                [0, 1].map(|tag| {
+                    let mut send = world.partitioned_send::<f64>(2, 2, 1, tag)?;
+                    send.start()?.into_iter().for_each(partita::Partition::ready);
+                    send.wait()
+                })
+            } else {
+                let mut integers = world.partitioned_receive::<u64>(2, 2, 0, 0).unwrap();
+                let mut pairs = world.partitioned_receive::<[f64; 2]>(1, 2, 0, 1).unwrap();
+                [integers.start().and_then(|it| it.wait()).map(drop), pairs.start().and_then(|it| it.wait()).map(drop)]
+            };
+            let [Err(error), Ok(())] = outcomes else { panic!("{outcomes:?}") };
+            assert_eq!(error.kind(), partita::ErrorKind::Mismatch);
+            assert!(["`f64`", "`u64`"].iter().all(|name| error.to_string().contains(name)), "{error}");
+        })
+    });
+}

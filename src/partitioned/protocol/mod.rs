@@ -8,7 +8,7 @@ use super::{
     wire::{self, Head, Offer},
 };
 use crate::{
-    Error, ErrorKind, Rank, Result,
+    Error, Rank, Result,
     engine::{Activity, Channel, Installed, Need, Port, Protocol, Stall},
     error::error,
     fabric::split,
@@ -131,8 +131,8 @@ impl Protocol for Partitioned {
             match (kind, body) {
                 (wire::ACCEPT, _) => sender.accepted(port, split(body)?.0)?,
                 (wire::RECEIVER_CLOSED, _) => sender.receiver_closed(),
-                (wire::REFUSE, [is_count, text @ ..]) => {
-                    let kind = if *is_count == b'1' { ErrorKind::Count } else { ErrorKind::Resources };
+                (wire::REFUSE, [digit, text @ ..]) => {
+                    let kind = *wire::REFUSALS.get(usize::from(digit.wrapping_sub(b'0'))).ok_or_else(unknown)?;
                     sender.refused(&Error::new(kind, String::from_utf8_lossy(text)));
                 }
                 _ => return Err(unknown()),
