@@ -35,5 +35,12 @@ int main(void) {
     long double wide = rank ? -1e-60L : -1;
     sum(&wide, 1, MPI_LONG_DOUBLE, FE_DOWNWARD);
     CHECK(wide == -1 - LDBL_EPSILON, "not rounded down");
+#ifdef __x86_64__
+    // Flush to zero.
+    double tiny = rank ? -DBL_MIN : 1.5 * DBL_MIN;
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8000);
+    sum(&tiny, 1, MPI_DOUBLE, FE_TONEAREST);
+    CHECK(tiny == 0, "not flushed to zero");
+#endif
     return end();
 }

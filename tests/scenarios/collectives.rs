@@ -186,7 +186,9 @@ impl Case {
             });
         };
         let reduction = if self.ordered { Reduction::user(ordered, false) } else { Operator::Sum.into() };
-        Reducer::new(&reduction, Datatype::of(Primitive::U64)).unwrap()
+        let reducer = Reducer::new(&reduction, Datatype::of(Primitive::U64)).unwrap();
+        // As a closure in Rust, the operation then gets its buffers in pieces.
+        if self.salt % 2 == 1 { reducer.exactly(Some(Primitive::U64)) } else { reducer }
     }
 
     /// A ring that may be open, in the order of a Cartesian axis.

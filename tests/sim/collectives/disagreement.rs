@@ -1,7 +1,7 @@
 //! Ranks that differ on the type, the operation, the counts or the partitions of a call.
 
 use super::job;
-use crate::harness::{dawdle, seeds};
+use crate::harness::{dawdle, seeds, threads};
 use partita::{Collective, Communicator, ErrorKind, Reduction, Result};
 
 /// Runs a call in which rank 1 differs from the other two. Some rank must fail with this kind, and none may hang.
@@ -88,5 +88,24 @@ fn another_number_of_partitions_is_an_error() {
         let mut data = world.partitioned_broadcast::<u64>(if differs { 2 } else { 4 }, 1, 0)?;
         data.start()?.into_iter().for_each(|partition| partition.ready());
         data.wait().map(drop)
+    });
+}
+
+#[test]
+fn threads_that_race_on_one_communicator_get_errors_or_sums_and_overrun_nothing() {
+    seeds(8, |seed| {
+        job(seed, 3).run(|world| {
+            threads([20, 50, 90], |len| {
+                let mut data = vec![1u64; 100];
+                dawdle();
+                match world.allreduce(&mut data[..len], Reduction::new(|a, b| a + b)) {
+                    Ok(()) => assert_eq!(data[..len], vec![3; len]),
+                    Err(error) => assert_eq!(error.kind(), ErrorKind::Mismatch, "{error}"),
+                }
+                data[..len].fill(1);
+                dawdle();
+                assert_eq!(data, [1; 100]);
+            });
+        });
     });
 }

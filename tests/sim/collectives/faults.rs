@@ -84,7 +84,7 @@ fn a_reduction_that_panics_fails_the_collective() {
 #[test]
 fn a_slow_reduction_holds_up_nothing_else_and_keeps_its_buffer_past_a_death() {
     seeds(8, |seed| {
-        job(seed, 4).run(|world| {
+        Sim::new(seed).ranks(4).run(|world| {
             let (me, other) = (world.rank(), world.duplicate().unwrap());
             let slow = Reduction::new(move |a: u8, b| {
                 compute(if me == 0 { STALL } else { Duration::ZERO });
