@@ -35,10 +35,14 @@ fn succeeds_despite(program: &CProgram, paths: &[Path], calls: &[&str]) {
     });
 }
 
-fn limit_locked_memory(bytes: u64) {
+/// Call it before the device is opened: Soft-RoCE refuses a process whose rights have changed since.
+fn obey_the_memlock_limit() {
     let mut rights = capabilities(None).unwrap();
     rights.effective.remove(CapabilitySet::IPC_LOCK);
     set_capabilities(None, rights).unwrap();
+}
+
+fn limit_locked_memory(bytes: u64) {
     setrlimit(Resource::Memlock, Rlimit { current: Some(bytes), maximum: None }).unwrap();
 }
 
@@ -69,6 +73,7 @@ fn file_mappings_and_buffers_beyond_the_memlock_limit_carry_the_right_data() {
 #[test]
 fn past_the_memlock_limit_both_sides_copy_and_flags_still_follow_their_data() {
     on_the_device(|| {
+        obey_the_memlock_limit();
         let mut net = net(2, |_, _| ());
         let (flag, at, _) = net.0[1].region(8);
         net.complete(0, 1, Op::Flush);
@@ -106,6 +111,7 @@ fn past_the_memlock_limit_both_sides_copy_and_flags_still_follow_their_data() {
 #[test]
 fn registrations_leave_room_for_later_connections() {
     on_the_device(|| {
+        obey_the_memlock_limit();
         limit_locked_memory(3 << 20);
         let mut net = net(2, |_, _| ());
         let keyed = |remote: &Remote| remote.network != RemoteKey::NONE;
