@@ -139,7 +139,7 @@ fn join(users: &mut Users) -> Result<&'static Joined> {
         return Ok(joined);
     }
     let (job, buffer) = (Job::join(Settings::load()?)?, Arc::<Attachment>::default());
-    MPI_INFO_ENV.get()?.set("maxprocs", &job.engine().hosts().len().to_string());
+    MPI_INFO_ENV.get()?.set("maxprocs", job.engine().hosts().len().to_string());
     let predefined = [job.world(), job.alone()].map(|comm| CommObject::new(comms::State::Ready(comm), buffer.clone()));
     let launcher = job.launcher();
     Ok(JOINED.get_or_init(|| Joined {
