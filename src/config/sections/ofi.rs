@@ -20,7 +20,8 @@ section! {
         /// waits for ever. A host answers them for a process that is stopped or slow.
         host_timeout_seconds: f64 = 120.0,
         /// Writes and reads of this length or more travel straight from and into their places. Shorter ones are copied
-        /// into packets.
-        zero_copy_from: Size = Size(64 << 10),
+        /// into packets. Without it the length is 64KiB over sockets. Other providers must register such memory, which
+        /// can fail, so they copy everything.
+        zero_copy_from: Option<Size> = None,
     }
 }

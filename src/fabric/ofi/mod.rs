@@ -56,6 +56,9 @@ use std::{
 /// How long a transfer that must stop may take to end by itself, before the endpoint is closed on it.
 const GRACE: Duration = Duration::from_millis(200);
 
+/// The length from which a payload is faster over sockets than a copy into a packet.
+const ZERO_COPY_FROM: usize = 64 << 10;
+
 /// A poll may accept a connection, on the lowest free descriptor. Programs that close their output do so soon after joining,
 /// so the standard descriptors are reserved before this many first polls, and then once a second.
 const GUARDED_POLLS: u32 = 512;
@@ -105,6 +108,9 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
         Some(listener) => Congestion::choose(&settings.ofi.congestion_control, listener)?,
         None => None,
     };
+    // A provider that registers memory fails a transfer in a mapped file or beyond the memlock limit, and cannot repeat it.
+    let usual = if provider.uses_sockets() { ZERO_COPY_FROM } else { usize::MAX };
+    let long = settings.ofi.zero_copy_from.map_or(usual, |len| len.0);
     let link = Link {
         card,
         congestion,
@@ -126,7 +132,7 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
         peers: Peers::new(size),
         provider,
         targets: Regions::default(),
-        long: settings.ofi.zero_copy_from.0,
+        long,
         current: None,
         resumable: VecDeque::new(),
         postponed: Vec::new(),

@@ -139,8 +139,8 @@ impl Peer {
                     (long.stage, long.is_timed) = (self.begin_copying(long.transfer), false);
                 }
             }
-            // SAFETY: the operation is pending.
             Stage::Kernel(copying) => {
+                // SAFETY: the operation is pending.
                 match unsafe { copying.step(long.transfer, self.attachment, self.writer.share()) } {
                     Step::Moved => events.served = true,
                     Step::Wait => events.served |= long.stays(),

@@ -249,9 +249,8 @@ impl Shm {
         self.pulse += 2;
         self.header().pulse.store(self.pulse, Ordering::Relaxed);
         // SAFETY: it is this rank's own header.
-        if let Some(next) =
-            unsafe { Header::board(self.header.as_ptr().cast(), self.local_ranks.len()) }.read(self.announced)
-        {
+        let board = unsafe { Header::board(self.header.as_ptr().cast(), self.local_ranks.len()) };
+        if let Some(next) = board.read(self.announced) {
             self.accept(next, events);
         }
         if self.pumping {
