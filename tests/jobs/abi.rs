@@ -68,6 +68,13 @@ fn cxx_programs_can_include_the_headers() {
     }
 }
 
+#[test]
+fn exceptions_from_callbacks_reach_the_caller() {
+    if Path::Shm.enabled() {
+        build_and_run(partita().args(["cxx", "-Wall", "-Werror"]), "abi_throwing.cpp");
+    }
+}
+
 /// The prefix of an MPICH that has the standard ABI. `make test` installs one.
 fn mpich() -> Option<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
