@@ -207,7 +207,7 @@ impl Completion {
             if !self.is_done() {
                 task.iter().for_each(|task| state.callbacks.add_sleeper(task));
                 // SAFETY: the lock is held. The task that this replaces is dropped without it.
-                self.waker.with_mut(|slot| unsafe { std::mem::swap(&mut *slot, &mut task) });
+                self.waker.with_mut(|slot| unsafe { std::ptr::swap(slot, &raw mut task) });
                 state.port.await_future();
                 if state.callbacks.is_due_for(self) {
                     self.wake_task(&mut state.port);
