@@ -1,7 +1,7 @@
 //! Joining and leaving the job.
 
 use super::Communicator;
-use crate::{Result, comm, config::Settings};
+use crate::{Result, bootstrap, comm};
 use std::{ops::Deref, sync::Arc};
 
 /// Joins the job that `partita run` or a cluster's launcher started. Without a launcher, the job has one rank.
@@ -15,7 +15,7 @@ use std::{ops::Deref, sync::Arc};
 /// # Ok::<(), partita::Error>(())
 /// ```
 pub fn init() -> Result<World> {
-    Ok(World::new(comm::Job::join(Settings::load()?)?))
+    Ok(World::new(comm::Job::join(bootstrap::load_settings()?)?))
 }
 
 /// This rank's membership of the job. It dereferences to the [`Communicator`] of all ranks.
