@@ -249,28 +249,38 @@ pub fn a_window_lock_keeps_writers_from_readers() {
     }
 }
 
+pub fn a_lock_on_all_excludes_a_single_lock() {
+    race_for_epochs(Epoch::SingleLocks, false);
+}
+
+pub fn a_lock_on_all_excludes_the_first_single_lock() {
+    race_for_epochs(Epoch::Fenced, false);
+}
+
+pub fn a_lock_on_all_excludes_another() {
+    race_for_epochs(Epoch::SingleLocks, true);
+}
+
 /// Thread 0 locks all targets, while the other locks the only target, or all too.
-pub fn conflicting_epochs_exclude_each_other() {
-    for (at_first, both_lock_all) in [(Epoch::SingleLocks, false), (Epoch::Fenced, false), (Epoch::SingleLocks, true)] {
-        let shared = Rc::new((EpochCell::default(), EpochCell::default(), Data::default(), both_lock_all));
-        shared.0.set(at_first);
-        let entered = on_threads(2, &shared, |(window, target, data, both_lock_all), index| {
-            let locks_all = index == 0 || *both_lock_all;
-            if locks_all && window.take_window(Epoch::Changing, std::iter::once(target)).is_ok() {
-                target.open(Epoch::Shared, yield_now);
-            } else if locks_all || window.take_target(target).is_err() {
-                return 0;
-            }
-            data.add_one();
-            target.set(Epoch::Closed);
-            if locks_all {
-                window.set(Epoch::Closed);
-            }
-            1
-        });
-        assert_eq!(shared.2.get(), entered.iter().sum::<u64>());
-        assert!(shared.1.get() == Epoch::Closed && matches!(shared.0.get(), Epoch::Closed | Epoch::SingleLocks));
-    }
+fn race_for_epochs(at_first: Epoch, both_lock_all: bool) {
+    let shared = Rc::new((EpochCell::default(), EpochCell::default(), Data::default(), both_lock_all));
+    shared.0.set(at_first);
+    let entered = on_threads(2, &shared, |(window, target, data, both_lock_all), index| {
+        let locks_all = index == 0 || *both_lock_all;
+        if locks_all && window.take_window(Epoch::Changing, std::iter::once(target)).is_ok() {
+            target.open(Epoch::Shared, yield_now);
+        } else if locks_all || window.take_target(target).is_err() {
+            return 0;
+        }
+        data.add_one();
+        target.set(Epoch::Closed);
+        if locks_all {
+            window.set(Epoch::Closed);
+        }
+        1
+    });
+    assert_eq!(shared.2.get(), entered.iter().sum::<u64>());
+    assert!(shared.1.get() == Epoch::Closed && matches!(shared.0.get(), Epoch::Closed | Epoch::SingleLocks));
 }
 
 pub fn accumulates_exclude_each_other() {
