@@ -47,26 +47,26 @@ impl Band {
 }
 
 /// The exchange with the rank above (side 0) or below (side 1).
-struct Neighbour {
+struct LocalPeer {
     side: usize,
     send: PartitionedSend<f64>,
     receive: PartitionedReceive<f64>,
 }
 
-fn neighbours(world: &Communicator, strip: usize) -> partita::Result<Vec<Neighbour>> {
+fn neighbours(world: &Communicator, strip: usize) -> partita::Result<Vec<LocalPeer>> {
     let ranks = [world.rank().wrapping_sub(1), world.rank() + 1].into_iter().enumerate();
     let open = |(side, rank)| {
         let send = world.partitioned_send(THREADS, strip, rank, 0)?;
-        Ok(Neighbour { side, send, receive: world.partitioned_receive(THREADS, strip, rank, 0)? })
+        Ok(LocalPeer { side, send, receive: world.partitioned_receive(THREADS, strip, rank, 0)? })
     };
     ranks.filter(|&(_, rank)| rank < world.size()).map(open).collect()
 }
 
 /// One step. Gives the seconds spent waiting for halos after the threads had finished.
-fn step(band: &mut Band, next: &mut Vec<f64>, neighbours: &mut [Neighbour]) -> partita::Result<f64> {
+fn step(band: &mut Band, next: &mut Vec<f64>, neighbours: &mut [LocalPeer]) -> partita::Result<f64> {
     let mut edges: [Vec<(usize, Partition<f64>)>; THREADS] = Default::default();
     let mut pending = Vec::new();
-    for Neighbour { side, send, receive } in neighbours {
+    for LocalPeer { side, send, receive } in neighbours {
         let round = receive.start()?;
         for partition in send.start()? {
             edges[partition.index()].push((*side * (band.rows - 1), partition));

@@ -81,9 +81,9 @@ pub struct Locked<'a> {
 /// use partita::{AtomicWindow, Update};
 ///
 /// let world = partita::init()?;
-/// let tickets = AtomicWindow::allocate(&world, 1)?;
-/// let lock = tickets.lock_all()?;
-/// let mine = tickets.fetch_and_update(1, 0, 0, Update::Sum)?;
+/// let sequence numbers = AtomicWindow::allocate(&world, 1)?;
+/// let lock = sequence numbers.lock_all()?;
+/// let mine = sequence numbers.fetch_and_update(1, 0, 0, Update::Sum)?;
 /// assert!(mine < world.size() as u64);
 /// lock.unlock()?;
 /// # world.finalize()?;

@@ -51,7 +51,7 @@ pub trait Launcher: Send + Sync {
     fn exchange(&self, card: &[u8]) -> Result<()>;
 
     /// Fetches the card of one peer.
-    fn card(&self, peer: Rank) -> Result<Vec<u8>>;
+    fn address(&self, peer: Rank) -> Result<Vec<u8>>;
 
     /// Waits until every rank has called it.
     fn barrier(&self) -> Result<()>;

@@ -304,7 +304,7 @@ impl Launcher for Pmi {
         Ok(())
     }
 
-    fn card(&self, peer: Rank) -> Result<Vec<u8>> {
+    fn address(&self, peer: Rank) -> Result<Vec<u8>> {
         // A connection follows, and the program may have closed a standard descriptor since it joined.
         streams::reserve_standard_descriptors();
         self.get_bytes(&format!("card-{}", peer.0))
@@ -378,7 +378,7 @@ mod tests {
         std::thread::spawn(move || std::io::copy(&mut launcher, &mut std::io::sink()));
         let pmi = Pmi::greet(Connection::new(own)?, Rank(1), 4, &Settings::default())?;
         pmi.exchange(&[7])?;
-        Ok((pmi.hosts().to_vec(), pmi.card(Rank(0))?))
+        Ok((pmi.hosts().to_vec(), pmi.address(Rank(0))?))
     }
 
     #[test]

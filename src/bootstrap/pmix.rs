@@ -174,7 +174,7 @@ impl Launcher for Pmix {
         Ok(())
     }
 
-    fn card(&self, peer: Rank) -> Result<Vec<u8>> {
+    fn address(&self, peer: Rank) -> Result<Vec<u8>> {
         // A connection follows, and the program may have closed a standard descriptor since it joined.
         streams::reserve_standard_descriptors();
         self.client.bytes(peer.0, CARD)

@@ -34,7 +34,7 @@ impl Launcher for Singleton {
         Ok(())
     }
 
-    fn card(&self, peer: Rank) -> Result<Vec<u8>> {
+    fn address(&self, peer: Rank) -> Result<Vec<u8>> {
         let card = self.card.get().filter(|_| peer == Rank(0));
         card.cloned().ok_or_else(|| error!(Launcher, "{peer} has published no address"))
     }

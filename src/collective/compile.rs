@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Result,
     datatype::{Reducer, Sink, Source},
-    engine::Port,
+    engine::Worker,
     error::{ensure, error},
 };
 use std::{hash::BuildHasher, sync::Arc};
@@ -19,15 +19,20 @@ use std::{hash::BuildHasher, sync::Arc};
 const FEW_RANKS: usize = 8;
 
 /// With a number of `partitions`, the call is that of one of them.
-pub(super) fn compile(port: &Port, members: &Arc<Members>, call: &Call, partitions: Option<usize>) -> Result<Schedule> {
+pub(super) fn compile(
+    worker: &Worker,
+    members: &Arc<Members>,
+    call: &Call,
+    partitions: Option<usize>,
+) -> Result<Schedule> {
     call.check(members)?;
-    let mut b = Builder::new(port, members, call.reducer.as_ref().map_or(1, Reducer::element_size));
+    let mut b = Builder::new(worker, members, call.reducer.as_ref().map_or(1, Reducer::element_size));
     let receive = Side::new(&call.receive, 1, Sink::len);
     let send = Side::new(&call.send, 1 + receive.spans.len(), Source::len);
     (b.schedule.preloads, b.is_partition) = (call.in_place, partitions.is_some());
     b.whole_buffers = call.reducer.as_ref().is_some_and(Reducer::needs_whole_buffers);
     if b.tuning.synchronize {
-        Barrier::new(members, port.fabric().hosts()).by_messages(&mut b, 0);
+        Barrier::new(members, worker.fabric().hosts()).by_messages(&mut b, 0);
     }
     let root = match call.root {
         Root::At(root) => root,
@@ -219,7 +224,7 @@ impl Compiler<'_> {
         b.schedule.synchronizes = true;
         if self.receive.is_listed && reduce::is_large(b, total / size) {
             b.copy(own, blocks[me]);
-            spread::ring(b, &self.members.circle(0), &blocks);
+            spread::wake_peer(b, &self.members.circle(0), &blocks);
             return Ok(total);
         }
         let flat = if self.receive.is_listed { b.scratch(total) } else { self.receive.whole() };

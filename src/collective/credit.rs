@@ -4,7 +4,7 @@
 //! So nothing can deadlock, and what piles up is the credit and the data of the sender's pending operations.
 
 use super::wire::{self, Head};
-use crate::{Rank, engine::Port};
+use crate::{Rank, engine::Worker};
 use rustc_hash::FxHashMap;
 
 /// What keeping a message costs beside its bytes.
@@ -23,9 +23,9 @@ pub(super) struct Credit(FxHashMap<Rank, Account>);
 
 impl Credit {
     /// Pays for a message of `len` bytes, if there is enough.
-    pub fn spend(&mut self, port: &Port, peer: Rank, len: usize) -> bool {
+    pub fn spend(&mut self, worker: &Worker, peer: Rank, len: usize) -> bool {
         let account = self.0.entry(peer).or_default();
-        let is_covered = account.spent + len + OVERHEAD <= port.settings().collective.run_ahead.0;
+        let is_covered = account.spent + len + OVERHEAD <= worker.settings().collective.run_ahead.0;
         if is_covered {
             account.spent += len + OVERHEAD;
         }
@@ -39,15 +39,15 @@ impl Credit {
 
     /// Settles for a message that no longer waits for this rank to enter.
     #[inline]
-    pub fn take(&mut self, port: &mut Port, peer: Rank, head: &Head, len: usize) {
+    pub fn take(&mut self, worker: &mut Worker, peer: Rank, head: &Head, len: usize) {
         if head.flags & wire::WANTS_ANSWER != 0 {
-            head.answer(port, peer, wire::TAKEN);
+            head.answer(worker, peer, wire::TAKEN);
         } else if head.flags & wire::ON_CREDIT != 0 {
             let account = self.0.entry(peer).or_default();
             account.taken += len + OVERHEAD;
-            if account.taken >= (port.settings().collective.run_ahead.0 / 4).min(1 << 30) {
+            if account.taken >= (worker.settings().collective.run_ahead.0 / 4).min(1 << 30) {
                 let returned = std::mem::take(&mut account.taken) as u32;
-                port.send(peer, &Head::new(wire::CREDIT, head.key, head.signature, returned), &[]);
+                worker.send(peer, &Head::new(wire::CREDIT, head.key, head.signature, returned), &[]);
             }
         }
     }

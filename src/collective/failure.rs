@@ -12,7 +12,7 @@ use super::{
     signature::{Signature, mismatch},
     wire::{self, Head, Key},
 };
-use crate::{Error, ErrorKind, Rank, engine::Port, group::Context};
+use crate::{Error, ErrorKind, Rank, engine::Worker, group::Context};
 
 fn has_left(rank: Rank, call: Signature, peer: Rank) -> Error {
     Error::new(ErrorKind::Count, format_args!("{rank} has left {call}, where {peer} expects more of it"))
@@ -30,7 +30,7 @@ impl Collectives {
 
     /// Fails a started operation, unless it has failed, and tells `witness` too. It ends in a later pass.
     #[cold]
-    pub(super) fn fail(&mut self, port: &mut Port, id: usize, error: &Error, witness: Option<Rank>) {
+    pub(super) fn fail(&mut self, worker: &mut Worker, id: usize, error: &Error, witness: Option<Rank>) {
         let operation = &mut self.operations.slots[id];
         let (Some(schedule), None) = (&operation.schedule, &operation.error) else { return };
         operation.error = Some(error.clone());
@@ -42,10 +42,10 @@ impl Collectives {
         peers.sort_unstable_by_key(|&(peer, holds_offer)| (peer, !holds_offer));
         peers.dedup_by_key(|(peer, _)| *peer);
         for (peer, holds_offer) in peers {
-            if port.check(peer).is_ok() {
+            if worker.check(peer).is_ok() {
                 let mut head = Head::new(wire::ABORT, operation.key, schedule.signature, 0);
                 head.flags = if holds_offer { wire::WANTS_ANSWER } else { 0 };
-                wire::abort(port, peer, head, error);
+                wire::abort(worker, peer, head, error);
                 operation.unanswered.extend(holds_offer.then_some(peer));
             } else if holds_offer {
                 operation.memory.abandon();
@@ -58,10 +58,10 @@ impl Collectives {
 
     /// Fails an operation that could not be bound, that a peer has aborted, or one of whose ranks is lost.
     #[cold]
-    pub(super) fn fail_at_start(&mut self, port: &mut Port, id: usize, schedule: &Schedule) {
+    pub(super) fn fail_at_start(&mut self, worker: &mut Worker, id: usize, schedule: &Schedule) {
         let loss = self.loss_among(&schedule.members);
         if let Some(error) = self.operations.slots[id].error.take().or(loss) {
-            self.fail(port, id, &error, None);
+            self.fail(worker, id, &error, None);
         }
     }
 
@@ -71,43 +71,43 @@ impl Collectives {
 
     /// Answers what has come for a call that takes no messages. Gives the call's `error`, or the one that this amounts to.
     #[cold]
-    pub(super) fn refuse_early(&mut self, port: &mut Port, key: Key, error: Option<Error>) -> Option<Error> {
+    pub(super) fn refuse_early(&mut self, worker: &mut Worker, key: Key, error: Option<Error>) -> Option<Error> {
         let Some(&id) = self.operations.by_key.get(&key) else { return error };
         let mut error = error.or(self.operations.slots[id].error.take());
         if let Some(error) = &error {
             self.note_failure(key.context, error);
         }
-        self.replay(port, id, |collectives, port, from, head, body| {
-            error.get_or_insert(collectives.receive_late(port, from, head, body.len()));
+        self.replay(worker, id, |collectives, worker, from, head, body| {
+            error.get_or_insert(collectives.receive_late(worker, from, head, body.len()));
         });
         self.operations.remove(id);
         error
     }
 
     #[cold]
-    pub(super) fn end_if_drained(&mut self, port: &mut Port, id: usize) {
+    pub(super) fn end_if_drained(&mut self, worker: &mut Worker, id: usize) {
         let operation = &self.operations.slots[id];
         let is_writing = operation.transfers.iter().any(|it| it.stage == Stage::Writing);
         if operation.unanswered.is_empty() && !is_writing && !operation.is_calling {
-            self.end(port, id);
+            self.end(worker, id);
         }
     }
 
     #[cold]
-    pub(super) fn receive_abort(&mut self, port: &mut Port, from: Rank, head: &Head, text: &[u8]) {
+    pub(super) fn receive_abort(&mut self, worker: &mut Worker, from: Rank, head: &Head, text: &[u8]) {
         if head.flags & wire::WANTS_ANSWER != 0 {
-            head.answer(port, from, wire::ABORTED);
+            head.answer(worker, from, wire::ABORTED);
         }
-        self.fail_call(port, head.key, &wire::error_of(head, text));
+        self.fail_call(worker, head.key, &wire::error_of(head, text));
     }
 
     /// Fails a call that runs here, or has yet to start.
     #[cold]
-    pub(super) fn fail_call(&mut self, port: &mut Port, key: Key, error: &Error) {
+    pub(super) fn fail_call(&mut self, worker: &mut Worker, key: Key, error: &Error) {
         let running = self.operations.by_key.get(&key).filter(|&&id| self.operations.slots[id].schedule.is_some());
         match (running, self.find_turn(key)) {
-            (Some(&id), _) => self.fail(port, id, error, None),
-            (None, Some((lane, _))) => self.fail_lane(port, lane, error),
+            (Some(&id), _) => self.fail(worker, id, error, None),
+            (None, Some((lane, _))) => self.fail_lane(worker, lane, error),
             _ if self.is_past(key) || self.has_started_instance(key) => {}
             _ => _ = self.operations.find_or_add(key).error.get_or_insert_with(|| error.clone()),
         }
@@ -123,39 +123,39 @@ impl Collectives {
 
     /// Fails an operation that still waits for a block from a peer that has ended its part.
     #[cold]
-    pub(super) fn receive_ended(&mut self, port: &mut Port, from: Rank, head: &Head) {
+    pub(super) fn receive_ended(&mut self, worker: &mut Worker, from: Rank, head: &Head) {
         let Some(operation) = self.operations.by_key.get(&head.key).map(|&id| &self.operations.slots[id]) else {
             return;
         };
         let transfer = operation.schedule.as_ref().and_then(|schedule| schedule.find(from, false, head.ordinal));
         if transfer.is_some_and(|transfer| operation.transfers[transfer].stage != Stage::Done) {
-            self.fail(port, operation.id, &has_left(from, head.signature, port.rank()), None);
+            self.fail(worker, operation.id, &has_left(from, head.signature, worker.rank()), None);
         }
     }
 
     /// Refuses a message for a call that has ended here or takes none: it failed, or the sender's is another.
     #[cold]
-    pub(super) fn receive_late(&mut self, port: &mut Port, from: Rank, head: &Head, len: usize) -> Error {
+    pub(super) fn receive_late(&mut self, worker: &mut Worker, from: Rank, head: &Head, len: usize) -> Error {
         let turn = self.find_turn(head.key).map(|(_, turn)| turn.call.signature());
         let ledger = self.ledgers.get(&head.key.context);
         let own = turn.or_else(|| ledger?.recall(head.key.sequence));
         let error =
             match (own.filter(|own| !own.agrees_with(head.signature)), ledger.and_then(|ledger| ledger.loss.clone())) {
-                (Some(own), _) => mismatch(head.key, (port.rank(), own), (from, head.signature)),
+                (Some(own), _) => mismatch(head.key, (worker.rank(), own), (from, head.signature)),
                 // The sender has done nothing wrong, and may not have heard of the loss yet.
                 (None, Some(loss)) => loss,
-                (None, None) => has_left(port.rank(), head.signature, from),
+                (None, None) => has_left(worker.rank(), head.signature, from),
             };
         if error.kind() != ErrorKind::PeerLost && head.ordinal == 0 && !self.has_failed && turn.is_none() {
             log::warn!("{error}");
         }
-        wire::abort(port, from, Head::new(wire::ABORT, head.key, head.signature, 0), &error);
-        self.shared.credit.take(port, from, head, len);
+        wire::abort(worker, from, Head::new(wire::ABORT, head.key, head.signature, 0), &error);
+        self.shared.credit.take(worker, from, head, len);
         error
     }
 
     #[cold]
-    pub(super) fn lose(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+    pub(super) fn lose(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         if self.lost.iter().all(|(known, _)| *known != peer) {
             self.lost.push((peer, error.clone()));
         }
@@ -170,19 +170,19 @@ impl Collectives {
             !is_lost
         });
         for id in affected {
-            self.fail(port, id, error, None);
+            self.fail(worker, id, error, None);
             let operation = &mut self.operations.slots[id];
             if operation.unanswered.contains(&peer) {
                 operation.unanswered.retain(|&other| other != peer);
                 operation.memory.abandon();
             }
             // There may be no further pass, if the engine is closing.
-            self.end_if_drained(port, id);
+            self.end_if_drained(worker, id);
         }
         let lanes = self.busy_lanes.iter().copied().filter(|&id| self.lanes[id].members.contains(peer));
         for id in lanes.collect::<Vec<_>>() {
-            self.fail_lane(port, id, error);
+            self.fail_lane(worker, id, error);
         }
-        self.fail_rounds_with(port, peer, error);
+        self.fail_rounds_with(worker, peer, error);
     }
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Rank,
-    engine::{Port, Stall},
+    engine::{Stall, Worker},
 };
 use std::sync::Arc;
 
@@ -34,15 +34,15 @@ pub(super) struct Inquiry {
 }
 
 impl Inquiry {
-    fn ask(&mut self, port: &mut Port, peers: impl Iterator<Item = Rank>) {
+    fn ask(&mut self, worker: &mut Worker, peers: impl Iterator<Item = Rank>) {
         for peer in peers {
             if self.asked.len() < ASKED
-                && peer != port.rank()
+                && peer != worker.rank()
                 && !self.asked.contains(&peer)
-                && port.check(peer).is_ok()
+                && worker.check(peer).is_ok()
             {
                 self.asked.push(peer);
-                port.send(peer, &Head::new(wire::ASK, self.key, Signature::default(), 0), &[]);
+                worker.send(peer, &Head::new(wire::ASK, self.key, Signature::default(), 0), &[]);
             }
         }
     }
@@ -87,18 +87,18 @@ impl Collectives {
         }))
     }
 
-    pub(super) fn inquire(&mut self, port: &mut Port, stall: &mut Stall) {
+    pub(super) fn inquire(&mut self, worker: &mut Worker, stall: &mut Stall) {
         let (mut pending, mut inquiries): (Vec<_>, Vec<Inquiry>) = (self.pending(|_| true).collect(), Vec::new());
         pending.sort_unstable_by_key(|pending| pending.key);
         for Pending { key, signature, members, awaited } in pending {
             let whom = if awaited.is_empty() { "an earlier one".into() } else { list(awaited.clone()) };
             stall.waits(format!("{signature}, call {} on {members}, waits for {whom}", key.sequence + 1));
             let is_new = inquiries.iter().all(|inquiry| inquiry.key.context != key.context);
-            if is_new && inquiries.len() < OPERATIONS && port.is_reporter() {
+            if is_new && inquiries.len() < OPERATIONS && worker.is_reporter() {
                 let mut inquiry = Inquiry { key, asked: Vec::new(), answers: 0, absent: Vec::new() };
-                inquiry.ask(port, awaited.into_iter());
+                inquiry.ask(worker, awaited.into_iter());
                 if members.everyone().nth(ASKED).is_none() {
-                    inquiry.ask(port, members.everyone());
+                    inquiry.ask(worker, members.everyone());
                 }
                 inquiries.push(inquiry);
             }
@@ -107,7 +107,7 @@ impl Collectives {
     }
 
     #[cold]
-    pub(super) fn answer(&self, port: &mut Port, from: Rank, question: &Head) {
+    pub(super) fn answer(&self, worker: &mut Worker, from: Rank, question: &Head) {
         let key = question.key;
         let pending = self.pending(|it| it == key).next();
         let recalled = self.ledgers.get(&key.context).and_then(|ledger| ledger.recall(key.sequence));
@@ -118,31 +118,31 @@ impl Collectives {
             _ => (NOT_ENTERED, Signature::default()),
         };
         let awaited: Vec<_> = pending.into_iter().flat_map(|it| it.awaited).take(NAMED).collect();
-        port.send(from, &Head::new(wire::ANSWER, key, signature, stage), bytemuck::cast_slice(&awaited));
+        worker.send(from, &Head::new(wire::ANSWER, key, signature, stage), bytemuck::cast_slice(&awaited));
     }
 
     #[cold]
-    pub(super) fn receive_answer(&mut self, port: &mut Port, from: Rank, head: &Head, body: &[u8]) {
+    pub(super) fn receive_answer(&mut self, worker: &mut Worker, from: Rank, head: &Head, body: &[u8]) {
         let Some(place) = self.inquiries.iter().position(|inquiry| inquiry.key == head.key) else { return };
         let pending = self.pending(|it| it == head.key).next().map(|it| (it.signature, it.members.clone()));
         let Some((signature, members)) = pending else { return drop(self.inquiries.swap_remove(place)) };
         if head.ordinal == ENTERED && head.signature.differs_from(signature, members.remote.is_some()) {
-            let error = mismatch(head.key, (port.rank(), signature), (from, head.signature));
-            port.report(&error.to_string());
+            let error = mismatch(head.key, (worker.rank(), signature), (from, head.signature));
+            worker.report(&error.to_string());
             self.inquiries.swap_remove(place);
-            wire::abort(port, from, *head, &error);
-            return self.fail_call(port, head.key, &error);
+            wire::abort(worker, from, *head, &error);
+            return self.fail_call(worker, head.key, &error);
         }
         let inquiry = &mut self.inquiries[place];
         inquiry.answers += 1;
         inquiry.absent.extend((head.ordinal == NOT_ENTERED).then_some(from));
         let awaited = body.chunks_exact(size_of::<Rank>()).map(bytemuck::pod_read_unaligned::<Rank>);
-        inquiry.ask(port, awaited.filter(|&peer| members.contains(peer)));
+        inquiry.ask(worker, awaited.filter(|&peer| members.contains(peer)));
         if inquiry.answers >= inquiry.asked.len() {
             let (absent, number) = (self.inquiries.swap_remove(place).absent, head.key.sequence + 1);
             let verb = if absent.len() == 1 { "has" } else { "have" };
             if !absent.is_empty() {
-                port.report(&format!("{} {verb} not entered {signature}, call {number} on {members}", list(absent)));
+                worker.report(&format!("{} {verb} not entered {signature}, call {number} on {members}", list(absent)));
             }
         }
     }

@@ -26,7 +26,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Reducer, Sink, Source},
-    engine::{Block, Completion, FloatMode, Outcome, Port},
+    engine::{Block, Completion, FloatMode, Outcome, Worker},
     error::{ensure, error},
     fabric::{Op, Remote, copy},
 };
@@ -202,7 +202,13 @@ impl Signals {
     /// # Safety
     /// The call's buffers are lent until the turn has ended, and it is the same call until then.
     #[inline(always)]
-    unsafe fn run(&mut self, port: &mut Port, key: Key, call: Option<Short>, mode: Option<FloatMode>) -> Result<bool> {
+    unsafe fn run(
+        &mut self,
+        worker: &mut Worker,
+        key: Key,
+        call: Option<Short>,
+        mode: Option<FloatMode>,
+    ) -> Result<bool> {
         let (len, partial, round) = (length(call), self.partial.0.as_mut_ptr(), self.round);
         if let (Some(Short { input, output, .. }), 0) = (call, self.next) {
             // SAFETY: the caller lends the input, whose length fits.
@@ -220,12 +226,12 @@ impl Signals {
                 (Hop::Signal(_), Some(line)) => {
                     // SAFETY: `partial` has `len` bytes, and each turn signals and awaits each partner.
                     unsafe { line.give(round, label(key, call), partial, len) };
-                    port.nudge(peer);
+                    worker.signal_waiter(peer);
                 }
                 (Hop::Await(_, merge), Some(line)) => {
                     let Some((data, theirs)) = line.take(round, len) else { return Ok(false) };
                     if theirs != label(key, call) {
-                        compare_labels(key, (port.rank(), label(key, call)), (peer, theirs))?;
+                        compare_labels(key, (worker.rank(), label(key, call)), (peer, theirs))?;
                     }
                     if let Some(Short { reducer, .. }) = call {
                         // SAFETY: both have `len` bytes, which are whole elements.
@@ -242,7 +248,7 @@ impl Signals {
                         }
                     }
                 }
-                (Hop::Signal(_), None) => self.advance_counter(port, partner),
+                (Hop::Signal(_), None) => self.advance_counter(worker, partner),
                 // Pairs with the partner's signal, which the fabric orders after all that it did before.
                 (Hop::Await(..), None) if self.block.word(partner * SPACING).load(Ordering::Acquire) >= round => {}
                 (Hop::Await(..), None) => return Ok(false),
@@ -263,24 +269,24 @@ impl Signals {
     }
 
     #[inline(never)]
-    fn advance_counter(&self, port: &mut Port, partner: usize) {
+    fn advance_counter(&self, worker: &mut Worker, partner: usize) {
         let (peer, at) = (self.barrier.partners[partner], self.theirs[partner]);
         // SAFETY: the partner keeps the word until this rank closes the lane.
         unsafe {
-            match port.is_network(peer) {
-                true => port.post(peer, Op::Add { at, value: 1 }),
-                false => port.signal(peer, at, self.round),
+            match worker.is_network(peer) {
+                true => worker.post(peer, Op::Add { at, value: 1 }),
+                false => worker.signal(peer, at, self.round),
             }
         };
     }
 
     /// Two partners meet in the memory of the lower rank.
-    fn map_lines(&mut self, port: &mut Port) -> Result<()> {
+    fn map_lines(&mut self, worker: &mut Worker) -> Result<()> {
         for (partner, &peer) in self.barrier.partners.iter().enumerate() {
-            let is_first = port.rank() < peer;
+            let is_first = worker.rank() < peer;
             let base = match is_first {
                 true => Some(self.block.local().part(partner * line::SIZE, line::SIZE).ptr),
-                false => port.map(peer, &self.theirs[partner], line::SIZE)?,
+                false => worker.map(peer, &self.theirs[partner], line::SIZE)?,
             };
             let base = base.ok_or_else(|| error!(Internal, "the memory of {peer} cannot be mapped"))?;
             // SAFETY: its owner allocated it for this pair, and keeps it until both have closed the lane.
@@ -310,10 +316,10 @@ impl Lane {
 impl Collectives {
     /// Makes a lane, whose first turn has the key `name`.
     #[cold]
-    pub(super) fn open_lane(&mut self, port: &mut Port, members: &Arc<Members>, name: Key) -> Result<usize> {
-        let barrier = Barrier::new(members, port.fabric().hosts());
+    pub(super) fn open_lane(&mut self, worker: &mut Worker, members: &Arc<Members>, name: Key) -> Result<usize> {
+        let barrier = Barrier::new(members, worker.fabric().hosts());
         let (partners, spacing) = (barrier.partners.len(), if members.share_memory { line::SIZE } else { SPACING });
-        let block = port.allocate(partners * spacing)?;
+        let block = worker.allocate(partners * spacing)?;
         let own = (0..partners).map(|partner| block.remote().at(partner * spacing)).collect();
         let (theirs, partial) = (vec![Remote::zeroed(); partners], Box::new(Partial([0; line::LONGEST])));
         Ok(self.lanes.insert(Lane {
@@ -332,7 +338,13 @@ impl Collectives {
     /// # Safety
     /// The call's buffers are left alone until the request is done.
     #[inline(always)]
-    pub(super) unsafe fn start_turn(&mut self, port: &mut Port, id: usize, key: Key, call: Option<Short>) -> Started {
+    pub(super) unsafe fn start_turn(
+        &mut self,
+        worker: &mut Worker,
+        id: usize,
+        key: Key,
+        call: Option<Short>,
+    ) -> Started {
         let lane = &mut self.lanes[id];
         let is_clear = lane.turns.is_empty()
             && lane.stage == Stage::Open
@@ -340,7 +352,7 @@ impl Collectives {
             && self.lost.is_empty()
             && !self.operations.by_key.contains_key(&key);
         // SAFETY: by this function's contract.
-        let ended = if is_clear { unsafe { lane.signals.run(port, key, call, None) } } else { Ok(false) };
+        let ended = if is_clear { unsafe { lane.signals.run(worker, key, call, None) } } else { Ok(false) };
         if let Ok(true) = ended {
             return None;
         }
@@ -355,7 +367,7 @@ impl Collectives {
         }
         self.latest_lane = id;
         if !is_clear || ended.is_err() {
-            self.queue_turn(port, id, key, ended.err());
+            self.queue_turn(worker, id, key, ended.err());
         } else if !lane.signals.lines.is_empty() {
             line::give_way();
         }
@@ -364,20 +376,20 @@ impl Collectives {
 
     /// Sees to a turn that could not simply run.
     #[inline(never)]
-    fn queue_turn(&mut self, port: &mut Port, id: usize, key: Key, error: Option<Error>) {
+    fn queue_turn(&mut self, worker: &mut Worker, id: usize, key: Key, error: Option<Error>) {
         let lane = &self.lanes[id];
         let error = error.or_else(|| lane.failure.clone()).or_else(|| self.loss_among(&lane.members));
         if error.is_none() && lane.stage == Stage::Unused {
-            return self.introduce(port, id);
+            return self.introduce(worker, id);
         }
-        if let Some(error) = self.refuse_early(port, key, error) {
-            self.fail_lane(port, id, &error);
+        if let Some(error) = self.refuse_early(worker, key, error) {
+            self.fail_lane(worker, id, &error);
         }
     }
 
-    fn introduce(&mut self, port: &mut Port, id: usize) {
+    fn introduce(&mut self, worker: &mut Worker, id: usize) {
         let Lane { members, signals, stage, turns, .. } = &mut self.lanes[id];
-        let mut builder = Builder::new(port, members, 1);
+        let mut builder = Builder::new(worker, members, 1);
         signals.barrier.by_messages(&mut builder, size_of::<Remote>());
         builder.schedule.signature = turns[0].call.signature();
         let operation = self.operations.enter(turns[0].key, Rc::new(builder.finish()), None);
@@ -387,35 +399,35 @@ impl Collectives {
         unsafe {
             let own = Blocks::Even(Source::bytes(signals.own.as_ptr().cast(), len));
             let call = Call::alltoall(Some(own), Blocks::Even(Sink::bytes(signals.theirs.as_mut_ptr().cast(), len)));
-            operation.bind(port, &mut self.shared.pool, &call, Starter::default());
+            operation.bind(worker, &mut self.shared.pool, &call, Starter::default());
         }
-        self.launch(port, slot);
+        self.launch(worker, slot);
     }
 
     /// Takes note that a lane's introduction has ended.
     #[cold]
-    pub(super) fn note_introduced(&mut self, port: &mut Port, id: usize, mut error: Option<Error>) {
+    pub(super) fn note_introduced(&mut self, worker: &mut Worker, id: usize, mut error: Option<Error>) {
         self.awaited_by_lanes.get_mut().touch(id);
         let lane = &mut self.lanes[id];
         lane.stage = Stage::Open;
         if error.is_none() && lane.members.share_memory {
-            error = lane.signals.map_lines(port).err();
+            error = lane.signals.map_lines(worker).err();
         }
         if let Some(error) = error.or(lane.failure.clone()) {
-            return self.fail_lane(port, id, &error);
+            return self.fail_lane(worker, id, &error);
         }
         // It was a barrier itself.
         if let Some(turn) = lane.turns.pop_front_if(|turn| turn.call.get().is_none()) {
-            turn.completion.finish(port, Outcome::default());
+            turn.completion.finish(worker, Outcome::default());
         }
         if lane.turns.is_empty() {
-            self.rest_lane(port, id);
+            self.rest_lane(worker, id);
         }
     }
 
     /// Runs the turns of some of the busy lanes. True if any moved.
     #[inline(always)]
-    pub(super) fn run_lanes(&mut self, port: &mut Port) -> bool {
+    pub(super) fn run_lanes(&mut self, worker: &mut Worker) -> bool {
         let (mut moved, count) = (false, self.busy_lanes.len());
         for look in 0..count.min(LOOKS) {
             if self.next_lane >= self.busy_lanes.len() {
@@ -425,7 +437,7 @@ impl Collectives {
             // However many lanes are stuck, the one that the program has just used need not wait for its turn.
             let is_busy = |id| self.lanes.get(id).is_some_and(|lane| lane.place.is_some());
             let id = if count > LOOKS && look == 0 && is_busy(self.latest_lane) { self.latest_lane } else { next };
-            moved |= self.run_lane(port, id);
+            moved |= self.run_lane(worker, id);
             // A lane that has left the list has been replaced by another.
             self.next_lane += usize::from(self.busy_lanes.get(self.next_lane) == Some(&id));
         }
@@ -433,33 +445,33 @@ impl Collectives {
     }
 
     #[inline(always)]
-    fn run_lane(&mut self, port: &mut Port, id: usize) -> bool {
+    fn run_lane(&mut self, worker: &mut Worker, id: usize) -> bool {
         let lane = &mut self.lanes[id];
         let (before, mut ended) = ((lane.signals.round, lane.signals.next), Ok(lane.stage == Stage::Open));
         while let (Ok(true), Some(turn)) = (&ended, lane.turns.front()) {
             // SAFETY: the caller of `start_turn` lends the buffers until the turn's completion is finished.
-            ended = unsafe { lane.signals.run(port, turn.key, turn.call.get(), Some(turn.float_mode)) };
+            ended = unsafe { lane.signals.run(worker, turn.key, turn.call.get(), Some(turn.float_mode)) };
             if let Ok(true) = ended
                 && let Some(Turn { completion, .. }) = lane.turns.pop_front()
             {
-                completion.finish(port, Outcome::default());
-                completion.drop_kept(port);
+                completion.finish(worker, Outcome::default());
+                completion.drop_kept(worker);
                 lane.spare = Some(completion);
             }
         }
         let moved = before != (lane.signals.round, lane.signals.next);
         match ended {
-            Ok(true) => self.rest_lane(port, id),
+            Ok(true) => self.rest_lane(worker, id),
             Ok(false) if moved => self.awaited_by_lanes.get_mut().touch(id),
             Ok(false) => return false,
-            Err(error) => self.fail_lane(port, id, &error),
+            Err(error) => self.fail_lane(worker, id, &error),
         }
         true
     }
 
     /// Takes a lane that has no turns left off the busy list.
     #[inline(always)]
-    fn rest_lane(&mut self, port: &mut Port, id: usize) {
+    fn rest_lane(&mut self, worker: &mut Worker, id: usize) {
         let lane = &mut self.lanes[id];
         let is_released = lane.is_released;
         if let Some(place) = lane.place.take() {
@@ -470,7 +482,7 @@ impl Collectives {
             self.awaited_by_lanes.get_mut().touch(id);
         }
         if is_released {
-            self.release_lane(port, id);
+            self.release_lane(worker, id);
         }
     }
 
@@ -482,25 +494,25 @@ impl Collectives {
 
     /// Fails a lane's turns, now and from now on, here and at its partners.
     #[cold]
-    pub(super) fn fail_lane(&mut self, port: &mut Port, id: usize, error: &Error) {
+    pub(super) fn fail_lane(&mut self, worker: &mut Worker, id: usize, error: &Error) {
         let lane = &mut self.lanes[id];
         let error = lane.failure.get_or_insert_with(|| error.clone()).clone();
         let context = lane.members.context;
         for Turn { key, call, completion, .. } in std::mem::take(&mut lane.turns) {
             for &partner in lane.partners() {
-                wire::abort(port, partner, Head::new(wire::ABORT, key, call.signature(), 0), &error);
+                wire::abort(worker, partner, Head::new(wire::ABORT, key, call.signature(), 0), &error);
             }
-            completion.finish(port, error.clone());
+            completion.finish(worker, error.clone());
         }
         self.note_failure(context, &error);
         if let Stage::Introducing(operation) = self.lanes[id].stage {
-            self.fail(port, operation, &error, None);
+            self.fail(worker, operation, &error, None);
         }
-        self.rest_lane(port, id);
+        self.rest_lane(worker, id);
     }
 
     /// Closes a lane, once its turns have ended.
-    pub(super) fn release_lane(&mut self, port: &mut Port, id: usize) {
+    pub(super) fn release_lane(&mut self, worker: &mut Worker, id: usize) {
         let lane = &mut self.lanes[id];
         lane.is_released = true;
         if !lane.turns.is_empty() || matches!(lane.stage, Stage::Introducing(_)) {
@@ -508,23 +520,23 @@ impl Collectives {
         }
         let Lane { name, signals: Signals { barrier, block, .. }, stage, failure, .. } = self.lanes.remove(id);
         if stage == Stage::Unused {
-            port.free(block);
+            worker.free(block);
         } else if failure.is_none() {
             for &partner in &barrier.partners {
-                if port.check(partner).is_ok() {
-                    port.send(partner, &Head::new(wire::CLOSE, name, Signature::default(), 0), &[]);
+                if worker.check(partner).is_ok() {
+                    worker.send(partner, &Head::new(wire::CLOSE, name, Signature::default(), 0), &[]);
                 }
             }
             self.closing.entry(name).or_default().own = Some((block, barrier.partners.len()));
-            self.note_closed(port, name, 0);
+            self.note_closed(worker, name, 0);
         }
     }
 
-    pub(super) fn note_closed(&mut self, port: &mut Port, name: Key, partners: usize) {
+    pub(super) fn note_closed(&mut self, worker: &mut Worker, name: Key, partners: usize) {
         let closing = self.closing.entry(name).or_default();
         closing.closed += partners;
         if let Some((block, _)) = closing.own.take_if(|(_, partners)| closing.closed >= *partners) {
-            port.free(block);
+            worker.free(block);
             self.closing.remove(&name);
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     Rank,
-    engine::Port,
+    engine::Worker,
     group::{Context, Group},
 };
 use rustc_hash::FxHashSet;
@@ -62,9 +62,9 @@ impl Circle {
 }
 
 impl Members {
-    pub fn new(port: &Port, context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
-        let share_memory =
-            remote.is_none() && (port.fabric().network().is_none() || !group.iter().any(|rank| port.is_network(rank)));
+    pub fn new(worker: &Worker, context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
+        let share_memory = remote.is_none()
+            && (worker.fabric().network_capabilities().is_none() || !group.iter().any(|rank| worker.is_network(rank)));
         Self { context, group, position, remote, share_memory, hosts: OnceLock::new() }
     }
 
@@ -92,7 +92,7 @@ impl Members {
         let Some(Hosts { near, leaders, .. }) = hosts.as_ref().filter(|hosts| hosts.consecutive || !in_order) else {
             return Levels { host: Circle::new(&Group::single(own), 0, 0), leaders: Some(self.circle(root)) };
         };
-        let host = Circle::new(near, near.position(own).unwrap_or(0), near.position(root_rank).unwrap_or(0));
+        let host = Circle::new(near, near.rank_of(own).unwrap_or(0), near.rank_of(root_rank).unwrap_or(0));
         let place = |rank: Rank| leaders.iter().position(|leader| host_of[leader.index()] == host_of[rank.index()]);
         let leaders = (host.me == host.root).then(|| Circle {
             root_rank,

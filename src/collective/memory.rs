@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Result,
     datatype::{Sink, Source},
-    engine::{Block, Port},
+    engine::{Block, Worker},
     fabric::{Access, Local, Region, Remote},
 };
 use std::slice;
@@ -23,22 +23,24 @@ pub(super) struct Pool {
 
 impl Pool {
     #[inline]
-    fn take(&mut self, port: &mut Port, len: usize) -> Result<Block> {
+    fn take(&mut self, worker: &mut Worker, len: usize) -> Result<Block> {
         let rounded = len.max(128).next_power_of_two();
         match self.free.get_mut(rounded.ilog2() as usize).and_then(Vec::pop) {
             Some(block) => {
                 self.bytes -= rounded;
                 Ok(block)
             }
-            None => port.allocate(if rounded <= port.settings().collective.scratch_memory.0 { rounded } else { len }),
+            None => {
+                worker.allocate(if rounded <= worker.settings().collective.scratch_memory.0 { rounded } else { len })
+            }
         }
     }
 
     #[inline]
-    fn give(&mut self, port: &mut Port, block: Block) {
+    fn give(&mut self, worker: &mut Worker, block: Block) {
         let len = block.local().len;
-        if !len.is_power_of_two() || self.bytes + len > port.settings().collective.scratch_memory.0 {
-            return port.free(block);
+        if !len.is_power_of_two() || self.bytes + len > worker.settings().collective.scratch_memory.0 {
+            return worker.free(block);
         }
         let class = len.ilog2() as usize;
         if self.free.len() <= class {
@@ -62,7 +64,7 @@ pub(super) type Pinned = Vec<(usize, Region)>;
 ///
 /// # Safety
 /// They stay valid until the regions are deregistered.
-pub(super) unsafe fn pin(port: &mut Port, call: &Call, schedule: &Schedule, pinned: &mut Pinned) -> Result<()> {
+pub(super) unsafe fn pin(worker: &mut Worker, call: &Call, schedule: &Schedule, pinned: &mut Pinned) -> Result<()> {
     let sources: Vec<_> =
         call.receive.buffers().iter().map(Sink::as_source).chain(call.send.buffers().to_vec()).collect();
     let mut used: Vec<_> = schedule.transfers.iter().filter(|it| !it.eager).map(|it| it.span.buffer).collect();
@@ -73,8 +75,9 @@ pub(super) unsafe fn pin(port: &mut Port, call: &Call, schedule: &Schedule, pinn
             (&sources[buffer - 1], if schedule.writes(buffer) { Access::Target } else { Access::Source });
         if let Some(base) = source.as_contiguous() {
             // SAFETY: by this function's contract.
-            pinned
-                .push((buffer, unsafe { port.register(base.cast_mut(), source.len(), access, schedule.writes_far)? }));
+            pinned.push((buffer, unsafe {
+                worker.register(base.cast_mut(), source.len(), access, schedule.writes_far)?
+            }));
         }
     }
     Ok(())
@@ -98,11 +101,17 @@ impl Memory {
     /// # Safety
     /// The call's buffers are valid, and are left alone until [`Memory::release`].
     #[inline]
-    pub unsafe fn bind(&mut self, port: &mut Port, pool: &mut Pool, call: &Call, schedule: &Schedule) -> Result<()> {
+    pub unsafe fn bind(
+        &mut self,
+        worker: &mut Worker,
+        pool: &mut Pool,
+        call: &Call,
+        schedule: &Schedule,
+    ) -> Result<()> {
         self.buffers.clear();
         if self.scratch.as_ref().map_or(0, |block| block.local().len) < schedule.scratch {
-            let block = pool.take(port, schedule.scratch)?;
-            self.scratch.replace(block).into_iter().for_each(|small| pool.give(port, small));
+            let block = pool.take(worker, schedule.scratch)?;
+            self.scratch.replace(block).into_iter().for_each(|small| pool.give(worker, small));
         }
         let local = self.scratch.as_ref().map_or(Local::new(std::ptr::dangling(), 0), Block::local);
         self.buffers.push(Buffer { local, remote: None });
@@ -112,15 +121,15 @@ impl Memory {
                 match sink.as_contiguous() {
                     Some(base) => self.buffers.push(Buffer { local: Local::new(base, sink.len()), remote: None }),
                     None if schedule.writes(self.buffers.len()) => {
-                        self.stage(port, pool, &sink.as_source(), schedule.preloads, Some(sink.clone()))?;
+                        self.stage(worker, pool, &sink.as_source(), schedule.preloads, Some(sink.clone()))?;
                     }
-                    None => self.stage(port, pool, &sink.as_source(), schedule.preloads, None)?,
+                    None => self.stage(worker, pool, &sink.as_source(), schedule.preloads, None)?,
                 }
             }
             for source in call.send.buffers() {
                 match source.as_contiguous() {
                     Some(base) => self.buffers.push(Buffer { local: Local::new(base, source.len()), remote: None }),
-                    None => self.stage(port, pool, source, true, None)?,
+                    None => self.stage(worker, pool, source, true, None)?,
                 }
             }
         }
@@ -130,13 +139,13 @@ impl Memory {
     #[inline(never)]
     unsafe fn stage(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         pool: &mut Pool,
         of: &Source,
         pack: bool,
         to: Option<Sink>,
     ) -> Result<()> {
-        let block = pool.take(port, of.len())?;
+        let block = pool.take(worker, of.len())?;
         let local = block.local().part(0, of.len());
         if pack {
             // SAFETY: the block is this operation's, and `bind`'s caller vouches for the source.
@@ -159,14 +168,14 @@ impl Memory {
     }
 
     /// The span's place for a peer to write to. Its buffer stays registered until [`Memory::release`].
-    pub fn expose(&mut self, port: &mut Port, span: Span, network: bool) -> Result<Remote> {
+    pub fn expose(&mut self, worker: &mut Worker, span: Span, network: bool) -> Result<Remote> {
         let buffer = &mut self.buffers[span.buffer];
         let remote = match (&self.scratch, buffer.remote) {
             (Some(scratch), _) if span.buffer == 0 => scratch.remote(),
             (_, Some(remote)) => remote,
             _ => {
                 // SAFETY: a buffer that is received into is writable until the operation ends.
-                let region = unsafe { port.register(buffer.local.ptr, buffer.local.len, Access::Target, network)? };
+                let region = unsafe { worker.register(buffer.local.ptr, buffer.local.len, Access::Target, network)? };
                 *buffer = Buffer { local: region.local, remote: Some(region.remote) };
                 self.regions.push(region);
                 self.regions[self.regions.len() - 1].remote
@@ -188,19 +197,19 @@ impl Memory {
 
     /// Lets go of the buffers, after unpacking the results if there are any.
     #[inline]
-    pub fn release(&mut self, port: &mut Port, pool: &mut Pool, has_results: bool) {
+    pub fn release(&mut self, worker: &mut Worker, pool: &mut Pool, has_results: bool) {
         if let Some(block) = self.scratch.take_if(|block| block.local().len > KEPT) {
-            pool.give(port, block);
+            pool.give(worker, block);
         }
         while let Some(region) = self.regions.pop() {
-            port.deregister(region);
+            worker.deregister(region);
         }
         while let Some((_, block, sink)) = self.staged.pop() {
             if let Some(sink) = sink.filter(|_| has_results) {
                 // SAFETY: the block holds the sink's packed bytes, and the sink is lent until the operation ends.
                 unsafe { sink.write(0, slice::from_raw_parts(block.local().ptr, sink.len())) };
             }
-            pool.give(port, block);
+            pool.give(worker, block);
         }
     }
 

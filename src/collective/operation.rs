@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::Reducer,
-    engine::{Completion, Port, Ticket},
+    engine::{Completion, SequenceNumber, Worker},
     error::{ensure, error},
     fabric::{copy, split},
 };
@@ -29,7 +29,7 @@ pub(super) struct Shared {
     pub pool: Pool,
     pub credit: Credit,
     /// Writes that still read their source, with their operations and transfers.
-    pub writes: VecDeque<(Ticket, usize, usize)>,
+    pub writes: VecDeque<(SequenceNumber, usize, usize)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -123,24 +123,24 @@ impl Operation {
     /// # Safety
     /// The call's buffers are left alone until the operation ends, and its schedule is one of this call's shape.
     #[inline]
-    pub unsafe fn bind(&mut self, port: &mut Port, pool: &mut Pool, call: &Call, starter: Starter) {
+    pub unsafe fn bind(&mut self, worker: &mut Worker, pool: &mut Pool, call: &Call, starter: Starter) {
         let Some(schedule) = &self.schedule else { return };
         self.starter = starter;
         self.reducer.clone_from(&call.reducer);
         // SAFETY: by this function's contract.
-        if let Err(error) = unsafe { self.memory.bind(port, pool, call, schedule) } {
+        if let Err(error) = unsafe { self.memory.bind(worker, pool, call, schedule) } {
             self.error.get_or_insert(error);
         }
     }
 
     /// Takes steps until one has to wait.
     #[inline]
-    pub fn run(&mut self, schedule: &Schedule, shared: &mut Shared, port: &mut Port) -> Result<Pause> {
+    pub fn run(&mut self, schedule: &Schedule, shared: &mut Shared, worker: &mut Worker) -> Result<Pause> {
         let mut has_worked = false;
         while let Some(step) = schedule.steps.get(self.next) {
             match *step {
                 Step::Start(id) => {
-                    self.start(schedule, id, shared, port)?;
+                    self.start(schedule, id, shared, worker)?;
                     has_worked = true;
                 }
                 Step::Wait(id) if self.transfers[id].stage == Stage::Done => {}
@@ -190,20 +190,20 @@ impl Operation {
     }
 
     #[inline]
-    fn start(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, port: &mut Port) -> Result<()> {
+    fn start(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, worker: &mut Worker) -> Result<()> {
         let transfer = &schedule.transfers[id];
         let Progress { stage, filled, is_whole, held_at } = self.transfers[id];
         self.transfers[id].stage = Stage::Started;
         match (transfer.sends, transfer.eager) {
-            (true, true) => self.send(schedule, id, shared, port),
+            (true, true) => self.send(schedule, id, shared, worker),
             (_, _) if stage == Stage::Held && transfer.sends => {
                 let offer = split(&self.held[held_at..])?.0;
-                self.write(schedule, id, offer, shared, port);
+                self.write(schedule, id, offer, shared, worker);
             }
             // A receiver that expects a short transfer makes no offer, and both would wait.
             (true, false) if !schedule.signature.has_length() => {
                 let len = transfer.span.len as u64;
-                port.send(transfer.peer, &self.head(wire::LENGTH, schedule, transfer), bytemuck::bytes_of(&len));
+                worker.send(transfer.peer, &self.head(wire::LENGTH, schedule, transfer), bytemuck::bytes_of(&len));
             }
             (false, _) if stage == Stage::Held => {
                 // SAFETY: no more than the span's length is ever held, and nothing else uses the span now.
@@ -215,9 +215,9 @@ impl Operation {
             (false, false) => {
                 // Until the offer is out, no peer can touch the buffer.
                 self.transfers[id].stage = Stage::Untouched;
-                let to = self.memory.expose(port, transfer.span, schedule.writes_far)?;
+                let to = self.memory.expose(worker, transfer.span, schedule.writes_far)?;
                 let offer = Offer { to, len: transfer.span.len as u64 };
-                port.send(transfer.peer, &self.head(wire::OFFER, schedule, transfer), bytemuck::bytes_of(&offer));
+                worker.send(transfer.peer, &self.head(wire::OFFER, schedule, transfer), bytemuck::bytes_of(&offer));
                 self.transfers[id].stage = Stage::Started;
             }
             _ => {}
@@ -226,23 +226,23 @@ impl Operation {
     }
 
     #[inline]
-    fn send(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, port: &mut Port) {
+    fn send(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, worker: &mut Worker) {
         let transfer = &schedule.transfers[id];
         let (peer, from) = (transfer.peer, self.memory.local(transfer.span));
         // SAFETY: the span lies in a bound buffer, and nothing writes it now.
         let mut data: &[u8] = if from.len == 0 { &[] } else { unsafe { slice::from_raw_parts(from.ptr, from.len) } };
         let (mut head, room) =
-            (self.head(wire::DATA, schedule, transfer), port.fabric().max_message(peer) - size_of::<Head>());
+            (self.head(wire::DATA, schedule, transfer), worker.capabilities(peer).max_message - size_of::<Head>());
         let mut is_covered = true;
         loop {
             let fragment;
             (fragment, data) = data.split_at(data.len().min(room));
             head.flags = if data.is_empty() { wire::LAST } else { 0 };
             if !schedule.synchronizes {
-                is_covered = is_covered && shared.credit.spend(port, peer, fragment.len());
+                is_covered = is_covered && shared.credit.spend(worker, peer, fragment.len());
                 head.flags |= if is_covered { wire::ON_CREDIT } else { wire::WANTS_ANSWER * u8::from(data.is_empty()) };
             }
-            port.send(peer, &head, fragment);
+            worker.send(peer, &head, fragment);
             if data.is_empty() {
                 break;
             }
@@ -253,18 +253,18 @@ impl Operation {
     }
 
     /// The offer's length has been checked.
-    fn write(&mut self, schedule: &Schedule, id: usize, offer: Offer, shared: &mut Shared, port: &mut Port) {
+    fn write(&mut self, schedule: &Schedule, id: usize, offer: Offer, shared: &mut Shared, worker: &mut Worker) {
         let transfer = &schedule.transfers[id];
-        // SAFETY: the operation keeps the source until the ticket is complete, and the peer keeps what it has offered
+        // SAFETY: the operation keeps the source until the sequence number is complete, and the peer keeps what it has offered
         // until the message below or the answer to an abort.
-        let ticket = unsafe { port.write(transfer.peer, self.memory.local(transfer.span), offer.to) };
+        let sequence_number = unsafe { worker.write(transfer.peer, self.memory.local(transfer.span), offer.to) };
         let len = transfer.span.len as u64;
-        port.send(transfer.peer, &self.head(wire::WRITTEN, schedule, transfer), bytemuck::bytes_of(&len));
-        if port.is_complete(ticket) {
+        worker.send(transfer.peer, &self.head(wire::WRITTEN, schedule, transfer), bytemuck::bytes_of(&len));
+        if worker.is_complete(sequence_number) {
             self.complete(id);
         } else {
             self.transfers[id].stage = Stage::Writing;
-            shared.writes.push_back((ticket, self.id, id));
+            shared.writes.push_back((sequence_number, self.id, id));
         }
     }
 
@@ -275,9 +275,9 @@ impl Operation {
         schedule: &Schedule,
         (from, head, body): (Rank, &Head, &[u8]),
         shared: &mut Shared,
-        port: &mut Port,
+        worker: &mut Worker,
     ) -> Result<()> {
-        let own = port.rank();
+        let own = worker.rank();
         if !head.signature.agrees_with(schedule.signature) {
             return Err(mismatch(self.key, (own, schedule.signature), (from, head.signature)));
         }
@@ -306,7 +306,7 @@ impl Operation {
                     if is_last {
                         self.complete_receipt(id, transfer, end);
                         if !transfer.eager {
-                            head.answer(port, from, wire::WITHDRAW);
+                            head.answer(worker, from, wire::WITHDRAW);
                         }
                     }
                 } else {
@@ -326,7 +326,7 @@ impl Operation {
                 match stage {
                     // The receiver has room for long data, and takes short data as it comes.
                     _ if transfer.eager => {}
-                    Stage::Started => self.write(schedule, id, offer, shared, port),
+                    Stage::Started => self.write(schedule, id, offer, shared, worker),
                     Stage::Untouched => {
                         (progress.stage, progress.held_at) = (Stage::Held, self.held.len());
                         self.held.extend_from_slice(body);

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Completion, Outcome, Port, Stall},
+    engine::{Completion, Outcome, Stall, Worker},
     error::{ensure, error},
     sync::{AtomicU64, Ordering},
 };
@@ -88,21 +88,21 @@ impl Collectives {
         *self.plan_ids.entry(key).insert_entry(self.plans.insert(plan)).get()
     }
 
-    pub(super) fn plan_short(&mut self, port: &mut Port, members: &Arc<Members>, call: Kept) -> Result<usize> {
+    pub(super) fn plan_short(&mut self, worker: &mut Worker, members: &Arc<Members>, call: Kept) -> Result<usize> {
         let sequence = self.ledgers.entry(members.context).or_default().next;
-        let lane = self.open_lane(port, members, Key { context: members.context, sequence, instance: 1 })?;
+        let lane = self.open_lane(worker, members, Key { context: members.context, sequence, instance: 1 })?;
         Ok(self.add_plan(members, call.signature(), Form::Short { call: Rc::new(call), lane }))
     }
 
     /// # Safety
     /// The call's buffers stay valid until the plan is released and its last round has ended.
-    pub(super) unsafe fn plan(&mut self, port: &mut Port, members: &Arc<Members>, call: Call) -> Result<usize> {
+    pub(super) unsafe fn plan(&mut self, worker: &mut Worker, members: &Arc<Members>, call: Call) -> Result<usize> {
         let ledger = self.ledgers.entry(members.context).or_default();
-        let schedule = ledger.schedule(port, members, &call)?;
+        let schedule = ledger.schedule(worker, members, &call)?;
         let mut pinned = Vec::new();
         // SAFETY: by this function's contract.
-        if let Err(error) = unsafe { pin(port, &call, &schedule, &mut pinned) } {
-            pinned.into_iter().for_each(|(_, region)| port.deregister(region));
+        if let Err(error) = unsafe { pin(worker, &call, &schedule, &mut pinned) } {
+            pinned.into_iter().for_each(|(_, region)| worker.deregister(region));
             return Err(error);
         }
         Ok(self.add_plan(members, schedule.signature, Form::Whole { schedule, call, pinned }))
@@ -110,7 +110,7 @@ impl Collectives {
 
     pub(super) fn plan_partitioned(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         members: &Arc<Members>,
         call_of: Partitions,
         arrivals: Arc<Arrivals>,
@@ -118,7 +118,7 @@ impl Collectives {
         let call = call_of(0);
         ensure!(matches!(call.kind, Kind::Allreduce | Kind::Broadcast), Unsupported, "this call cannot be partitioned");
         ensure!(members.remote.is_none(), Communicator, "an intercommunicator has no partitioned collectives");
-        let schedule = Rc::new(compile(port, members, &call, Some(arrivals.partitions.len()))?);
+        let schedule = Rc::new(compile(worker, members, &call, Some(arrivals.partitions.len()))?);
         let is_passive = call.kind == Kind::Broadcast && call.root != Root::At(members.position);
         let (marked, starter) = (vec![false; arrivals.partitions.len()], Starter::default());
         let round = Round {
@@ -138,7 +138,7 @@ impl Collectives {
     /// # Safety
     /// The plan's buffers are left alone until the request is done; a partition's from when it is marked.
     #[inline(always)]
-    pub(super) unsafe fn start_round(&mut self, port: &mut Port, id: usize) -> Result<Started> {
+    pub(super) unsafe fn start_round(&mut self, worker: &mut Worker, id: usize) -> Result<Started> {
         let plan = &mut self.plans[id];
         let is_open = match &plan.form {
             Form::Short { lane, .. } => !self.lanes[*lane].turns.is_empty(),
@@ -152,25 +152,25 @@ impl Collectives {
             Form::Short { call, lane } => {
                 let (call, lane) = (call.clone(), *lane);
                 // SAFETY: by this function's contract.
-                Ok(unsafe { self.start_turn(port, lane, key, call.get()) })
+                Ok(unsafe { self.start_turn(worker, lane, key, call.get()) })
             }
             Form::Whole { schedule, call, pinned } => {
                 plan.running = 1;
                 let operation = self.operations.enter(key, schedule.clone(), Some(id));
                 // SAFETY: by this function's contract.
-                unsafe { operation.bind(port, &mut self.shared.pool, call, Starter::this_thread(Mode::Nonblocking)) };
+                unsafe { operation.bind(worker, &mut self.shared.pool, call, Starter::this_thread(Mode::Nonblocking)) };
                 if operation.error.is_none() {
                     operation.memory.adopt(pinned);
                 }
                 let slot = operation.id;
-                Ok(self.launch(port, slot))
+                Ok(self.launch(worker, slot))
             }
             // SAFETY: by this function's contract.
-            Form::Partitioned(_) => unsafe { self.open_round(port, id) },
+            Form::Partitioned(_) => unsafe { self.open_round(worker, id) },
         }
     }
 
-    unsafe fn open_round(&mut self, port: &mut Port, id: usize) -> Result<Started> {
+    unsafe fn open_round(&mut self, worker: &mut Worker, id: usize) -> Result<Started> {
         let loss = self.loss_among(&self.plans[id].members);
         let plan = &mut self.plans[id];
         let (number, round, completion) = (plan.rounds, plan.round(), Completion::new());
@@ -186,7 +186,7 @@ impl Collectives {
         if round.is_passive {
             for partition in 0..round.marked.len() {
                 // SAFETY: the caller of `start_round` lends the buffers of a rank that only receives from now on.
-                unsafe { self.start_partition(port, id, partition, None) };
+                unsafe { self.start_partition(worker, id, partition, None) };
             }
         }
         Ok(Some(completion))
@@ -198,7 +198,7 @@ impl Collectives {
     /// The partition's buffers are left alone until it has arrived or the round has ended.
     pub(super) unsafe fn mark(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         id: usize,
         partition: usize,
         doom: Option<Error>,
@@ -211,11 +211,11 @@ impl Collectives {
         ensure!(round.completion.is_some(), Request, "partition {partition} is marked ready, but no round is started");
         ensure!(!round.marked[partition], Request, "partition {partition} is marked ready twice in one round");
         // SAFETY: by this function's contract.
-        unsafe { self.start_partition(port, id, partition, doom) };
+        unsafe { self.start_partition(worker, id, partition, doom) };
         Ok(())
     }
 
-    unsafe fn start_partition(&mut self, port: &mut Port, id: usize, partition: usize, doom: Option<Error>) {
+    unsafe fn start_partition(&mut self, worker: &mut Worker, id: usize, partition: usize, doom: Option<Error>) {
         let plan = &mut self.plans[id];
         let (key, rounds) = (plan.key, plan.rounds);
         plan.running += 1;
@@ -227,55 +227,57 @@ impl Collectives {
         match doom {
             Some(error) => operation.error = Some(error),
             // SAFETY: the caller lends the buffers, and every partition's call has the shape of the first.
-            None => unsafe { operation.bind(port, &mut self.shared.pool, &(round.call_of)(partition), round.starter) },
+            None => unsafe {
+                operation.bind(worker, &mut self.shared.pool, &(round.call_of)(partition), round.starter)
+            },
         }
         let slot = operation.id;
-        self.launch(port, slot);
+        self.launch(worker, slot);
     }
 
     /// Takes note that an operation of a plan has ended.
     #[inline]
-    pub(super) fn note_end(&mut self, port: &mut Port, id: usize, key: Key, error: Option<Error>) {
+    pub(super) fn note_end(&mut self, worker: &mut Worker, id: usize, key: Key, error: Option<Error>) {
         let plan = &mut self.plans[id];
         plan.running -= 1;
         match (&plan.form, error) {
-            (Form::Partitioned(_), Some(error)) => self.fail_round(port, id, &error),
+            (Form::Partitioned(_), Some(error)) => self.fail_round(worker, id, &error),
             (Form::Partitioned(round), None) => {
                 let partition = (key.instance - 1) % round.marked.len() as u64;
                 // Pairs with the load in `PartitionedPlan::has_arrived`.
                 round.arrivals.partitions[partition as usize].store(plan.rounds, Ordering::Release);
-                self.tidy(port, id);
+                self.tidy(worker, id);
             }
-            _ if plan.is_released => self.tidy(port, id),
+            _ if plan.is_released => self.tidy(worker, id),
             _ => {}
         }
     }
 
     #[cold]
-    fn fail_round(&mut self, port: &mut Port, id: usize, error: &Error) {
+    fn fail_round(&mut self, worker: &mut Worker, id: usize, error: &Error) {
         let round = self.plans[id].round();
         if round.failure.is_none() {
             round.failure = Some(error.clone());
             let running = self.operations.running().filter(|(operation, _)| operation.plan == Some(id));
             for slot in running.map(|(operation, _)| operation.id).collect::<Vec<_>>() {
-                self.fail(port, slot, error, None);
+                self.fail(worker, slot, error, None);
             }
         }
-        self.tidy(port, id);
+        self.tidy(worker, id);
     }
 
-    pub(super) fn fail_rounds_with(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+    pub(super) fn fail_rounds_with(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         let affected = self
             .plans
             .iter()
             .filter(|(_, plan)| matches!(plan.form, Form::Partitioned(_)) && plan.members.contains(peer));
         for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.fail_round(port, id, error);
+            self.fail_round(worker, id, error);
         }
     }
 
     /// Ends a round that is over, and frees a released plan that is idle.
-    fn tidy(&mut self, port: &mut Port, id: usize) {
+    fn tidy(&mut self, worker: &mut Worker, id: usize) {
         let plan = &mut self.plans[id];
         if plan.running > 0 {
             return;
@@ -283,34 +285,34 @@ impl Collectives {
         if let Form::Partitioned(round) = &mut plan.form
             && let Some(completion) = round.completion.take_if(|_| round.unmarked == 0 || round.failure.is_some())
         {
-            completion.finish(port, Outcome { error: round.failure.clone(), ..Outcome::default() });
+            completion.finish(worker, Outcome { error: round.failure.clone(), ..Outcome::default() });
             self.open_rounds -= 1;
         }
         if plan.is_released {
             self.plan_ids.remove(&plan.key);
         }
         match plan.is_released.then(|| self.plans.remove(id).form) {
-            Some(Form::Short { lane, .. }) => self.release_lane(port, lane),
+            Some(Form::Short { lane, .. }) => self.release_lane(worker, lane),
             Some(Form::Whole { pinned, call, .. }) => {
-                pinned.into_iter().for_each(|(_, region)| port.deregister(region));
-                port.drop_unlocked(call);
+                pinned.into_iter().for_each(|(_, region)| worker.deregister(region));
+                worker.drop_unlocked(call);
             }
-            Some(Form::Partitioned(round)) => port.drop_unlocked(round.call_of),
+            Some(Form::Partitioned(round)) => worker.drop_unlocked(round.call_of),
             None => {}
         }
     }
 
     /// Lets a round run to its end, or fails it if it never could, and then frees the plan.
-    pub(super) fn release_plan(&mut self, port: &mut Port, id: usize) {
+    pub(super) fn release_plan(&mut self, worker: &mut Worker, id: usize) {
         if let Form::Partitioned(round @ Round { completion: Some(_), failure: None, .. }) = &self.plans[id].form
             && let Some(partition) = round.marked.iter().position(|marked| !marked)
         {
-            let error = error!(Request, "{} freed a request whose partition {partition} was not ready", port.rank());
+            let error = error!(Request, "{} freed a request whose partition {partition} was not ready", worker.rank());
             // SAFETY: a partition that is given up touches no buffer.
-            unsafe { self.start_partition(port, id, partition, Some(error)) };
+            unsafe { self.start_partition(worker, id, partition, Some(error)) };
         }
         self.plans[id].is_released = true;
-        self.tidy(port, id);
+        self.tidy(worker, id);
     }
 
     /// Whether this rank has started the operation of a plan that `key` names.

@@ -33,14 +33,14 @@ impl Plan {
         self.engine.with(
             #[inline(always)]
             // SAFETY: the caller of `start` lends the buffers.
-            |collectives: &mut Collectives, port| unsafe { collectives.start_round(port, self.id) },
+            |collectives: &mut Collectives, worker| unsafe { collectives.start_round(worker, self.id) },
         )
     }
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        self.engine.with(|collectives: &mut Collectives, port| collectives.release_plan(port, self.id));
+        self.engine.with(|collectives: &mut Collectives, worker| collectives.release_plan(worker, self.id));
     }
 }
 
@@ -73,11 +73,11 @@ impl PartitionedPlan {
     /// The partition's buffers are left alone until it has arrived or the round's request is done.
     pub unsafe fn ready(&self, partition: usize) -> Result<()> {
         let Plan { engine, id } = &self.plan;
-        let lags = engine.with(|collectives: &mut Collectives, port| {
+        let lags = engine.with(|collectives: &mut Collectives, worker| {
             // SAFETY: by this function's contract.
-            unsafe { collectives.mark(port, *id, partition, None) }.map(|()| collectives.plans[*id].running > 1)
+            unsafe { collectives.mark(worker, *id, partition, None) }.map(|()| collectives.plans[*id].running > 1)
         })?;
-        // An agent without a core of its own falls behind, and what it leaves would all come after the last partition.
+        // An progress thread without a core of its own falls behind, and what it leaves would all come after the last partition.
         let mut passes = if lags { CATCHING_UP } else { 0 };
         while passes > 0 && engine.try_progress() == Some(true) {
             passes -= 1;
@@ -94,7 +94,7 @@ impl PartitionedPlan {
         // SAFETY: a partition that is given up touches no buffer.
         self.plan
             .engine
-            .with(|it: &mut Collectives, port| unsafe { it.mark(port, self.plan.id, partition, Some(error)) })
+            .with(|it: &mut Collectives, worker| unsafe { it.mark(worker, self.plan.id, partition, Some(error)) })
     }
 
     /// Whether a partition of the latest round is finished on this rank; true before the first. Makes no progress.

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Activity, Callback, Channel, Installed, Need, Outcome, Port, Protocol, Stall},
+    engine::{Activity, Callback, Channel, Installed, Need, Outcome, Protocol, Stall, Worker},
     error::error,
     fabric::split,
     group::Context,
@@ -65,12 +65,12 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn schedule(&mut self, port: &Port, members: &Arc<Members>, call: &Call) -> Result<Rc<Schedule>> {
-        let Some(shape) = call.shape() else { return compile(port, members, call, None).map(Rc::new) };
+    pub fn schedule(&mut self, worker: &Worker, members: &Arc<Members>, call: &Call) -> Result<Rc<Schedule>> {
+        let Some(shape) = call.shape() else { return compile(worker, members, call, None).map(Rc::new) };
         if let Some((_, schedule)) = self.schedules.iter().find(|(known, _)| *known == shape) {
             return Ok(schedule.clone());
         }
-        let schedule = Rc::new(compile(port, members, call, None)?);
+        let schedule = Rc::new(compile(worker, members, call, None)?);
         self.schedules.truncate(CACHED - 1);
         self.schedules.insert(0, (shape, schedule.clone()));
         Ok(schedule)
@@ -174,28 +174,28 @@ impl Collectives {
     #[inline(always)]
     pub(super) unsafe fn start_short(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         members: &Arc<Members>,
         call: Option<Short>,
     ) -> Result<Started> {
         let context = members.context;
         let (sequence, lane) = match self.ledgers.get_mut(&context).and_then(|ledger| Some((ledger.lane?, ledger))) {
             Some((lane, ledger)) => (ledger.record(context, signature(call)).sequence, lane),
-            None => self.open_team_lane(port, members, signature(call))?,
+            None => self.open_team_lane(worker, members, signature(call))?,
         };
         // SAFETY: by this function's contract.
-        Ok(unsafe { self.start_turn(port, lane, Key { context, sequence, instance: 0 }, call) })
+        Ok(unsafe { self.start_turn(worker, lane, Key { context, sequence, instance: 0 }, call) })
     }
 
     #[cold]
     fn open_team_lane(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         members: &Arc<Members>,
         signature: Signature,
     ) -> Result<(u64, usize)> {
         let key = self.ledgers.entry(members.context).or_default().record(members.context, signature);
-        let lane = self.open_lane(port, members, key)?;
+        let lane = self.open_lane(worker, members, key)?;
         self.ledgers.entry(members.context).or_default().lane = Some(lane);
         Ok((key.sequence, lane))
     }
@@ -205,59 +205,59 @@ impl Collectives {
     #[inline]
     pub(super) unsafe fn start(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         members: &Arc<Members>,
         mode: Mode,
         call: &Call,
     ) -> Result<Started> {
         let context = members.context;
         let ledger = self.ledgers.entry(context).or_default();
-        let schedule = ledger.schedule(port, members, call)?;
+        let schedule = ledger.schedule(worker, members, call)?;
         let operation = self.operations.enter(ledger.record(context, schedule.signature), schedule, None);
         // SAFETY: by this function's contract.
-        unsafe { operation.bind(port, &mut self.shared.pool, call, Starter::this_thread(mode)) };
+        unsafe { operation.bind(worker, &mut self.shared.pool, call, Starter::this_thread(mode)) };
         let id = operation.id;
-        Ok(self.launch(port, id))
+        Ok(self.launch(worker, id))
     }
 
     /// Sets an operation going. A long one takes no step here, since the caller may have better things to do.
     #[inline]
-    pub(super) fn launch(&mut self, port: &mut Port, id: usize) -> Started {
+    pub(super) fn launch(&mut self, worker: &mut Worker, id: usize) -> Started {
         let operation = &mut self.operations.slots[id];
         let schedule = operation.schedule.clone()?;
         let completion = operation.completion.clone();
         let mut pause = Ok(Pause::Blocked);
         if operation.error.is_some() || !self.lost.is_empty() {
-            self.fail_at_start(port, id, &schedule);
+            self.fail_at_start(worker, id, &schedule);
         }
         let operation = &mut self.operations.slots[id];
         if schedule.is_long {
             pause = Ok(Pause::Yielded);
         } else if operation.error.is_none() {
-            pause = operation.run(&schedule, &mut self.shared, port);
+            pause = operation.run(&schedule, &mut self.shared, worker);
         }
         if !operation.early.is_empty() {
-            self.replay(port, id, |collectives, port, from, head, body| {
-                collectives.deliver(port, id, from, head, body)
+            self.replay(worker, id, |collectives, worker, from, head, body| {
+                collectives.deliver(worker, id, from, head, body)
             });
             let operation = &mut self.operations.slots[id];
             if matches!(pause, Ok(Pause::Blocked)) && operation.error.is_none() {
-                pause = operation.run(&schedule, &mut self.shared, port);
+                pause = operation.run(&schedule, &mut self.shared, worker);
             }
         }
         if matches!(pause, Ok(Pause::Yielded)) {
-            port.hurry();
+            worker.arm_handover();
         }
-        self.follow(port, id, pause);
+        self.follow(worker, id, pause);
         Some(completion)
     }
 
     /// Takes out the messages that came before an operation started.
     pub(super) fn replay(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         id: usize,
-        mut take: impl FnMut(&mut Self, &mut Port, Rank, &Head, &[u8]),
+        mut take: impl FnMut(&mut Self, &mut Worker, Rank, &Head, &[u8]),
     ) {
         let operation = &mut self.operations.slots[id];
         let (mut early, mut bytes) = (std::mem::take(&mut operation.early), std::mem::take(&mut operation.early_bytes));
@@ -266,7 +266,7 @@ impl Collectives {
             let message;
             (message, rest) = rest.split_at(len);
             if let Ok((head, body)) = split(message) {
-                take(self, port, from, &head, body);
+                take(self, worker, from, &head, body);
             }
         }
         bytes.clear();
@@ -275,37 +275,37 @@ impl Collectives {
     }
 
     #[inline]
-    fn deliver(&mut self, port: &mut Port, id: usize, from: Rank, head: &Head, body: &[u8]) {
-        self.shared.credit.take(port, from, head, body.len());
+    fn deliver(&mut self, worker: &mut Worker, id: usize, from: Rank, head: &Head, body: &[u8]) {
+        self.shared.credit.take(worker, from, head, body.len());
         let operation = &mut self.operations.slots[id];
         if let (Some(schedule), None) = (operation.schedule.clone(), &operation.error)
-            && let Err(error) = operation.accept(&schedule, (from, head, body), &mut self.shared, port)
+            && let Err(error) = operation.accept(&schedule, (from, head, body), &mut self.shared, worker)
         {
-            self.fail(port, id, &error, Some(from));
+            self.fail(worker, id, &error, Some(from));
         }
     }
 
     /// Runs an operation that may be able to move.
     #[inline]
-    pub(super) fn resume(&mut self, port: &mut Port, id: usize) {
+    pub(super) fn resume(&mut self, worker: &mut Worker, id: usize) {
         self.operations.awaited.get_mut().touch(id);
         let operation = &self.operations.slots[id];
         let (Some(schedule), false) = (operation.schedule.clone(), operation.is_calling) else { return };
         if operation.error.is_some() {
-            self.end_if_drained(port, id);
+            self.end_if_drained(worker, id);
         } else {
-            let pause = self.operations.slots[id].run(&schedule, &mut self.shared, port);
-            self.follow(port, id, pause);
+            let pause = self.operations.slots[id].run(&schedule, &mut self.shared, worker);
+            self.follow(worker, id, pause);
         }
     }
 
     #[inline]
-    fn follow(&mut self, port: &mut Port, id: usize, pause: Result<Pause>) {
+    fn follow(&mut self, worker: &mut Worker, id: usize, pause: Result<Pause>) {
         match pause {
-            Err(error) => self.fail(port, id, &error, None),
+            Err(error) => self.fail(worker, id, &error, None),
             // Failing has woken it.
             Ok(_) if self.operations.slots[id].error.is_some() => {}
-            Ok(Pause::Finished) => self.end(port, id),
+            Ok(Pause::Finished) => self.end(worker, id),
             Ok(Pause::Blocked) => {}
             Ok(Pause::Yielded) => self.operations.wake(id),
             Ok(Pause::Calls(step)) => self.call_reduction(id, step),
@@ -314,14 +314,14 @@ impl Collectives {
 
     /// Ends an operation that nothing touches any more, and frees its slot.
     #[inline]
-    pub(super) fn end(&mut self, port: &mut Port, id: usize) {
+    pub(super) fn end(&mut self, worker: &mut Worker, id: usize) {
         let operation = &mut self.operations.slots[id];
         let (key, error, lane, plan) = (operation.key, operation.error.take(), operation.lane.take(), operation.plan);
-        operation.memory.release(port, &mut self.shared.pool, error.is_none());
-        operation.completion.finish(port, Outcome { error: error.clone(), ..Outcome::default() });
-        operation.completion.drop_kept(port);
+        operation.memory.release(worker, &mut self.shared.pool, error.is_none());
+        operation.completion.finish(worker, Outcome { error: error.clone(), ..Outcome::default() });
+        operation.completion.drop_kept(worker);
         if let Some(reducer) = operation.reducer.take().filter(|reducer| reducer.is_user()) {
-            port.drop_unlocked(reducer);
+            worker.drop_unlocked(reducer);
         }
         (operation.schedule, operation.has_company) = (None, false);
         operation.held.clear();
@@ -332,18 +332,18 @@ impl Collectives {
         self.operations.started -= 1;
         self.operations.awaited.get_mut().touch(id);
         if let Some(lane) = lane {
-            self.note_introduced(port, lane, error);
+            self.note_introduced(worker, lane, error);
         } else if let Some(plan) = plan {
-            self.note_end(port, plan, key, error);
+            self.note_end(worker, plan, key, error);
         }
     }
 
     /// Forgets a team. Its pending operations and its plans go on.
-    pub(super) fn retire(&mut self, port: &mut Port, context: Context) {
+    pub(super) fn retire(&mut self, worker: &mut Worker, context: Context) {
         let Some(ledger) = self.ledgers.get_mut(&context) else { return };
         ledger.schedules = Vec::new();
         if let Some(lane) = ledger.lane.take() {
-            self.release_lane(port, lane);
+            self.release_lane(worker, lane);
         }
         self.retired.push_back(context);
         if self.retired.len() > RETIRED
@@ -359,7 +359,7 @@ impl Collectives {
     }
 
     #[inline]
-    fn receive_transfer(&mut self, port: &mut Port, from: Rank, head: &Head, message: &[u8]) {
+    fn receive_transfer(&mut self, worker: &mut Worker, from: Rank, head: &Head, message: &[u8]) {
         let body = &message[size_of::<Head>()..];
         let operation = match self.operations.by_key.get(&head.key) {
             Some(&id) => &mut self.operations.slots[id],
@@ -370,11 +370,11 @@ impl Collectives {
                 let own = || self.ledgers.get(&head.key.context)?.recall(head.key.sequence);
                 let is_spare = head.kind == wire::OFFER && head.signature.is_roomy();
                 if is_spare && own().is_none_or(|own| own.agrees_with(head.signature)) {
-                    return head.answer(port, from, wire::ENDED);
+                    return head.answer(worker, from, wire::ENDED);
                 }
-                let error = self.receive_late(port, from, head, body.len());
+                let error = self.receive_late(worker, from, head, body.len());
                 if let Some((lane, _)) = self.find_turn(head.key) {
-                    self.fail_lane(port, lane, &error);
+                    self.fail_lane(worker, lane, &error);
                 }
                 return;
             }
@@ -385,7 +385,7 @@ impl Collectives {
             return operation.early_bytes.extend_from_slice(message);
         }
         let id = operation.id;
-        self.deliver(port, id, from, head, body);
+        self.deliver(worker, id, from, head, body);
         self.operations.wake(id);
     }
 
@@ -402,9 +402,9 @@ impl Collectives {
 
     /// Runs the operations that can move. True if there were any.
     #[inline(never)]
-    fn run_operations(&mut self, port: &mut Port) -> bool {
+    fn run_operations(&mut self, worker: &mut Worker) -> bool {
         for _ in 0..self.shared.writes.len().min(LOOKS) {
-            match self.shared.writes.pop_front_if(|(ticket, ..)| port.is_complete(*ticket)) {
+            match self.shared.writes.pop_front_if(|(sequence_number, ..)| worker.is_complete(*sequence_number)) {
                 Some((_, id, transfer)) => {
                     self.operations.slots[id].complete(transfer);
                     self.operations.wake(id);
@@ -416,7 +416,7 @@ impl Collectives {
         for _ in 0..ready {
             let Some(id) = self.operations.ready.pop_front() else { break };
             self.operations.slots[id].is_queued = false;
-            self.resume(port, id);
+            self.resume(worker, id);
         }
         ready > 0
     }
@@ -425,34 +425,34 @@ impl Collectives {
 impl Installed for Collectives {
     const CHANNEL: Channel = Channel::Collective;
 
-    fn new(_: &Port) -> Self {
+    fn new(_: &Worker) -> Self {
         Self::default()
     }
 }
 
 impl Protocol for Collectives {
-    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+    fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         let (head, body): (Head, _) = split(message)?;
         match head.kind {
             wire::DATA | wire::TAKEN | wire::OFFER | wire::WRITTEN | wire::LENGTH => {
-                self.receive_transfer(port, from, &head, message)
+                self.receive_transfer(worker, from, &head, message)
             }
-            wire::ENDED => self.receive_ended(port, from, &head),
+            wire::ENDED => self.receive_ended(worker, from, &head),
             wire::WITHDRAW => self.withdraw_offers(head.key),
             wire::CREDIT => self.shared.credit.regain(from, head.ordinal),
-            wire::CLOSE => self.note_closed(port, head.key, 1),
-            wire::ABORT => self.receive_abort(port, from, &head, body),
+            wire::CLOSE => self.note_closed(worker, head.key, 1),
+            wire::ABORT => self.receive_abort(worker, from, &head, body),
             wire::ABORTED => self.receive_aborted(from, &head),
-            wire::ASK => self.answer(port, from, &head),
-            wire::ANSWER => self.receive_answer(port, from, &head, body),
+            wire::ASK => self.answer(worker, from, &head),
+            wire::ANSWER => self.receive_answer(worker, from, &head, body),
             kind => return Err(error!(Internal, "a collective message of unknown kind {kind}")),
         }
         Ok(())
     }
 
-    fn advance(&mut self, port: &mut Port) -> Activity {
+    fn advance(&mut self, worker: &mut Worker) -> Activity {
         let has_work = !(self.operations.ready.is_empty() && self.shared.writes.is_empty());
-        let moved = (has_work && self.run_operations(port)) | self.run_lanes(port);
+        let moved = (has_work && self.run_operations(worker)) | self.run_lanes(worker);
         if self.callbacks.is_empty() { Activity::new(moved, self.is_busy()) } else { Activity::Calls }
     }
 
@@ -486,12 +486,12 @@ impl Protocol for Collectives {
         self.awaited_by_lanes.borrow_mut().visit(of_lane, visit);
     }
 
-    fn describe(&mut self, port: &mut Port, stall: &mut Stall) {
+    fn describe(&mut self, worker: &mut Worker, stall: &mut Stall) {
         self.describe_rounds(stall);
-        self.inquire(port, stall);
+        self.inquire(worker, stall);
     }
 
-    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
-        self.lose(port, peer, error);
+    fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
+        self.lose(worker, peer, error);
     }
 }

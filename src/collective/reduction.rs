@@ -3,7 +3,7 @@
 use super::protocol::Collectives;
 use crate::{
     Result,
-    engine::{Callback, Engine, FloatMode, Port},
+    engine::{Callback, Engine, FloatMode, Worker},
     error::error,
     sync::thread_id,
 };
@@ -60,7 +60,7 @@ impl Collectives {
                 Ok(()) => Ok(()),
                 Err(_) => Err(error!(Operation, "the reduction panicked or threw an exception on {}", engine.rank())),
             };
-            engine.with(|collectives: &mut Self, port| collectives.return_from_reduction(port, id, result));
+            engine.with(|collectives: &mut Self, worker| collectives.return_from_reduction(worker, id, result));
             // Dropping what was thrown could panic again, and a callback must not unwind.
             std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(ended))));
         };
@@ -68,15 +68,15 @@ impl Collectives {
         self.callbacks.push_back(Callback { request, starter: operation.starter.thread, run: Box::new(run) });
     }
 
-    fn return_from_reduction(&mut self, port: &mut Port, id: usize, result: Result<()>) {
+    fn return_from_reduction(&mut self, worker: &mut Worker, id: usize, result: Result<()>) {
         let operation = &mut self.operations.slots[id];
         operation.is_calling = false;
         operation.next += 1;
         // A thread that has taken over need not wait for the starter again.
         operation.starter.thread = operation.starter.thread.map(|_| thread_id());
         if let Err(error) = result {
-            self.fail(port, id, &error, None);
+            self.fail(worker, id, &error, None);
         }
-        self.resume(port, id);
+        self.resume(worker, id);
     }
 }

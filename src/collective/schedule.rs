@@ -5,11 +5,11 @@
 //! stages, and within a stage start their receives before anything that may wait.
 
 use super::{members::Members, signature::Signature};
-use crate::{Rank, config::sections::collective::Collective as Tuning, engine::Port};
+use crate::{Rank, config::sections::collective::Collective as Tuning, engine::Worker};
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
 
-/// An operation that moves this much is worth handing to the agent, and not worth doing in the call that starts it.
+/// An operation that moves this much is worth handing to the progress thread, and not worth doing in the call that starts it.
 const LONG: usize = 256 << 10;
 
 /// Over TCP, a large team lowers its eager limit so that what all ranks send one of them unasked stays near this.
@@ -106,7 +106,7 @@ impl Schedule {
 }
 
 pub(super) struct Builder<'a> {
-    port: &'a Port,
+    worker: &'a Worker,
     pub tuning: &'a Tuning,
     pub members: &'a Members,
     /// Reduced data is cut only at multiples of this.
@@ -126,7 +126,7 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(port: &'a Port, members: &'a Arc<Members>, element: usize) -> Self {
+    pub fn new(worker: &'a Worker, members: &'a Arc<Members>, element: usize) -> Self {
         let schedule = Schedule {
             members: members.clone(),
             signature: Signature::default(),
@@ -142,8 +142,8 @@ impl<'a> Builder<'a> {
             writes_far: false,
         };
         Self {
-            port,
-            tuning: &port.settings().collective,
+            worker,
+            tuning: &worker.settings().collective,
             members,
             element,
             whole_buffers: false,
@@ -166,7 +166,7 @@ impl<'a> Builder<'a> {
 
     /// See [`Members::levels`].
     pub fn levels(&self, root: usize, in_order: bool) -> super::members::Levels {
-        self.members.levels(self.port.fabric().hosts(), root, in_order)
+        self.members.levels(self.worker.fabric().hosts(), root, in_order)
     }
 
     pub fn scratch(&mut self, len: usize) -> Span {
@@ -229,8 +229,8 @@ impl<'a> Builder<'a> {
     }
 
     fn start(&mut self, peer: Rank, sends: bool, span: Span) -> usize {
-        let far = self.port.is_network(peer);
-        let is_tcp = far && self.port.fabric().network().is_some_and(|network| !network.is_offloaded());
+        let far = self.worker.is_network(peer);
+        let is_tcp = self.worker.capabilities(peer).cpu_per_packet;
         let usual = self.tuning.eager_limit.0;
         let ranks = self.members.group.size().max(self.members.peers().size());
         let limit = if is_tcp { self.tuning.eager_limit_tcp.0.min(usual.max(UNASKED / ranks)) } else { usual };

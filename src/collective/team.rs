@@ -36,7 +36,7 @@ pub(super) fn request(started: Started) -> Request {
 impl Team {
     /// Local and cheap, but it calls the engine. `position` is this rank's in `group`; both sides of an intercommunicator share the context.
     pub fn new(engine: Arc<Engine>, context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
-        let members = Arc::new(engine.with_port(|port| Members::new(port, context, group, position, remote)));
+        let members = Arc::new(engine.with_worker(|worker| Members::new(worker, context, group, position, remote)));
         Self { engine, members }
     }
 
@@ -105,8 +105,9 @@ impl Team {
     #[inline(never)]
     unsafe fn start_scheduled(&self, mode: Mode, call: &Call) -> Result<Started> {
         // SAFETY: each caller lends the buffers.
-        self.engine
-            .with(|collectives: &mut Collectives, port| unsafe { collectives.start(port, &self.members, mode, call) })
+        self.engine.with(|collectives: &mut Collectives, worker| unsafe {
+            collectives.start(worker, &self.members, mode, call)
+        })
     }
 
     #[inline(always)]
@@ -114,7 +115,7 @@ impl Team {
         self.engine.with(
             #[inline(always)]
             // SAFETY: each caller lends the buffers.
-            |collectives: &mut Collectives, port| unsafe { collectives.start_short(port, &self.members, call) },
+            |collectives: &mut Collectives, worker| unsafe { collectives.start_short(worker, &self.members, call) },
         )
     }
 
@@ -170,11 +171,12 @@ impl Team {
     /// # Safety
     /// The call's buffers stay valid until the plan is dropped and its last round is done.
     pub unsafe fn plan(&self, call: Call) -> Result<Plan> {
-        let id = self.engine.with(|collectives: &mut Collectives, port| match self.on_lane(&call).map(Kept::new) {
-            Some(call) => collectives.plan_short(port, &self.members, call),
-            // SAFETY: by this function's contract.
-            None => unsafe { collectives.plan(port, &self.members, call) },
-        })?;
+        let id =
+            self.engine.with(|collectives: &mut Collectives, worker| match self.on_lane(&call).map(Kept::new) {
+                Some(call) => collectives.plan_short(worker, &self.members, call),
+                // SAFETY: by this function's contract.
+                None => unsafe { collectives.plan(worker, &self.members, call) },
+            })?;
         Ok(Plan { engine: self.engine.clone(), id })
     }
 
@@ -195,8 +197,8 @@ impl Team {
         let has_user_reduction = call_of(0).reducer.is_some_and(|reducer| reducer.is_user());
         let flags = (0..partitions).map(|_| AtomicU64::new(0)).collect();
         let arrivals = Arc::new(Arrivals { round: AtomicU64::new(0), partitions: flags });
-        let id = self.engine.with(|collectives: &mut Collectives, port| {
-            collectives.plan_partitioned(port, &self.members, Box::new(call_of), arrivals.clone())
+        let id = self.engine.with(|collectives: &mut Collectives, worker| {
+            collectives.plan_partitioned(worker, &self.members, Box::new(call_of), arrivals.clone())
         })?;
         Ok(PartitionedPlan { plan: Plan { engine: self.engine.clone(), id }, arrivals, has_user_reduction })
     }
@@ -209,6 +211,6 @@ impl Team {
 
 impl Drop for Team {
     fn drop(&mut self) {
-        self.engine.with(|collectives: &mut Collectives, port| collectives.retire(port, self.members.context));
+        self.engine.with(|collectives: &mut Collectives, worker| collectives.retire(worker, self.members.context));
     }
 }

@@ -3,7 +3,7 @@
 use super::signature::Signature;
 use crate::{
     Error, ErrorKind, Rank,
-    engine::{Channel, Port},
+    engine::{Channel, Worker},
     fabric::Remote,
     group::Context,
 };
@@ -71,8 +71,8 @@ impl Head {
     }
 
     /// Sends it back with another kind.
-    pub fn answer(self, port: &mut Port, peer: Rank, kind: u8) {
-        port.send(peer, &Self { kind, flags: 0, ..self }, &[]);
+    pub fn answer(self, worker: &mut Worker, peer: Rank, kind: u8) {
+        worker.send(peer, &Self { kind, flags: 0, ..self }, &[]);
     }
 }
 
@@ -92,11 +92,11 @@ const KINDS: [ErrorKind; 9] = {
 const LONGEST_TEXT: usize = 1024;
 
 /// Tells a peer, unless it is lost, that an operation has failed.
-pub(super) fn abort(port: &mut Port, peer: Rank, head: Head, error: &Error) {
-    if port.check(peer).is_ok() {
+pub(super) fn abort(worker: &mut Worker, peer: Rank, head: Head, error: &Error) {
+    if worker.check(peer).is_ok() {
         let ordinal = KINDS.iter().position(|&kind| kind == error.kind()).unwrap_or(0) as u32;
         let text = error.to_string();
-        port.send(peer, &Head { kind: ABORT, ordinal, ..head }, &text.as_bytes()[..text.len().min(LONGEST_TEXT)]);
+        worker.send(peer, &Head { kind: ABORT, ordinal, ..head }, &text.as_bytes()[..text.len().min(LONGEST_TEXT)]);
     }
 }
 

@@ -92,7 +92,7 @@ impl Comm {
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
         self.check_subgroup(group)?;
         if self.is_inter() {
-            let position = group.position(self.engine.rank());
+            let position = group.rank_of(self.engine.rank());
             return self.split(position.map(|_| 0), position.unwrap_or(0) as i64);
         }
         self.found(self.line(UNTAGGED), group)

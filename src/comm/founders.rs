@@ -56,7 +56,7 @@ pub(super) struct Founders<'a> {
 impl<'a> Founders<'a> {
     /// Nothing, unless this rank is a member.
     pub fn new(line: Line<'a>, members: &'a Group) -> Option<Self> {
-        Some(Self { line, members, me: members.position(line.engine.rank())? })
+        Some(Self { line, members, me: members.rank_of(line.engine.rank())? })
     }
 
     pub fn position(&self) -> usize {

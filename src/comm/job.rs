@@ -34,9 +34,9 @@ struct Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // A running agent keeps the engine, and so the backends, for good.
+        // A running progress thread keeps the engine, and so the backends, for good.
         if self.agent.get_mut().is_ok_and(|agent| agent.is_none()) {
-            self.os.drop_doorbells();
+            self.os.drop_wake_sources();
         }
     }
 }
@@ -57,16 +57,16 @@ impl Job {
         let launcher = bootstrap::join(&settings)?;
         let mut fabric = Fabric::open(&settings, &launcher)?;
         let spin = Duration::from_micros(settings.progress.spin_microseconds);
-        let os = Arc::new(Os::new(launcher.clone(), fabric.doorbells(), spin)?);
+        let os = Arc::new(Os::new(launcher.clone(), fabric.wake_sources(), spin)?);
         let engine = Arc::new(Engine::new(fabric, os.clone(), Arc::new(settings)));
         let job = Self::with_protocols(engine, Some(Process { launcher, os, agent: Mutex::new(None) }));
         if job.engine.settings().progress.agent {
-            job.start_agent()?;
+            job.start_progress_thread()?;
         }
         Ok(job)
     }
 
-    /// A rank on an engine whose owner runs the agent, as the simulator does.
+    /// A rank on an engine whose owner runs the progress thread, as the simulator does.
     pub fn over(engine: Arc<Engine>) -> Arc<Self> {
         Self::with_protocols(engine, None)
     }
@@ -79,13 +79,13 @@ impl Job {
         Arc::new(Self { engine, contexts: Contexts::default(), process })
     }
 
-    fn start_agent(&self) -> Result<()> {
+    fn start_progress_thread(&self) -> Result<()> {
         let Some(process) = &self.process else { return Ok(()) };
         let mut agent = process.agent.lock().unwrap_or_else(PoisonError::into_inner);
         if agent.is_none() {
             let (engine, launcher) = (self.engine.clone(), process.launcher.clone());
             let run = move || {
-                if std::panic::catch_unwind(AssertUnwindSafe(|| engine.run_agent())).is_err() {
+                if std::panic::catch_unwind(AssertUnwindSafe(|| engine.run_progress_thread())).is_err() {
                     launcher.abort(PANICKED, "the progress thread panicked");
                 }
             };
@@ -95,10 +95,10 @@ impl Job {
         Ok(())
     }
 
-    fn stop_agent(&self) {
+    fn stop_progress_thread(&self) {
         let Some(process) = &self.process else { return };
         if let Some(agent) = process.agent.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            self.engine.stop_agent();
+            self.engine.stop_progress_thread();
             // A panic there has aborted the job.
             let _ = agent.join();
         }
@@ -144,16 +144,16 @@ impl Job {
         self.engine.settle();
         let Some(launcher) = self.launcher() else { return Ok(()) };
         // A lost peer would never reach the barrier.
-        let lost = self.engine.with_port(|port| port.first_loss().cloned());
+        let lost = self.engine.with_worker(|worker| worker.first_loss().cloned());
         lost.map_or_else(|| self.serve_during(|| launcher.barrier()), Err)
     }
 
     /// Runs the progress thread during `wait`, whatever the settings say.
     fn serve_during(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.start_agent()?;
+        self.start_progress_thread()?;
         let outcome = wait();
         if !self.engine.settings().progress.agent {
-            self.stop_agent();
+            self.stop_progress_thread();
         }
         outcome
     }
@@ -161,8 +161,8 @@ impl Job {
     /// Closes the transports, without a word to the peers.
     pub fn close(&self) {
         let Some(process) = &self.process else { return };
-        self.stop_agent();
-        process.os.drop_doorbells();
+        self.stop_progress_thread();
+        process.os.drop_wake_sources();
         self.engine.close();
     }
 
@@ -178,7 +178,7 @@ impl Job {
     /// As [`Job::leave`], but the transports stay open, so that the rank can resume.
     pub fn suspend(&self) -> Result<()> {
         let together = self.await_peers();
-        self.stop_agent();
+        self.stop_progress_thread();
         together.and(self.launcher().map_or(Ok(()), Launcher::finalize))
     }
 
@@ -191,13 +191,13 @@ impl Job {
     /// Takes part in the job again, after [`Job::suspend`] or [`Job::set_idle`].
     pub fn resume(&self) -> Result<()> {
         self.rejoin()?.set_active()?;
-        if self.engine.settings().progress.agent { self.start_agent() } else { Ok(()) }
+        if self.engine.settings().progress.agent { self.start_progress_thread() } else { Ok(()) }
     }
 
     /// As [`Job::suspend`], for an idle rank whose peers may have ended already.
     pub fn suspend_at_exit(&self) -> Result<()> {
         let together = self.serve_during(|| self.rejoin()?.exit_barrier());
-        self.stop_agent();
+        self.stop_progress_thread();
         together.and(self.launcher().map_or(Ok(()), Launcher::finalize))
     }
 

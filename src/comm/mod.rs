@@ -40,7 +40,7 @@ impl Comm {
     /// This rank is a member of `group`.
     pub fn new(job: Arc<Job>, context: Context, group: Group, remote: Option<Group>) -> Self {
         let engine = job.engine().clone();
-        let rank = group.position(engine.rank()).expect("a rank is in its own communicator");
+        let rank = group.rank_of(engine.rank()).expect("a rank is in its own communicator");
         let team = Team::new(engine.clone(), context, group.clone(), rank, remote.clone());
         Self { job, engine, context, group, remote, rank, team, both_sides: OnceLock::new(), topology: None }
     }

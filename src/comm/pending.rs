@@ -42,7 +42,7 @@ impl Comm {
             None => (&self.team, self.group.member(0)),
             Some(_) => {
                 let everyone = self.everyone();
-                let (first, me) = (everyone.member(0), everyone.position(self.engine.rank()).unwrap_or_default());
+                let (first, me) = (everyone.member(0), everyone.rank_of(self.engine.rank()).unwrap_or_default());
                 let make = || Box::new(Team::new(self.engine.clone(), self.context.hidden(), everyone, me, None));
                 (&**self.both_sides.get_or_init(make), first)
             }

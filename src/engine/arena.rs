@@ -17,7 +17,7 @@ const LARGEST_CHUNK: usize = 256 * 1024;
 
 /// Zeroed, registered library memory, aligned to 128 bytes.
 ///
-/// Give it back with [`super::Port::free`] once no peer can write to it any more. It is valid until then, or until the
+/// Give it back with [`super::Worker::free`] once no peer can write to it any more. It is valid until then, or until the
 /// engine is dropped.
 #[derive(Debug)]
 pub struct Block {

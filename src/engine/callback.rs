@@ -10,7 +10,7 @@
 //! A program of sleeping tasks has no thread in a call. So the request's task is woken, and then one task after the
 //! other, until the poll of one has taken the callback.
 
-use super::{Completion, Engine, Port, State, lock::Guard};
+use super::{Completion, Engine, State, Worker, lock::Guard};
 use crate::sync::thread_id;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -79,7 +79,7 @@ pub(super) fn wake_all(wakers: Vec<Waker>) {
     }
 }
 
-impl Port {
+impl Worker {
     /// Drops something of the program's once the lock is free.
     pub fn drop_unlocked(&mut self, value: impl Send + 'static) {
         // Wakers are consumed after unlocking, so one that does nothing carries the value there.
@@ -128,8 +128,8 @@ impl Callbacks {
         !self.due.is_empty()
     }
 
-    pub fn add(&mut self, port: &mut Port, callback: Callback) {
-        callback.request.wake_task(port);
+    pub fn add(&mut self, worker: &mut Worker, callback: Callback) {
+        callback.request.wake_task(worker);
         self.claims.extend(callback.claims().map(|claim| (claim, self.next_serial)));
         self.due.insert(self.next_serial, callback);
         self.next_serial += 1;
@@ -178,13 +178,13 @@ impl Callbacks {
     }
 
     /// Wakes the next of the sleeping tasks, if its poll could take a callback.
-    pub fn wake_a_sleeper(&mut self, port: &mut Port) {
+    pub fn wake_a_sleeper(&mut self, worker: &mut Worker) {
         while self.oldest(Claim::Anyone).is_some()
             && let Some(sleeper) = self.sleepers.pop_front()
         {
             if let Some(task) = sleeper.upgrade() {
                 self.sleepers.push_back(sleeper);
-                return port.wake(task.into());
+                return worker.wake(task.into());
             }
         }
     }

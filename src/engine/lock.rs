@@ -64,7 +64,7 @@ impl<T> Lock<T> {
 
     /// Takes the lock, or asks its holder to look again.
     ///
-    /// The holder does not fence, so it can miss a request made as it leaves. The next holder or the agent sees it.
+    /// The holder does not fence, so it can miss a request made as it leaves. The next holder or the progress thread sees it.
     #[inline]
     pub fn lock_or_delegate(&self) -> Option<Guard<'_, T>> {
         self.take().or_else(|| {

@@ -1,30 +1,30 @@
 //! Requests, progress, time, sleeping and waking, back-pressure and peer health.
 //!
-//! One lock guards a rank's [`Port`] and its protocols. Whoever holds it drives everything: a caller that starts an
-//! operation ([`Engine::with`]), tests ([`Engine::progress`]) or waits ([`Engine::wait_until`]), or else the agent.
+//! One lock guards a rank's [`Worker`] and its protocols. Whoever holds it drives everything: a caller that starts an
+//! operation ([`Engine::with`]), tests ([`Engine::progress`]) or waits ([`Engine::wait_until`]), or else the progress thread.
 //! A pass polls the fabric, hands each message to the protocol that its first byte names, and lets each busy protocol
 //! advance. Protocols read no clock, start no thread and never block.
 
-mod agent;
 mod arena;
 mod callback;
 mod float;
 pub mod lock;
 mod platform;
-mod port;
+mod progress_thread;
 mod protocol;
 mod request;
 mod waiting;
 mod watch;
+mod worker;
 
-pub use agent::Punctual;
 pub use arena::Block;
 pub use callback::Callback;
 pub use float::{FloatMode, Rounding};
 pub use platform::{Os, Pace, Platform};
-pub use port::{Port, Route, Ticket};
+pub use progress_thread::FastTicks;
 pub use protocol::{Activity, Channel, Installed, Need, Protocol, Stall};
 pub use request::{Completion, Notice, Outcome, Request, Status};
+pub use worker::{Route, SequenceNumber, Worker};
 
 use crate::{
     Error, Rank, Result,
@@ -49,14 +49,14 @@ struct Slot {
 /// All that the engine's lock guards.
 struct State {
     /// First, so that the network closes before the protocols free memory that peers could reach.
-    port: Port,
+    worker: Worker,
     protocols: [Option<Slot>; CHANNELS],
     /// A bit for each protocol that has work pending.
     busy: u32,
     /// The passes in a row that stopped early.
     shortcuts: u32,
     watch: watch::Watch,
-    duty: agent::Duty,
+    duty: progress_thread::Duty,
     callbacks: callback::Callbacks,
 }
 
@@ -71,7 +71,7 @@ pub struct Engine {
     next_cells: Arc<NextCells>,
     settings: Arc<Settings>,
     stopping: AtomicBool,
-    punctual: Punctual,
+    fast_ticks: FastTicks,
 }
 
 impl Engine {
@@ -79,18 +79,18 @@ impl Engine {
         let (rank, hosts, heap) = (fabric.rank(), fabric.hosts().clone(), fabric.heap().clone());
         let watch = watch::Watch::new(&settings, fabric.network().is_some());
         let next_cells = fabric.next_cells();
-        let port = Port::new(fabric, platform.clone(), settings.clone());
-        let punctual = port.punctual();
+        let worker = Worker::new(fabric, platform.clone(), settings.clone());
+        let fast_ticks = worker.fast_ticks();
         let (protocols, duty, callbacks) = Default::default();
-        let state = State { port, protocols, busy: 0, shortcuts: 0, watch, duty, callbacks };
+        let state = State { worker, protocols, busy: 0, shortcuts: 0, watch, duty, callbacks };
         let (pace, stopping) = (platform.pace(), AtomicBool::new(false));
-        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, next_cells, settings, stopping, punctual }
+        Self { state: Lock::new(state), platform, pace, rank, hosts, heap, next_cells, settings, stopping, fast_ticks }
     }
 
     /// Adds a protocol, before any progress is made.
     pub fn install<P: Installed>(&self) {
         let mut state = self.lock();
-        let protocol = Box::new(P::new(&state.port));
+        let protocol = Box::new(P::new(&state.worker));
         state.protocols[P::CHANNEL as usize] = Some(Slot { protocol, id: TypeId::of::<P>() });
     }
 
@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// Says that a message to `peer` follows at once, so that shared memory fetches its place meanwhile.
-    /// The answer is that of [`Engine::is_neighbour`].
+    /// The answer is that of [`Engine::is_local_peer`].
     #[inline(always)]
     pub fn prepare_message(&self, peer: Rank) -> bool {
         let cell = self.next_cells.get(peer);
@@ -129,9 +129,9 @@ impl Engine {
         !cell.is_null()
     }
 
-    /// Guesses, without the lock, whether [`Port::neighbour`] has this peer.
+    /// Guesses, without the lock, whether [`Worker::local_peer`] has this peer.
     #[inline(always)]
-    pub fn is_neighbour(&self, peer: Rank) -> bool {
+    pub fn is_local_peer(&self, peer: Rank) -> bool {
         !self.next_cells.get(peer).is_null()
     }
 
@@ -153,18 +153,18 @@ impl Engine {
 
     /// Runs `work` on a protocol under the lock, then sends what it posted. `work` must not call the engine.
     #[inline(always)]
-    pub fn with<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Port) -> R) -> R {
+    pub fn with<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Worker) -> R) -> R {
         let mut state = self.lock();
         let result = state.run(work);
-        state.port.fabric.push();
+        state.worker.fabric.push();
         self.leave(state);
         result
     }
 
-    /// As [`Engine::with`], but what `work` posts may wait for a later call, to share a packet with it. The agent sends
+    /// As [`Engine::with`], but what `work` posts may wait for a later call, to share a packet with it. The progress thread sends
     /// it if none comes.
     #[inline(always)]
-    pub fn with_held<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Port) -> R) -> R {
+    pub fn with_held<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Worker) -> R) -> R {
         let mut state = self.lock();
         let result = state.run(work);
         self.leave(state);
@@ -173,20 +173,20 @@ impl Engine {
 
     /// As [`Engine::with`] if the lock is free. If not, its holder makes another pass before it leaves.
     #[inline]
-    pub fn try_with<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Port) -> R) -> Option<R> {
+    pub fn try_with<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Worker) -> R) -> Option<R> {
         let mut state = self.state.lock_or_delegate()?;
         let result = state.run(work);
-        state.port.fabric.push();
+        state.worker.fabric.push();
         self.leave(state);
         Some(result)
     }
 
-    /// Runs `work` on the port under the lock, then sends what it posted.
+    /// Runs `work` on the worker under the lock, then sends what it posted.
     #[inline]
-    pub fn with_port<R>(&self, work: impl FnOnce(&mut Port) -> R) -> R {
+    pub fn with_worker<R>(&self, work: impl FnOnce(&mut Worker) -> R) -> R {
         let mut state = self.lock();
-        let result = work(&mut state.port);
-        state.port.fabric.push();
+        let result = work(&mut state.worker);
+        state.worker.fabric.push();
         self.leave(state);
         result
     }
@@ -195,7 +195,7 @@ impl Engine {
     #[inline(always)]
     fn leave(&self, mut state: Guard<'_, State>) {
         state.duty.called = true;
-        if state.duty.resting | state.port.has_chores {
+        if state.duty.resting | state.worker.has_deferred_work {
             self.leave_slowly(state);
         } else if state.unlock() {
             self.pass_for_others();
@@ -204,7 +204,7 @@ impl Engine {
 
     #[cold]
     fn leave_slowly(&self, mut state: Guard<'_, State>) {
-        self.call_agent(&mut state);
+        self.call_progress_thread(&mut state);
         if self.release(state) {
             self.pass_for_others();
         }
@@ -212,7 +212,7 @@ impl Engine {
 
     /// Unlocks, then wakes futures: waking one may run code that calls the engine. True if a pass was delegated.
     fn release(&self, mut state: Guard<'_, State>) -> bool {
-        let wakers = state.port.take_wakers();
+        let wakers = state.worker.take_wakers();
         let delegated = state.unlock();
         callback::wake_all(wakers);
         delegated
@@ -220,10 +220,10 @@ impl Engine {
 
     #[cold]
     fn pass_for_others(&self) {
-        // One pass and no more, or a caller could be kept here for ever. The agent's tick covers the rest.
+        // One pass and no more, or a caller could be kept here for ever. The progress thread's tick covers the rest.
         if let Some(mut state) = self.state.try_lock() {
             state.pass();
-            self.call_agent(&mut state);
+            self.call_progress_thread(&mut state);
             self.release(state);
         }
     }
@@ -232,7 +232,7 @@ impl Engine {
     pub fn settle(&self) {
         self.wait_on(None, |state| {
             state.is_some_and(|state| {
-                !state.port.is_busy() && state.protocols.iter().flatten().all(|slot| slot.protocol.is_settled())
+                !state.worker.is_busy() && state.protocols.iter().flatten().all(|slot| slot.protocol.is_settled())
             })
         });
     }
@@ -240,7 +240,7 @@ impl Engine {
     /// Closes the transports and fails whatever is still pending, and all that is started later.
     pub fn close(&self) {
         let mut state = self.lock();
-        state.port.close(error!(Launcher, "this rank has left the job"));
+        state.worker.close(error!(Launcher, "this rank has left the job"));
         state.report_losses();
         self.release(state);
     }
@@ -248,18 +248,18 @@ impl Engine {
 
 impl State {
     #[inline(always)]
-    fn run<P: Installed, R>(&mut self, work: impl FnOnce(&mut P, &mut Port) -> R) -> R {
+    fn run<P: Installed, R>(&mut self, work: impl FnOnce(&mut P, &mut Worker) -> R) -> R {
         let slot = self.protocols[P::CHANNEL as usize].as_mut().filter(|slot| slot.id == TypeId::of::<P>());
         let protocol: *mut dyn Protocol = &mut *slot.expect("the protocol is installed").protocol;
         // SAFETY: the slot holds a `P`, by its type id.
         let protocol = unsafe { &mut *protocol.cast::<P>() };
-        let result = work(protocol, &mut self.port);
+        let result = work(protocol, &mut self.worker);
         self.busy |= u32::from(protocol.is_busy()) << P::CHANNEL as u32;
         result
     }
 
     fn is_busy(&self) -> bool {
-        self.busy != 0 || self.port.is_busy()
+        self.busy != 0 || self.worker.is_busy()
     }
 
     /// One round of progress. True if anything moved.
@@ -271,32 +271,32 @@ impl State {
     #[inline(always)]
     fn pass_until(&mut self, mut done: impl FnMut() -> bool) -> bool {
         let mut moved = false;
-        self.port.fabric.poll_local();
-        while let Some(message) = self.port.fabric.receive_local() {
+        self.worker.fabric.poll_local();
+        while let Some(message) = self.worker.fabric.receive_local() {
             moved |= self.deliver(message);
             if self.shortcuts < SHORTCUTS && done() {
                 (self.shortcuts, self.watch.moved) = (self.shortcuts + 1, true);
-                self.port.fabric.push();
+                self.worker.fabric.push();
                 return true;
             }
         }
         self.shortcuts = 0;
-        self.port.absorb_events(false, &mut moved);
-        if self.port.fabric.poll_network() {
-            while let Some(message) = self.port.fabric.receive_network() {
+        self.worker.absorb_events(false, &mut moved);
+        if self.worker.fabric.poll_network() {
+            while let Some(message) = self.worker.fabric.receive_network() {
                 moved |= self.deliver(message);
             }
-            self.port.absorb_events(true, &mut moved);
+            self.worker.absorb_events(true, &mut moved);
         }
-        if self.port.has_backlog() {
-            moved |= self.port.drain_backlogs();
+        if self.worker.has_backlog() {
+            moved |= self.worker.drain_backlogs();
         }
         let mut left = self.busy;
         while left != 0 {
             let channel = left.trailing_zeros() as usize;
             left &= left - 1;
             if let Some(slot) = &mut self.protocols[channel] {
-                match slot.protocol.advance(&mut self.port) {
+                match slot.protocol.advance(&mut self.worker) {
                     Activity::Idle => self.busy &= !(1 << channel),
                     Activity::Waiting => {}
                     Activity::Moved => moved = true,
@@ -307,11 +307,11 @@ impl State {
                 }
             }
         }
-        if self.port.has_losses() {
+        if self.worker.has_losses() {
             self.report_losses();
             moved = true;
         }
-        self.port.fabric.push();
+        self.worker.fabric.push();
         self.watch.moved |= moved;
         moved
     }
@@ -319,26 +319,26 @@ impl State {
     #[cold]
     fn collect_callbacks(&mut self, channel: usize) {
         while let Some(callback) = self.protocols[channel].as_mut().and_then(|slot| slot.protocol.next_callback()) {
-            self.callbacks.add(&mut self.port, callback);
+            self.callbacks.add(&mut self.worker, callback);
         }
     }
 
     /// False for the engine's own messages, which are no progress.
     #[inline(always)]
     fn deliver(&mut self, message: Message) -> bool {
-        if self.port.check(message.from).is_err() {
+        if self.worker.check(message.from).is_err() {
             return false;
         }
-        self.port.last_heard = Some(message.from);
+        self.worker.last_heard = Some(message.from);
         // SAFETY: the message is valid until the next poll or receive, and protocols do neither.
         let bytes = unsafe { &*message.bytes };
         let channel = bytes.first().map_or(CHANNELS, |&channel| channel as usize);
         let outcome: Result<()> = match self.protocols.get_mut(channel) {
             Some(Some(slot)) => {
                 self.busy |= 1 << channel;
-                slot.protocol.receive(&mut self.port, message.from, bytes)
+                slot.protocol.receive(&mut self.worker, message.from, bytes)
             }
-            _ => self.watch.receive(&mut self.port, message.from, bytes),
+            _ => self.watch.receive(&mut self.worker, message.from, bytes),
         };
         if let Err(cause) = outcome {
             self.refuse(message.from, &cause);
@@ -348,17 +348,17 @@ impl State {
 
     #[cold]
     fn refuse(&mut self, peer: Rank, cause: &Error) {
-        self.port.lose(peer, Error::new(cause.kind(), format_args!("cannot take a message from {peer}: {cause}")));
+        self.worker.lose(peer, Error::new(cause.kind(), format_args!("cannot take a message from {peer}: {cause}")));
     }
 
     #[cold]
     fn report_losses(&mut self) {
-        while let Some((peer, error, is_news)) = self.port.next_loss() {
+        while let Some((peer, error, is_news)) = self.worker.next_loss() {
             if is_news {
-                watch::spread_loss(&mut self.port, peer, &error);
+                watch::spread_loss(&mut self.worker, peer, &error);
             }
             for slot in self.protocols.iter_mut().flatten() {
-                slot.protocol.peer_lost(&mut self.port, peer, &error);
+                slot.protocol.peer_lost(&mut self.worker, peer, &error);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Time and sleep: the operating system's, or the simulator's.
 
-use crate::{Rank, Result, bootstrap::Launcher, error::error, fabric::Doorbell};
+use crate::{Rank, Result, bootstrap::Launcher, error::error, fabric::WakeSource};
 use rustix::{
     event::{PollFd, PollFlags},
     time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec},
@@ -47,11 +47,11 @@ pub trait Platform: Send + Sync {
 
     fn wake_waiters(&self);
 
-    /// The agent's sleep. True if a peer's ring ended it.
-    fn agent_sleep(&self, timeout: Duration) -> bool;
+    /// The progress thread's sleep. True if a peer's ring ended it.
+    fn progress_thread_sleep(&self, timeout: Duration) -> bool;
 
-    /// Ends the agent's present or next sleep after `delay` at the latest.
-    fn wake_agent(&self, delay: Duration);
+    /// Ends the progress thread's present or next sleep after `delay` at the latest.
+    fn wake_progress_thread(&self, delay: Duration);
 
     /// Shows the user one line.
     fn report(&self, line: &str);
@@ -66,7 +66,7 @@ pub struct Os {
     pace: Pace,
     start: Instant,
     timer: OwnedFd,
-    bells: Mutex<Vec<Box<dyn Doorbell>>>,
+    bells: Mutex<Vec<Box<dyn WakeSource>>>,
     waiters: (Mutex<()>, Condvar),
     /// The slow yields in a row, and the microsecond until which waiters make no more. Only hints.
     slow_yields: AtomicU64,
@@ -79,7 +79,7 @@ const SLOW_YIELD: Duration = Duration::from_micros(700);
 const SHUNNED: Duration = Duration::from_millis(50);
 
 impl Os {
-    pub fn new(launcher: Arc<dyn Launcher>, bells: Vec<Box<dyn Doorbell>>, spin: Duration) -> Result<Self> {
+    pub fn new(launcher: Arc<dyn Launcher>, bells: Vec<Box<dyn WakeSource>>, spin: Duration) -> Result<Self> {
         let (hosts, own) = (launcher.hosts(), launcher.hosts()[launcher.rank().index()]);
         let neighbours = if launcher.one_machine() { hosts.len() } else { hosts.iter().filter(|&&h| h == own).count() };
         // With more ranks than cores, spinning keeps a peer from running. The rank's own binding says nothing of that.
@@ -95,8 +95,8 @@ impl Os {
         Ok(Self { launcher, pace, start: Instant::now(), timer, bells, waiters, slow_yields, shunned_until })
     }
 
-    /// Drops the doorbells, which must go before their backends. The agent has ended.
-    pub fn drop_doorbells(&self) {
+    /// Drops the doorbells, which must go before their backends. The progress thread has ended.
+    pub fn drop_wake_sources(&self) {
         self.bells.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }
@@ -142,7 +142,7 @@ impl Platform for Os {
         self.waiters.1.notify_all();
     }
 
-    fn agent_sleep(&self, timeout: Duration) -> bool {
+    fn progress_thread_sleep(&self, timeout: Duration) -> bool {
         let mut bells = self.bells.lock().unwrap_or_else(PoisonError::into_inner);
         let fds = bells.iter().map(|bell| bell.fd()).chain([self.timer.as_fd()]);
         let mut fds: SmallVec<[_; 4]> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
@@ -155,12 +155,12 @@ impl Platform for Os {
         bells.iter_mut().zip(&ready).filter(|(_, ready)| **ready).map(|(bell, _)| bell.clear()).count() > 0
     }
 
-    fn wake_agent(&self, delay: Duration) {
+    fn wake_progress_thread(&self, delay: Duration) {
         let once = Itimerspec {
             it_interval: timespec(Duration::ZERO),
             it_value: timespec(delay.max(Duration::from_nanos(1))),
         };
-        // It cannot fail on a timer of our own, and the agent's sleep has a timeout.
+        // It cannot fail on a timer of our own, and the progress thread's sleep has a timeout.
         let _ = rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
     }
 

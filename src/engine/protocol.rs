@@ -1,6 +1,6 @@
 //! What the engine asks of a protocol.
 
-use super::{Callback, Port};
+use super::{Callback, Worker};
 use crate::{Error, Rank, Result};
 
 /// The first byte of every message, which names the protocol that it is for.
@@ -42,7 +42,7 @@ impl Activity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
     /// The peer's engine has something to do for it now, so the peer is rung. A ring takes CPU from a rank that
-    /// computes, and an agent with work pending ticks anyway.
+    /// computes, and an progress thread with work pending ticks anyway.
     Service,
     /// The peer's program has yet to get there. The peer is only checked for life.
     Arrival,
@@ -73,18 +73,18 @@ impl Stall {
 /// It must not block, call the engine or the program, or drop anything whose `Drop` does.
 pub trait Protocol: Send + 'static {
     /// Handles a message, channel byte included. An error loses the peer.
-    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()>;
+    fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()>;
 
-    /// Looks at flags and tickets and posts what has become possible. It runs in every pass of a waiter while the
+    /// Looks at flags and sequence numbers and posts what has become possible. It runs in every pass of a waiter while the
     /// protocol is busy, so its cost must not grow with the operations that cannot move.
-    fn advance(&mut self, port: &mut Port) -> Activity;
+    fn advance(&mut self, worker: &mut Worker) -> Activity;
 
     /// Hands over code of the program that an operation waits for.
     fn next_callback(&mut self) -> Option<Callback> {
         None
     }
 
-    /// Whether anything is pending. The agent ticks while it is.
+    /// Whether anything is pending. The progress thread ticks while it is.
     fn is_busy(&self) -> bool;
 
     /// Whether all that must happen before this rank leaves the job has: freed requests run to their end.
@@ -99,17 +99,17 @@ pub trait Protocol: Send + 'static {
         false
     }
 
-    /// Says what the pending operations wait for, once per stall. It may ask peers, and [`Port::report`] later.
-    fn describe(&mut self, port: &mut Port, stall: &mut Stall);
+    /// Says what the pending operations wait for, once per stall. It may ask peers, and [`Worker::report`] later.
+    fn describe(&mut self, worker: &mut Worker, stall: &mut Stall);
 
-    /// Fails every operation that depends on `peer`, whose tickets will never complete. Comes again after any later
+    /// Fails every operation that depends on `peer`, whose sequence numbers will never complete. Comes again after any later
     /// post to that peer.
-    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error);
+    fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error);
 }
 
 /// A protocol with a place in the engine.
 pub trait Installed: Protocol {
     const CHANNEL: Channel;
 
-    fn new(port: &Port) -> Self;
+    fn new(worker: &Worker) -> Self;
 }

@@ -1,6 +1,6 @@
 //! How an operation tells its caller that it has finished.
 
-use super::{Engine, Port, callback::Task};
+use super::{Engine, Worker, callback::Task};
 use crate::{
     Error, Result,
     sync::{AtomicBool, Ordering, UnsafeCell},
@@ -73,7 +73,7 @@ pub struct Completion {
     kept: UnsafeCell<Option<Box<dyn Any + Send>>>,
 }
 
-// SAFETY: each cell has its rule, above; a `&mut Port` shows that the lock is held.
+// SAFETY: each cell has its rule, above; a `&mut Worker` shows that the lock is held.
 unsafe impl Sync for Completion {}
 
 impl Completion {
@@ -115,7 +115,7 @@ impl Completion {
 
     /// Ends the operation, unless it has ended. Without an error, nothing touches its buffers from here on.
     #[inline(always)]
-    pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
+    pub fn finish(&self, worker: &mut Worker, outcome: impl Into<Outcome>) {
         if self.done.load(Ordering::Relaxed) {
             return;
         }
@@ -128,7 +128,7 @@ impl Completion {
             }
             self.outcome.with_mut(|slot| ((*slot).status, (*slot).error) = (outcome.status.by_field(), outcome.error));
             if let Some(waker) = self.waker.with_mut(|waker| (*waker).take()) {
-                port.wake(waker.into());
+                worker.wake(waker.into());
             }
         }
         // Pairs with the load in `is_done`.
@@ -167,7 +167,7 @@ impl Completion {
     /// Keeps the operation's buffers alive until it ends, for a caller that no longer waits. They may be dropped under
     /// the engine's lock, and are leaked if it fails.
     pub fn keep(&self, engine: &Engine, buffers: Box<dyn Any + Send>) {
-        let unused = engine.with_port(|_| match self.outcome() {
+        let unused = engine.with_worker(|_| match self.outcome() {
             None => {
                 // SAFETY: the lock is held.
                 unsafe { (self.kept.with_mut(|kept| (*kept).replace(buffers)), self.waker.with_mut(|w| (*w).take())) }
@@ -183,18 +183,18 @@ impl Completion {
 
     /// Lets go of the buffers that it has kept, after the operation has ended.
     #[inline]
-    pub fn drop_kept(&self, port: &mut Port) {
+    pub fn drop_kept(&self, worker: &mut Worker) {
         // SAFETY: the lock is held.
         if let Some(buffers) = self.kept.with_mut(|kept| unsafe { (*kept).take() }) {
-            port.drop_unlocked(buffers);
+            worker.drop_unlocked(buffers);
         }
     }
 
     /// Wakes the task that sleeps on it, although the operation has not ended.
-    pub(super) fn wake_task(&self, port: &mut Port) {
+    pub(super) fn wake_task(&self, worker: &mut Worker) {
         // SAFETY: the lock is held.
         if let Some(task) = self.waker.with(|task| unsafe { (*task).clone() }) {
-            port.wake(task.into());
+            worker.wake(task.into());
         }
     }
 
@@ -208,9 +208,9 @@ impl Completion {
                 task.iter().for_each(|task| state.callbacks.add_sleeper(task));
                 // SAFETY: the lock is held. The task that this replaces is dropped without it.
                 self.waker.with_mut(|slot| unsafe { std::ptr::swap(slot, &raw mut task) });
-                state.port.await_future();
+                state.worker.await_future();
                 if state.callbacks.is_due_for(self) {
-                    self.wake_task(&mut state.port);
+                    self.wake_task(&mut state.worker);
                 }
             }
             engine.leave(state);
@@ -240,11 +240,11 @@ impl Notice {
 
     /// See [`Completion::finish`]. A borrowed one may be gone once this returns.
     #[inline(always)]
-    pub fn finish(&self, port: &mut Port, outcome: impl Into<Outcome>) {
+    pub fn finish(&self, worker: &mut Worker, outcome: impl Into<Outcome>) {
         match self {
-            Self::Shared(completion) => completion.finish(port, outcome),
+            Self::Shared(completion) => completion.finish(worker, outcome),
             // SAFETY: its owner keeps it until it is done, and setting that is the last access.
-            Self::Borrowed(completion) => unsafe { &**completion }.finish(port, outcome),
+            Self::Borrowed(completion) => unsafe { &**completion }.finish(worker, outcome),
         }
     }
 }

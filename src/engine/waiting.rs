@@ -1,9 +1,9 @@
 //! Progress by a caller: a test makes one pass, and a waiter spins, yields, then sleeps.
 
 use super::{
-    Completion, Engine, Installed, Notice, Outcome, Port, State,
-    agent::{LONGEST_SLEEP, SHORTEST_SLEEP},
+    Completion, Engine, Installed, Notice, Outcome, State, Worker,
     callback::strike_this_thread,
+    progress_thread::{LONGEST_SLEEP, SHORTEST_SLEEP},
 };
 use crate::sync::thread_id;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use std::time::Duration;
 const BUSY_PASSES_PER_LOOK: u32 = 1024;
 
 impl State {
-    /// Lends a caller that has found nothing to do to a neighbour's long write. The agent never helps, because its time is
+    /// Lends a caller that has found nothing to do to a neighbour's long write. The progress thread never helps, because its time is
     /// the program's; nor does a rank that shares its core, because the writer would wait for its next turn.
     #[inline(always)]
     fn help(&mut self, engine: &Engine) -> bool {
-        let helped = engine.spins() && self.port.fabric.help();
+        let helped = engine.spins() && self.worker.fabric.help();
         self.watch.moved |= helped;
         helped
     }
@@ -91,7 +91,7 @@ impl Engine {
     #[inline(always)]
     pub unsafe fn run_blocking<P: Installed>(
         &self,
-        start: impl FnOnce(&mut P, &mut Port, Notice) -> Option<Outcome>,
+        start: impl FnOnce(&mut P, &mut Worker, Notice) -> Option<Outcome>,
     ) -> Outcome {
         /// A panic would leave the protocol with a pointer into a stack frame that is gone.
         struct AbortOnUnwind;
@@ -104,7 +104,7 @@ impl Engine {
         let notice = Notice::Borrowed(&raw const completion);
         let outcome = self.with(
             #[inline(always)]
-            |protocol, port| start(protocol, port, notice),
+            |protocol, worker| start(protocol, worker, notice),
         );
         let outcome = outcome.unwrap_or_else(|| completion.wait(self));
         std::mem::forget(guard);
@@ -113,13 +113,13 @@ impl Engine {
 
     /// Makes progress until `step`, which runs under the lock after each pass, has an answer.
     #[inline]
-    pub fn wait_with<P: Installed, R>(&self, mut step: impl FnMut(&mut P, &mut Port) -> Option<R>) -> R {
+    pub fn wait_with<P: Installed, R>(&self, mut step: impl FnMut(&mut P, &mut Worker) -> Option<R>) -> R {
         let mut answer = self.with(&mut step);
         if answer.is_none() {
             self.wait_on(None, |state| {
                 if let Some(state) = state {
                     answer = state.run(&mut step);
-                    state.port.fabric.push();
+                    state.worker.fabric.push();
                 }
                 answer.is_some()
             });
@@ -134,7 +134,7 @@ impl Engine {
         'wait: loop {
             let mut idle = None;
             if let Some(mut state) = self.state.try_lock() {
-                state.port.fabric.attend(true);
+                state.worker.fabric.set_polling(true);
                 let finished = loop {
                     let moved = state.pass_until(|| done(None));
                     if done(Some(&mut state)) {
@@ -143,7 +143,7 @@ impl Engine {
                     if state.callbacks.any_due()
                         && let Some(callback) = state.callbacks.take(self, request, waiter.since)
                     {
-                        state.port.fabric.attend(false);
+                        state.worker.fabric.set_polling(false);
                         if std::mem::take(&mut waiter.is_counted) {
                             self.uncount(&mut state);
                         }
@@ -157,24 +157,24 @@ impl Engine {
                             break false;
                         }
                     }
-                    if self.state.is_wanted() || state.port.has_chores {
+                    if self.state.is_wanted() || state.worker.has_deferred_work {
                         break false;
                     }
                 };
                 if finished {
-                    state.port.fabric.attend(false);
+                    state.worker.fabric.set_polling(false);
                     if waiter.is_counted {
                         self.uncount(&mut state);
                     }
                     return self.leave(state);
                 }
                 if idle.is_some_and(|idle| self.is_drowsy(idle, &waiter)) {
-                    state.port.fabric.attend(false);
-                    state.port.fabric.doze(true);
+                    state.worker.fabric.set_polling(false);
+                    state.worker.fabric.arm_wake_up(true);
                 }
                 // This thread takes over a long operation itself.
-                state.port.hurried = false;
-                self.call_agent_for_futures(&mut state);
+                state.worker.handover_armed = false;
+                self.call_progress_thread_for_futures(&mut state);
                 self.release(state);
             }
             if done(None) || self.pause(idle, &mut waiter) && done(None) {
@@ -200,7 +200,7 @@ impl Engine {
     fn uncount(&self, state: &mut State) {
         state.duty.waiters -= 1;
         strike_this_thread(&mut state.callbacks.waiting);
-        state.port.fabric.doze(state.duty.waiters > 0);
+        state.worker.fabric.arm_wake_up(state.duty.waiters > 0);
         if state.duty.waiters > 0 {
             // What ended this wait may have ended theirs.
             self.platform.wake_waiters();
@@ -210,7 +210,7 @@ impl Engine {
     #[cold]
     fn leave_unlocked(&self, waiter: &Waiter) {
         let mut state = self.lock();
-        state.port.fabric.attend(false);
+        state.worker.fabric.set_polling(false);
         if waiter.is_counted {
             self.uncount(&mut state);
         }
@@ -245,7 +245,7 @@ impl Engine {
 struct Waiter {
     /// When it first looked at the clock.
     since: Option<Duration>,
-    /// It is among the long waiters that the agent knows of.
+    /// It is among the long waiters that the progress thread knows of.
     is_counted: bool,
     spins: u32,
     /// Other threads compute on its core, so it sleeps where it would yield.

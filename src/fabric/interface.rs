@@ -10,13 +10,13 @@
 //!   an [`Op::Add`].
 //! - An atomic takes effect after every earlier write, and after earlier atomics on the same word. Two adds may swap.
 //! - When an [`Op::Flush`] is complete, every earlier write, signal and atomic is visible to every rank.
-//! - A write to [`Remote::AIMED`] lands after every earlier message has been handled, and before any later one is.
+//! - A write to [`Remote::PLACED`] lands after every earlier message has been handled, and before any later one is.
 //!
 //! Nothing else. Writes land in any order, among themselves and byte by byte. A read may miss an earlier write, and
 //! anything may overtake a read. A write or read may overtake an atomic. A signal or atomic may overtake the handling of
 //! an earlier message. Operations complete in any order, and a complete write or add has only given its source back.
 
-use super::Regions;
+use super::{Capabilities, Regions};
 use crate::{Error, Rank, Result};
 use bytemuck::{Pod, Zeroable};
 use std::{any::Any, os::fd::BorrowedFd};
@@ -36,13 +36,13 @@ pub struct RemoteKey(pub u64);
 
 impl RemoteKey {
     pub const NONE: Self = Self(u64::MAX);
-    /// Stands for the key that the target has last given to [`Backend::aim`].
-    pub const AIMED: Self = Self(u64::MAX - 1);
+    /// Stands for the key that the target has last given to [`Backend::place`].
+    pub const PLACED: Self = Self(u64::MAX - 1);
 
     /// The key that this one stands for at a target with this `aim`.
     #[inline]
-    pub fn or_aimed(self, aim: Option<Self>) -> Self {
-        aim.filter(|_| self == Self::AIMED).unwrap_or(self)
+    pub fn or_placed(self, aim: Option<Self>) -> Self {
+        aim.filter(|_| self == Self::PLACED).unwrap_or(self)
     }
 }
 
@@ -91,9 +91,9 @@ impl Remote {
     /// The value of `shared` for memory that no other process can map.
     pub const PRIVATE: u64 = u64::MAX;
 
-    /// The start of the region at which the target has aimed this rank's writes. See [`Backend::aims_from`].
-    pub const AIMED: Self =
-        Self { base: 0, offset: 0, network: RemoteKey::AIMED, software: RemoteKey::AIMED, shared: Self::PRIVATE };
+    /// The start of the region at which the target has aimed this rank's writes. See [`Capabilities::places_from`].
+    pub const PLACED: Self =
+        Self { base: 0, offset: 0, network: RemoteKey::PLACED, software: RemoteKey::PLACED, shared: Self::PRIVATE };
 
     /// The place `bytes` further on. The fields may come from a peer, so they wrap; the owner checks the access.
     #[inline]
@@ -115,7 +115,7 @@ impl Remote {
 /// by the post.
 #[derive(Clone, Copy, Debug)]
 pub enum Op<'a> {
-    /// A message of `head` then `body`: at least one byte and at most [`Backend::max_message`].
+    /// A message of `head` then `body`: at least one byte and at most [`Capabilities::max_message`].
     Send { head: &'a [u8], body: &'a [u8] },
     /// Copies bytes to the peer.
     Write { from: Local, to: Remote },
@@ -174,8 +174,8 @@ pub struct Message {
     pub bytes: *const [u8],
 }
 
-/// The end of a rank's ring channel that its agent sleeps on. It works without the engine's lock.
-pub trait Doorbell: Send {
+/// The end of a rank's ring channel that its progress thread sleeps on. It works without the engine's lock.
+pub trait WakeSource: Send {
     /// Readable after a ring or a request for a connection, and not for ordinary data.
     fn fd(&self) -> BorrowedFd<'_>;
 
@@ -202,19 +202,13 @@ pub struct Identity {
 /// Connections are made on first use, by either side or both at once, and a rank may be its own peer.
 pub trait Backend: Any + Send {
     /// What peers need to reach this rank.
-    fn card(&self) -> Vec<u8>;
+    fn address(&self) -> Vec<u8>;
 
     /// Called once when all cards are published, before any post. Traffic that lacks `secret` is dropped.
     fn start(&mut self, secret: u128) -> Result<()>;
 
-    /// The longest message, the same on every rank and at least 4 KiB.
-    fn max_message(&self) -> usize;
-
-    /// Whether writes, reads, atomics and flushes happen without the target's CPU, on memory that has a key.
-    fn is_offloaded(&self) -> bool;
-
-    /// Whether atomics are the NIC's. They are then not atomic against any CPU's.
-    fn has_nic_atomics(&self) -> bool;
+    /// What the endpoints of this backend can do.
+    fn capabilities(&self) -> Capabilities;
 
     /// Registers `len > 0` bytes. For memory that the device refuses, both keys are `NONE`. Every operation still works
     /// on it and keeps its promises: the backend copies it, and peers reach it through this rank's [`Regions`].
@@ -226,14 +220,8 @@ pub trait Backend: Any + Send {
     /// Ends a registration that no pending operation of this rank uses. No peer reaches the memory afterwards.
     fn deregister(&mut self, key: LocalKey);
 
-    /// If writes may go to [`Remote::AIMED`], the length from which that is faster than a message. Such a write keeps its
-    /// place among the messages, and has no order with anything else.
-    fn aims_from(&self) -> Option<usize> {
-        None
-    }
-
-    /// Chooses the region that a peer's next writes to [`Remote::AIMED`] reach.
-    fn aim(&mut self, _peer: Rank, _region: &Remote) {}
+    /// Chooses the region that a peer's next writes to [`Remote::PLACED`] reach.
+    fn place(&mut self, _peer: Rank, _region: &Remote) {}
 
     /// Posts an operation. The backend may hold it until [`Backend::push`], to send several as one.
     ///
@@ -262,11 +250,11 @@ pub trait Backend: Any + Send {
     /// called about once a second with all such peers, in ascending order. A peer that is only stopped or slow is not lost.
     fn probe(&mut self, _silent: &[Rank], _events: &mut Events) {}
 
-    /// Wakes the peer's agent, connected or not. Rings may be lost; they are repeated.
-    fn ring(&mut self, peer: Rank);
+    /// Wakes the peer's progress thread, connected or not. Rings may be lost; they are repeated.
+    fn wake_peer(&mut self, peer: Rank);
 
     /// Hands out this rank's doorbell. Called at most once, and the bell is dropped before the backend.
-    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>>;
+    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>>;
 
     /// Forgets a lost peer. Afterwards no operation posted to it touches local memory or is reported.
     fn disconnect(&mut self, peer: Rank);

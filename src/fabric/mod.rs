@@ -1,5 +1,6 @@
 //! The transports, behind one small interface. Nothing here knows of MPI.
 
+mod capabilities;
 pub mod heap;
 mod interface;
 pub mod ofi;
@@ -12,6 +13,7 @@ pub mod sim;
 pub mod software;
 pub mod verbs;
 
+pub use capabilities::Capabilities;
 pub use interface::*;
 pub use prefetch::{NextCells, prefetch_for_store};
 pub use regions::Regions;

@@ -1,8 +1,8 @@
 //! The backends of one rank, and the choice of a route to each peer.
 
 use super::{
-    Access, Backend, Directory, Doorbell, Events, Identity, Local, LocalKey, Message, NextCells, Op, Posted, Regions,
-    Remote, RemoteKey,
+    Access, Backend, Capabilities, Directory, Events, Identity, Local, LocalKey, Message, NextCells, Op, Posted,
+    Regions, Remote, RemoteKey, WakeSource,
     heap::Heap,
     shm::{self, PeerId, Shm},
 };
@@ -48,6 +48,7 @@ pub struct Fabric {
     regions: Regions,
     /// Of shared memory, and of the network.
     events: [Events; 2],
+    network_capabilities: Option<Capabilities>,
 }
 
 /// Opens the network backend that the settings ask for, and says which it is.
@@ -83,8 +84,8 @@ impl Fabric {
 
         // A card is the shared-memory card, then the network's transport and card.
         let shm_card = launcher.clone();
-        let shm = Shm::open(settings, rank, local_ranks, Box::new(move |peer| shm_card.card(peer)))?;
-        let mut card = bytemuck::bytes_of(&shm.card()).to_vec();
+        let shm = Shm::open(settings, rank, local_ranks, Box::new(move |peer| shm_card.address(peer)))?;
+        let mut card = bytemuck::bytes_of(&shm.address()).to_vec();
         let (mut network, mut transport) = (None, Transport::Shm);
         if forced || !one_host {
             let own = Arc::new(std::sync::OnceLock::new());
@@ -96,7 +97,7 @@ impl Fabric {
             };
             let (backend, kind) = open_network(settings, identity)?;
             card.push(*own.get_or_init(|| kind as u8));
-            card.extend(backend.card());
+            card.extend(backend.address());
             (network, transport) = (Some(backend), kind);
         }
         launcher.exchange(&card)?;
@@ -104,7 +105,19 @@ impl Fabric {
             network.start(launcher.secret())?;
         }
         let (heap, regions, events) = (shm.heap().clone(), Regions::default(), Default::default());
-        Ok(Self { rank, hosts, shm: Some(shm), network, transport, forced, heap, regions, events })
+        let network_capabilities = network.as_ref().map(|network| network.capabilities());
+        Ok(Self {
+            rank,
+            hosts,
+            shm: Some(shm),
+            network_capabilities,
+            network,
+            transport,
+            forced,
+            heap,
+            regions,
+            events,
+        })
     }
 
     /// A fabric of one started backend, which reaches every rank, this one included.
@@ -113,6 +126,7 @@ impl Fabric {
             rank,
             hosts,
             shm: None,
+            network_capabilities: Some(backend.capabilities()),
             network: Some(backend),
             transport: Transport::Auto,
             forced: true,
@@ -156,13 +170,19 @@ impl Fabric {
         self.network.as_deref()
     }
 
-    /// The longest message to or from a peer.
+    /// What the endpoint to a peer can do. Asking does not connect it.
     #[inline]
-    pub fn max_message(&self, peer: Rank) -> usize {
-        match &self.network {
-            Some(network) if !self.shares_memory(self.rank, peer) => network.max_message(),
-            _ => shm::MAX_MESSAGE,
+    pub fn capabilities(&self, peer: Rank) -> &Capabilities {
+        match &self.network_capabilities {
+            Some(network) if !self.shares_memory(self.rank, peer) => network,
+            _ => &const { Capabilities::mapped(shm::MAX_MESSAGE) },
         }
+    }
+
+    /// What the network's endpoints can do, if the job has any.
+    #[inline]
+    pub fn network_capabilities(&self) -> Option<&Capabilities> {
+        self.network_capabilities.as_ref()
     }
 
     /// The lane to a peer: its route, or the network whatever the route.
@@ -215,21 +235,21 @@ impl Fabric {
         }
     }
 
-    /// Whether a write of `len` bytes to a peer can, and should, go to [`Remote::AIMED`].
+    /// Whether a write of `len` bytes to a peer can, and should, go to [`Remote::PLACED`].
     #[inline]
-    pub fn aims(&self, peer: Rank, len: usize, has_to_wait: bool) -> bool {
+    pub fn places(&self, peer: Rank, len: usize, has_to_wait: bool) -> bool {
         peer != self.rank
             && match self.shares_memory(self.rank, peer) {
-                true => shm::aims(len, has_to_wait),
-                false => self.network().and_then(Backend::aims_from).is_some_and(|least| len >= least),
+                true => shm::places(len, has_to_wait),
+                false => self.capabilities(peer).places_from.is_some_and(|least| len >= least),
             }
     }
 
-    /// See [`Backend::aim`].
-    pub fn aim(&mut self, lane: Lane, peer: Rank, region: &Region) {
+    /// See [`Backend::place`].
+    pub fn place(&mut self, lane: Lane, peer: Rank, region: &Region) {
         match (lane, &mut self.shm, &mut self.network) {
-            (Lane::Shm(id), Some(shm), _) => shm.aim(id, region.remote.software),
-            (_, _, Some(network)) => network.aim(peer, &region.remote),
+            (Lane::Shm(id), Some(shm), _) => shm.place(id, region.remote.software),
+            (_, _, Some(network)) => network.place(peer, &region.remote),
             _ => {}
         }
     }
@@ -301,25 +321,25 @@ impl Fabric {
         self.shm.iter().for_each(|shm| shm.lagging(visit));
     }
 
-    pub fn ring(&mut self, peer: Rank) {
+    pub fn wake_peer(&mut self, peer: Rank) {
         match (self.lane(peer, false), &mut self.shm, &mut self.network) {
-            (Ok(Lane::Shm(id)), Some(shm), _) => shm.ring(id),
-            (Ok(_), _, Some(network)) => network.ring(peer),
+            (Ok(Lane::Shm(id)), Some(shm), _) => shm.wake_peer(id),
+            (Ok(_), _, Some(network)) => network.wake_peer(peer),
             _ => {}
         }
     }
 
     #[inline(always)]
-    pub fn neighbour(&mut self, lane: Lane) -> Option<shm::Neighbour<'_>> {
+    pub fn local_peer(&mut self, lane: Lane) -> Option<shm::LocalPeer<'_>> {
         let Lane::Shm(id) = lane else { return None };
-        Some(self.shm.as_mut()?.neighbour(id))
+        Some(self.shm.as_mut()?.local_peer(id))
     }
 
-    /// Rings a rank of this host that has asked for it with [`Fabric::doze`].
+    /// Rings a rank of this host that has asked for it with [`Fabric::arm_wake_up`].
     #[inline]
-    pub fn nudge(&self, lane: Lane) {
+    pub fn signal_waiter(&self, lane: Lane) {
         if let (Lane::Shm(id), Some(shm)) = (lane, &self.shm) {
-            shm.nudge(id);
+            shm.signal_waiter(id);
         }
     }
 
@@ -332,25 +352,25 @@ impl Fabric {
 
     /// Tells the ranks of this host whether a thread is polling without pause.
     #[inline]
-    pub fn attend(&mut self, attended: bool) {
+    pub fn set_polling(&mut self, attended: bool) {
         if let Some(shm) = &mut self.shm {
-            shm.attend(attended);
+            shm.set_polling(attended);
         }
     }
 
     /// Asks the ranks of this host to ring for the next thing that they post, or no longer.
-    pub fn doze(&self, asleep: bool) {
+    pub fn arm_wake_up(&self, asleep: bool) {
         if let Some(shm) = &self.shm {
-            shm.doze(asleep);
+            shm.arm_wake_up(asleep);
         }
     }
 
     /// Hands out the doorbells, once. They are dropped before the fabric.
-    pub fn doorbells(&mut self) -> Vec<Box<dyn Doorbell>> {
+    pub fn wake_sources(&mut self) -> Vec<Box<dyn WakeSource>> {
         self.shm
             .iter()
-            .flat_map(Shm::doorbells)
-            .chain(self.network.as_mut().and_then(|network| network.doorbell()))
+            .flat_map(Shm::wake_sources)
+            .chain(self.network.as_mut().and_then(|network| network.wake_source()))
             .collect()
     }
 
@@ -380,7 +400,7 @@ impl Fabric {
 }
 
 fn network_directory(launcher: Arc<dyn Launcher>, own: Arc<std::sync::OnceLock<u8>>) -> Directory {
-    Box::new(move |peer| match super::split::<shm::Card>(&launcher.card(peer)?)?.1.split_first() {
+    Box::new(move |peer| match super::split::<shm::Card>(&launcher.address(peer)?)?.1.split_first() {
         Some((kind, card)) if Some(kind) == own.get() => Ok(card.to_vec()),
         _ => Err(error!(Transport, "{peer} opened another transport than this rank; name one with `--transport`")),
     })

@@ -80,7 +80,7 @@ pub struct Software {
     /// The requests whose replies have come.
     answered: u64,
     answers: VecDeque<Answer>,
-    /// The region that the peer's writes to [`Remote::AIMED`] reach.
+    /// The region that the peer's writes to [`Remote::PLACED`] reach.
     pub aim: Option<RemoteKey>,
 }
 
@@ -229,7 +229,7 @@ impl Software {
         match kind {
             WRITE => {
                 let ([key, offset], data) = words(frame)?;
-                let to = regions.resolve(RemoteKey(key).or_aimed(self.aim), offset, data.len() as u64)?;
+                let to = regions.resolve(RemoteKey(key).or_placed(self.aim), offset, data.len() as u64)?;
                 // SAFETY: `resolve` checked the range against live registered memory, and no frame lies there.
                 unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
             }

@@ -44,7 +44,7 @@ impl Group {
     /// Where the member at `index` stands in `other`.
     pub fn translate(&self, index: usize, other: &Self) -> Result<Option<usize>> {
         self.check_index(index)?;
-        Ok(other.position(self.member(index)))
+        Ok(other.rank_of(self.member(index)))
     }
 
     /// These members, then the rest of `other`'s.

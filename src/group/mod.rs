@@ -86,7 +86,7 @@ impl Group {
 
     /// Where `rank` stands, if it is a member.
     #[inline]
-    pub fn position(&self, rank: Rank) -> Option<usize> {
+    pub fn rank_of(&self, rank: Rank) -> Option<usize> {
         match self.0 {
             Members::Spaced { first, step, size } => {
                 let (distance, step) = (i64::from(rank.0) - i64::from(first), i64::from(step));
@@ -103,7 +103,7 @@ impl Group {
     /// Whether `rank` is a member.
     #[inline]
     pub fn contains(&self, rank: Rank) -> bool {
-        self.position(rank).is_some()
+        self.rank_of(rank).is_some()
     }
 
     /// The members in order.

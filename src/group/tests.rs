@@ -13,7 +13,7 @@ fn members_and_positions_agree_with_a_list() {
         ranks.truncate(rng.usize(..6));
         let group = group(&ranks);
         assert!(group.iter().map(|rank| rank.0).eq(ranks.iter().copied()));
-        (0..10).for_each(|rank| assert_eq!(group.position(Rank(rank)), ranks.iter().position(|&own| own == rank)));
+        (0..10).for_each(|rank| assert_eq!(group.rank_of(Rank(rank)), ranks.iter().position(|&own| own == rank)));
     }
 }
 

@@ -1,11 +1,11 @@
 //! Sends that follow each other closely share packets, on a network where each packet costs a system call.
 //!
 //! The first sends of a burst leave at once. After those, a packet leaves whenever the burst has doubled, so at most half of
-//! it is held. A held send ends in the next pass, which also sends its packet: a wait, a test or the agent makes that pass.
+//! it is held. A held send ends in the next pass, which also sends its packet: a wait, a test or the progress thread makes that pass.
 
 use crate::{
     Rank,
-    engine::{Completion, Port, Request, Status},
+    engine::{Completion, Request, Status, Worker},
 };
 use std::{sync::Arc, time::Duration};
 
@@ -24,10 +24,10 @@ pub(super) struct Burst {
 impl Burst {
     /// Pushes the message that was just posted, or says that it is held. `now` gives the time.
     #[inline(never)]
-    pub fn holds(&mut self, port: &mut Port, peer: Rank, now: impl Fn() -> Duration) -> bool {
+    pub fn holds(&mut self, worker: &mut Worker, peer: Rank, now: impl Fn() -> Duration) -> bool {
         if self.last.is_none() {
             // The usual send does not wait for the clock.
-            port.push();
+            worker.push();
             self.last = Some((peer, now(), 1));
             return false;
         }
@@ -36,10 +36,10 @@ impl Burst {
         let sends = before.map_or(1, |(.., sends)| sends.wrapping_add(1));
         let holds = sends > ALONE && !sends.is_power_of_two();
         if holds {
-            port.hurry();
+            worker.arm_handover();
         } else {
-            port.push();
-            self.release(port);
+            worker.push();
+            self.release(worker);
             time = now();
         }
         self.last = Some((peer, time, sends));
@@ -54,16 +54,16 @@ impl Burst {
 
     /// Ends the burst, in a pass. True if any send was held.
     #[inline]
-    pub fn end(&mut self, port: &mut Port) -> bool {
+    pub fn end(&mut self, worker: &mut Worker) -> bool {
         self.last = None;
         self.is_busy() && {
-            self.release(port);
+            self.release(worker);
             true
         }
     }
 
-    fn release(&mut self, port: &mut Port) {
-        self.held.drain(..).for_each(|send| send.finish(port, Status::default()));
+    fn release(&mut self, worker: &mut Worker) {
+        self.held.drain(..).for_each(|send| send.finish(worker, Status::default()));
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! The bound on what a peer may send before it is received.
 
 use super::wire::{self, Control};
-use crate::{Rank, engine::Port};
+use crate::{Rank, engine::Worker};
 
 /// A message is charged for its envelope too, so that a flood of empty ones is bounded.
 const OVERHEAD: usize = size_of::<wire::Eager>();
@@ -33,12 +33,12 @@ pub(super) struct Credit {
 }
 
 impl Credit {
-    pub fn new(port: &Port) -> Self {
-        let settings = &port.settings().message;
+    pub fn new(worker: &Worker) -> Self {
+        let settings = &worker.settings().message;
         let limit = settings.unreceived_limit.0.min(1 << 30);
-        let share = (limit / 4 * 3).min(limit * ALL_SENDERS / port.size());
+        let share = (limit / 4 * 3).min(limit * ALL_SENDERS / worker.size());
         let refund = (share / 2).max(SHORT.min(limit / 8 * 3)) as u32;
-        Self { flows: vec![Flow::default(); port.size()], limit, share, refund, longest: settings.eager_limit.0 }
+        Self { flows: vec![Flow::default(); worker.size()], limit, share, refund, longest: settings.eager_limit.0 }
     }
 
     /// Whether a message may travel before its receive is known.
@@ -56,31 +56,31 @@ impl Credit {
 
     /// Counts one that the program has received, and gives credit back.
     #[inline(always)]
-    pub fn discharge(&mut self, port: &mut Port, from: Rank, len: usize) {
-        self.discharge_many(port, from, 1, len);
+    pub fn discharge(&mut self, worker: &mut Worker, from: Rank, len: usize) {
+        self.discharge_many(worker, from, 1, len);
     }
 
     #[inline(always)]
-    pub fn discharge_many(&mut self, port: &mut Port, from: Rank, messages: usize, bytes: usize) {
+    pub fn discharge_many(&mut self, worker: &mut Worker, from: Rank, messages: usize, bytes: usize) {
         let flow = &mut self.flows[from.index()];
         flow.owed += (bytes + messages * OVERHEAD) as u32;
         if flow.owed >= self.refund {
-            self.give_back(port, from);
+            self.give_back(worker, from);
         }
     }
 
     /// Gives credit back in a packet that leaves anyway, so that a peer's next stream has nearly all of it.
     #[inline(always)]
-    pub fn give_along(&mut self, port: &mut Port, peer: Rank) {
+    pub fn give_along(&mut self, worker: &mut Worker, peer: Rank) {
         if self.flows[peer.index()].owed > self.refund / 6 {
-            self.give_back(port, peer);
+            self.give_back(worker, peer);
         }
     }
 
     #[cold]
-    fn give_back(&mut self, port: &mut Port, peer: Rank) {
+    fn give_back(&mut self, worker: &mut Worker, peer: Rank) {
         let owed = std::mem::take(&mut self.flows[peer.index()].owed);
-        port.send(peer, &Control::new(wire::CREDIT, owed.into()), &[]);
+        worker.send(peer, &Control::new(wire::CREDIT, owed.into()), &[]);
     }
 
     /// Takes the credit that a peer gives back.

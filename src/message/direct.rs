@@ -45,10 +45,10 @@ pub fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &[u8]) -> boo
         && engine.prepare_message(peer)
         && engine.with_held(
             #[inline(always)]
-            |messages: &mut Messages, port| {
+            |messages: &mut Messages, worker| {
                 let head = Eager::new(wire::EAGER, envelope);
                 let sent = messages.credit.covers(peer, data.len())
-                    && port.neighbour(peer).is_some_and(
+                    && worker.local_peer(peer).is_some_and(
                         #[inline(always)]
                         |mut neighbour| neighbour.try_send(bytemuck::bytes_of(&head), data),
                     );
@@ -66,18 +66,18 @@ pub fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &[u8]) -> boo
 /// `buffer` has room for `room` bytes, which nobody uses meanwhile.
 #[inline(always)]
 pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mut u8, room: usize) -> Option<Status> {
-    if room > SHORT || !engine.is_neighbour(peer) {
+    if room > SHORT || !engine.is_local_peer(peer) {
         return None;
     }
     let looks = if engine.spins() { LOOKS } else { 1 };
     engine.with_held(
         #[inline(always)]
-        |messages: &mut Messages, port| {
+        |messages: &mut Messages, worker| {
             // An earlier receive or an earlier message has the first claim.
             if !messages.may_shortcut() || !messages.queues.is_empty(context) {
                 return None;
             }
-            let status = port.neighbour(peer)?.try_receive(
+            let status = worker.local_peer(peer)?.try_receive(
                 looks,
                 #[inline(always)]
                 |message| {
@@ -90,7 +90,7 @@ pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mu
                     })
                 },
             )?;
-            messages.credit.discharge(port, peer, status.bytes);
+            messages.credit.discharge(worker, peer, status.bytes);
             Some(status)
         },
     )
@@ -111,8 +111,8 @@ pub unsafe fn post(
 ) -> bool {
     engine.with(
         #[inline(always)]
-        |messages: &mut Messages, port| {
-            if messages.queues.has_arrived(context) || port.first_loss().is_some() {
+        |messages: &mut Messages, worker| {
+            if messages.queues.has_arrived(context) || worker.first_loss().is_some() {
                 return false;
             }
             messages.queues.post_with(context, || Posted {
@@ -129,24 +129,24 @@ pub unsafe fn post(
 
 /// Cancels what [`post`] has posted, unless it is matched. The completion may be gone by now.
 pub fn cancel(engine: &Engine, completion: *const Completion) {
-    engine.with(|messages: &mut Messages, port| messages.cancel(port, completion));
+    engine.with(|messages: &mut Messages, worker| messages.cancel(worker, completion));
 }
 
 /// Hands a neighbour's next messages to the oldest posted receives, for as long as they fit and keep coming. It waits
 /// for none once `is_enough`, which must not call the engine.
 #[inline(always)]
 pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
-    if !engine.is_neighbour(peer) {
+    if !engine.is_local_peer(peer) {
         return;
     }
     let patience = if engine.spins() { LOOKS } else { 1 };
     engine.with_held(
         #[inline(always)]
-        |messages: &mut Messages, port| {
+        |messages: &mut Messages, worker| {
             if !messages.may_shortcut() {
                 return;
             }
-            let Some(mut neighbour) = port.neighbour(peer) else { return };
+            let Some(mut neighbour) = worker.local_peer(peer) else { return };
             let (mut count, mut bytes) = (0, 0);
             neighbour.receive_while(
                 || if is_enough() { 0 } else { patience },
@@ -164,7 +164,7 @@ pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
                     Some(())
                 },
             );
-            messages.credit.discharge_many(port, peer, count, bytes);
+            messages.credit.discharge_many(worker, peer, count, bytes);
         },
     )
 }

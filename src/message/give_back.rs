@@ -12,7 +12,7 @@ use super::{
 use crate::{
     ErrorKind, Rank,
     datatype::{Sink, Source},
-    engine::{Engine, Notice, Outcome, Port, Request},
+    engine::{Engine, Notice, Outcome, Request, Worker},
 };
 use std::{
     any::Any,
@@ -62,8 +62,8 @@ pub unsafe fn receive_returnable(engine: &Engine, pattern: Pattern, buffer: Sink
     let returnable = Returnable { receipt: Receipt::default(), buffer: buffer.clone() };
     let receipt = Some(returnable.receipt.clone());
     // SAFETY: by this function's contract.
-    let request = super::request(engine, |messages, port, notice| unsafe {
-        messages.receive_into(port, pattern, buffer, receipt, notice)
+    let request = super::request(engine, |messages, worker, notice| unsafe {
+        messages.receive_into(worker, pattern, buffer, receipt, notice)
     });
     (request, returnable)
 }
@@ -74,10 +74,10 @@ impl Returnable {
     /// # Safety
     /// `request` came with `self`, and `owner` keeps its buffer valid and untouched. It may be dropped under the engine's lock.
     pub unsafe fn give_back(self, engine: &Engine, request: &Request, owner: Box<dyn Any + Send>) {
-        engine.with(|messages: &mut Messages, port| {
+        engine.with(|messages: &mut Messages, worker| {
             let Some(&matched @ Match { from, envelope, len, order }) = self.receipt.get() else {
                 if let Request::Pending(completion) = request {
-                    messages.cancel(port, Arc::as_ptr(completion));
+                    messages.cancel(worker, Arc::as_ptr(completion));
                 }
                 return;
             };
@@ -85,7 +85,7 @@ impl Returnable {
             let returned = Box::new(returned);
             match messages.queues.take_posted_for(matched) {
                 Some(Posted { buffer, completion, .. }) => {
-                    messages.relay(port, Relay { from, envelope, returned, buffer, completion });
+                    messages.relay(worker, Relay { from, envelope, returned, buffer, completion });
                 }
                 None => {
                     messages.queues.put_back(Arrived { from, envelope, order, content: Content::Returned(returned) })
@@ -97,7 +97,7 @@ impl Returnable {
 
 impl Relay {
     /// Ends the receive if the data has come, and says whether it has.
-    pub fn try_finish(&self, port: &mut Port) -> bool {
+    pub fn try_finish(&self, worker: &mut Worker) -> bool {
         let Some(first) = self.returned.request.outcome() else { return false };
         let outcome = match first.error {
             Some(error) if error.kind() != ErrorKind::Truncated => error.into(),
@@ -113,7 +113,7 @@ impl Relay {
                 Outcome { status, error: truncation.or(error) }
             }
         };
-        self.completion.finish(port, outcome);
+        self.completion.finish(worker, outcome);
         true
     }
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Need, Port, Stall},
+    engine::{Need, Stall, Worker},
     error::{ensure, error},
     fabric::{Local, Region},
 };
@@ -40,14 +40,14 @@ pub(super) struct Landings(FxHashMap<Rank, (Landing, Region)>);
 
 /// Whether `len` bytes for `peer` can travel this way.
 #[inline]
-pub(super) fn suits(port: &Port, peer: Rank, len: usize) -> bool {
-    len <= LONGEST && port.aims(peer, len)
+pub(super) fn suits(worker: &Worker, peer: Rank, len: usize) -> bool {
+    len <= LONGEST && worker.places(peer, len)
 }
 
 impl Landings {
     pub fn begin(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         queues: &mut Queues,
         from: Rank,
         envelope: Envelope,
@@ -71,16 +71,16 @@ impl Landings {
             }
         };
         // SAFETY: the entry keeps the receive, which lends its buffer, or `aside`, until the region is gone.
-        let region = unsafe { port.aim(from, Local::new(base, len)) }?;
+        let region = unsafe { worker.place(from, Local::new(base, len)) }?;
         let receive = aside.is_empty().then(|| queues.take_posted(from, &envelope, len)).flatten();
         let place = receive.map_or(Place::Aside(aside), Place::Receive);
         self.0.insert(from, (Landing { envelope, len, place }, region));
         Ok(())
     }
 
-    pub fn end(&mut self, port: &mut Port, from: Rank) -> Result<Landing> {
+    pub fn end(&mut self, worker: &mut Worker, from: Rank) -> Result<Landing> {
         let (landing, region) = self.0.remove(&from).ok_or_else(|| error!(Internal, "no message was announced"))?;
-        port.deregister(region);
+        worker.deregister(region);
         Ok(landing)
     }
 
@@ -99,9 +99,9 @@ impl Landings {
         }
     }
 
-    pub fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
-        if let Ok(Landing { place: Place::Receive(receive), .. }) = self.end(port, peer) {
-            receive.completion.finish(port, error.clone());
+    pub fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
+        if let Ok(Landing { place: Place::Receive(receive), .. }) = self.end(worker, peer) {
+            receive.completion.finish(worker, error.clone());
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Rank, Result,
     datatype::Sink,
-    engine::{Completion, Need, Notice, Port, Status},
+    engine::{Completion, Need, Notice, Status, Worker},
     group::{Context, Group},
 };
 use bytemuck::{Pod, Zeroable};
@@ -65,15 +65,15 @@ impl Pattern {
 
     /// Fails if a rank that could send the message is lost.
     #[inline(always)]
-    pub(super) fn check(&self, port: &Port) -> Result<()> {
-        if port.first_loss().is_none() { Ok(()) } else { self.find_loss(port) }
+    pub(super) fn check(&self, worker: &Worker) -> Result<()> {
+        if worker.first_loss().is_none() { Ok(()) } else { self.find_loss(worker) }
     }
 
     #[cold]
-    fn find_loss(&self, port: &Port) -> Result<()> {
+    fn find_loss(&self, worker: &Worker) -> Result<()> {
         match &self.sender {
-            Sender::One(rank) => port.check(*rank),
-            Sender::Any(group) => group.iter().try_for_each(|rank| port.check(rank)),
+            Sender::One(rank) => worker.check(*rank),
+            Sender::Any(group) => group.iter().try_for_each(|rank| worker.check(rank)),
         }
     }
 

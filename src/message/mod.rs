@@ -30,7 +30,7 @@ pub use protocol::Messages;
 use crate::{
     Rank, Result,
     datatype::{Sink, Source},
-    engine::{Completion, Engine, Notice, Outcome, Port, Protocol, Request, Status},
+    engine::{Completion, Engine, Notice, Outcome, Protocol, Request, Status, Worker},
     error::error,
 };
 use std::{mem::ManuallyDrop, sync::Arc};
@@ -63,7 +63,9 @@ pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Sourc
     // SAFETY: by this function's contract.
     engine.with_held(
         #[inline(always)]
-        |messages: &mut Messages, port| unsafe { messages.send(port, (peer, envelope), data, mode, || engine.now()) },
+        |messages: &mut Messages, worker| unsafe {
+            messages.send(worker, (peer, envelope), data, mode, || engine.now())
+        },
     )
 }
 
@@ -74,7 +76,9 @@ pub unsafe fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &Sourc
 #[inline]
 pub unsafe fn receive(engine: &Engine, pattern: Pattern, buffer: Sink) -> Result<Request> {
     // SAFETY: by this function's contract.
-    Ok(request(engine, |messages, port, notice| unsafe { messages.receive_into(port, pattern, buffer, None, notice) }))
+    Ok(request(engine, |messages, worker, notice| unsafe {
+        messages.receive_into(worker, pattern, buffer, None, notice)
+    }))
 }
 
 /// Receives, and waits for the end.
@@ -87,7 +91,7 @@ pub unsafe fn receive_blocking(engine: &Engine, pattern: Pattern, buffer: Sink) 
     unsafe {
         engine.run_blocking(
             #[inline(always)]
-            |messages: &mut Messages, port, notice| messages.receive_into(port, pattern, buffer, None, || notice),
+            |messages: &mut Messages, worker, notice| messages.receive_into(worker, pattern, buffer, None, || notice),
         )
     }
 }
@@ -96,7 +100,7 @@ pub unsafe fn receive_blocking(engine: &Engine, pattern: Pattern, buffer: Sink) 
 #[inline(always)]
 fn request(
     engine: &Engine,
-    start: impl FnOnce(&mut Messages, &mut Port, &mut dyn FnMut() -> Notice) -> Option<Outcome>,
+    start: impl FnOnce(&mut Messages, &mut Worker, &mut dyn FnMut() -> Notice) -> Option<Outcome>,
 ) -> Request {
     let mut request = Request::DONE;
     let mut notice = || {
@@ -104,10 +108,10 @@ fn request(
         request = Request::Pending(completion.clone());
         Notice::Shared(completion)
     };
-    let status = engine.with(|messages, port| match start(messages, port, &mut notice)? {
+    let status = engine.with(|messages, worker| match start(messages, worker, &mut notice)? {
         Outcome { status, error: None } => Some(status),
         failed => {
-            notice().finish(port, failed);
+            notice().finish(worker, failed);
             None
         }
     });
@@ -120,7 +124,7 @@ fn request(
 /// As [`receive`].
 pub unsafe fn receive_matched(engine: &Engine, message: Matched, buffer: Sink) -> Request {
     // SAFETY: by this function's contract.
-    request(engine, |messages, port, notice| unsafe { messages.deliver_arrived(port, message.0, buffer, notice) })
+    request(engine, |messages, worker, notice| unsafe { messages.deliver_arrived(worker, message.0, buffer, notice) })
 }
 
 /// Looks at the first message that a receive would match. Unless told to `wait`, it may find none.
@@ -157,14 +161,14 @@ fn search<T>(
     wait: bool,
     mut find: impl FnMut(&mut matching::Queues) -> Option<T>,
 ) -> Result<Option<T>> {
-    let mut look = |messages: &mut Messages, port: &mut Port| match find(&mut messages.queues) {
-        None => pattern.check(port).map(|()| None),
+    let mut look = |messages: &mut Messages, worker: &mut Worker| match find(&mut messages.queues) {
+        None => pattern.check(worker).map(|()| None),
         found => Ok(found),
     };
     if !wait {
         engine.progress();
-        return engine.with(|messages: &mut Messages, port| {
-            let found = look(messages, port);
+        return engine.with(|messages: &mut Messages, worker| {
+            let found = look(messages, worker);
             match found {
                 Ok(None) => messages.probes.note_in_vain(pattern),
                 _ => messages.probes.note_found(pattern),
@@ -173,7 +177,7 @@ fn search<T>(
         });
     }
     let probe = engine.with(|messages: &mut Messages, _| messages.probes.blocking.insert(pattern.clone()));
-    let found = engine.wait_with(|messages, port| look(messages, port).transpose());
+    let found = engine.wait_with(|messages, worker| look(messages, worker).transpose());
     engine.with(|messages: &mut Messages, _| messages.probes.blocking.remove(probe));
     found.map(Some)
 }
@@ -191,6 +195,6 @@ pub fn settle(engine: &Engine) {
 /// Cancels a send or receive that has not been matched. The request ends either way; its status says which.
 pub fn cancel(engine: &Engine, request: &Request) {
     if let Request::Pending(completion) = request {
-        engine.with(|messages: &mut Messages, port| messages.cancel(port, Arc::as_ptr(completion)));
+        engine.with(|messages: &mut Messages, worker| messages.cancel(worker, Arc::as_ptr(completion)));
     }
 }

@@ -1,7 +1,7 @@
 //! What probes wait for, so that their senders are checked for life and a stall is explained.
 
 use super::{Pattern, queue::Key};
-use crate::engine::Port;
+use crate::engine::Worker;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -26,8 +26,8 @@ impl Probes {
 
     /// Forgets the probes that the program has not repeated for a whole period between two checks.
     #[inline]
-    pub fn expire(&mut self, port: &Port) {
-        if !self.polled.is_empty() && std::mem::replace(&mut self.checks, port.checks()) != port.checks() {
+    pub fn expire(&mut self, worker: &Worker) {
+        if !self.polled.is_empty() && std::mem::replace(&mut self.checks, worker.checks()) != worker.checks() {
             self.polled.retain(|_, (_, is_repeated)| std::mem::take(is_repeated));
         }
     }

@@ -14,7 +14,9 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
-    engine::{Activity, Channel, Completion, Installed, Need, Notice, Outcome, Port, Protocol, Request, Stall, Status},
+    engine::{
+        Activity, Channel, Completion, Installed, Need, Notice, Outcome, Protocol, Request, Stall, Status, Worker,
+    },
     error::error,
     fabric::{self, Remote, split},
 };
@@ -59,55 +61,55 @@ impl Messages {
     #[inline(always)]
     pub(super) unsafe fn send(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         (peer, envelope): (Rank, Envelope),
         data: &Source,
         mode: Mode,
         now: impl Fn() -> Duration,
     ) -> Result<Request> {
-        port.check(peer)?;
+        worker.check(peer)?;
         let len = data.len();
         let is_eager = mode == Mode::Standard && self.credit.covers(peer, len);
-        let is_long = landing::suits(port, peer, len);
+        let is_long = landing::suits(worker, peer, len);
         let request = if is_eager && is_long {
-            self.announce(port, peer, envelope, data)
-        } else if is_eager && (len <= 1024 || len + size_of::<Eager>() <= port.fabric().max_message(peer)) {
+            self.announce(worker, peer, envelope, data)
+        } else if is_eager && (len <= 1024 || len + size_of::<Eager>() <= worker.capabilities(peer).max_message) {
             self.credit.charge(peer, len);
             let head = Eager::new(wire::EAGER, envelope);
             // SAFETY: the caller lends the buffer.
             unsafe {
                 match data.as_contiguous().filter(|_| len > 0) {
-                    Some(bytes) => port.send(peer, &head, slice::from_raw_parts(bytes, len)),
-                    None => send_packed(port, peer, &head, data),
+                    Some(bytes) => worker.send(peer, &head, slice::from_raw_parts(bytes, len)),
+                    None => send_packed(worker, peer, &head, data),
                 }
             };
-            port.check(peer)?;
+            worker.check(peer)?;
             Request::DONE
         } else {
-            let request = self.rendezvous.offer(port, peer, envelope, data.clone());
-            port.push();
+            let request = self.rendezvous.offer(worker, peer, envelope, data.clone());
+            worker.push();
             return Ok(request);
         };
-        if !port.takes_cpu_per_packet(peer) {
-            port.push();
+        if !worker.capabilities(peer).cpu_per_packet {
+            worker.push();
             return Ok(request);
         }
-        self.credit.give_along(port, peer);
-        let is_held = self.burst.holds(port, peer, now);
+        self.credit.give_along(worker, peer);
+        let is_held = self.burst.holds(worker, peer, now);
         Ok(if is_held && matches!(request, Request::Done(_)) { self.burst.request() } else { request })
     }
 
     #[inline(never)]
-    fn announce(&mut self, port: &mut Port, peer: Rank, envelope: Envelope, data: &Source) -> Request {
+    fn announce(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: &Source) -> Request {
         let (len, completion) = (data.len(), Completion::new());
         self.credit.charge(peer, len);
-        port.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
+        worker.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
         let landed = Control::new(wire::LANDED, 0);
-        self.rendezvous.write_then(port, peer, (data, 0..len), Remote::AIMED, landed, Some(completion.clone()));
+        self.rendezvous.write_then(worker, peer, (data, 0..len), Remote::PLACED, landed, Some(completion.clone()));
         if completion.is_done() {
             return Request::DONE;
         }
-        port.hurry();
+        worker.arm_handover();
         Request::Pending(completion)
     }
 
@@ -115,7 +117,7 @@ impl Messages {
     #[inline(always)]
     pub(super) unsafe fn receive_into(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         pattern: Pattern,
         buffer: Sink,
         receipt: Option<Receipt>,
@@ -127,9 +129,9 @@ impl Messages {
                 receipt.get_or_init(|| Match { from, envelope, len: message.status().bytes, order });
             }
             // SAFETY: the caller lends the buffer.
-            return unsafe { self.deliver_arrived(port, message, buffer, notice) };
+            return unsafe { self.deliver_arrived(worker, message, buffer, notice) };
         }
-        if let Err(error) = pattern.check(port) {
+        if let Err(error) = pattern.check(worker) {
             return Some(error.into());
         }
         self.queues.post_with(pattern.context, || Posted { pattern, buffer, completion: notice(), receipt });
@@ -139,42 +141,42 @@ impl Messages {
     /// As [`Messages::receive_into`], for a message that is matched.
     pub(super) unsafe fn deliver_arrived(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         Arrived { from, envelope, content, .. }: Arrived,
         buffer: Sink,
         notice: impl FnOnce() -> Notice,
     ) -> Option<Outcome> {
         match content {
             // SAFETY: the caller lends the buffer.
-            Content::Data(data) => Some(unsafe { self.deliver(port, from, &envelope, &data, &buffer) }),
+            Content::Data(data) => Some(unsafe { self.deliver(worker, from, &envelope, &data, &buffer) }),
             Content::Offer(offer) => {
-                self.rendezvous.accept(port, from, envelope, offer, buffer, notice());
+                self.rendezvous.accept(worker, from, envelope, offer, buffer, notice());
                 None
             }
             Content::Returned(returned) => {
-                self.relay(port, Relay { from, envelope, returned, buffer, completion: notice() });
+                self.relay(worker, Relay { from, envelope, returned, buffer, completion: notice() });
                 None
             }
         }
     }
 
     #[cold]
-    pub(super) fn relay(&mut self, port: &mut Port, relay: Relay) {
-        if !relay.try_finish(port) {
+    pub(super) fn relay(&mut self, worker: &mut Worker, relay: Relay) {
+        if !relay.try_finish(worker) {
             self.relays.push(relay);
         }
     }
 
     /// True if any has ended. They are tried oldest first, because one may wait for another.
     #[cold]
-    fn finish_relays(&mut self, port: &mut Port) -> bool {
-        self.relays.extract_if(.., |relay| relay.try_finish(port)).count() > 0
+    fn finish_relays(&mut self, worker: &mut Worker) -> bool {
+        self.relays.extract_if(.., |relay| relay.try_finish(worker)).count() > 0
     }
 
-    pub(super) fn ask_for_confirmations(&mut self, port: &mut Port) {
-        for peer in port.connected().collect::<Vec<_>>() {
+    pub(super) fn ask_for_confirmations(&mut self, worker: &mut Worker) {
+        for peer in worker.connected().collect::<Vec<_>>() {
             if self.unconfirmed.insert(peer) {
-                port.send(peer, &Control::new(wire::CONFIRM, 0), &[]);
+                worker.send(peer, &Control::new(wire::CONFIRM, 0), &[]);
             }
         }
     }
@@ -183,7 +185,7 @@ impl Messages {
     #[inline(always)]
     unsafe fn deliver(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         from: Rank,
         envelope: &Envelope,
         data: &[u8],
@@ -197,41 +199,41 @@ impl Messages {
                 None => buffer.write(0, taken),
             }
         }
-        self.credit.discharge(port, from, data.len());
+        self.credit.discharge(worker, from, data.len());
         received(from, envelope, data.len(), buffer.len())
     }
 
     /// Delivers a message that has come whole, or keeps it for its receive.
     #[inline(always)]
-    fn arrive<D>(&mut self, port: &mut Port, from: Rank, envelope: Envelope, data: D)
+    fn arrive<D>(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: D)
     where
         D: AsRef<[u8]> + Into<SmallVec<[u8; 32]>>,
     {
         match self.queues.take_posted(from, &envelope, data.as_ref().len()) {
             Some(receive) => {
                 // SAFETY: the receive lends its buffer until it is finished.
-                let outcome = unsafe { self.deliver(port, from, &envelope, data.as_ref(), &receive.buffer) };
-                receive.completion.finish(port, outcome);
+                let outcome = unsafe { self.deliver(worker, from, &envelope, data.as_ref(), &receive.buffer) };
+                receive.completion.finish(worker, outcome);
             }
             None => self.queues.arrive(from, envelope, Content::Data(data.into())),
         }
     }
 
-    pub(super) fn cancel(&mut self, port: &mut Port, completion: *const Completion) {
+    pub(super) fn cancel(&mut self, worker: &mut Worker, completion: *const Completion) {
         match self.queues.cancel(completion) {
-            Some(receive) => receive.completion.finish(port, Status { cancelled: true, ..Status::default() }),
-            None => self.rendezvous.withdraw(port, completion),
+            Some(receive) => receive.completion.finish(worker, Status { cancelled: true, ..Status::default() }),
+            None => self.rendezvous.withdraw(worker, completion),
         }
     }
 
     #[inline(never)]
-    fn receive_other(&mut self, port: &mut Port, from: Rank, kind: u8, message: &[u8]) -> Result<()> {
+    fn receive_other(&mut self, worker: &mut Worker, from: Rank, kind: u8, message: &[u8]) -> Result<()> {
         if kind == wire::OFFER {
             let (Eager { envelope, .. }, rest) = split(message)?;
             let offer: wire::Offer = split(rest)?.0;
             match self.queues.take_posted(from, &envelope, offer.len as usize) {
                 Some(Posted { buffer, completion, .. }) => {
-                    self.rendezvous.accept(port, from, envelope, offer, buffer, completion);
+                    self.rendezvous.accept(worker, from, envelope, offer, buffer, completion);
                 }
                 None => self.queues.arrive(from, envelope, Content::Offer(offer)),
             }
@@ -239,30 +241,30 @@ impl Messages {
         }
         if kind == wire::ANNOUNCE {
             let (Eager { envelope, .. }, rest) = split(message)?;
-            return self.landings.begin(port, &mut self.queues, from, envelope, split(rest)?.0);
+            return self.landings.begin(worker, &mut self.queues, from, envelope, split(rest)?.0);
         }
         let (Control { number, .. }, rest) = split(message)?;
         match kind {
             wire::LANDED => {
-                let Landing { envelope, len, place } = self.landings.end(port, from)?;
+                let Landing { envelope, len, place } = self.landings.end(worker, from)?;
                 match place {
-                    Place::Aside(data) => self.arrive(port, from, envelope, data),
+                    Place::Aside(data) => self.arrive(worker, from, envelope, data),
                     Place::Receive(receive) => {
-                        self.credit.discharge(port, from, len);
-                        receive.completion.finish(port, envelope.status(len));
+                        self.credit.discharge(worker, from, len);
+                        receive.completion.finish(worker, envelope.status(len));
                     }
                 }
             }
-            wire::ACCEPT => return self.rendezvous.write(port, from, number, split(rest)?.0),
-            wire::WRITTEN => return self.rendezvous.written(port, from, number, rest),
-            wire::WITHDRAWN => return self.rendezvous.end_offer(port, from, number, true),
-            wire::TAKEN => return self.rendezvous.end_offer(port, from, number, false),
+            wire::ACCEPT => return self.rendezvous.write(worker, from, number, split(rest)?.0),
+            wire::WRITTEN => return self.rendezvous.written(worker, from, number, rest),
+            wire::WITHDRAWN => return self.rendezvous.end_offer(worker, from, number, true),
+            wire::TAKEN => return self.rendezvous.end_offer(worker, from, number, false),
             wire::CREDIT => self.credit.regain(from, number),
-            wire::CONFIRM => _ = port.send(from, &Control::new(wire::CONFIRMED, 0), &[]),
+            wire::CONFIRM => _ = worker.send(from, &Control::new(wire::CONFIRMED, 0), &[]),
             wire::CONFIRMED => _ = self.unconfirmed.remove(&from),
             wire::WITHDRAW => {
                 if self.queues.withdraw(from, number) {
-                    port.send(from, &Control::new(wire::WITHDRAWN, number), &[]);
+                    worker.send(from, &Control::new(wire::WITHDRAWN, number), &[]);
                 }
             }
             _ => return Err(error!(Internal, "a message of unknown kind {kind}")),
@@ -278,15 +280,15 @@ impl Messages {
 }
 
 #[inline(never)]
-unsafe fn send_packed(port: &mut Port, peer: Rank, head: &Eager, data: &Source) -> crate::engine::Ticket {
+unsafe fn send_packed(worker: &mut Worker, peer: Rank, head: &Eager, data: &Source) -> crate::engine::SequenceNumber {
     // SAFETY: the caller lends the buffer.
-    port.send(peer, head, &unsafe { data.to_vec() })
+    worker.send(peer, head, &unsafe { data.to_vec() })
 }
 
 impl Installed for Messages {
     const CHANNEL: Channel = Channel::Message;
 
-    fn new(port: &Port) -> Self {
+    fn new(worker: &Worker) -> Self {
         Self {
             queues: Queues::default(),
             probes: Probes::default(),
@@ -295,27 +297,27 @@ impl Installed for Messages {
             burst: Burst::default(),
             relays: Vec::new(),
             unconfirmed: FxHashSet::default(),
-            credit: Credit::new(port),
+            credit: Credit::new(worker),
             streak: 0,
         }
     }
 }
 
 impl Protocol for Messages {
-    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+    fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         let ([_, kind], _) = split::<[u8; 2]>(message)?;
         if kind != wire::EAGER {
-            return self.receive_other(port, from, kind, message);
+            return self.receive_other(worker, from, kind, message);
         }
         let (Eager { envelope, .. }, data) = split(message)?;
-        self.arrive(port, from, envelope, data);
+        self.arrive(worker, from, envelope, data);
         Ok(())
     }
 
-    fn advance(&mut self, port: &mut Port) -> Activity {
-        self.probes.expire(port);
-        let relayed = !self.relays.is_empty() && self.finish_relays(port);
-        Activity::new(self.rendezvous.advance(port) | self.burst.end(port) | relayed, self.is_busy())
+    fn advance(&mut self, worker: &mut Worker) -> Activity {
+        self.probes.expire(worker);
+        let relayed = !self.relays.is_empty() && self.finish_relays(worker);
+        Activity::new(self.rendezvous.advance(worker) | self.burst.end(worker) | relayed, self.is_busy())
     }
 
     #[inline]
@@ -352,7 +354,7 @@ impl Protocol for Messages {
         found
     }
 
-    fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
+    fn describe(&mut self, _: &mut Worker, stall: &mut Stall) {
         for (line, pattern) in
             self.queues.posted().map(|receive| &receive.pattern).chain(self.probes.iter()).enumerate()
         {
@@ -369,13 +371,13 @@ impl Protocol for Messages {
         self.unconfirmed.iter().for_each(|peer| stall.waits(format!("{peer} has not taken the last messages")));
     }
 
-    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+    fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         for receive in self.queues.take_depending_on(peer) {
-            receive.completion.finish(port, error.clone());
+            receive.completion.finish(worker, error.clone());
         }
         self.unconfirmed.remove(&peer);
-        self.rendezvous.peer_lost(port, peer, error);
-        self.landings.peer_lost(port, peer, error);
-        self.finish_relays(port);
+        self.rendezvous.peer_lost(worker, peer, error);
+        self.landings.peer_lost(worker, peer, error);
+        self.finish_relays(worker);
     }
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Error, Rank, Result,
     datatype::{Sink, Source},
-    engine::{Completion, Need, Notice, Outcome, Port, Request, Stall, Status, Ticket},
+    engine::{Completion, Need, Notice, Outcome, Request, SequenceNumber, Stall, Status, Worker},
     error::error,
     fabric::{Access, Local, Region, Remote},
 };
@@ -22,7 +22,7 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 /// Up to this many bytes ride in the last message, and need no registration.
 const CARRIED: usize = 2048;
-/// From this size on, the agent should take over soon from a caller that leaves.
+/// From this size on, the progress thread should take over soon from a caller that leaves.
 const LONG: usize = 128 * 1024;
 /// The length of a segment, and how many of one message may be on their way.
 const SEGMENT: usize = 256 * 1024;
@@ -49,7 +49,7 @@ struct Offered {
 }
 
 struct Writing {
-    ticket: Ticket,
+    sequence_number: SequenceNumber,
     /// Only the last segment of a send has one.
     completion: Option<Arc<Completion>>,
     /// The packed copy of a segment with gaps.
@@ -79,7 +79,7 @@ pub(super) struct Rendezvous {
     offered: Queue<Numbered<Offered>>,
     /// The sends of which the receiver has yet to ask for the last segment.
     sending: Queue<Numbered<Offered>>,
-    /// Only peers with a write under way, each in the order of its tickets.
+    /// Only peers with a write under way, each in the order of its sequence numbers.
     writing: Vec<(Rank, VecDeque<Writing>)>,
     accepted: Queue<Numbered<Accepted>>,
 }
@@ -96,19 +96,19 @@ fn claim<T>(queue: &mut Queue<Numbered<T>>, peer: Rank, number: u64, fits: impl 
 
 impl Accepted {
     /// Asks the sender for the next segment. `number` is this rank's for the message.
-    fn ask(&mut self, port: &mut Port, peer: Rank, number: u64) {
+    fn ask(&mut self, worker: &mut Worker, peer: Rank, number: u64) {
         let (offset, len) = (self.asked, self.segment.min(self.len - self.asked));
         let place = if self.staged.is_empty() { offset } else { offset % self.staged.len() };
         let buffer = self.region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote.at(place));
         let accept = Accept { receive: number, total: self.len as u64, offset: offset as u64, len: len as u64, buffer };
-        port.send(peer, &Control::new(wire::ACCEPT, self.send), bytemuck::bytes_of(&accept));
+        worker.send(peer, &Control::new(wire::ACCEPT, self.send), bytemuck::bytes_of(&accept));
         self.asked += len;
     }
 }
 
 impl Rendezvous {
     #[inline(never)]
-    pub fn offer(&mut self, port: &mut Port, peer: Rank, envelope: Envelope, data: Source) -> Request {
+    pub fn offer(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: Source) -> Request {
         self.last_number += 1;
         let has_gaps = data.as_contiguous().is_none().into();
         let mut offer = Offer { send: self.last_number, len: data.len() as u64, data: Default::default(), has_gaps };
@@ -116,9 +116,9 @@ impl Rendezvous {
             // SAFETY: the send lends its buffer.
             unsafe { data.read(0, room) };
         }
-        port.send(peer, &Eager::new(wire::OFFER, envelope), bytemuck::bytes_of(&offer));
+        worker.send(peer, &Eager::new(wire::OFFER, envelope), bytemuck::bytes_of(&offer));
         if data.len() >= LONG {
-            port.hurry();
+            worker.arm_handover();
         }
         let completion = Completion::new();
         let entry = Offered { tag: envelope.tag, data, completion: completion.clone() };
@@ -128,7 +128,7 @@ impl Rendezvous {
 
     pub fn accept(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         peer: Rank,
         envelope: Envelope,
         offer: Offer,
@@ -139,8 +139,8 @@ impl Rendezvous {
         if let Some(data) = offer.data.get(..offer.len as usize) {
             // SAFETY: the receive lends its buffer, and the status counts only what fits.
             unsafe { buffer.write(0, &data[..outcome.status.bytes]) };
-            port.send(peer, &Control::new(wire::TAKEN, offer.send), &[]);
-            return completion.finish(port, outcome);
+            worker.send(peer, &Control::new(wire::TAKEN, offer.send), &[]);
+            return completion.finish(worker, outcome);
         }
         let (mut len, mut staged, mut region) = (outcome.status.bytes, Vec::new(), None);
         if len > CARRIED {
@@ -150,7 +150,7 @@ impl Rendezvous {
             });
             let room = if staged.is_empty() { len } else { staged.len() };
             // SAFETY: the receive lends its buffer, and the entry keeps `staged`, until the region is gone.
-            match unsafe { port.register(base, room, Access::Target, port.is_network(peer)) } {
+            match unsafe { worker.register(base, room, Access::Target, worker.is_network(peer)) } {
                 Ok(registered) => region = Some(registered),
                 Err(error) => (len, outcome.error) = (0, Some(error)),
             }
@@ -161,16 +161,16 @@ impl Rendezvous {
         let mut entry =
             Accepted { send, len, segment, asked: 0, landed: 0, buffer, staged, region, outcome, completion };
         for _ in 0..len.div_ceil(segment.max(1)).clamp(1, DEPTH) {
-            entry.ask(port, peer, number);
+            entry.ask(worker, peer, number);
         }
         if len >= LONG {
-            port.hurry();
+            worker.arm_handover();
         }
         self.accepted.push_with(|| Numbered { number, peer, entry });
     }
 
     /// Writes the segment that the receiver asks for.
-    pub fn write(&mut self, port: &mut Port, peer: Rank, send: u64, accept: Accept) -> Result<()> {
+    pub fn write(&mut self, worker: &mut Worker, peer: Rank, send: u64, accept: Accept) -> Result<()> {
         let end = accept.offset.saturating_add(accept.len);
         let fits = |offered: &Offered| end <= accept.total && accept.total <= offered.data.len() as u64;
         let entry = claim(if accept.offset == 0 { &mut self.offered } else { &mut self.sending }, peer, send, fits)?;
@@ -179,12 +179,12 @@ impl Rendezvous {
             let mut carried = vec![0; accept.total as usize];
             // SAFETY: the send lends its buffer until it is finished.
             unsafe { entry.data.read(0, &mut carried) };
-            port.send(peer, &written, &carried);
-            entry.completion.finish(port, Status::default());
+            worker.send(peer, &written, &carried);
+            entry.completion.finish(worker, Status::default());
         } else if end == accept.total {
-            self.write_then(port, peer, (&entry.data, segment), accept.buffer, written, Some(entry.completion));
+            self.write_then(worker, peer, (&entry.data, segment), accept.buffer, written, Some(entry.completion));
         } else {
-            self.write_then(port, peer, (&entry.data, segment), accept.buffer, written, None);
+            self.write_then(worker, peer, (&entry.data, segment), accept.buffer, written, None);
             self.sending.push_with(|| Numbered { number: send, peer, entry });
         }
         Ok(())
@@ -193,7 +193,7 @@ impl Rendezvous {
     /// Writes a segment of a send where its receiver has room for it, and sends `last` behind it.
     pub fn write_then(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         peer: Rank,
         (data, segment): (&Source, Range<usize>),
         to: Remote,
@@ -207,20 +207,20 @@ impl Rendezvous {
             unsafe { data.read(segment.start, &mut staged) };
             staged.as_ptr()
         });
-        // SAFETY: the entry below keeps the source until the ticket is complete, and the receiver takes `len` bytes.
-        unsafe { port.write(peer, Local::new(base, len), to) };
-        let ticket = port.send(peer, &last, &[]);
-        if port.is_complete(ticket) {
-            return completion.into_iter().for_each(|completion| completion.finish(port, Status::default()));
+        // SAFETY: the entry below keeps the source until the sequence number is complete, and the receiver takes `len` bytes.
+        unsafe { worker.write(peer, Local::new(base, len), to) };
+        let sequence_number = worker.send(peer, &last, &[]);
+        if worker.is_complete(sequence_number) {
+            return completion.into_iter().for_each(|completion| completion.finish(worker, Status::default()));
         }
-        let writing = Writing { ticket, completion, _staged: staged };
+        let writing = Writing { sequence_number, completion, _staged: staged };
         match self.writing.iter_mut().find(|(rank, _)| *rank == peer) {
             Some((_, queue)) => queue.push_back(writing),
             None => self.writing.push((peer, VecDeque::from([writing]))),
         }
     }
 
-    pub fn written(&mut self, port: &mut Port, peer: Rank, receive: u64, carried: &[u8]) -> Result<()> {
+    pub fn written(&mut self, worker: &mut Worker, peer: Rank, receive: u64, carried: &[u8]) -> Result<()> {
         let fits = |entry: &Accepted| carried.len() == if entry.region.is_none() { entry.len } else { 0 };
         let mut entry = claim(&mut self.accepted, peer, receive, fits)?;
         let (offset, len) = (entry.landed, entry.segment.min(entry.len - entry.landed));
@@ -229,41 +229,41 @@ impl Rendezvous {
         unsafe { entry.buffer.write(offset, data) };
         entry.landed += len;
         if entry.landed == entry.len {
-            entry.region.into_iter().for_each(|region| port.deregister(region));
-            entry.completion.finish(port, entry.outcome);
+            entry.region.into_iter().for_each(|region| worker.deregister(region));
+            entry.completion.finish(worker, entry.outcome);
             return Ok(());
         }
         if entry.asked < entry.len {
-            entry.ask(port, peer, receive);
+            entry.ask(worker, peer, receive);
         }
         self.accepted.push_with(|| Numbered { number: receive, peer, entry });
         Ok(())
     }
 
-    pub fn withdraw(&mut self, port: &mut Port, completion: *const Completion) {
+    pub fn withdraw(&mut self, worker: &mut Worker, completion: *const Completion) {
         let key = completion_key(completion);
         if let Some(offered) = self.offered.find(|this| BY_COMPLETION.1(this) == key, &BY_COMPLETION, [key]) {
-            port.send(offered.peer, &Control::new(wire::WITHDRAW, offered.number), &[]);
+            worker.send(offered.peer, &Control::new(wire::WITHDRAW, offered.number), &[]);
         }
     }
 
     /// Ends a send that has nothing to write.
-    pub fn end_offer(&mut self, port: &mut Port, peer: Rank, send: u64, cancelled: bool) -> Result<()> {
+    pub fn end_offer(&mut self, worker: &mut Worker, peer: Rank, send: u64, cancelled: bool) -> Result<()> {
         let offered = claim(&mut self.offered, peer, send, |_| true)?;
-        offered.completion.finish(port, Status { cancelled, ..Status::default() });
+        offered.completion.finish(worker, Status { cancelled, ..Status::default() });
         Ok(())
     }
 
     #[inline]
-    pub fn advance(&mut self, port: &mut Port) -> bool {
-        !self.writing.is_empty() && self.finish_writes(port)
+    pub fn advance(&mut self, worker: &mut Worker) -> bool {
+        !self.writing.is_empty() && self.finish_writes(worker)
     }
 
-    fn finish_writes(&mut self, port: &mut Port) -> bool {
+    fn finish_writes(&mut self, worker: &mut Worker) -> bool {
         let mut moved = false;
         self.writing.retain_mut(|(_, queue)| {
-            while let Some(done) = queue.pop_front_if(|writing| port.is_complete(writing.ticket)) {
-                done.completion.inspect(|completion| completion.finish(port, Status::default()));
+            while let Some(done) = queue.pop_front_if(|writing| worker.is_complete(writing.sequence_number)) {
+                done.completion.inspect(|completion| completion.finish(worker, Status::default()));
                 moved = true;
             }
             !queue.is_empty()
@@ -302,17 +302,17 @@ impl Rendezvous {
         }
     }
 
-    pub fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+    pub fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         let sends = [&mut self.offered, &mut self.sending].into_iter();
         for Numbered { entry, .. } in sends.flat_map(|queue| queue.extract(|send| send.peer == peer)) {
-            entry.completion.finish(port, error.clone());
+            entry.completion.finish(worker, error.clone());
         }
         for entry in self.writing.extract_if(.., |(rank, _)| *rank == peer).flat_map(|(_, queue)| queue) {
-            entry.completion.inspect(|completion| completion.finish(port, error.clone()));
+            entry.completion.inspect(|completion| completion.finish(worker, error.clone()));
         }
         for Numbered { entry, .. } in self.accepted.extract(|accepted| accepted.peer == peer) {
-            entry.region.into_iter().for_each(|region| port.deregister(region));
-            entry.completion.finish(port, error.clone());
+            entry.region.into_iter().for_each(|region| worker.deregister(region));
+            entry.completion.finish(worker, error.clone());
         }
     }
 }

@@ -10,7 +10,7 @@
 use super::wire::{self, Entry, Run, tell};
 use crate::{
     Rank, Result,
-    engine::{Block, Port, Ticket},
+    engine::{Block, SequenceNumber, Worker},
     error::{ensure, error},
     fabric::{Local, Region, Remote},
 };
@@ -21,20 +21,26 @@ const SHORTEST: usize = 16 << 10;
 
 /// Whether a run of `len` bytes for `peer` travels this way.
 #[inline]
-pub(super) fn suits(port: &Port, peer: Rank, len: usize) -> bool {
-    len >= SHORTEST && port.network_aims(peer)
+pub(super) fn suits(worker: &Worker, peer: Rank, len: usize) -> bool {
+    len >= SHORTEST && worker.capabilities(peer).places_from.is_some()
 }
 
 /// Sends a run to the request that `peer` knows by `number`.
 ///
 /// # Safety
-/// The bytes stay readable until the ticket is complete.
+/// The bytes stay readable until the sequence number is complete.
 #[inline(never)]
-pub(super) unsafe fn send(port: &mut Port, (peer, number): (Rank, u32), run: Run, from: Local, entry: Entry) -> Ticket {
-    tell(port, peer, wire::AIM, number as usize, bytemuck::bytes_of(&run));
+pub(super) unsafe fn send(
+    worker: &mut Worker,
+    (peer, number): (Rank, u32),
+    run: Run,
+    from: Local,
+    entry: Entry,
+) -> SequenceNumber {
+    tell(worker, peer, wire::AIM, number as usize, bytemuck::bytes_of(&run));
     // SAFETY: by this function's contract; the receiver aims at as many bytes.
-    unsafe { port.write(peer, from, Remote::AIMED) };
-    tell(port, peer, wire::LANDED, number as usize, bytemuck::bytes_of(&entry))
+    unsafe { worker.write(peer, from, Remote::PLACED) };
+    tell(worker, peer, wire::LANDED, number as usize, bytemuck::bytes_of(&entry))
 }
 
 /// The receiver's side.
@@ -52,17 +58,17 @@ impl Landings {
     /// # Safety
     /// `to` stays writable until [`Landings::end`] or [`Landings::stop`], and if `in_place` names the run, only until
     /// [`Landings::release_buffer`].
-    pub unsafe fn begin(&mut self, port: &mut Port, peer: Rank, to: Local, in_place: Option<u32>) -> Result<()> {
+    pub unsafe fn begin(&mut self, worker: &mut Worker, peer: Rank, to: Local, in_place: Option<u32>) -> Result<()> {
         ensure!(self.current.is_none(), Internal, "a run of partitions is announced before the last has landed");
         // SAFETY: by this function's contract.
-        self.current = Some((unsafe { port.aim(peer, to) }?, in_place));
+        self.current = Some((unsafe { worker.place(peer, to) }?, in_place));
         Ok(())
     }
 
     /// Enters the run that has landed in the log in `block`.
-    pub fn end(&mut self, port: &mut Port, block: &Block, Entry { offset, value }: Entry) -> Result<()> {
+    pub fn end(&mut self, worker: &mut Worker, block: &Block, Entry { offset, value }: Entry) -> Result<()> {
         let (region, in_place) = self.current.take().ok_or_else(|| error!(Internal, "no run was announced"))?;
-        port.deregister(region);
+        worker.deregister(region);
         ensure!(offset.is_multiple_of(8) && offset < block.local().len as u64, Internal, "a log has no entry {offset}");
         self.in_place.extend(in_place);
         // Only the engine reads the log.
@@ -77,14 +83,14 @@ impl Landings {
     }
 
     /// Stops a run that is on its way into the program's buffer.
-    pub fn release_buffer(&mut self, port: &mut Port) {
+    pub fn release_buffer(&mut self, worker: &mut Worker) {
         if matches!(self.current, Some((_, Some(_)))) {
-            self.stop(port);
+            self.stop(worker);
         }
     }
 
     /// Stops any run that is on its way.
-    pub fn stop(&mut self, port: &mut Port) {
-        self.current.take().into_iter().for_each(|(region, _)| port.deregister(region));
+    pub fn stop(&mut self, worker: &mut Worker) {
+        self.current.take().into_iter().for_each(|(region, _)| worker.deregister(region));
     }
 }

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! 1. A thread marks a partition in the [`ready::ReadySet`], and tries the engine's lock. Small partitions are held to
-//!    travel together, until the last is marked, somebody makes progress, or the agent ticks.
+//!    travel together, until the last is marked, somebody makes progress, or the progress thread ticks.
 //! 2. Each run of ready partitions is one write and one signal. The signal is the next entry of the receiver's log, and
 //!    names the run. Entries carry their lap of the log, so nothing is ever reset.
 //! 3. The receiver reads the log into a bitmap, which [`Receive::arrived`] loads without a lock.
@@ -129,11 +129,11 @@ impl Send {
         let mut holds_bursts = false;
         let (number, drained) = match destination.map(|position| comm.peer(position)).transpose()? {
             None => (None, Some(drained.into())),
-            Some(peer) => engine.with(|all: &mut Partitioned, port| {
-                holds_bursts = !port.is_network(peer) || port.takes_cpu_per_packet(peer);
+            Some(peer) => engine.with(|all: &mut Partitioned, worker| {
+                holds_bursts = !worker.is_network(peer) || worker.capabilities(peer).cpu_per_packet;
                 let address = (all.senders.vacant_key(), peer, context, tag);
                 // SAFETY: by this function's contract.
-                let sender = unsafe { sender::Sender::open(port, address, data, shared.clone(), drained)? };
+                let sender = unsafe { sender::Sender::open(worker, address, data, shared.clone(), drained)? };
                 Ok::<_, Error>((Some(all.senders.insert(sender)), None))
             })?,
         };
@@ -251,7 +251,7 @@ impl Send {
         }
     }
 
-    /// Whether this mark is part of a burst. If the program then stays away, the agent sends it.
+    /// Whether this mark is part of a burst. If the program then stays away, the progress thread sends it.
     #[inline]
     fn is_burst(&self) -> bool {
         self.last_call.as_ref().is_some_and(|last_call| {
@@ -263,10 +263,10 @@ impl Send {
     fn depart(&self) {
         let Some(number) = self.number else { return };
         prefetch_for_store(self.shared.first_entry.load(Ordering::Relaxed));
-        self.engine.try_with(|all: &mut Partitioned, port| {
-            all.advance_sender(port, number);
-            if all.senders[number].is_behind(port) {
-                port.hurry();
+        self.engine.try_with(|all: &mut Partitioned, worker| {
+            all.advance_sender(worker, number);
+            if all.senders[number].is_behind(worker) {
+                worker.arm_handover();
             }
         });
         // On shared memory a long write is this thread's copy, and the receiver takes it while it is warm.
@@ -293,9 +293,9 @@ impl Send {
     /// Fails the round, on both sides, because a partition will never be marked.
     pub fn abandon(&self, partition: usize) {
         let Some(number) = self.number else { return };
-        self.engine.with(|all: &mut Partitioned, port| {
+        self.engine.with(|all: &mut Partitioned, worker| {
             all.senders[number].abandon(partition);
-            all.advance_sender(port, number);
+            all.advance_sender(worker, number);
         });
     }
 
@@ -318,12 +318,12 @@ impl Send {
 impl Drop for Send {
     fn drop(&mut self) {
         let Some(number) = self.number else { return };
-        self.engine.with(|all: &mut Partitioned, port| {
+        self.engine.with(|all: &mut Partitioned, worker| {
             all.senders[number].free();
             if all.senders[number].is_active {
-                all.advance_sender(port, number);
+                all.advance_sender(worker, number);
             } else {
-                all.tidy_sender(port, number);
+                all.tidy_sender(worker, number);
             }
         });
     }
@@ -365,8 +365,8 @@ impl Receive {
             let peer = comm.peer(position)?;
             let status = Status { source: position as u32, tag, bytes: buffer.len(), cancelled: false };
             let receiver = receiver::Receiver::new(peer, status, buffer, shared.clone());
-            engine.with(|all: &mut Partitioned, port| {
-                port.check(peer).map(|()| all.add_receiver(port, context, tag, receiver))
+            engine.with(|all: &mut Partitioned, worker| {
+                worker.check(peer).map(|()| all.add_receiver(worker, context, tag, receiver))
             })
         };
         let number = source.map(open).transpose()?;
@@ -396,8 +396,8 @@ impl Receive {
     pub unsafe fn start(&self) -> Result<()> {
         let Some(number) = self.number else { return Ok(()) };
         // Credit for slots is in no hurry, and may share a packet with the program's next transfer.
-        self.engine.with_held(|all: &mut Partitioned, port| {
-            all.receivers[number].start(port).map(|()| all.active_receivers.push(number))
+        self.engine.with_held(|all: &mut Partitioned, worker| {
+            all.receivers[number].start(worker).map(|()| all.active_receivers.push(number))
         })
     }
 
@@ -436,7 +436,7 @@ impl Receive {
         self.note_polling();
         match self.engine.with(take)? {
             Next::NotYet if wait => {
-                self.engine.wait_with(|all, port| Some(take(all, port)).filter(|n| *n != Ok(Next::NotYet)))
+                self.engine.wait_with(|all, worker| Some(take(all, worker)).filter(|n| *n != Ok(Next::NotYet)))
             }
             Next::NotYet => {
                 self.engine.progress();
@@ -450,9 +450,9 @@ impl Receive {
 impl Drop for Receive {
     fn drop(&mut self) {
         let Some(number) = self.number else { return };
-        self.engine.with(|all: &mut Partitioned, port| {
+        self.engine.with(|all: &mut Partitioned, worker| {
             all.receivers[number].is_freed = true;
-            all.tidy_receiver(port, number);
+            all.tidy_receiver(worker, number);
         });
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     Error, Rank, Result,
     datatype::Sink,
     element::Element,
-    engine::{Block, Completion, Need, Port, Stall, Status},
+    engine::{Block, Completion, Need, Stall, Status, Worker},
     error::{ensure, error},
     fabric::{self, Access, Local, Region, Remote},
     sync::{AtomicBool, AtomicU64, Ordering},
@@ -157,27 +157,27 @@ impl Receiver {
     }
 
     /// Answers the offer that matches this request.
-    pub fn pair(&mut self, port: &mut Port, number: usize, sender: usize, offer: &Offer) {
+    pub fn pair(&mut self, worker: &mut Worker, number: usize, sender: usize, offer: &Offer) {
         self.is_queued = false;
-        match self.prepare(port, number, sender, offer) {
+        match self.prepare(worker, number, sender, offer) {
             Ok(accept) => {
-                tell(port, self.peer, wire::ACCEPT, sender, bytemuck::bytes_of(&accept));
+                tell(worker, self.peer, wire::ACCEPT, sender, bytemuck::bytes_of(&accept));
                 if self.is_active {
-                    self.open_round(port);
+                    self.open_round(worker);
                 }
             }
             Err(cause) => {
                 let kind = wire::REFUSALS.iter().position(|&kind| kind == cause.kind()).unwrap_or(0);
                 let text = format!("{kind}{cause}");
-                tell(port, self.peer, wire::REFUSE, sender, text.as_bytes());
+                tell(worker, self.peer, wire::REFUSE, sender, text.as_bytes());
                 self.failure = Some(Error::new(cause.kind(), format_args!("{}: {cause}", self.name())));
             }
         }
     }
 
-    fn prepare(&mut self, port: &mut Port, number: usize, sender: usize, offer: &Offer) -> Result<Accept> {
+    fn prepare(&mut self, worker: &mut Worker, number: usize, sender: usize, offer: &Offer) -> Result<Accept> {
         let (bytes, partitions, room) = (offer.bytes as usize, offer.partitions as usize, self.buffer.len());
-        let (settings, network) = (&port.settings().partitioned, port.is_network(self.peer));
+        let (settings, network) = (&worker.settings().partitioned, worker.is_network(self.peer));
         let (sent, wanted) = (offer.element, self.shared.element);
         ensure!(
             sent.has_scalars_of(&wanted),
@@ -189,7 +189,7 @@ impl Receiver {
         self.status.bytes = bytes;
         let is_sane = partitions <= MAX_PARTITIONS && bytes.is_multiple_of(partitions);
         ensure!(is_sane, Internal, "{bytes} bytes do not make {partitions} partitions");
-        let by_packets = port.takes_cpu_per_packet(self.peer);
+        let by_packets = worker.capabilities(self.peer).cpu_per_packet;
         // The dearer a grant is, the longer a copy may be that saves it.
         let usual_limit = match (network, by_packets) {
             (false, _) => 16 << 10,
@@ -212,10 +212,10 @@ impl Receiver {
                 self.staged.as_mut_ptr()
             });
             // SAFETY: the program lends the buffer until the request is freed and inactive, when `tidy` ends this.
-            self.region = Some(unsafe { port.register(base, bytes, Access::Target, network)? });
+            self.region = Some(unsafe { worker.register(base, bytes, Access::Target, network)? });
         }
         let slots = Slots::new(depth, partitions, bytes);
-        let block = port.allocate(slots.size())?;
+        let block = worker.allocate(slots.size())?;
         let bits = (0..partitions.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
         let fit = match partitions == self.shared.partitions {
             _ if bytes < room => Fit::Short,
@@ -226,7 +226,7 @@ impl Receiver {
         let buffer = self.region.as_ref().map_or_else(Zeroable::zeroed, |region| region.remote);
         let accept = Accept { receiver: number as u32, depth: depth as u32, slots: block.remote(), buffer };
         let partition_bytes = bytes.checked_div(partitions).unwrap_or(0);
-        let may_be_held = by_packets || partition_bytes < port.settings().partitioned.merge_below.0;
+        let may_be_held = by_packets || partition_bytes < worker.settings().partitioned.merge_below.0;
         let credit = offer.credit;
         self.pairing =
             Some(Pairing { sender, credit, granted: 0, block, slots, partitions, partition_bytes, may_be_held });
@@ -234,7 +234,7 @@ impl Receiver {
     }
 
     #[inline]
-    pub fn start(&mut self, port: &mut Port) -> Result<()> {
+    pub fn start(&mut self, worker: &mut Worker) -> Result<()> {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
@@ -242,14 +242,14 @@ impl Receiver {
         (self.round, self.is_active, self.handed) = (self.round + 1, true, 0);
         self.fresh.iter_mut().for_each(VecDeque::clear);
         self.shared.is_polled.store(false, Ordering::Relaxed);
-        self.open_round(port);
+        self.open_round(worker);
         // SAFETY: the program starts a request only when nobody waits for it.
         unsafe { self.shared.completion.reset() };
         Ok(())
     }
 
     #[inline]
-    fn open_round(&mut self, port: &mut Port) {
+    fn open_round(&mut self, worker: &mut Worker) {
         let (Some(pairing), Some(landed)) = (&mut self.pairing, self.shared.landed.get()) else { return };
         landed.bits.iter().for_each(|word| word.store(0, Ordering::Relaxed));
         self.missing = pairing.partitions;
@@ -258,15 +258,15 @@ impl Receiver {
         if depth == 1 || finished > 0 && finished & (depth / 2 - 1) == 0 {
             let old = std::mem::replace(&mut pairing.granted, finished + depth);
             // SAFETY: the sender keeps its word until this side has closed, and does not write to it.
-            unsafe { port.set_flag(self.peer, pairing.credit, old, pairing.granted) };
+            unsafe { worker.set_flag(self.peer, pairing.credit, old, pairing.granted) };
         }
         if depth == 1 {
-            port.push();
+            worker.push();
         }
     }
 
     /// Chooses where an announced run lands.
-    pub fn aim(&mut self, port: &mut Port, Run { round, start, end }: Run) -> Result<()> {
+    pub fn place(&mut self, worker: &mut Worker, Run { round, start, end }: Run) -> Result<()> {
         let pairing = self.pairing.as_ref().filter(|pairing| start < end && end as usize <= pairing.partitions);
         let Some((pairing, data)) = pairing.and_then(|pairing| Some((pairing, pairing.slots.data(round)?))) else {
             return Err(error!(Internal, "{}: partitions {start}..{end} have no slot", self.name()));
@@ -276,17 +276,17 @@ impl Receiver {
         let size = pairing.partition_bytes;
         let to = Local::new(base.wrapping_add(start as usize * size), (end - start) as usize * size);
         // SAFETY: the partitions fit both places. `tidy` releases the buffer, and `remove` the slots.
-        unsafe { self.landings.begin(port, self.peer, to, buffer.map(|_| start)) }
+        unsafe { self.landings.begin(worker, self.peer, to, buffer.map(|_| start)) }
     }
 
-    pub fn landed(&mut self, port: &mut Port, entry: Entry) -> Result<()> {
+    pub fn landed(&mut self, worker: &mut Worker, entry: Entry) -> Result<()> {
         let pairing = self.pairing.as_ref().ok_or_else(|| error!(Internal, "{}: it has no log", self.name()))?;
-        self.landings.end(port, &pairing.block, entry)
+        self.landings.end(worker, &pairing.block, entry)
     }
 
     /// Reads the log, and ends the round when all has come. True if anything moved.
     #[inline]
-    pub fn advance(&mut self, port: &mut Port) -> bool {
+    pub fn advance(&mut self, worker: &mut Worker) -> bool {
         let mut moved = false;
         while self.missing > 0 && self.failure.is_none() {
             let Some(pairing) = &mut self.pairing else { break };
@@ -307,10 +307,10 @@ impl Receiver {
                     fresh.extend(0..self.shared.partitions as u32);
                 }
                 self.is_active = false;
-                self.shared.completion.finish(port, self.status);
+                self.shared.completion.finish(worker, self.status);
                 true
             }
-            _ if self.failure.is_some() || self.farewell.is_some() => self.end_in_failure(port),
+            _ if self.failure.is_some() || self.farewell.is_some() => self.end_in_failure(worker),
             _ => moved,
         }
     }
@@ -368,14 +368,14 @@ impl Receiver {
     }
 
     #[cold]
-    fn end_in_failure(&mut self, port: &mut Port) -> bool {
+    fn end_in_failure(&mut self, worker: &mut Worker) -> bool {
         let error = self.failure.clone().unwrap_or_else(|| match self.farewell.as_deref() {
             None | Some("") => error!(Request, "{}: the sender has freed its request", self.name()),
             Some(why) => error!(Request, "{}: the sender has failed ({why})", self.name()),
         });
         (self.failure, self.is_active) = (Some(error.clone()), false);
-        self.shared.completion.finish(port, error);
-        self.tidy(port);
+        self.shared.completion.finish(worker, error);
+        self.tidy(worker);
         true
     }
 
@@ -385,39 +385,39 @@ impl Receiver {
     }
 
     /// Fails the request because its peer is lost. True if that ends a round, which succeeds if all of it had landed.
-    pub fn lose(&mut self, port: &mut Port, error: &Error) -> bool {
+    pub fn lose(&mut self, worker: &mut Worker, error: &Error) -> bool {
         let was_active = self.is_active;
         if was_active {
-            self.advance(port);
+            self.advance(worker);
         }
         (self.is_lost, self.is_queued, self.told_closed) = (true, false, true);
         self.failure.get_or_insert_with(|| error.clone());
         if self.is_active {
-            self.end_in_failure(port);
+            self.end_in_failure(worker);
         }
         was_active
     }
 
     /// Lets go of what an inactive request that is freed or has failed no longer needs. True when it can be removed.
-    pub fn tidy(&mut self, port: &mut Port) -> bool {
+    pub fn tidy(&mut self, worker: &mut Worker) -> bool {
         if self.is_active || !self.is_freed && self.failure.is_none() {
             return false;
         }
-        self.region.take().into_iter().for_each(|region| port.deregister(region));
-        self.landings.release_buffer(port);
+        self.region.take().into_iter().for_each(|region| worker.deregister(region));
+        self.landings.release_buffer(worker);
         if let (Some(pairing), false) = (&self.pairing, self.told_closed) {
             self.told_closed = true;
-            tell(port, self.peer, wire::RECEIVER_CLOSED, pairing.sender, &[]);
+            tell(worker, self.peer, wire::RECEIVER_CLOSED, pairing.sender, &[]);
         }
         self.is_freed && !self.is_queued && (self.pairing.is_none() || self.farewell.is_some() || self.is_lost)
     }
 
-    pub fn remove(mut self, port: &mut Port) {
-        self.landings.stop(port);
+    pub fn remove(mut self, worker: &mut Worker) {
+        self.landings.stop(worker);
         match self.pairing {
             // A peer that was given up for lost may still write to them.
             Some(_) if self.is_lost => std::mem::forget(self.staged),
-            Some(pairing) => port.free(pairing.block),
+            Some(pairing) => worker.free(pairing.block),
             None => {}
         }
     }

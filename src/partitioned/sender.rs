@@ -9,7 +9,7 @@ use crate::{
     Error, Rank, Result,
     datatype::Source,
     element::Element,
-    engine::{Block, Completion, Need, Port, Punctual, Stall, Status, Ticket},
+    engine::{Block, Completion, FastTicks, Need, SequenceNumber, Stall, Status, Worker},
     error::{ensure, error},
     fabric::{self, Access, Local, Region, heap::Allocation},
     group::Context,
@@ -77,7 +77,7 @@ pub(super) struct Sender {
     round: u64,
     pub is_active: bool,
     unsent: usize,
-    ticket: Ticket,
+    sequence_number: SequenceNumber,
     /// The route moves data only while this rank polls.
     needs_driving: bool,
     /// Why no round can finish any more.
@@ -86,8 +86,8 @@ pub(super) struct Sender {
     told_closed: bool,
     peer_closed: bool,
     is_lost: bool,
-    /// Marks that are held for their neighbours wait for the agent's tick.
-    _punctual: Option<Punctual>,
+    /// Marks that are held for their neighbours wait for the progress thread's tick.
+    _punctual: Option<FastTicks>,
 }
 
 // SAFETY: the program lends the buffer to the request, whichever thread drives it.
@@ -97,22 +97,22 @@ impl Sender {
     /// # Safety
     /// `data` stays readable until the request is freed and inactive.
     pub unsafe fn open(
-        port: &mut Port,
+        worker: &mut Worker,
         (number, peer, context, tag): (usize, Rank, Context, i32),
         data: Source,
         shared: Arc<Shared>,
         drained: Drained,
     ) -> Result<Self> {
-        port.check(peer)?;
-        let (bytes, network) = (data.len(), port.is_network(peer));
+        worker.check(peer)?;
+        let (bytes, network) = (data.len(), worker.is_network(peer));
         let mut staged = vec![0; if data.as_contiguous().is_some() { 0 } else { bytes }];
         let base = data.as_contiguous().map_or(staged.as_mut_ptr(), <*const u8>::cast_mut);
         // SAFETY: by this function's contract; `staged` outlives the region.
-        let region = unsafe { port.register(base, bytes, Access::Source, network)? };
-        let credit = match port.allocate(8) {
+        let region = unsafe { worker.register(base, bytes, Access::Source, network)? };
+        let credit = match worker.allocate(8) {
             Ok(credit) => credit,
             Err(error) => {
-                port.deregister(region);
+                worker.deregister(region);
                 return Err(error);
             }
         };
@@ -124,12 +124,12 @@ impl Sender {
             element: shared.element,
             credit: credit.remote(),
         };
-        tell(port, peer, wire::OFFER, number, bytemuck::bytes_of(&offer));
+        tell(worker, peer, wire::OFFER, number, bytemuck::bytes_of(&offer));
         Ok(Self {
             peer,
             tag,
             partition_bytes: bytes.checked_div(shared.partitions).unwrap_or(0),
-            _punctual: (shared.partitions > 1).then(|| port.punctual()),
+            _punctual: (shared.partitions > 1).then(|| worker.fast_ticks()),
             shared,
             drained,
             data,
@@ -144,7 +144,7 @@ impl Sender {
             round: 0,
             is_active: false,
             unsent: 0,
-            ticket: Ticket::default(),
+            sequence_number: SequenceNumber::default(),
             needs_driving: !network,
             failure: None,
             is_freed: false,
@@ -175,15 +175,15 @@ impl Sender {
         Ok(())
     }
 
-    pub fn accepted(&mut self, port: &mut Port, accept: Accept) -> Result<()> {
+    pub fn accepted(&mut self, worker: &mut Worker, accept: Accept) -> Result<()> {
         let is_sane = accept.depth.is_power_of_two() && accept.depth <= 64 && matches!(self.pairing, Pairing::Offered);
         ensure!(is_sane, Internal, "{}: an answer that makes no sense", self.name());
         let slots = Slots::new(accept.depth as usize, self.shared.partitions, self.data.len());
         self.allowed = if accept.depth > 1 { accept.depth.into() } else { 0 };
-        if accept.depth > 1 && !port.is_network(self.peer) {
-            self.mapped_slots = port.map(self.peer, &accept.slots, slots.size())?.unwrap_or_default();
+        if accept.depth > 1 && !worker.is_network(self.peer) {
+            self.mapped_slots = worker.map(self.peer, &accept.slots, slots.size())?.unwrap_or_default();
         }
-        if port.adds_flags(self.peer) {
+        if worker.capabilities(self.peer).nic_atomics {
             self.logged = vec![0; slots.entries()];
         }
         self.pairing = Pairing::Accepted(accept, slots);
@@ -200,15 +200,15 @@ impl Sender {
     }
 
     /// Fails the request because its peer is lost. True if that ends a round, which succeeds if all of it had left.
-    pub fn lose(&mut self, port: &mut Port, error: &Error) -> bool {
+    pub fn lose(&mut self, worker: &mut Worker, error: &Error) -> bool {
         let was_active = self.is_active;
         if was_active {
-            self.advance(port);
+            self.advance(worker);
         }
         (self.is_lost, self.peer_closed, self.told_closed) = (true, true, true);
         self.fail(error.clone());
         if self.is_active {
-            self.end_in_failure(port);
+            self.end_in_failure(worker);
         }
         was_active
     }
@@ -245,9 +245,9 @@ impl Sender {
 
     /// Sends what is ready, and ends the round when all has gone. True if anything moved.
     #[inline]
-    pub fn advance(&mut self, port: &mut Port) -> bool {
+    pub fn advance(&mut self, worker: &mut Worker) -> bool {
         if self.failure.is_some() {
-            return self.end_in_failure(port);
+            return self.end_in_failure(worker);
         }
         if self.shared.flags.get().is_some() {
             self.collect_flags();
@@ -256,20 +256,20 @@ impl Sender {
         let is_whole = unsent == self.shared.partitions && self.shared.ready.is_small_and_full();
         if is_whole || self.has_news() {
             if self.is_allowed() {
-                self.send_ready(port, is_whole);
+                self.send_ready(worker, is_whole);
             } else if self.peer_closed {
                 self.fail(error!(Request, "{}: the receiver has freed its request", self.name()));
             }
         }
-        let is_drained = port.is_complete(self.ticket);
+        let is_drained = worker.is_complete(self.sequence_number);
         if self.needs_driving && self.shared.draining.load(Ordering::Relaxed) == is_drained {
             self.shared.draining.store(!is_drained, Ordering::Relaxed);
         }
         if self.unsent == 0 && is_drained && matches!(self.pairing, Pairing::Accepted(..)) {
             self.is_active = false;
-            self.shared.completion.finish(port, Status::default());
+            self.shared.completion.finish(worker, Status::default());
             if self.source.len >= FORESEEN_FROM && !self.mapped_slots.is_null() {
-                self.foresee_next_slot(port);
+                self.foresee_next_slot(worker);
             }
             return true;
         }
@@ -277,10 +277,10 @@ impl Sender {
     }
 
     #[inline(never)]
-    fn foresee_next_slot(&self, port: &mut Port) {
+    fn foresee_next_slot(&self, worker: &mut Worker) {
         if let Pairing::Accepted(_, slots) = &self.pairing
             && let Some(data) = slots.data(self.round + 1)
-            && let Some(mut neighbour) = port.neighbour(self.peer)
+            && let Some(mut neighbour) = worker.local_peer(self.peer)
         {
             neighbour.foresee(self.mapped_slots.wrapping_add(data + POLLED), self.source.len - POLLED);
         }
@@ -292,16 +292,16 @@ impl Sender {
     }
 
     /// Whether marked partitions wait for something other than a caller.
-    pub fn is_behind(&self, port: &Port) -> bool {
-        self.is_active && (self.has_news() || self.needs_driving && !port.is_complete(self.ticket))
+    pub fn is_behind(&self, worker: &Worker) -> bool {
+        self.is_active && (self.has_news() || self.needs_driving && !worker.is_complete(self.sequence_number))
     }
 
     /// A round that `is_whole` is one run, and needs no search.
     #[inline]
-    fn send_ready(&mut self, port: &mut Port, is_whole: bool) {
+    fn send_ready(&mut self, worker: &mut Worker, is_whole: bool) {
         let Pairing::Accepted(accept, slots) = &mut self.pairing else { return };
         let (peer, round, size, mapped) = (self.peer, self.round, self.partition_bytes, self.mapped_slots);
-        if mapped.is_null() && port.is_congested(peer) {
+        if mapped.is_null() && worker.is_congested(peer) {
             return;
         }
         let mut send = |run: Range<usize>| {
@@ -309,7 +309,7 @@ impl Sender {
             let (from, data) = (self.source.part(offset, len), slots.data(round));
             self.unsent -= run.len();
             let (entry, signal) = (slots.entry(round), slots.encode(round, run.clone()));
-            // SAFETY: marked partitions are the request's until the round ends, which waits for the ticket. The
+            // SAFETY: marked partitions are the request's until the round ends, which waits for the sequence number. The
             // receiver has as many bytes as this side, and a log with an entry for each partition.
             unsafe {
                 if !self.staged.is_empty() {
@@ -320,19 +320,19 @@ impl Sender {
                     fabric::copy(from.ptr, mapped.add(data + offset), len);
                     // Pairs with the load in `Receiver::advance`.
                     atomic::AtomicU64::from_ptr(mapped.add(entry).cast()).store(signal, Ordering::Release);
-                    port.nudge(peer);
-                } else if data.is_some() && landing::suits(port, peer, len) {
+                    worker.signal_waiter(peer);
+                } else if data.is_some() && landing::suits(worker, peer, len) {
                     let run = Run { round, start: run.start as u32, end: run.end as u32 };
                     let entry = Entry { offset: entry as u64, value: signal };
-                    self.ticket = landing::send(port, (peer, accept.receiver), run, from, entry);
+                    self.sequence_number = landing::send(worker, (peer, accept.receiver), run, from, entry);
                 } else {
                     let old = self.logged.get_mut(slots.entry_number(round)).map_or(0, |old| mem::replace(old, signal));
-                    port.write(peer, from, data.map_or(accept.buffer, |data| accept.slots.at(data)).at(offset));
-                    self.ticket = port.set_flag(peer, accept.slots.at(entry), old, signal);
+                    worker.write(peer, from, data.map_or(accept.buffer, |data| accept.slots.at(data)).at(offset));
+                    self.sequence_number = worker.set_flag(peer, accept.slots.at(entry), old, signal);
                 }
             }
             slots.step(round);
-            !mapped.is_null() || !port.is_congested(peer)
+            !mapped.is_null() || !worker.is_congested(peer)
         };
         if is_whole {
             send(0..self.shared.partitions);
@@ -354,35 +354,36 @@ impl Sender {
 
     /// Ends the round once no write reads the buffer any more.
     #[cold]
-    fn end_in_failure(&mut self, port: &mut Port) -> bool {
-        let Some(error) = self.failure.clone().filter(|_| self.is_lost || port.is_complete(self.ticket)) else {
+    fn end_in_failure(&mut self, worker: &mut Worker) -> bool {
+        let Some(error) = self.failure.clone().filter(|_| self.is_lost || worker.is_complete(self.sequence_number))
+        else {
             return false;
         };
         self.is_active = false;
         self.shared.draining.store(false, Ordering::Relaxed);
-        self.shared.completion.finish(port, error);
-        self.tidy(port);
+        self.shared.completion.finish(worker, error);
+        self.tidy(worker);
         true
     }
 
     /// Lets go of what an inactive request that is freed or has failed no longer needs. True when it can be removed.
-    pub fn tidy(&mut self, port: &mut Port) -> bool {
+    pub fn tidy(&mut self, worker: &mut Worker) -> bool {
         if self.is_active || !self.is_freed && self.failure.is_none() {
             return false;
         }
-        self.region.take().into_iter().for_each(|region| port.deregister(region));
+        self.region.take().into_iter().for_each(|region| worker.deregister(region));
         if let (Pairing::Accepted(accept, _), false) = (&self.pairing, self.told_closed) {
             self.told_closed = true;
             let why = self.failure.as_ref().map(Error::to_string).unwrap_or_default();
-            tell(port, self.peer, wire::SENDER_CLOSED, accept.receiver as usize, why.as_bytes());
+            tell(worker, self.peer, wire::SENDER_CLOSED, accept.receiver as usize, why.as_bytes());
         }
         self.is_freed && self.told_closed && self.peer_closed
     }
 
-    pub fn remove(self, port: &mut Port) {
+    pub fn remove(self, worker: &mut Worker) {
         // A peer that was given up for lost may still write its credit.
         if !self.is_lost {
-            port.free(self.credit);
+            worker.free(self.credit);
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::{
     ErrorKind, Rank,
     element::Element,
-    engine::{Channel, Port, Ticket},
+    engine::{Channel, SequenceNumber, Worker},
     fabric::Remote,
     group::Context,
 };
@@ -37,8 +37,8 @@ pub struct Head {
     pub number: u32,
 }
 
-pub fn tell(port: &mut Port, peer: Rank, kind: u8, number: usize, body: &[u8]) -> Ticket {
-    port.send(peer, &Head { channel: Channel::Partitioned as u8, kind, padding: 0, number: number as u32 }, body)
+pub fn tell(worker: &mut Worker, peer: Rank, kind: u8, number: usize, body: &[u8]) -> SequenceNumber {
+    worker.send(peer, &Head { channel: Channel::Partitioned as u8, kind, padding: 0, number: number as u32 }, body)
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -274,7 +274,7 @@ impl Window {
         if self.is_direct(self.target(target)?) {
             return Ok(Request::DONE);
         }
-        self.with_link(target, |link, port| link.request(port))
+        self.with_link(target, |link, worker| link.request(worker))
     }
 
     /// Whether every operation on a target is complete when its call returns.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result,
-    engine::Port,
+    engine::Worker,
     error::{ensure, error},
     group::Group,
 };
@@ -55,7 +55,7 @@ impl Window {
         let number = first.seat(self.rank()).fetch_add(1, Ordering::Release) + 1;
         let is_through = || (0..self.size()).all(|index| first.seat(index).load(Ordering::Acquire) >= number);
         if is_through() {
-            (0..self.size()).filter(|&index| index != self.rank()).for_each(|index| self.nudge(index));
+            (0..self.size()).filter(|&index| index != self.rank()).for_each(|index| self.signal_waiter(index));
             return Ok(());
         }
         if soon(is_through) {
@@ -71,29 +71,29 @@ impl Window {
         if !self.routes.all_mapped {
             self.reach_all(Link::flush)?;
         }
-        self.wait(Wait::Fence, |state, port| {
-            if state.meet(port, Meeting::Fence) { Ok(Some(())) } else { state.check().map(|()| None) }
+        self.wait(Wait::Fence, |state, worker| {
+            if state.meet(worker, Meeting::Fence) { Ok(Some(())) } else { state.check().map(|()| None) }
         })
     }
 
     fn fence_by_message(&self) -> Result<()> {
         let others = || (0..self.size()).filter(|&index| index != self.rank());
         let mut marks = None;
-        self.wait(Wait::Fence, |state, port| {
+        self.wait(Wait::Fence, |state, worker| {
             state.check()?;
-            if marks.is_none() && state.links.values().all(|link| link.has_read_all(port)) {
+            if marks.is_none() && state.links.values().all(|link| link.has_read_all(worker)) {
                 for index in others() {
                     state.link(index, |link| {
-                        link.send_gate(port, Head::new(Kind::Fence), &[]);
+                        link.send_gate(worker, Head::new(Kind::Fence), &[]);
                         link.end_epoch();
                     });
                 }
-                marks = Some(state.mark_all(port, |link, _| link.mark()));
+                marks = Some(state.mark_all(worker, |link, _| link.mark()));
             }
             let Some(marks) = &mut marks else { return Ok(None) };
             let left = state.server.fences;
             let is_through = others().all(|index| state.server.guest(self.peer(index)).fences > left)
-                && state.reach_all(port, marks)?;
+                && state.reach_all(worker, marks)?;
             state.server.fences += u64::from(is_through);
             Ok(is_through.then_some(()))
         })
@@ -103,7 +103,7 @@ impl Window {
     fn positions(&self, group: &Group) -> Result<Positions> {
         let mut positions = Positions::new();
         for rank in group.iter() {
-            let position = self.members.group.position(rank);
+            let position = self.members.group.rank_of(rank);
             positions.push(position.ok_or_else(|| error!(Group, "{rank} of the job is not in the window"))?);
         }
         Ok(positions)
@@ -112,7 +112,7 @@ impl Window {
     /// Opens this rank's memory to the origins in a group.
     pub fn post(&self, origins: &Group, assertions: Assertions) -> Result<()> {
         let positions = self.positions(origins)?;
-        self.with_state(|state, port| {
+        self.with_state(|state, worker| {
             ensure!(state.exposed.is_none(), Epoch, "rank {} cannot post again before its wait", self.rank());
             if self.routes.all_mapped {
                 // SAFETY: the members of a window that is all mapped share a host.
@@ -120,14 +120,14 @@ impl Window {
             } else if !assertions.no_check {
                 fence(Ordering::SeqCst);
                 for &index in &positions {
-                    state.link(index, |link| link.tell(port, Head::new(Kind::Post), &[]));
+                    state.link(index, |link| link.tell(worker, Head::new(Kind::Post), &[]));
                 }
-                port.push();
+                worker.push();
             }
             state.exposed = Some(Positions::from_slice(&positions));
             Ok(())
         })?;
-        positions.iter().filter(|_| self.routes.all_mapped).for_each(|&index| self.nudge(index));
+        positions.iter().filter(|_| self.routes.all_mapped).for_each(|&index| self.signal_waiter(index));
         Ok(())
     }
 
@@ -161,14 +161,15 @@ impl Window {
             if soon(is_open) {
                 return Ok(());
             }
-            let step =
-                |_: &mut State, port: &mut Port| if is_open() { Ok(Some(())) } else { port.check(rank).map(|()| None) };
+            let step = |_: &mut State, worker: &mut Worker| {
+                if is_open() { Ok(Some(())) } else { worker.check(rank).map(|()| None) }
+            };
             return self.watch(Wait::Post(rank), step);
         }
-        self.wait(Wait::Post(rank), |state, port| {
+        self.wait(Wait::Post(rank), |state, worker| {
             let posts = &mut state.server.guest(rank).posts;
             if *posts == 0 {
-                return port.check(rank).map(|()| None);
+                return worker.check(rank).map(|()| None);
             }
             *posts -= 1;
             Ok(Some(()))
@@ -195,7 +196,7 @@ impl Window {
         for &index in &positions {
             // SAFETY: the members of a window that is all mapped share a host.
             unsafe { self.mapped_control(index)?.pair(self.rank()) }.complete();
-            self.nudge(index);
+            self.signal_waiter(index);
         }
         Ok(())
     }
@@ -203,37 +204,37 @@ impl Window {
     fn complete_by_message(&self, positions: Positions) -> Result<()> {
         fence(Ordering::SeqCst);
         let (mut left, mut marks, mut outcome) = (positions, Vec::new(), Ok(()));
-        self.wait(Wait::Targets, |state, port| {
+        self.wait(Wait::Targets, |state, worker| {
             left.retain(|&mut index| {
                 state.link(index, |link| {
-                    match link.check(port) {
-                        Ok(()) if !link.is_ready_to_close(port) => return true,
+                    match link.check(worker) {
+                        Ok(()) if !link.is_ready_to_close(worker) => return true,
                         Ok(()) => {
-                            link.send(port, Head::new(Kind::Complete), None, &[], None);
+                            link.send(worker, Head::new(Kind::Complete), None, &[], None);
                             link.end_epoch();
                             let mark = link.mark();
-                            marks.extend((!link.reach(port, &mark)).then_some((link.rank, mark)));
+                            marks.extend((!link.reach(worker, &mark)).then_some((link.rank, mark)));
                         }
                         Err(error) => outcome = Err(error),
                     }
                     false
                 })
             });
-            Ok((left.is_empty() && state.reach_all(port, &mut marks)?).then_some(()))
+            Ok((left.is_empty() && state.reach_all(worker, &mut marks)?).then_some(()))
         })?;
         outcome
     }
 
     /// Waits until all origins of the post have completed, and closes the exposure epoch.
     pub fn wait_for_origins(&self) -> Result<()> {
-        let step = |state: &mut State, port: &mut Port| Ok(self.end_exposure(state, port)?.then_some(()));
+        let step = |state: &mut State, worker: &mut Worker| Ok(self.end_exposure(state, worker)?.then_some(()));
         if !self.routes.all_mapped {
             return self.wait(Wait::Completes, step);
         }
-        let has_ended = self.with_state(|state, port| {
+        let has_ended = self.with_state(|state, worker| {
             let mut outcome = Ok(false);
             soon(|| {
-                outcome = self.end_exposure(state, port);
+                outcome = self.end_exposure(state, worker);
                 !matches!(outcome, Ok(false))
             });
             outcome
@@ -244,7 +245,7 @@ impl Window {
     /// Makes progress. True is exactly [`Window::wait_for_origins`].
     pub fn test_origins(&self) -> Result<bool> {
         self.engine.progress();
-        let has_ended = self.with_state(|state, port| self.end_exposure(state, port))?;
+        let has_ended = self.with_state(|state, worker| self.end_exposure(state, worker))?;
         if !has_ended {
             self.engine.with_held(|windows: &mut Windows, _| windows.note_test(self.number));
         }
@@ -252,7 +253,7 @@ impl Window {
     }
 
     #[inline]
-    fn end_exposure(&self, state: &mut State, port: &mut Port) -> Result<bool> {
+    fn end_exposure(&self, state: &mut State, worker: &mut Worker) -> Result<bool> {
         let control = state.control();
         let origins = state.exposed.as_mut();
         let origins =
@@ -266,7 +267,8 @@ impl Window {
                 completes.checked_sub(1).map(|left| *completes = left).is_some()
             };
             if !has_completed {
-                let lost = port.first_loss().and_then(|_| state.unfinished().find_map(|rank| port.check(rank).err()));
+                let lost =
+                    worker.first_loss().and_then(|_| state.unfinished().find_map(|rank| worker.check(rank).err()));
                 return lost.map_or(Ok(false), Err).inspect_err(|_| state.exposed = None);
             }
             origins.pop();

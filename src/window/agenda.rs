@@ -3,17 +3,17 @@
 use super::link::Link;
 use crate::{
     Rank,
-    engine::{Port, Ticket},
+    engine::{SequenceNumber, Worker},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 
-/// The links that wait for a ticket of one route, as tickets and window numbers. Only the first is looked at: the
-/// transport completes every ticket without either program's help, so the others are not held up for long.
+/// The links that wait for a sequence number of one route, as sequence numbers and window numbers. Only the first is looked at: the
+/// transport completes every sequence number without either program's help, so the others are not held up for long.
 struct Queue {
     peer: Rank,
     is_nic: bool,
-    links: VecDeque<(Ticket, u32)>,
+    links: VecDeque<(SequenceNumber, u32)>,
 }
 
 #[derive(Default)]
@@ -29,16 +29,16 @@ pub(super) struct Agenda {
 
 impl Agenda {
     /// Ends what a link has completed, and lists what it still waits for. True if anything ended.
-    pub fn update(&mut self, port: &mut Port, window: u32, link: &mut Link) -> bool {
-        let has_retired = link.holds_buffers() && link.retire(port);
-        if let Some((is_nic, ticket)) = link.awaited_ticket(port).filter(|_| !link.is_queued) {
+    pub fn update(&mut self, worker: &mut Worker, window: u32, link: &mut Link) -> bool {
+        let has_retired = link.holds_buffers() && link.retire(worker);
+        if let Some((is_nic, sequence_number)) = link.awaited_ticket(worker).filter(|_| !link.is_queued) {
             let peer = link.rank;
             let place = self.queues.iter().position(|queue| (queue.peer, queue.is_nic) == (peer, is_nic));
             let place = place.unwrap_or_else(|| {
                 self.queues.push(Queue { peer, is_nic, links: VecDeque::new() });
                 self.queues.len() - 1
             });
-            self.queues[place].links.push_back((ticket, window));
+            self.queues[place].links.push_back((sequence_number, window));
             link.is_queued = true;
         }
         if link.is_asker != link.awaits_reply() {
@@ -52,11 +52,11 @@ impl Agenda {
         has_retired
     }
 
-    /// Takes a link whose ticket is complete, as its window's number and its peer. `place` starts at 0 in each pass.
+    /// Takes a link whose sequence number is complete, as its window's number and its peer. `place` starts at 0 in each pass.
     #[inline]
-    pub fn next_completed(&mut self, port: &Port, place: &mut usize) -> Option<(u32, Rank)> {
+    pub fn next_completed(&mut self, worker: &Worker, place: &mut usize) -> Option<(u32, Rank)> {
         while let Some(queue) = self.queues.get_mut(*place) {
-            match queue.links.pop_front_if(|(ticket, _)| port.is_complete(*ticket)) {
+            match queue.links.pop_front_if(|(sequence_number, _)| worker.is_complete(*sequence_number)) {
                 Some((_, window)) => return Some((window, queue.peer)),
                 None if queue.links.is_empty() => _ = self.queues.swap_remove(*place),
                 None => *place += 1,
@@ -81,7 +81,7 @@ impl Agenda {
         !self.has_accesses() && self.polled.is_empty() && self.closing.is_empty()
     }
 
-    /// The tickets of a lost peer never complete.
+    /// The sequence numbers of a lost peer never complete.
     pub fn forget(&mut self, lost: Rank) {
         self.queues.retain(|queue| queue.peer != lost);
     }

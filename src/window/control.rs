@@ -1,6 +1,6 @@
 //! The words that each rank keeps beside its part of a window.
 //!
-//! The lock is a ticket lock of two words, so readers and writers enter in the order in which they asked, and
+//! The lock is a sequence number lock of two words, so readers and writers enter in the order in which they asked, and
 //! fetch-add is all that it needs. Each word counts exclusive locks in its low half and shared ones in its high half:
 //! `DRAWN` those asked for, `RELEASED` those given up.
 
@@ -81,10 +81,10 @@ impl Lock {
         if self == Self::Exclusive { 1 } else { 1 << 32 }
     }
 
-    /// Whether all that conflict with `ticket`, and drew before it, have released.
+    /// Whether all that conflict with `sequence_number`, and drew before it, have released.
     #[inline]
-    pub(super) fn admits(self, ticket: u64, released: u64) -> bool {
-        if self == Self::Exclusive { ticket == released } else { ticket as u32 == released as u32 }
+    pub(super) fn admits(self, sequence_number: u64, released: u64) -> bool {
+        if self == Self::Exclusive { sequence_number == released } else { sequence_number as u32 == released as u32 }
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -122,7 +122,7 @@ impl Control {
 
     #[inline]
     pub fn draw(self, lock: Lock) -> u64 {
-        // Relaxed: a ticket orders nothing, its turn does.
+        // Relaxed: a sequence number orders nothing, its turn does.
         self.word(DRAWN).fetch_add(lock.step(), Ordering::Relaxed)
     }
 
@@ -223,9 +223,9 @@ mod tests {
             // SAFETY: the words outlive it.
             let control = unsafe { Control::new(words.as_mut_ptr().cast()) };
             let locks = [Lock::Shared, Lock::Shared, Lock::Exclusive, Lock::Shared, Lock::Exclusive];
-            let tickets = locks.map(|lock| control.draw(lock));
+            let sequence_numbers = locks.map(|lock| control.draw(lock));
             for (first, admitted) in [&[0, 1][..], &[1], &[2], &[3], &[4]].into_iter().enumerate() {
-                let inside = (first..locks.len()).filter(|&i| locks[i].admits(tickets[i], control.released()));
+                let inside = (first..locks.len()).filter(|&i| locks[i].admits(sequence_numbers[i], control.released()));
                 assert_eq!(inside.collect::<Vec<_>>(), admitted);
                 control.release(locks[first]);
             }

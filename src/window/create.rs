@@ -15,7 +15,7 @@ use crate::{
     Result,
     comm::Comm,
     element::Element,
-    engine::Port,
+    engine::Worker,
     error::{ensure, error},
     fabric::{Access, Remote},
     group::Group,
@@ -153,11 +153,11 @@ fn allocate(comm: &Comm, flavor: Flavor, len: usize) -> Result<Memory> {
 }
 
 impl Routes {
-    fn new(port: &Port, group: &Group, flavor: Flavor, cards: &[Card]) -> Self {
-        let fabric = port.fabric();
-        let is_local = flavor == Flavor::Shared || group.iter().all(|rank| !port.is_network(rank));
-        let network = fabric.network().filter(|_| !is_local);
-        let nic = network.is_some_and(|network| network.has_nic_atomics());
+    fn new(worker: &Worker, group: &Group, flavor: Flavor, cards: &[Card]) -> Self {
+        let fabric = worker.fabric();
+        let is_local = flavor == Flavor::Shared || group.iter().all(|rank| !worker.is_network(rank));
+        let network = fabric.network_capabilities().filter(|_| !is_local);
+        let nic = network.is_some_and(|network| network.nic_atomics);
         let apart =
             || group.iter().all(|one| group.iter().all(|other| one == other || !fabric.shares_memory(one, other)));
         let is_mapped = |card: &Card| card.size == 0 || card.data.shared != Remote::PRIVATE;
@@ -168,7 +168,7 @@ impl Routes {
         };
         Self {
             nic,
-            offloaded: network.is_some_and(|network| network.is_offloaded()),
+            offloaded: network.is_some_and(|network| network.offload),
             fence_by_message: !nic && group.size() <= FENCE_BY_MESSAGE && none_maps(),
             all_mapped: is_local && flavor != Flavor::Dynamic && cards.iter().all(is_mapped),
         }
@@ -237,13 +237,13 @@ impl Window {
         let (engine, group, index) = (comm.engine().clone(), comm.group().clone(), comm.rank());
         let (base, len) = memory.as_ref().map_or((std::ptr::null_mut(), 0), |memory| (memory.base, memory.len));
         let options = terms.options;
-        let own = engine.with(|windows: &mut Windows, port| {
+        let own = engine.with(|windows: &mut Windows, worker| {
             ensure!(options.unit > 0, Argument, "the displacement unit of a window must be positive");
             ensure!(isize::try_from(options.size).is_ok(), Argument, "the size of a window must not be negative");
-            let network = flavor != Flavor::Shared && group.iter().any(|rank| port.is_network(rank));
-            let (memory, state) = (memory?, windows.open(port, if network { 0 } else { group.size() })?);
-            let (number, card) = (state.number, state.furnish(port, memory, options, network));
-            card.inspect_err(|_| windows.remove(port, number))
+            let network = flavor != Flavor::Shared && group.iter().any(|rank| worker.is_network(rank));
+            let (memory, state) = (memory?, windows.open(worker, if network { 0 } else { group.size() })?);
+            let (number, card) = (state.number, state.furnish(worker, memory, options, network));
+            card.inspect_err(|_| windows.remove(worker, number))
         });
         let step = match flavor {
             Flavor::Created | Flavor::Allocated => MAKE,
@@ -255,9 +255,9 @@ impl Window {
         let number = own?.window;
         // After a failed exchange a peer may have the window, so this rank's part stays. All ranks refuse alike.
         let cards = agree(&proposals?, step)
-            .inspect_err(|_| engine.with(|windows: &mut Windows, port| windows.remove(port, number)))?;
+            .inspect_err(|_| engine.with(|windows: &mut Windows, worker| windows.remove(worker, number)))?;
         let integers = cards.iter().all(|card| card.integers != 0);
-        let routes = engine.with_port(|port| Routes::new(port, &group, flavor, &cards));
+        let routes = engine.with_worker(|worker| Routes::new(worker, &group, flavor, &cards));
         let targets = cards.into_iter().map(Target::new).collect();
         let members = Arc::new(Members { group, index, all_mapped: routes.all_mapped, targets });
         let window = Self {
@@ -274,12 +274,12 @@ impl Window {
             engine,
             number,
         };
-        window.with_state(|state, port| {
-            let is_neighbour = |rank| rank != port.rank() && !port.is_network(rank);
+        window.with_state(|state, worker| {
+            let is_local_peer = |rank| rank != worker.rank() && !worker.is_network(rank);
             let own = &window.members.targets[index];
             let is_private =
                 matches!(flavor, Flavor::Created | Flavor::Dynamic) || own.card.data.shared == Remote::PRIVATE;
-            state.is_irrevocable = is_private && window.group().iter().any(is_neighbour);
+            state.is_irrevocable = is_private && window.group().iter().any(is_local_peer);
             let data = if base.is_null() && flavor != Flavor::Dynamic { std::ptr::dangling_mut() } else { base };
             if flavor != Flavor::Shared {
                 own.set_own(data, state.block.local().ptr);
@@ -319,9 +319,9 @@ impl Window {
     /// Inside an epoch it is an error, and the window stays usable. After success only dropping is left.
     pub fn free(&mut self) -> Result<()> {
         let before = self.take_window(Epoch::Changing, "freed")?;
-        self.with_state(|state, port| {
+        self.with_state(|state, worker| {
             ensure!(state.exposed.is_none(), Epoch, "rank {} cannot free a window between post and wait", self.rank());
-            state.close(port);
+            state.close(worker);
             Ok(())
         })
         .inspect_err(|_| self.everyone.set(before))?;
@@ -368,15 +368,15 @@ impl Target {
 }
 
 impl State {
-    fn furnish(&mut self, port: &mut Port, memory: Memory, options: Options, network: bool) -> Result<Card> {
+    fn furnish(&mut self, worker: &mut Worker, memory: Memory, options: Options, network: bool) -> Result<Card> {
         let Memory { base, len, owner } = memory;
         // SAFETY: the memory is valid until the window has closed, which deregisters it.
-        let region = unsafe { port.register(base, len, Access::Target, network)? };
+        let region = unsafe { worker.register(base, len, Access::Target, network)? };
         let data = region.remote;
         if len > 0 {
             self.server.regions.insert(data.base, region);
         } else {
-            port.deregister(region);
+            worker.deregister(region);
         }
         self.kept.push(owner);
         Ok(Card {
@@ -389,16 +389,16 @@ impl State {
         })
     }
 
-    fn close(&mut self, port: &mut Port) {
+    fn close(&mut self, worker: &mut Worker) {
         if self.closing.is_none() {
             self.barrier = Default::default();
-            self.closing = Some(Closing::Flushing(self.mark_all(port, Link::flush)));
+            self.closing = Some(Closing::Flushing(self.mark_all(worker, Link::flush)));
         }
     }
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
-        self.engine.with(|windows: &mut Windows, port| windows.with(port, self.number, State::close));
+        self.engine.with(|windows: &mut Windows, worker| windows.with(worker, self.number, State::close));
     }
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result,
-    engine::{Block, Port},
+    engine::{Block, Worker},
     error::{ensure, error},
     fabric::{Access, Local, Op, Region, Remote},
 };
@@ -96,9 +96,9 @@ impl Table {
     }
 
     /// Makes sure that one more region leaves a rewritten log half empty, so that a detach never needs memory.
-    fn reserve(&mut self, port: &mut Port, attached: &BTreeMap<u64, Region>) -> Result<()> {
+    fn reserve(&mut self, worker: &mut Worker, attached: &BTreeMap<u64, Region>) -> Result<()> {
         if 2 * (attached.len() + 1) > self.capacity() {
-            self.blocks.push(port.allocate((2 * self.capacity()).max(16) * size_of::<Entry>())?);
+            self.blocks.push(worker.allocate((2 * self.capacity()).max(16) * size_of::<Entry>())?);
             self.rewrite(attached);
         }
         Ok(())
@@ -135,8 +135,8 @@ impl Table {
         fence(Ordering::SeqCst);
     }
 
-    pub fn release(self, port: &mut Port) {
-        self.blocks.into_iter().for_each(|block| port.free(block));
+    pub fn release(self, worker: &mut Worker) {
+        self.blocks.into_iter().for_each(|block| worker.free(block));
     }
 }
 
@@ -217,7 +217,7 @@ impl Window {
         let start = base.addr() as u64;
         let end = start.checked_add(len as u64).filter(|_| len == 0 || start > 0 && isize::try_from(len).is_ok());
         let end = end.ok_or_else(|| error!(Attach, "cannot attach {} bytes at {start:#x}", len as isize))?;
-        self.with_state(|state, port| {
+        self.with_state(|state, worker| {
             let below = state.server.regions.range(..end).next_back().filter(|_| len > 0);
             if let Some((other, region)) = below.filter(|(other, region)| *other + region.local.len as u64 > start) {
                 let bytes = region.local.len;
@@ -227,10 +227,10 @@ impl Window {
                 state.owners.entry(start).or_insert(owner);
                 return Ok(());
             }
-            state.table.reserve(port, &state.server.regions)?;
-            let network = self.members.group.iter().any(|rank| port.is_network(rank));
+            state.table.reserve(worker, &state.server.regions)?;
+            let network = self.members.group.iter().any(|rank| worker.is_network(rank));
             // SAFETY: by this function's contract.
-            let region = unsafe { port.register(base, len, Access::Target, network)? };
+            let region = unsafe { worker.register(base, len, Access::Target, network)? };
             let change = Entry::of(&region);
             state.server.regions.insert(start, region);
             state.table.publish(change, &state.server.regions, &state.block);
@@ -243,12 +243,12 @@ impl Window {
     pub fn detach(&self, base: *const u8) -> Result<Box<dyn Any + Send>> {
         self.check_dynamic()?;
         let start = base.addr() as u64;
-        self.with_state(|state, port| {
+        self.with_state(|state, worker| {
             let owner =
                 state.owners.remove(&start).ok_or_else(|| error!(Attach, "nothing is attached at {start:#x}"))?;
             if let Some(region) = state.server.regions.remove(&start) {
                 state.table.publish(Entry { region: region.remote, len: 0 }, &state.server.regions, &state.block);
-                port.deregister(region);
+                worker.deregister(region);
             }
             Ok(owner)
         })
@@ -272,12 +272,14 @@ impl Window {
             return Ok(Some(spot(Some(entry), None)));
         }
         let Some(entry) = self.look_up(target, &elements, &span)? else { return Ok(None) };
-        let base = self.with_link(target, |link, port| {
+        let base = self.with_link(target, |link, worker| {
             let base = match entry {
                 Some(Entry { region, .. }) if target == self.rank() => {
                     Some(std::ptr::with_exposed_provenance_mut(region.base as usize))
                 }
-                Some(entry) if !port.is_network(link.rank) => port.map(link.rank, &entry.region, entry.len as usize)?,
+                Some(entry) if !worker.is_network(link.rank) => {
+                    worker.map(link.rank, &entry.region, entry.len as usize)?
+                }
                 _ => None,
             };
             link.table.pinned = entry.filter(|_| base.is_none());
@@ -330,16 +332,16 @@ impl Window {
 
     fn read_table(&self, target: usize, into: &mut [impl Pod], from: Remote) -> Result<()> {
         let into = Local::new(into.as_mut_ptr().cast(), size_of_val(into));
-        let mut ticket = None;
-        self.wait(super::Wait::Target(self.peer(target)), |_, port| {
-            port.check(self.peer(target))?;
+        let mut sequence_number = None;
+        self.wait(super::Wait::Target(self.peer(target)), |_, worker| {
+            worker.check(self.peer(target))?;
             if into.len == 0 {
                 return Ok(Some(()));
             }
             // SAFETY: the target keeps its tables until the window closes, and the read is awaited.
-            let ticket =
-                *ticket.get_or_insert_with(|| unsafe { port.post(self.peer(target), Op::Read { into, from }) });
-            Ok(port.is_complete(ticket).then_some(()))
+            let sequence_number = *sequence_number
+                .get_or_insert_with(|| unsafe { worker.post(self.peer(target), Op::Read { into, from }) });
+            Ok(worker.is_complete(sequence_number).then_some(()))
         })
     }
 }

@@ -41,7 +41,7 @@ pub use protocol::Windows;
 
 use crate::{
     Error, Rank, Result,
-    engine::{Engine, Port},
+    engine::{Engine, Worker},
     error::error,
     group::Group,
 };
@@ -193,15 +193,15 @@ impl Window {
     #[cold]
     fn locate(&self, index: usize, target: &Target) -> Result<()> {
         let (peer, card) = (self.peer(index), &target.card);
-        self.engine.with_port(|port| {
-            if !port.is_network(peer) || self.flavor == Flavor::Shared {
-                let control = port.map(peer, &card.control, control::SIZE)?;
+        self.engine.with_worker(|worker| {
+            if !worker.is_network(peer) || self.flavor == Flavor::Shared {
+                let control = worker.map(peer, &card.control, control::SIZE)?;
                 target.control.store(control.unwrap_or_default(), Ordering::Release);
                 let data = match self.flavor {
                     Flavor::Dynamic => None,
-                    Flavor::Shared => port.map(self.peer(0), &card.data, card.size as usize)?,
+                    Flavor::Shared => worker.map(self.peer(0), &card.data, card.size as usize)?,
                     _ if card.size == 0 => Some(std::ptr::dangling_mut()),
-                    _ => port.map(peer, &card.data, card.size as usize)?,
+                    _ => worker.map(peer, &card.data, card.size as usize)?,
                 };
                 target.data.store(data.unwrap_or_default(), Ordering::Release);
             }
@@ -212,17 +212,17 @@ impl Window {
 
     /// Runs `work` under the engine's lock. What it posts may wait for a later call.
     #[inline(always)]
-    fn with_state<R>(&self, work: impl FnOnce(&mut State, &mut Port) -> Result<R>) -> Result<R> {
-        self.engine.with_held(|windows: &mut Windows, port| {
-            windows.with(port, self.number, work).unwrap_or_else(|| Err(freed()))
+    fn with_state<R>(&self, work: impl FnOnce(&mut State, &mut Worker) -> Result<R>) -> Result<R> {
+        self.engine.with_held(|windows: &mut Windows, worker| {
+            windows.with(worker, self.number, work).unwrap_or_else(|| Err(freed()))
         })
     }
 
     /// Runs `work` on the link to a target that is not lost, and waits if the link is full then.
     #[inline(always)]
-    fn with_link<R>(&self, index: usize, work: impl FnOnce(&mut Link, &mut Port) -> R) -> Result<R> {
-        let (result, is_full) = self.with_state(|state, port| {
-            state.link(index, |link| link.check(port).map(|()| (work(link, port), link.is_full(port))))
+    fn with_link<R>(&self, index: usize, work: impl FnOnce(&mut Link, &mut Worker) -> R) -> Result<R> {
+        let (result, is_full) = self.with_state(|state, worker| {
+            state.link(index, |link| link.check(worker).map(|()| (work(link, worker), link.is_full(worker))))
         })?;
         if is_full {
             self.relieve(index)?;
@@ -237,10 +237,10 @@ impl Window {
 
     /// Makes progress until `step` has an answer. It runs at once, and under the engine's lock.
     #[inline]
-    fn wait<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Port) -> Result<Option<R>>) -> Result<R> {
+    fn wait<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Worker) -> Result<Option<R>>) -> Result<R> {
         let mut key = None;
-        self.engine.wait_with(|windows: &mut Windows, port| {
-            let answer = windows.with(port, self.number, &mut step).unwrap_or_else(|| Err(freed()));
+        self.engine.wait_with(|windows: &mut Windows, worker| {
+            let answer = windows.with(worker, self.number, &mut step).unwrap_or_else(|| Err(freed()));
             let answer = answer.transpose();
             match (&answer, key) {
                 (None, None) => key = Some(windows.waits.insert((self.number, wait))),
@@ -251,11 +251,11 @@ impl Window {
         })
     }
 
-    /// [`Window::wait`] for a store by another CPU, which asks its writer for a [`Window::nudge`].
-    fn watch<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Port) -> Result<Option<R>>) -> Result<R> {
+    /// [`Window::wait`] for a store by another CPU, which asks its writer for a [`Window::signal_waiter`].
+    fn watch<R>(&self, wait: Wait, mut step: impl FnMut(&mut State, &mut Worker) -> Result<Option<R>>) -> Result<R> {
         let mut own = None;
-        let outcome = self.wait(wait, |state, port| {
-            let answer = step(state, port)?;
+        let outcome = self.wait(wait, |state, worker| {
+            let answer = step(state, worker)?;
             if answer.is_none() && own.is_none() {
                 own.insert(state.control()).watchers().fetch_add(1, Ordering::Relaxed);
             }
@@ -267,7 +267,7 @@ impl Window {
 
     /// Wakes a member that may be asleep over a store of this thread. That only saves time: every sleep has a timeout.
     #[inline]
-    fn nudge(&self, index: usize) {
+    fn signal_waiter(&self, index: usize) {
         let control = self.located(index).ok().and_then(Target::control);
         if control.is_some_and(|control| control.watchers().load(Ordering::Relaxed) != 0) {
             self.send_nudge(index);
@@ -277,9 +277,9 @@ impl Window {
     #[cold]
     fn send_nudge(&self, index: usize) {
         // The call that waits for a lost member says so.
-        let _ = self.with_link(index, |link, port| {
-            if !port.is_network(link.rank) {
-                link.tell(port, Head::new(Kind::Nudge), &[]);
+        let _ = self.with_link(index, |link, worker| {
+            if !worker.is_network(link.rank) {
+                link.tell(worker, Head::new(Kind::Nudge), &[]);
             }
         });
     }
@@ -292,26 +292,26 @@ impl Window {
 
     /// Takes a mark on the link to a target, and waits for it.
     #[inline]
-    fn reach(&self, index: usize, take: impl FnOnce(&mut Link, &mut Port) -> Mark) -> Result<()> {
+    fn reach(&self, index: usize, take: impl FnOnce(&mut Link, &mut Worker) -> Mark) -> Result<()> {
         let (mut take, mut mark) = (Some(take), Mark::default());
-        self.wait(Wait::Target(self.peer(index)), |state, port| {
+        self.wait(Wait::Target(self.peer(index)), |state, worker| {
             state.link(index, |link| {
-                link.check(port)?;
+                link.check(worker)?;
                 if let Some(take) = take.take() {
-                    mark = take(link, port);
-                    port.push();
+                    mark = take(link, worker);
+                    worker.push();
                 }
-                Ok(link.reach(port, &mark).then_some(()))
+                Ok(link.reach(worker, &mark).then_some(()))
             })
         })
     }
 
     /// Takes a mark on every link, and waits for them all.
-    fn reach_all(&self, take: impl Fn(&mut Link, &mut Port) -> Mark) -> Result<()> {
+    fn reach_all(&self, take: impl Fn(&mut Link, &mut Worker) -> Mark) -> Result<()> {
         let mut marks = None;
-        self.wait(Wait::Targets, |state, port| {
-            let marks = marks.get_or_insert_with(|| state.mark_all(port, &take));
-            Ok(state.reach_all(port, marks)?.then_some(()))
+        self.wait(Wait::Targets, |state, worker| {
+            let marks = marks.get_or_insert_with(|| state.mark_all(worker, &take));
+            Ok(state.reach_all(worker, marks)?.then_some(()))
         })
     }
 }

@@ -28,48 +28,51 @@ impl Window {
     /// # Safety
     /// Their words are registered, and their results valid during the call.
     unsafe fn fetch(&self, target: usize, ops: impl IntoIterator<Item = Op<'static>>) -> Result<()> {
-        self.reach(target, |link, port| {
+        self.reach(target, |link, worker| {
             // SAFETY: by this function's contract.
-            ops.into_iter().for_each(|op| unsafe { link.post_update(port, op) });
+            ops.into_iter().for_each(|op| unsafe { link.post_update(worker, op) });
             link.mark()
         })
     }
 
     pub(super) fn lock_by_nic(&self, target: usize, lock: Lock) -> Result<()> {
-        let (words, mut ticket, mut released) = (self.members.targets[target].card.control, 0, 0);
+        let (words, mut sequence_number, mut released) = (self.members.targets[target].card.control, 0, 0);
         for looks in 0..LOOKS {
-            let draw =
-                (looks == 0).then(|| Op::FetchAdd { at: words.at(DRAWN), value: lock.step(), result: &raw mut ticket });
+            let draw = (looks == 0).then(|| Op::FetchAdd {
+                at: words.at(DRAWN),
+                value: lock.step(),
+                result: &raw mut sequence_number,
+            });
             // An atomic, since a read may be torn.
             let look = Op::FetchAdd { at: words.at(RELEASED), value: 0, result: &raw mut released };
-            self.reach(target, |link, port| {
+            self.reach(target, |link, worker| {
                 // SAFETY: the words are the target's, and the results are awaited.
-                draw.into_iter().chain([look]).for_each(|op| unsafe { link.post(port, true, op) });
+                draw.into_iter().chain([look]).for_each(|op| unsafe { link.post(worker, true, op) });
                 link.mark()
             })?;
-            if lock.admits(ticket, released) {
+            if lock.admits(sequence_number, released) {
                 return Ok(());
             }
         }
         let queue = Head::locking(Kind::Queue, lock);
-        self.with_link(target, |link, port| link.send_gate(port, queue, &ticket.to_ne_bytes()))?;
+        self.with_link(target, |link, worker| link.send_gate(worker, queue, &sequence_number.to_ne_bytes()))?;
         self.await_grant(target, lock)
     }
 
     /// Waits until the target's engine has let this rank through to its lock.
     pub(super) fn await_grant(&self, target: usize, lock: Lock) -> Result<()> {
         let mut is_asked = false;
-        self.wait(Wait::Lock(self.peer(target), lock), |state, port| {
+        self.wait(Wait::Lock(self.peer(target), lock), |state, worker| {
             let failure = state.check();
             state.link(target, |link| {
-                link.check(port)?;
+                link.check(worker)?;
                 if link.is_open() {
                     return Ok(Some(()));
                 }
                 // The lost rank may hold the lock, and then no reply ever comes.
-                failure.inspect_err(|error| link.fail(port, error))?;
+                failure.inspect_err(|error| link.fail(worker, error))?;
                 if !std::mem::replace(&mut is_asked, true) {
-                    link.flush(port);
+                    link.flush(worker);
                 }
                 Ok(None)
             })
@@ -80,10 +83,10 @@ impl Window {
         let release = Op::Add { at: self.members.targets[target].card.control.at(RELEASED), value: lock.step() };
         self.reach(target, Link::flush)?;
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        self.with_link(target, |link, port| {
+        self.with_link(target, |link, worker| {
             // SAFETY: the word is the target's.
-            unsafe { link.post(port, true, release) };
-            port.push();
+            unsafe { link.post(worker, true, release) };
+            worker.push();
         })
     }
 
@@ -99,8 +102,8 @@ impl Window {
         spot: &Spot<'_>,
     ) -> Result<()> {
         // An atomic follows the NIC's own earlier writes, but not what the target's CPU has yet to carry out.
-        let would_overtake = self.with_link(spot.target, |link, port| {
-            link.unflushed(port).precedes(&spot.elements.span()) && self.needs_target_cpu(link, port)
+        let would_overtake = self.with_link(spot.target, |link, worker| {
+            link.unflushed(worker).precedes(&spot.elements.span()) && self.needs_target_cpu(link, worker)
         })?;
         if would_overtake {
             self.reach(spot.target, Link::flush)?;
@@ -129,8 +132,8 @@ impl Window {
                 let is_native = matches!(update.operator, None | Some(Operator::Sum | Operator::NoOp));
                 if is_native && into.is_some() == in_place.is_some() {
                     let results = in_place.map(|first| first.add(skip).cast());
-                    self.with_link(spot.target, |link, port| {
-                        (0..words.len()).for_each(|index| link.post_update(port, op(index, results)));
+                    self.with_link(spot.target, |link, worker| {
+                        (0..words.len()).for_each(|index| link.post_update(worker, op(index, results)));
                     })?;
                     continue;
                 }

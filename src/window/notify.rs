@@ -25,22 +25,23 @@ impl Window {
         let target = &self.members.targets[place.target];
         if let Some(control) = target.control().filter(|_| was_stored || !target.data().is_null()) {
             control.notify(counter);
-            self.nudge(place.target);
+            self.signal_waiter(place.target);
             return Ok(());
         }
-        self.with_link(place.target, |link, port| {
+        self.with_link(place.target, |link, worker| {
             if link.has_messages() {
                 let mut head = Head::new(Kind::Notify);
                 head.mode = counter as u8;
-                link.send(port, head, None, &[], None);
+                link.send(worker, head, None, &[], None);
             } else {
-                let at = target.card.control.at(counter_offset(counter, self.routes.nic && port.is_network(link.rank)));
+                let at =
+                    target.card.control.at(counter_offset(counter, self.routes.nic && worker.is_network(link.rank)));
                 // SAFETY: the word is the target's.
-                unsafe { link.post(port, false, Op::Add { at, value: 1 }) };
+                unsafe { link.post(worker, false, Op::Add { at, value: 1 }) };
             }
             // The target may take the data and detach its memory.
             link.table.doubt();
-            port.push();
+            worker.push();
         })
     }
 

@@ -73,9 +73,9 @@ impl Window {
         match target.control() {
             _ if self.routes.nic => self.lock_by_nic(index, lock).map(|()| held),
             Some(control) => self.lock_by_cpu(index, control, lock).map(|()| held),
-            None => self.with_state(|state, port| {
-                state.check().and(port.check(self.peer(index)))?;
-                state.link(index, |link| link.send_gate(port, Head::locking(Kind::Lock, lock), &[]));
+            None => self.with_state(|state, worker| {
+                state.check().and(worker.check(self.peer(index)))?;
+                state.link(index, |link| link.send_gate(worker, Head::locking(Kind::Lock, lock), &[]));
                 state.lazy.push((self.peer(index), lock, std::thread::current().id()));
                 self.has_lazy_locks.store(true, Ordering::Relaxed);
                 Ok(Epoch::Served)
@@ -91,7 +91,7 @@ impl Window {
         let thread = std::thread::current().id();
         let own = self.with_state(|state, _| Ok(state.lazy.iter().find(|lazy| lazy.2 == thread).copied()))?;
         let Some((rank, lock, _)) = own else { return Ok(()) };
-        let index = self.members.group.position(rank).expect("a lock is on a member");
+        let index = self.members.group.rank_of(rank).expect("a lock is on a member");
         let outcome = self.await_grant(index, lock);
         self.forget_lazy_lock(index).and(outcome)
     }
@@ -106,13 +106,17 @@ impl Window {
 
     #[inline]
     fn lock_by_cpu(&self, index: usize, control: Control, lock: Lock) -> Result<()> {
-        let ticket = control.draw(lock);
-        if lock.admits(ticket, control.released()) { Ok(()) } else { self.await_turn(index, control, lock, ticket) }
+        let sequence_number = control.draw(lock);
+        if lock.admits(sequence_number, control.released()) {
+            Ok(())
+        } else {
+            self.await_turn(index, control, lock, sequence_number)
+        }
     }
 
     #[inline(never)]
-    fn await_turn(&self, index: usize, control: Control, lock: Lock, ticket: u64) -> Result<()> {
-        let is_admitted = || lock.admits(ticket, control.released());
+    fn await_turn(&self, index: usize, control: Control, lock: Lock, sequence_number: u64) -> Result<()> {
+        let is_admitted = || lock.admits(sequence_number, control.released());
         if soon(is_admitted) {
             return Ok(());
         }
@@ -159,15 +163,15 @@ impl Window {
 
     fn unlock_by_message(&self, index: usize) -> Result<()> {
         let mut mark = None;
-        let outcome = self.wait(Wait::Target(self.peer(index)), |state, port| {
+        let outcome = self.wait(Wait::Target(self.peer(index)), |state, worker| {
             state.link(index, |link| {
-                link.check(port)?;
+                link.check(worker)?;
                 // Anything may overtake a read.
-                if mark.is_none() && link.has_read_all(port) {
-                    link.send(port, Head::new(Kind::Unlock), None, &[], None);
-                    mark = Some(link.flush(port));
+                if mark.is_none() && link.has_read_all(worker) {
+                    link.send(worker, Head::new(Kind::Unlock), None, &[], None);
+                    mark = Some(link.flush(worker));
                 }
-                Ok(mark.is_some_and(|mark| link.reach(port, &mark)).then_some(()))
+                Ok(mark.is_some_and(|mark| link.reach(worker, &mark)).then_some(()))
             })
         });
         self.forget_lazy_lock(index).and(outcome)
@@ -280,9 +284,9 @@ impl Window {
             return Ok(());
         }
         // What is free already may stay held, to share a packet with later operations.
-        let (mark, is_reached) = self.with_link(index, |link, port| {
-            let mark = link.complete_locally(port);
-            (mark, link.reach(port, &mark))
+        let (mark, is_reached) = self.with_link(index, |link, worker| {
+            let mark = link.complete_locally(worker);
+            (mark, link.reach(worker, &mark))
         })?;
         if is_reached { Ok(()) } else { self.reach(index, |_, _| mark) }
     }

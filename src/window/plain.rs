@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Result,
     datatype::{Datatype, Operator, Primitive, Sink, Source},
-    engine::Port,
+    engine::Worker,
     fabric::Local,
 };
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -156,8 +156,8 @@ impl Window {
                 let place = target.card.data.at(start);
                 let op = transfer(Local::new(buffer, len), place, OUTWARD);
                 let span = place.address()..place.address().wrapping_add(len as u64);
-                let post = |link: &mut Link, port: &mut Port| {
-                    link.may_go_directly(port, &span).then(|| link.post_transfer(port, op, span))
+                let post = |link: &mut Link, worker: &mut Worker| {
+                    link.may_go_directly(worker, &span).then(|| link.post_transfer(worker, op, span))
                 };
                 if self.with_link(index, post)?.is_some() {
                     return Ok(());

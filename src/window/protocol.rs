@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Activity, Block, Channel, Installed, Need, Port, Protocol, Stall},
+    engine::{Activity, Block, Channel, Installed, Need, Protocol, Stall, Worker},
     error::{ensure, error},
     fabric::split,
 };
@@ -146,10 +146,14 @@ impl State {
     }
 
     /// Takes a mark on every link, and lists those that are not reached.
-    pub fn mark_all(&mut self, port: &mut Port, take: impl Fn(&mut Link, &mut Port) -> Mark) -> Vec<(Rank, Mark)> {
+    pub fn mark_all(
+        &mut self,
+        worker: &mut Worker,
+        take: impl Fn(&mut Link, &mut Worker) -> Mark,
+    ) -> Vec<(Rank, Mark)> {
         let marks = self.links.values_mut().filter_map(|link| {
-            let mark = take(link, port);
-            let is_pending = !link.reach(port, &mark) || link.check(port).is_err();
+            let mark = take(link, worker);
+            let is_pending = !link.reach(worker, &mark) || link.check(worker).is_err();
             self.changed.extend(link.needs_listing().then_some(link.rank));
             is_pending.then_some((link.rank, mark))
         });
@@ -157,11 +161,11 @@ impl State {
     }
 
     /// Strikes out the marks that are reached, and says whether that was all.
-    pub fn reach_all(&mut self, port: &mut Port, marks: &mut Vec<(Rank, Mark)>) -> Result<bool> {
+    pub fn reach_all(&mut self, worker: &mut Worker, marks: &mut Vec<(Rank, Mark)>) -> Result<bool> {
         while let Some((rank, mark)) = marks.last() {
             let link = self.links.get_mut(rank).expect("a mark has a link");
-            link.check(port).inspect_err(|_| self.changed.push(*rank))?;
-            if !link.reach(port, mark) {
+            link.check(worker).inspect_err(|_| self.changed.push(*rank))?;
+            if !link.reach(worker, mark) {
                 return Ok(false);
             }
             marks.pop();
@@ -171,7 +175,7 @@ impl State {
 
     /// Enters a barrier unless this rank is in one, and says whether it is through.
     #[inline]
-    pub fn meet(&mut self, port: &mut Port, meeting: Meeting) -> bool {
+    pub fn meet(&mut self, worker: &mut Worker, meeting: Meeting) -> bool {
         let words = if matches!(meeting, Meeting::Fence) { control::FENCE_ROUNDS } else { control::CLOSE_ROUNDS };
         let control = self.control();
         let Members { group, index, targets, .. } = &**self.members.as_ref().expect("the window is complete");
@@ -197,25 +201,25 @@ impl State {
             match meeting {
                 // SAFETY: the partner keeps its words until this rank has closed the window too.
                 Meeting::Fence => unsafe {
-                    port.set_flag(peer, card.control.at(words + 8 * next as usize), *number - 1, *number);
+                    worker.set_flag(peer, card.control.at(words + 8 * next as usize), *number - 1, *number);
                 },
                 Meeting::Close => {
                     let mut head = Head::new(Kind::Close);
                     (head.mode, head.window, head.sender) = (next as u8, card.window, self.number);
-                    port.send(peer, &head, &[]);
+                    worker.send(peer, &head, &[]);
                 }
             }
         }
     }
 
     /// Says whether anything moved, and whether the window has closed.
-    fn advance(&mut self, port: &mut Port) -> (bool, bool) {
-        let moved = !self.server.held_up.is_empty() && self.server.advance(port);
+    fn advance(&mut self, worker: &mut Worker) -> (bool, bool) {
+        let moved = !self.server.held_up.is_empty() && self.server.advance(worker);
         if let Some(Closing::Flushing(mut marks)) = self.closing.take_if(|step| matches!(step, Closing::Flushing(_))) {
-            let is_flushed = self.reach_all(port, &mut marks).unwrap_or(false);
+            let is_flushed = self.reach_all(worker, &mut marks).unwrap_or(false);
             self.closing = Some(if is_flushed { Closing::Meeting } else { Closing::Flushing(marks) });
         }
-        let is_closed = self.is_meeting() && self.meet(port, Meeting::Close);
+        let is_closed = self.is_meeting() && self.meet(worker, Meeting::Close);
         (moved || is_closed, is_closed)
     }
 
@@ -230,10 +234,10 @@ impl State {
 
     /// Brings the agenda up to date with this window. True if a request or a packed copy has ended.
     #[inline(always)]
-    fn update_agenda(&mut self, port: &mut Port, agenda: &mut Agenda) -> bool {
+    fn update_agenda(&mut self, worker: &mut Worker, agenda: &mut Agenda) -> bool {
         let mut moved = false;
         while let Some(rank) = self.changed.pop() {
-            moved |= self.links.get_mut(&rank).is_some_and(|link| agenda.update(port, self.number, link));
+            moved |= self.links.get_mut(&rank).is_some_and(|link| agenda.update(worker, self.number, link));
         }
         if !self.is_listed && self.needs_polling() {
             self.is_listed = true;
@@ -243,17 +247,17 @@ impl State {
     }
 
     /// Gives back all that peers could reach.
-    fn release(self, port: &mut Port) {
-        self.server.regions.into_values().for_each(|region| port.deregister(region));
-        self.table.release(port);
-        port.free(self.block);
+    fn release(self, worker: &mut Worker) {
+        self.server.regions.into_values().for_each(|region| worker.deregister(region));
+        self.table.release(worker);
+        worker.free(self.block);
     }
 }
 
 impl Windows {
     /// Adds a window without memory or members, whose words include that many pairs.
-    pub(super) fn open(&mut self, port: &mut Port, pairs: usize) -> Result<&mut State> {
-        let block = port.allocate(control::SIZE + pairs * control::PAIR)?;
+    pub(super) fn open(&mut self, worker: &mut Worker, pairs: usize) -> Result<&mut State> {
+        let block = worker.allocate(control::SIZE + pairs * control::PAIR)?;
         // SAFETY: the window keeps the block until it has closed.
         let control = unsafe { Control::new(block.local().ptr) };
         self.last_number = self.last_number.wrapping_add(1);
@@ -284,9 +288,9 @@ impl Windows {
     }
 
     /// Removes a window that no peer uses.
-    pub(super) fn remove(&mut self, port: &mut Port, number: u32) {
+    pub(super) fn remove(&mut self, worker: &mut Worker, number: u32) {
         if let Some(state) = self.windows.remove(&number) {
-            state.release(port);
+            state.release(worker);
         }
     }
 
@@ -294,24 +298,24 @@ impl Windows {
     #[inline(always)]
     pub(super) fn with<R>(
         &mut self,
-        port: &mut Port,
+        worker: &mut Worker,
         number: u32,
-        work: impl FnOnce(&mut State, &mut Port) -> R,
+        work: impl FnOnce(&mut State, &mut Worker) -> R,
     ) -> Option<R> {
         let state = self.windows.get_mut(&number)?;
-        let result = work(state, port);
-        state.update_agenda(port, &mut self.agenda);
+        let result = work(state, worker);
+        state.update_agenda(worker, &mut self.agenda);
         Some(result)
     }
 
     /// Lets one window serve its origins and go on closing. True if anything moved.
-    fn advance_window(&mut self, port: &mut Port, number: u32) -> bool {
+    fn advance_window(&mut self, worker: &mut Worker, number: u32) -> bool {
         let Some(state) = self.windows.get_mut(&number) else { return false };
-        let (moved, is_closed) = state.advance(port);
-        state.update_agenda(port, &mut self.agenda);
+        let (moved, is_closed) = state.advance(worker);
+        state.update_agenda(worker, &mut self.agenda);
         if is_closed {
             self.agenda.closing.remove(&number);
-            self.remove(port, number);
+            self.remove(worker, number);
         } else if state.is_meeting() {
             self.agenda.closing.insert(number);
         }
@@ -342,17 +346,17 @@ impl Drop for Windows {
 impl Installed for Windows {
     const CHANNEL: Channel = Channel::Window;
 
-    fn new(_: &Port) -> Self {
+    fn new(_: &Worker) -> Self {
         Self::default()
     }
 }
 
 impl Protocol for Windows {
-    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+    fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         let (head, body) = split::<Head>(message)?;
         let kind = head.kind()?;
-        let outcome = self.with(port, head.window, |state, port| match kind {
-            _ if kind.waits_in_line() => state.server.take(port, from, message),
+        let outcome = self.with(worker, head.window, |state, worker| match kind {
+            _ if kind.waits_in_line() => state.server.take(worker, from, message),
             Kind::Reply => {
                 let link = state.links.get_mut(&from);
                 state.changed.push(from);
@@ -370,10 +374,10 @@ impl Protocol for Windows {
                 Ok(())
             }
             Kind::Nudge => Ok(()),
-            _ => state.take_inquiry(port, from, &head, body),
+            _ => state.take_inquiry(worker, from, &head, body),
         });
         if matches!(kind, Kind::Close | Kind::Unlock) {
-            self.advance_window(port, head.window);
+            self.advance_window(worker, head.window);
         }
         match outcome {
             None if kind.waits_in_line() => Err(error!(Window, "an access to a window that is freed")),
@@ -381,18 +385,18 @@ impl Protocol for Windows {
         }
     }
 
-    fn advance(&mut self, port: &mut Port) -> Activity {
+    fn advance(&mut self, worker: &mut Worker) -> Activity {
         let (mut moved, mut place) = (false, 0);
-        while let Some((number, peer)) = self.agenda.next_completed(port, &mut place) {
+        while let Some((number, peer)) = self.agenda.next_completed(worker, &mut place) {
             if let Some(link) = self.windows.get_mut(&number).and_then(|state| state.links.get_mut(&peer)) {
                 link.is_queued = false;
-                moved |= self.agenda.update(port, number, link);
+                moved |= self.agenda.update(worker, number, link);
             }
         }
         for _ in 0..self.agenda.polled.len().min(TURNS) {
             let Some(number) = self.agenda.polled.pop_front() else { break };
             self.windows.get_mut(&number).into_iter().for_each(|state| state.is_listed = false);
-            moved |= self.advance_window(port, number);
+            moved |= self.advance_window(worker, number);
         }
         Activity::new(moved, self.is_busy())
     }
@@ -411,19 +415,19 @@ impl Protocol for Windows {
         self.visit_awaited(visit);
     }
 
-    fn describe(&mut self, port: &mut Port, stall: &mut Stall) {
-        self.describe_waits(port, stall);
+    fn describe(&mut self, worker: &mut Worker, stall: &mut Stall) {
+        self.describe_waits(worker, stall);
     }
 
-    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+    fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         for state in self.windows.values_mut() {
             if state.members.as_ref().is_none_or(|members| members.group.contains(peer)) {
                 state.server.forget(peer);
                 // The lost rank may hold the lock that a link waits for.
                 let links = state.links.values_mut().filter(|link| link.rank == peer || !link.is_open());
                 for link in links {
-                    link.fail(port, error);
-                    self.agenda.update(port, state.number, link);
+                    link.fail(worker, error);
+                    self.agenda.update(worker, state.number, link);
                 }
                 if state.members.is_some() {
                     state.failure.get_or_insert_with(|| error.clone());

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Rank, Result,
-    engine::Port,
+    engine::Worker,
     error::{ensure, error},
     fabric::{Region, split},
 };
@@ -24,7 +24,7 @@ use std::{
 };
 
 enum Gate {
-    /// A ticket's turn, and whether this engine holds the lock for the origin from then on.
+    /// A sequence number's turn, and whether this engine holds the lock for the origin from then on.
     Turn(Lock, u64, bool),
     /// This rank's leaving that many fences.
     Fence(u64),
@@ -81,26 +81,26 @@ impl Server {
     }
 
     /// Takes a message of a kind that waits in line.
-    pub fn take(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+    pub fn take(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         if !self.held_up.is_empty() && self.guests.get(&from).is_some_and(Guest::is_held_up) {
             self.guest(from).line.push_back(message.into());
             return Ok(());
         }
-        if !self.serve(port, from, message)? {
+        if !self.serve(worker, from, message)? {
             self.guest(from).line.push_back(message.into());
         }
-        if self.guests.get(&from).is_some_and(Guest::is_held_up) && !self.drain(port, from)?.1 {
+        if self.guests.get(&from).is_some_and(Guest::is_held_up) && !self.drain(worker, from)?.1 {
             self.held_up.push(from);
         }
         Ok(())
     }
 
     /// Serves the guests that can go on. True if any did.
-    pub fn advance(&mut self, port: &mut Port) -> bool {
+    pub fn advance(&mut self, worker: &mut Worker) -> bool {
         let (mut held_up, mut moved) = (std::mem::take(&mut self.held_up), false);
         held_up.retain(|&rank| {
-            let (went_on, is_through) = self.drain(port, rank).unwrap_or_else(|error| {
-                port.lose(rank, error);
+            let (went_on, is_through) = self.drain(worker, rank).unwrap_or_else(|error| {
+                worker.lose(rank, error);
                 (true, true)
             });
             moved |= went_on;
@@ -111,19 +111,21 @@ impl Server {
     }
 
     /// Says whether the guest went on, and whether nothing holds it up any more.
-    fn drain(&mut self, port: &mut Port, from: Rank) -> Result<(bool, bool)> {
+    fn drain(&mut self, worker: &mut Worker, from: Rank) -> Result<(bool, bool)> {
         let (control, fences, mut moved) = (self.domain.control, self.fences, false);
         loop {
             let guest = self.guest(from);
             match guest.gate {
-                Some(Gate::Turn(lock, ticket, _)) if !lock.admits(ticket, control.released()) => break,
+                Some(Gate::Turn(lock, sequence_number, _)) if !lock.admits(sequence_number, control.released()) => {
+                    break;
+                }
                 Some(Gate::Fence(number)) if fences < number => break,
                 Some(Gate::Turn(lock, _, true)) => guest.holds = Some(lock),
                 _ => {}
             }
             moved |= guest.gate.take().is_some();
             let Some(message) = guest.line.pop_front() else { return Ok((moved, true)) };
-            if !self.serve(port, from, &message)? {
+            if !self.serve(worker, from, &message)? {
                 self.guest(from).line.push_front(message);
                 break;
             }
@@ -140,13 +142,13 @@ impl Server {
     }
 
     /// False if the message must come again.
-    fn serve(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<bool> {
+    fn serve(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<bool> {
         let ((head, body), control) = (split::<Head>(message)?, self.domain.control);
         match head.kind()? {
             Kind::Sync => {
                 // What the origin wrote is visible before it can tell anyone.
                 fence(Ordering::SeqCst);
-                port.send(from, &head.answer(Kind::Reply), &[]);
+                worker.send(from, &head.answer(Kind::Reply), &[]);
             }
             Kind::Lock => self.guest(from).gate = Some(Gate::Turn(head.lock(), control.draw(head.lock()), true)),
             Kind::Queue => self.guest(from).gate = Some(Gate::Turn(head.lock(), split(body)?.0, false)),
@@ -163,14 +165,14 @@ impl Server {
                 ensure!(usize::from(head.mode) < COUNTERS, Internal, "a window has no counter {}", head.mode);
                 control.notify(head.mode.into());
             }
-            _ => return Ok(self.has_begun && self.access(port, from, &head, body)?),
+            _ => return Ok(self.has_begun && self.access(worker, from, &head, body)?),
         }
         Ok(true)
     }
 
-    fn access(&mut self, port: &mut Port, from: Rank, head: &Head, body: &[u8]) -> Result<bool> {
+    fn access(&mut self, worker: &mut Worker, from: Rank, head: &Head, body: &[u8]) -> Result<bool> {
         let (kind, (list, operand)) = (head.kind()?, Runs::split(body, head.runs)?);
-        let len = self.check(list, port.fabric().max_message(from) - size_of::<Head>())?;
+        let len = self.check(list, worker.capabilities(from).max_message - size_of::<Head>())?;
         let update = if matches!(kind, Kind::Put | Kind::Get) { None } else { Some(Update::from_head(head)?) };
         let expected =
             update.as_ref().map_or(if kind == Kind::Put { len } else { 0 }, |update| update.operand_len(len));
@@ -193,7 +195,7 @@ impl Server {
             }
         }
         if kind.has_reply() {
-            port.send(from, &head.answer(Kind::Reply), &self.reply[..len]);
+            worker.send(from, &head.answer(Kind::Reply), &self.reply[..len]);
         }
         Ok(true)
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Rank, Result,
-    engine::{Need, Port, Stall},
+    engine::{Need, Stall, Worker},
     fabric::split,
 };
 use std::sync::atomic::Ordering;
@@ -72,56 +72,55 @@ impl State {
         origins.filter(move |&(index, rank)| !has_completed(index, rank)).map(|(_, rank)| rank)
     }
 
-    fn tell(&mut self, port: &mut Port, rank: Rank, head: Head, ranks: &[Rank]) {
-        if let (Some(index), Ok(())) = (self.members().group.position(rank), port.check(rank)) {
-            self.link(index, |link| link.tell(port, head, bytemuck::cast_slice(ranks)));
-            port.ring(rank);
+    fn tell(&mut self, worker: &mut Worker, rank: Rank, head: Head, ranks: &[Rank]) {
+        if let (Some(index), Ok(())) = (self.members().group.rank_of(rank), worker.check(rank)) {
+            self.link(index, |link| link.tell(worker, head, bytemuck::cast_slice(ranks)));
+            worker.wake_peer(rank);
         }
     }
 
     /// Takes a message about who holds a lock.
     #[cold]
-    pub(super) fn take_inquiry(&mut self, port: &mut Port, from: Rank, head: &Head, body: &[u8]) -> Result<()> {
+    pub(super) fn take_inquiry(&mut self, worker: &mut Worker, from: Rank, head: &Head, body: &[u8]) -> Result<()> {
         let Some(members) = self.members.clone() else { return Ok(()) };
         match head.kind()? {
             Kind::WhoHolds if self.surveyed != Some(self.control().released()) => {
                 self.surveyed = Some(self.control().released());
                 let served = self.server.guests.iter().filter_map(|(&rank, guest)| Some((rank, guest.holds?)));
                 for (holder, lock) in served.take(NAMED).collect::<Vec<_>>() {
-                    self.tell(port, from, Head::locking(Kind::Holds, lock), &[holder, port.rank()]);
+                    self.tell(worker, from, Head::locking(Kind::Holds, lock), &[holder, worker.rank()]);
                 }
-                members.group.iter().for_each(|rank| self.tell(port, rank, Head::new(Kind::DoYouHold), &[from]));
+                members.group.iter().for_each(|rank| self.tell(worker, rank, Head::new(Kind::DoYouHold), &[from]));
             }
             Kind::DoYouHold => {
-                let held =
-                    members.group.position(from).and_then(|index| members.targets[index].epoch().held_directly());
+                let held = members.group.rank_of(from).and_then(|index| members.targets[index].epoch().held_directly());
                 if let Some(lock) = held {
-                    self.tell(port, split(body)?.0, Head::locking(Kind::Holds, lock), &[port.rank(), from]);
+                    self.tell(worker, split(body)?.0, Head::locking(Kind::Holds, lock), &[worker.rank(), from]);
                 }
             }
             Kind::Holds if self.holders_named < NAMED => {
                 self.holders_named += 1;
                 let ([holder, target], lock) = (split::<[Rank; 2]>(body)?.0, head.lock().name());
-                port.report(&format!("window {}: {holder} holds the {lock} lock on {target}", self.number));
+                worker.report(&format!("window {}: {holder} holds the {lock} lock on {target}", self.number));
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn describe_lock(&mut self, port: &mut Port, target: Rank, lock: super::Lock) -> String {
+    fn describe_lock(&mut self, worker: &mut Worker, target: Rank, lock: super::Lock) -> String {
         self.holders_named = 0;
-        self.tell(port, target, Head::new(Kind::WhoHolds), &[]);
+        self.tell(worker, target, Head::new(Kind::WhoHolds), &[]);
         format!("waits for the {} lock on {target}", lock.name())
     }
 
-    fn describe(&mut self, port: &mut Port, wait: Wait) -> Option<String> {
+    fn describe(&mut self, worker: &mut Worker, wait: Wait) -> Option<String> {
         let meeting = |call: &str, state: &Self| match state.barrier.round {
             Some(1..) => format!("{call} waits for {}, or for a rank before it, to enter", names(state.absent())),
             _ => format!("{call} waits for {} to enter", names(state.absent())),
         };
         Some(match wait {
-            Wait::Lock(target, lock) => self.describe_lock(port, target, lock),
+            Wait::Lock(target, lock) => self.describe_lock(worker, target, lock),
             Wait::Accumulate(target) => format!("waits for another rank's accumulate on {target} to end"),
             Wait::Fence => meeting("fence", self),
             Wait::Seats(number) => format!("fence waits for {} to enter", names(self.unseated(number))),
@@ -136,13 +135,13 @@ impl State {
     }
 
     /// What is under way, whether or not a caller waits in the library.
-    fn describe_pending(&mut self, port: &mut Port) -> Vec<String> {
+    fn describe_pending(&mut self, worker: &mut Worker) -> Vec<String> {
         let missing = Some(names(self.unfinished())).filter(|names| !names.is_empty());
         let mut lines = Vec::from_iter(missing.map(|names| format!("waits for {names} to complete")));
-        let pending = self.links.values().filter(|link| link.awaits_reply() || !link.has_posted_all(port));
+        let pending = self.links.values().filter(|link| link.awaits_reply() || !link.has_posted_all(worker));
         for (target, is_open) in pending.map(|link| (link.rank, link.is_open())).collect::<Vec<_>>() {
             lines.push(match self.lazy.iter().find(|lazy| lazy.0 == target && !is_open) {
-                Some(&(_, lock, _)) => self.describe_lock(port, target, lock),
+                Some(&(_, lock, _)) => self.describe_lock(worker, target, lock),
                 None => format!("operations on {target} are not complete"),
             });
         }
@@ -181,11 +180,11 @@ impl Windows {
         }
     }
 
-    pub(super) fn describe_waits(&mut self, port: &mut Port, stall: &mut Stall) {
+    pub(super) fn describe_waits(&mut self, worker: &mut Worker, stall: &mut Stall) {
         for (&number, state) in self.windows.iter_mut().filter(|(_, state)| state.members.is_some()) {
             let waits = self.waits.iter().filter(|(_, wait)| wait.0 == number);
-            let mut lines: Vec<_> = waits.filter_map(|(_, &(_, wait))| state.describe(port, wait)).collect();
-            lines.extend(state.describe_pending(port));
+            let mut lines: Vec<_> = waits.filter_map(|(_, &(_, wait))| state.describe(worker, wait)).collect();
+            lines.extend(state.describe_pending(worker));
             lines.dedup();
             let members = state.members();
             let started = members.targets.iter().zip(members.group.iter());

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     Result,
     datatype::{Sink, Source},
-    engine::Port,
+    engine::Worker,
     fabric::{Local, Op, Remote},
 };
 use std::ops::Range;
@@ -54,10 +54,10 @@ pub(super) fn transfer(local: Local, remote: Remote, outward: bool) -> Op<'stati
     if outward { Op::Write { from: local, to: remote } } else { Op::Read { into: local, from: remote } }
 }
 
-/// Starts long operations, which the agent takes over if the caller leaves.
-fn start_now(port: &mut Port) {
-    port.push();
-    port.hurry();
+/// Starts long operations, which the progress thread takes over if the caller leaves.
+fn start_now(worker: &mut Worker) {
+    worker.push();
+    worker.arm_handover();
 }
 
 impl Window {
@@ -87,19 +87,19 @@ impl Window {
             {
                 let op = transfer(Local::new(first, len), spot.remote(address), outward);
                 let span = address..address.wrapping_add(len as u64);
-                let post = |link: &mut Link, port: &mut Port| {
-                    link.post_transfer(port, op, span.clone());
+                let post = |link: &mut Link, worker: &mut Worker| {
+                    link.post_transfer(worker, op, span.clone());
                     if len > SHORT {
-                        start_now(port);
+                        start_now(worker);
                     }
                 };
                 // If the access cannot go at once, the answer says whether the target's CPU is involved anyway.
-                let held_back = self.with_link(target, |link, port| {
-                    if link.may_go_directly(port, &span) {
-                        post(link, port);
+                let held_back = self.with_link(target, |link, worker| {
+                    if link.may_go_directly(worker, &span) {
+                        post(link, worker);
                         return None;
                     }
-                    Some(!link.is_open() || self.needs_target_cpu(link, port))
+                    Some(!link.is_open() || self.needs_target_cpu(link, worker))
                 })?;
                 match held_back {
                     None => return Ok(()),
@@ -107,7 +107,7 @@ impl Window {
                     Some(_) => return self.reach(target, Link::flush).and_then(|()| self.with_link(target, post)),
                 }
             } else if self.suits_nic(len, spot) {
-                if !self.with_link(target, |link, port| link.may_go_directly(port, &spot.elements.span()))? {
+                if !self.with_link(target, |link, worker| link.may_go_directly(worker, &spot.elements.span()))? {
                     self.reach(target, Link::flush)?;
                 }
                 return self.transfer_runs(buffers, len, spot);
@@ -125,8 +125,8 @@ impl Window {
     }
 
     /// Whether it is the target's CPU that carries out some of the unflushed changes.
-    pub(super) fn needs_target_cpu(&self, link: &mut Link, port: &Port) -> bool {
-        link.unflushed(port).has_messages() || !self.routes.offloaded || !port.is_network(link.rank)
+    pub(super) fn needs_target_cpu(&self, link: &mut Link, worker: &Worker) -> bool {
+        link.unflushed(worker).has_messages() || !self.routes.offloaded || !worker.is_network(link.rank)
     }
 
     /// A write or a read for each run of the target. A scattered origin goes through packed copies.
@@ -141,20 +141,20 @@ impl Window {
             }
             let in_place = || from.as_contiguous().unwrap_or_default().wrapping_add(skip);
             let mut next = copy.as_mut().map_or_else(in_place, |copy| copy.as_mut_ptr().cast_const());
-            self.with_link(spot.target, |link, port| {
+            self.with_link(spot.target, |link, worker| {
                 if into.is_none() {
-                    link.change(port).add_range(spot.elements.span());
+                    link.change(worker).add_range(spot.elements.span());
                 }
                 spot.elements.each_run(skip..skip + len, |address, len| {
                     let op = transfer(Local::new(next, len), spot.remote(address), into.is_none());
                     // SAFETY: the run is checked, and the local bytes are lent or kept by the link.
-                    unsafe { link.post(port, false, op) };
+                    unsafe { link.post(worker, false, op) };
                     next = next.wrapping_add(len);
                 });
                 if let Some(copy) = copy {
                     link.stage(copy, into.map(|sink| Destination { sink: sink.clone(), skip, len }));
                 }
-                start_now(port);
+                start_now(worker);
             })?;
         }
         Ok(())
@@ -206,11 +206,11 @@ impl Window {
             let mut head = head;
             head.runs = list.len() as u32;
             let reply = into.map(|sink| Destination { sink: sink.clone(), skip, len });
-            self.with_link(spot.target, |link, port| {
+            self.with_link(spot.target, |link, worker| {
                 if reply.is_none() {
-                    link.change(port).add_message();
+                    link.change(worker).add_message();
                 }
-                link.send(port, head, run, operand, reply);
+                link.send(worker, head, run, operand, reply);
             })?;
             skip += len;
         }
@@ -221,7 +221,8 @@ impl Window {
     /// The bytes of a message after its head. The engine is asked only if `len` bytes may not fit.
     fn message_room(&self, target: usize, len: usize) -> usize {
         const LEAST: usize = 4096;
-        let ask = || self.engine.with_held(|_: &mut Windows, port| port.fabric().max_message(self.peer(target)));
+        let ask =
+            || self.engine.with_held(|_: &mut Windows, worker| worker.capabilities(self.peer(target)).max_message);
         (if len <= LEAST / 2 { LEAST } else { ask() }) - size_of::<Single>()
     }
 }

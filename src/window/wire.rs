@@ -46,9 +46,9 @@ kinds! {
     CompareSwap,
     /// Asks for an empty reply.
     Sync,
-    /// Draws a ticket. Later messages wait for its turn.
+    /// Draws a sequence number. Later messages wait for its turn.
     Lock,
-    /// Later messages wait for the turn of a ticket that the sender drew itself.
+    /// Later messages wait for the turn of a sequence number that the sender drew itself.
     Queue,
     Unlock,
     /// The sender is in a fence. Later messages wait until the receiver has left it.

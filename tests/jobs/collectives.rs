@@ -107,7 +107,7 @@ fn every_collective_finishes_while_the_other_ranks_sleep() {
         in_world(|world| {
             for count in [1, 10_000] {
                 let started = model::Started::every_kind(world.raw(), count);
-                // Only the agents can finish it.
+                // Only the progress threads can finish it.
                 while world.rank() > 0 && !started.is_done() {
                     thread::sleep(Duration::from_millis(5));
                 }

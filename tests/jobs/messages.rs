@@ -90,7 +90,7 @@ fn the_end_of_a_burst_arrives_while_its_sender_stays_away() {
         // SAFETY: the buffer is empty.
         let answer = unsafe { message::receive(comm.engine(), comm.pattern(Some(1), Some(1)).unwrap(), Sink::empty()) };
         let sends: Vec<_> = (0..27u32).map(|index| world.start_send(vec![index], 1, 0).unwrap()).collect();
-        // `is_done` makes no progress, so without the agent this runs into the job's time limit.
+        // `is_done` makes no progress, so without the progress thread this runs into the job's time limit.
         while !answer.as_ref().unwrap().is_done() {
             sleep(Duration::from_millis(5));
         }
@@ -331,7 +331,7 @@ fn a_long_message_moves_while_either_side_sleeps() {
                 }
             };
             let request = request.unwrap();
-            // `is_done` makes no progress, so without the agent this runs into the job's time limit.
+            // `is_done` makes no progress, so without the progress thread this runs into the job's time limit.
             while world.rank() == sleeper && !request.is_done() {
                 sleep(Duration::from_millis(5));
             }

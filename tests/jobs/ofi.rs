@@ -43,7 +43,7 @@ fn open(size: usize) -> Net {
 fn every_operation_keeps_its_promise() {
     on_every_provider(|| {
         let mut net = open(3);
-        assert!(net.0[0].backend.max_message() > 64 << 10);
+        assert!(net.0[0].backend.capabilities().max_message > 64 << 10);
         net::messages_keep_their_order_whatever_their_size(&mut net);
         // It takes two payloads.
         let longest = if Path::in_guest() { 3 * MIB } else { 65 * MIB };
@@ -171,7 +171,7 @@ fn a_transfer_that_has_begun_stops_when_its_peer_is_given_up() {
 fn only_rings_and_first_packets_wake_a_rank() {
     on_every_provider(|| {
         let mut net = open(2);
-        let mut bell = net.0[1].backend.doorbell().unwrap();
+        let mut bell = net.0[1].backend.wake_source().unwrap();
         net.post(0, 1, Op::Send { head: b"first", body: &[] });
         net.0[0].step();
         assert!(is_readable(bell.fd(), 10_000));
@@ -184,7 +184,7 @@ fn only_rings_and_first_packets_wake_a_rank() {
         net.post(0, 1, Op::Send { head: b"second", body: &[] });
         net.until(|nodes| nodes[1].messages.len() == 2);
         assert!(net.0.iter().all(|node| !node.events.served));
-        net.0[0].backend.ring(Rank(1));
+        net.0[0].backend.wake_peer(Rank(1));
         assert!(is_readable(bell.fd(), 10_000));
     });
 }
@@ -222,7 +222,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
         assert!(streams.iter().chain(&datagrams).all(|(address, _)| address == "0100007F"));
         assert!(own_listeners("tcp6", "0A").is_empty());
 
-        let bell = net.0[0].backend.doorbell().unwrap();
+        let bell = net.0[0].backend.wake_source().unwrap();
         let stranger = UdpSocket::bind("127.0.0.1:0").unwrap();
         for (_, port) in datagrams {
             stranger.send_to(&(SECRET ^ 1 << 127).to_le_bytes(), ("127.0.0.1", port)).unwrap();
@@ -233,7 +233,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
         streams.iter().map(connect).for_each(|mut stream| stream.write_all(&pattern(1000, 0)).unwrap());
 
         // A rank of another job.
-        let card = net.0[1].backend.card();
+        let card = net.0[1].backend.address();
         let directory = Box::new(move |_| Ok(card.clone()));
         let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
         net.0[2].backend = ofi::open(&Settings::load().unwrap(), identity).unwrap();

@@ -86,7 +86,7 @@ fn main() {
         structures::a_notification_follows_its_data: 3,
         transfers::a_landed_partition_follows_its_data: 2,
         transfers::a_finished_partition_of_a_collective_follows_its_data: 2,
-        progress::work_that_a_caller_leaves_wakes_a_resting_agent: 3,
+        progress::work_that_a_caller_leaves_wakes_a_resting_progress_thread: 3,
         progress::a_sleeping_task_is_woken: 3,
         progress::a_waiter_sees_the_outcome_whoever_finishes: 2,
         progress::a_thread_that_cannot_take_the_lock_is_served: 2,

@@ -1,8 +1,8 @@
-//! The engine and its agent. A tick is a yield, and a rest has no end: a lost wake-up is a deadlock, which loom reports.
+//! The engine and its progress thread. A tick is a yield, and a rest has no end: a lost wake-up is a deadlock, which loom reports.
 
 use crate::{
     Error, Rank, Result,
-    engine::{Activity, Channel, Completion, Engine, Installed, Need, Pace, Platform, Port, Protocol, Stall, Status},
+    engine::{Activity, Channel, Completion, Engine, Installed, Need, Pace, Platform, Protocol, Stall, Status, Worker},
     sync::{AtomicBool, Ordering, spawn},
 };
 use loom::sync::{Condvar, Mutex};
@@ -58,7 +58,7 @@ impl Platform for Event {
 
     fn wake_waiters(&self) {}
 
-    fn agent_sleep(&self, timeout: Duration) -> bool {
+    fn progress_thread_sleep(&self, timeout: Duration) -> bool {
         match timeout > Duration::from_millis(1) {
             true => self.take(true),
             false => loom::thread::yield_now(),
@@ -66,7 +66,7 @@ impl Platform for Event {
         false
     }
 
-    fn wake_agent(&self, _: Duration) {
+    fn wake_progress_thread(&self, _: Duration) {
         self.set();
     }
 
@@ -86,20 +86,20 @@ struct Gated(Option<Arc<Operation>>);
 impl Installed for Gated {
     const CHANNEL: Channel = Channel::Message;
 
-    fn new(_: &Port) -> Self {
+    fn new(_: &Worker) -> Self {
         Self(None)
     }
 }
 
 impl Protocol for Gated {
-    fn receive(&mut self, _: &mut Port, _: Rank, _: &[u8]) -> Result<()> {
+    fn receive(&mut self, _: &mut Worker, _: Rank, _: &[u8]) -> Result<()> {
         unreachable!("nothing is sent")
     }
 
-    fn advance(&mut self, port: &mut Port) -> Activity {
+    fn advance(&mut self, worker: &mut Worker) -> Activity {
         let open = self.0.take_if(|operation| operation.gate.load(Ordering::Acquire));
         if let Some(operation) = &open {
-            operation.completion.finish(port, Status { tag: TAG, ..Status::default() });
+            operation.completion.finish(worker, Status { tag: TAG, ..Status::default() });
             operation.ended.set();
         }
         Activity::new(open.is_some(), self.is_busy())
@@ -115,31 +115,31 @@ impl Protocol for Gated {
 
     fn awaited(&self, _: &mut dyn FnMut(Rank, Need)) {}
 
-    fn describe(&mut self, _: &mut Port, _: &mut Stall) {}
+    fn describe(&mut self, _: &mut Worker, _: &mut Stall) {}
 
-    fn peer_lost(&mut self, _: &mut Port, _: Rank, _: &Error) {}
+    fn peer_lost(&mut self, _: &mut Worker, _: Rank, _: &Error) {}
 }
 
-/// Starts an operation while the agent is anywhere between its first tick and its rest.
-fn beside_the_agent(is_open: bool, caller: impl FnOnce(&Engine, &Operation)) {
+/// Starts an operation while the progress thread is anywhere between its first tick and its rest.
+fn beside_the_progress_thread(is_open: bool, caller: impl FnOnce(&Engine, &Operation)) {
     let engine = crate::transfers::engine();
     engine.install::<Gated>();
     let (operation, own) = (Arc::new(Operation { gate: is_open.into(), ..Operation::default() }), engine.clone());
-    let agent = spawn(move || own.run_agent());
-    // loom varies a schedule only where the threads have met, so the agent gets a start.
+    let agent = spawn(move || own.run_progress_thread());
+    // loom varies a schedule only where the threads have met, so the progress thread gets a start.
     (0..3).for_each(|_| loom::thread::yield_now());
     engine.with(|gated: &mut Gated, _| gated.0 = Some(operation.clone()));
     caller(&engine, &operation);
-    engine.stop_agent();
+    engine.stop_progress_thread();
     agent.join().unwrap();
 }
 
-pub fn work_that_a_caller_leaves_wakes_a_resting_agent() {
-    beside_the_agent(true, |_, operation| operation.ended.take(true));
+pub fn work_that_a_caller_leaves_wakes_a_resting_progress_thread() {
+    beside_the_progress_thread(true, |_, operation| operation.ended.take(true));
 }
 
 pub fn a_sleeping_task_is_woken() {
-    beside_the_agent(false, |engine, operation| {
+    beside_the_progress_thread(false, |engine, operation| {
         let woken = Arc::new(Event::default());
         let waker = Waker::from(woken.clone());
         let poll = || operation.completion.poll(engine, &mut Context::from_waker(&waker));
@@ -153,13 +153,13 @@ pub fn a_sleeping_task_is_woken() {
 }
 
 pub fn a_waiter_sees_the_outcome_whoever_finishes() {
-    beside_the_agent(true, |engine, operation| assert_eq!(operation.completion.wait(engine).status.tag, TAG));
+    beside_the_progress_thread(true, |engine, operation| assert_eq!(operation.completion.wait(engine).status.tag, TAG));
 }
 
 pub fn a_thread_that_cannot_take_the_lock_is_served() {
-    beside_the_agent(false, |engine, operation| {
+    beside_the_progress_thread(false, |engine, operation| {
         operation.gate.store(true, Ordering::Release);
-        engine.try_with(|gated: &mut Gated, port| gated.advance(port));
+        engine.try_with(|gated: &mut Gated, worker| gated.advance(worker));
         operation.ended.take(true);
     });
 }

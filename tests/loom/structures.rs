@@ -233,8 +233,8 @@ pub fn a_window_lock_keeps_writers_from_readers() {
         with_control(|shared| {
             on_threads(2, &Rc::new((shared.clone(), locks)), |(shared, locks), index| {
                 let ((control, data), lock) = (&**shared, locks[index]);
-                let ticket = control.draw(lock);
-                while !lock.admits(ticket, control.released()) {
+                let sequence_number = control.draw(lock);
+                while !lock.admits(sequence_number, control.released()) {
                     yield_now();
                 }
                 if lock == Exclusive {

@@ -6,7 +6,9 @@ use crate::{
     comm::{Comm, Job},
     datatype::{Datatype, Operator, Primitive, Reducer, Sink, Source},
     engine::Engine,
-    fabric::{Access, Backend, Doorbell, Events, Fabric, LocalKey, Message, Op, Posted, Regions, RemoteKey},
+    fabric::{
+        Access, Backend, Capabilities, Events, Fabric, LocalKey, Message, Op, Posted, Regions, RemoteKey, WakeSource,
+    },
     partitioned::{Receive, Send},
     progress::Event,
     sync::{Data, spawn},
@@ -41,7 +43,7 @@ impl Backend for Loopback {
         Ok((LocalKey::NONE, RemoteKey::NONE))
     }
 
-    fn card(&self) -> Vec<u8> {
+    fn address(&self) -> Vec<u8> {
         Vec::new()
     }
 
@@ -49,23 +51,15 @@ impl Backend for Loopback {
         Ok(())
     }
 
-    fn max_message(&self) -> usize {
-        4096
-    }
-
-    fn is_offloaded(&self) -> bool {
-        true
-    }
-
-    fn has_nic_atomics(&self) -> bool {
-        false
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { nic_atomics: false, ..Capabilities::offloaded(4096) }
     }
 
     fn is_busy(&self) -> bool {
         false
     }
 
-    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>> {
+    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
         None
     }
 
@@ -77,7 +71,7 @@ impl Backend for Loopback {
 
     fn awaited(&self, _: &mut dyn FnMut(Rank)) {}
 
-    fn ring(&mut self, _: Rank) {}
+    fn wake_peer(&mut self, _: Rank) {}
 
     fn disconnect(&mut self, _: Rank) {}
 }

@@ -192,7 +192,7 @@ impl Case {
     }
 
     /// A ring that may be open, in the order of a Cartesian axis.
-    fn ring(&self, Seat { me, group, .. }: &Seat) -> [Option<usize>; 2] {
+    fn wake_peer(&self, Seat { me, group, .. }: &Seat) -> [Option<usize>; 2] {
         let (size, is_closed) = (group.len(), self.ordered);
         [(is_closed || *me > 0).then(|| (me + size - 1) % size), (is_closed || me + 1 < size).then(|| (me + 1) % size)]
     }
@@ -230,7 +230,7 @@ impl Case {
                     None => vec![UNTOUCHED; count],
                 };
                 let send = (0..sides).map(|side| self.data(me, side, count)).collect();
-                [send, self.ring(seat).into_iter().enumerate().map(from).collect()]
+                [send, self.wake_peer(seat).into_iter().enumerate().map(from).collect()]
             }
         }
     }
@@ -268,7 +268,7 @@ impl Case {
         let (source, sink) = (send.whole().as_source(), receive.whole());
         let sources: Blocks<Source> = send.blocks(self.varied, |sink| sink.as_source());
         let sinks = receive.blocks(self.varied, |sink| sink);
-        let (given, ring) = ((!in_place).then(|| source.clone()), self.ring(seat).to_vec());
+        let (given, ring) = ((!in_place).then(|| source.clone()), self.wake_peer(seat).to_vec());
         let around = Neighbourhood { sources: ring.clone(), destinations: ring, cartesian: true };
         let call = match kind {
             Barrier => Call::barrier(),

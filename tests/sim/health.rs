@@ -11,10 +11,10 @@ fn a_backlog_that_outlasts_the_peer_timeout_loses_no_peer() {
         let ends = slow.run(|world| {
             if world.rank() == 0 {
                 // Rank 0's ping and its answer to rank 1's both find these ahead of them.
-                world.raw().engine().with_port(|port| {
+                world.raw().engine().with_worker(|worker| {
                     for _ in 0..500 {
                         // SAFETY: a flush lends no memory.
-                        unsafe { port.post(Rank(1), Op::Flush) };
+                        unsafe { worker.post(Rank(1), Op::Flush) };
                     }
                 });
             }
@@ -37,7 +37,7 @@ fn a_wildcard_receive_among_hundreds_learns_of_a_death_without_a_timeout() {
                 return None;
             }
             let error = world.receive(&mut [0u8], None, 0).unwrap_err();
-            Some((error.to_string(), world.raw().engine().with_port(|port| port.connected().count())))
+            Some((error.to_string(), world.raw().engine().with_worker(|worker| worker.connected().count())))
         });
         let (error, connections) = errors.into_iter().flatten().next().unwrap();
         assert!(error.contains(&format!("rank {victim}")) && connections <= 17, "{connections}: {error}");

@@ -78,7 +78,7 @@ fn several_threads_of_a_rank_send_and_wait_at_once() {
 }
 
 #[test]
-fn messages_need_no_agent() {
+fn messages_need_no_progress_thread() {
     seeds(30, |seed| _ = with_either_way(seed).settings(|s| s.progress.agent = false).run(|world| ping_pong(world, 0)));
 }
 

@@ -5,7 +5,7 @@ use partita::{
     ErrorKind, World,
     raw::{
         Rank,
-        engine::{Block, Engine, Ticket},
+        engine::{Block, Engine, SequenceNumber},
         fabric::{Local, Op, Remote},
     },
 };
@@ -22,17 +22,17 @@ struct Origin<'a> {
 }
 
 impl Origin<'_> {
-    fn post(&self, op: Op<'_>) -> Ticket {
+    fn post(&self, op: Op<'_>) -> SequenceNumber {
         // SAFETY: the tests wait for what they lend memory to.
-        self.engine.with_port(|port| unsafe { port.post(TARGET, op) })
+        self.engine.with_worker(|worker| unsafe { worker.post(TARGET, op) })
     }
 
-    fn write_ones(&self) -> Ticket {
+    fn write_ones(&self) -> SequenceNumber {
         self.post(Op::Write { from: Local::new(ONES.as_ptr(), 64), to: self.remote })
     }
 
-    fn wait(&self, ticket: Ticket) {
-        while !self.engine.with_port(|port| port.check(TARGET).is_err() || port.is_complete(ticket)) {
+    fn wait(&self, sequence_number: SequenceNumber) {
+        while !self.engine.with_worker(|worker| worker.check(TARGET).is_err() || worker.is_complete(sequence_number)) {
             self.engine.progress();
         }
     }
@@ -54,7 +54,7 @@ fn pair(sim: Sim, origin: impl Fn(&Origin<'_>) -> bool, target: impl Fn(&Engine,
             done.set(true);
             return seen;
         }
-        let block = engine.with_port(|port| port.allocate(128)).unwrap();
+        let block = engine.with_worker(|worker| worker.allocate(128)).unwrap();
         remote.set(Some(block.remote()));
         while !done.get() {
             target(engine, &block);
@@ -83,7 +83,7 @@ fn a_flag_and_a_flush_follow_the_writes_before_them() {
         assert!(observes(seed, |origin| {
             origin.write_ones();
             // SAFETY: the word lies in the target's block.
-            origin.engine.with_port(|port| unsafe { port.set_flag(TARGET, origin.remote.at(64), 0, u64::MAX) });
+            origin.engine.with_worker(|worker| unsafe { worker.set_flag(TARGET, origin.remote.at(64), 0, u64::MAX) });
             while origin.peek()[64] == 0 {
                 origin.engine.progress();
             }
@@ -99,7 +99,7 @@ fn a_flag_and_a_flush_follow_the_writes_before_them() {
 
 #[test]
 fn a_nic_may_let_a_stored_flag_overtake_its_data_and_an_add_overtake_an_add() {
-    let overtakes = |first: fn(&Origin<'_>) -> Ticket, second: fn(Remote) -> Op<'static>| {
+    let overtakes = |first: fn(&Origin<'_>) -> SequenceNumber, second: fn(Remote) -> Op<'static>| {
         let origin = |origin: &Origin<'_>| {
             first(origin);
             origin.post(second(origin.remote.at(64)));
@@ -206,7 +206,7 @@ fn a_killed_peer_breaks_the_connection() {
     let origin = |origin: &Origin<'_>| {
         compute(20 * MICROSECOND);
         origin.wait(origin.post(Op::Flush));
-        origin.engine.with_port(|port| port.check(TARGET)).unwrap_err().kind() == ErrorKind::PeerLost
+        origin.engine.with_worker(|worker| worker.check(TARGET)).unwrap_err().kind() == ErrorKind::PeerLost
     };
     assert_eq!(pair(Sim::calm(Nic::Offloaded).kill(1, 10 * MICROSECOND), origin, poll).results, [Some(true), None]);
 }

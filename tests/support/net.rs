@@ -63,7 +63,7 @@ impl<B: Backend> Net<B> {
             let known = cards.clone();
             let directory = Box::new(move |rank: Rank| Ok(known.lock().unwrap()[rank.index()].clone()));
             let mut backend = open(settings.clone(), Identity { rank: Rank(rank), size, one_machine: true, directory });
-            cards.lock().unwrap().push(backend.card());
+            cards.lock().unwrap().push(backend.address());
             backend.start(SECRET).unwrap();
             Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), serial: 0 }
         };
@@ -128,7 +128,7 @@ pub fn is_readable(fd: BorrowedFd<'_>, milliseconds: i64) -> bool {
 }
 
 pub fn messages_keep_their_order_whatever_their_size(net: &mut Net<impl Backend>) {
-    let longest = net.0[0].backend.max_message();
+    let longest = net.0[0].backend.capabilities().max_message;
     let message = |index: usize| pattern([1, longest, 9, longest / 3, 8, 3, 4096][index % 7], index);
     // Everybody connects to everybody at once.
     for index in 0..42 {

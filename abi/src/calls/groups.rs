@@ -55,7 +55,7 @@ pub fn group_size(group: Group, size: Out<i32>) -> Result {
 
 pub fn group_rank(group: Group, rank: Out<i32>) -> Result {
     let group = group.get()?;
-    rank.set(Int::or_undefined(lifecycle::place().and_then(|(own, _)| group.position(own))))
+    rank.set(Int::or_undefined(lifecycle::place().and_then(|(own, _)| group.rank_of(own))))
 }
 
 pub fn group_translate_ranks(group1: Group, n: i32, ranks1: In<i32>, group2: Group, ranks2: Out<i32>) -> Result {

@@ -78,7 +78,7 @@ pub fn allgather(b: &mut Builder, layout: Layout) {
     let (size, first) = (members.group.size(), members.position - host.me);
     up(b, &Tree::new(&host), &|run| layout(first + run.start..first + run.end));
     if let Some(leaders) = &leaders {
-        let start = |place| (place < leaders.size()).then(|| members.group.position(leaders.rank(place)));
+        let start = |place| (place < leaders.size()).then(|| members.group.rank_of(leaders.rank(place)));
         let start = |place| start(place).flatten().unwrap_or(size);
         bruck(b, leaders, &|run| layout(start(run.start)..start(run.end)), None);
     }
@@ -104,7 +104,7 @@ fn bruck(b: &mut Builder, circle: &Circle, layout: Layout, complete: Option<usiz
 }
 
 /// Completes long blocks that lie anywhere, by passing each around a ring.
-pub fn ring(b: &mut Builder, circle: &Circle, blocks: &[Span]) {
+pub fn wake_peer(b: &mut Builder, circle: &Circle, blocks: &[Span]) {
     let (size, me) = (circle.size(), circle.me);
     for round in 1..size {
         b.next_batch();

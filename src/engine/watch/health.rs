@@ -14,7 +14,7 @@
 use crate::{
     Error, ErrorKind, Rank, Result,
     config::Settings,
-    engine::{Channel, Port, Stall, State},
+    engine::{Channel, Stall, State, Worker},
     error::{ensure, error},
     fabric::{shm::Life, split},
 };
@@ -45,8 +45,8 @@ struct Head {
     subject: Rank,
 }
 
-fn tell(port: &mut Port, peer: Rank, kind: u8, subject: Rank, text: &[u8]) {
-    port.chat(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
+fn tell(worker: &mut Worker, peer: Rank, kind: u8, subject: Rank, text: &[u8]) {
+    worker.chat(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
 }
 
 /// How long a peer has been awaited without an answer.
@@ -82,15 +82,15 @@ impl Health {
         is_due
     }
 
-    pub fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+    pub fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         let (Head { channel, kind, subject }, text) = split(message)?;
         ensure!(channel == Channel::Engine as u8, Internal, "no protocol has channel {channel}");
-        ensure!(subject.index() < port.size(), Internal, "the job has no {subject}");
+        ensure!(subject.index() < worker.size(), Internal, "the job has no {subject}");
         match kind {
-            PING | SWEEP => tell(port, from, PONG, from, &[]),
+            PING | SWEEP => tell(worker, from, PONG, from, &[]),
             PONG => _ = self.silent.remove(&from),
-            LOST if subject == port.rank() => {}
-            LOST => port.lose(subject, Error::new(ErrorKind::PeerLost, String::from_utf8_lossy(text))),
+            LOST if subject == worker.rank() => {}
+            LOST => worker.lose(subject, Error::new(ErrorKind::PeerLost, String::from_utf8_lossy(text))),
             _ => return Err(error!(Internal, "a message of unknown kind {kind}")),
         }
         if kind == SWEEP && !self.sweepers.contains(&from) {
@@ -119,53 +119,53 @@ impl Health {
 }
 
 /// Tells the connected peers of a loss. Other errors are this rank's own, and no news about the peer.
-pub(in crate::engine) fn spread_loss(port: &mut Port, lost: Rank, error: &Error) {
+pub(in crate::engine) fn spread_loss(worker: &mut Worker, lost: Rank, error: &Error) {
     if error.kind() == ErrorKind::PeerLost {
-        let (text, own) = (error.to_string(), port.rank());
-        for peer in port.connected().filter(|&peer| peer != own).collect::<Vec<_>>() {
-            tell(port, peer, LOST, lost, &text.as_bytes()[..text.len().min(1024)]);
+        let (text, own) = (error.to_string(), worker.rank());
+        for peer in worker.connected().filter(|&peer| peer != own).collect::<Vec<_>>() {
+            tell(worker, peer, LOST, lost, &text.as_bytes()[..text.len().min(1024)]);
         }
     }
 }
 
 impl State {
     pub(super) fn check_peers(&mut self) {
-        self.port.checks = self.port.checks.wrapping_add(1);
+        self.worker.checks = self.worker.checks.wrapping_add(1);
         let starts = self.protocols.iter().flatten().any(|slot| slot.protocol.awaits_anyone());
-        let swept = self.watch.health.sweep(self.port.rank(), self.port.size(), starts);
+        let swept = self.watch.health.sweep(self.worker.rank(), self.worker.size(), starts);
         let mut peers = swept.clone();
         self.awaited(None, true, &mut peers);
         self.watch.health.silent.retain(|peer, _| peers.binary_search(peer).is_ok());
         peers.retain(|&peer| self.check_peer(peer, swept.contains(&peer)));
-        self.port.fabric.probe(&peers);
+        self.worker.fabric.probe(&peers);
     }
 
     /// True if the transport should probe the peer.
     fn check_peer(&mut self, peer: Rank, sweeps: bool) -> bool {
-        let Self { port, watch, protocols, .. } = self;
-        if let Err(error) = port.check(peer) {
-            protocols.iter_mut().flatten().for_each(|slot| slot.protocol.peer_lost(port, peer, &error));
+        let Self { worker, watch, protocols, .. } = self;
+        if let Err(error) = worker.check(peer) {
+            protocols.iter_mut().flatten().for_each(|slot| slot.protocol.peer_lost(worker, peer, &error));
             return false;
         }
         let Health { timeout, period, silent, .. } = &mut watch.health;
         let silence = silent.entry(peer).or_default();
         silence.checks += 1;
-        let exists = match (port.fabric.life(peer), *timeout) {
+        let exists = match (worker.fabric.life(peer), *timeout) {
             (Life::Lost(error), _) => Err(error),
             (_, Some(timeout)) if silence.checks >= TIMEOUT_CHECKS && *period * silence.checks >= timeout => {
                 Err(error!(PeerLost, "{peer} has not answered within {timeout:?}: it is dead, stopped or cut off"))
             }
             (life, _) => Ok(matches!(life, Life::Exists)),
         };
-        let Ok(exists) = exists.map_err(|error| port.lose(peer, error)) else { return false };
+        let Ok(exists) = exists.map_err(|error| worker.lose(peer, error)) else { return false };
         if sweeps || !exists || timeout.is_some() || silence.checks >= LATE_PING {
             // A peer that does not take what it has been sent gets no more.
-            if silence.pings == 0 || !port.has_backlog_for(peer) {
-                tell(port, peer, if sweeps { SWEEP } else { PING }, peer, &[]);
+            if silence.pings == 0 || !worker.has_backlog_for(peer) {
+                tell(worker, peer, if sweeps { SWEEP } else { PING }, peer, &[]);
             }
             silence.pings += 1;
-            if port.check(peer).is_ok() {
-                port.ring(peer);
+            if worker.check(peer).is_ok() {
+                worker.wake_peer(peer);
             }
         }
         !exists && silence.pings > 1

@@ -4,7 +4,7 @@ mod health;
 
 pub(super) use health::spread_loss;
 
-use super::{Need, Port, Stall, State};
+use super::{Need, Stall, State, Worker};
 use crate::{Rank, Result, config::Settings};
 use health::Health;
 use std::time::Duration;
@@ -68,12 +68,12 @@ impl Watch {
     }
 
     #[cold]
-    pub fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
-        self.health.receive(port, from, message)
+    pub fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
+        self.health.receive(worker, from, message)
     }
 }
 
-impl Port {
+impl Worker {
     /// Whether this is one of the few ranks that print what they wait for.
     pub fn is_reporter(&self) -> bool {
         self.rank().index().is_multiple_of(self.size().div_ceil(REPORTERS))
@@ -113,16 +113,16 @@ impl State {
 
     fn awaited(&self, need: Option<Need>, lagging: bool, peers: &mut Vec<Rank>) {
         let mut add = |peer| {
-            if peers.last() != Some(&peer) && peer != self.port.rank() {
+            if peers.last() != Some(&peer) && peer != self.worker.rank() {
                 peers.push(peer);
             }
         };
-        self.port.awaited(&mut add);
+        self.worker.awaited(&mut add);
         if lagging {
-            self.port.fabric.lagging(&mut add);
+            self.worker.fabric.lagging(&mut add);
         }
         if need.is_none() {
-            self.port.unfinished(&mut add);
+            self.worker.unfinished(&mut add);
         }
         for slot in self.protocols.iter().flatten() {
             slot.protocol.awaited(&mut |peer, why| {
@@ -145,32 +145,32 @@ impl State {
         let mut peers = std::mem::take(&mut self.watch.spare);
         peers.clear();
         self.awaited(Some(Need::Service), lagging, &mut peers);
-        let heard = self.port.last_heard.take();
+        let heard = self.worker.last_heard.take();
         for &peer in &peers {
             let is_due = !flowing || heard != Some(peer) && self.watch.awaited.binary_search(&peer).is_ok();
-            if is_due && self.port.check(peer).is_ok() {
-                self.port.fabric.ring(peer);
+            if is_due && self.worker.check(peer).is_ok() {
+                self.worker.fabric.wake_peer(peer);
             }
         }
         self.watch.spare = std::mem::replace(&mut self.watch.awaited, peers);
-        self.port.fabric.push();
+        self.worker.fabric.push();
     }
 
     #[cold]
     fn report_stall(&mut self, limit: Duration) {
         let mut stall = Stall::default();
         for slot in self.protocols.iter_mut().flatten() {
-            slot.protocol.describe(&mut self.port, &mut stall);
+            slot.protocol.describe(&mut self.worker, &mut stall);
         }
         if stall.lines.is_empty() {
-            self.port.awaited(&mut |peer| stall.waits(format!("{peer} has not taken what was sent to it")));
+            self.worker.awaited(&mut |peer| stall.waits(format!("{peer} has not taken what was sent to it")));
         }
-        if !stall.lines.is_empty() && (stall.is_cause || self.port.is_reporter()) {
+        if !stall.lines.is_empty() && (stall.is_cause || self.worker.is_reporter()) {
             self.watch.health.describe(&mut stall);
-            self.port.report(&format!("no progress for {limit:?}, still waiting"));
-            stall.lines.iter().take(LINES).for_each(|line| self.port.report(line));
+            self.worker.report(&format!("no progress for {limit:?}, still waiting"));
+            stall.lines.iter().take(LINES).for_each(|line| self.worker.report(line));
             if stall.lines.len() > LINES {
-                self.port.report(&format!("and {} more operations", stall.lines.len() - LINES));
+                self.worker.report(&format!("and {} more operations", stall.lines.len() - LINES));
             }
         }
     }

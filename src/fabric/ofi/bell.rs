@@ -1,6 +1,6 @@
 //! Rings, as UDP datagrams that hold the job's secret.
 
-use crate::{Result, error::error, fabric::Doorbell};
+use crate::{Result, error::error, fabric::WakeSource};
 use std::{
     io,
     net::{IpAddr, SocketAddr, UdpSocket},
@@ -44,13 +44,13 @@ impl Bell {
         }
     }
 
-    pub fn ring(&self, to: SocketAddr, secret: [u8; 16]) {
+    pub fn wake_peer(&self, to: SocketAddr, secret: [u8; 16]) {
         // A ring that cannot leave is as good as lost, and is repeated.
         let _ = self.0.send_to(&secret, to);
     }
 }
 
-impl Doorbell for Bell {
+impl WakeSource for Bell {
     fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

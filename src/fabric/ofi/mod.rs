@@ -28,7 +28,8 @@ mod tests;
 pub use provider::{Probe, Provider, probe};
 
 use super::{
-    Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, Remote, RemoteKey, split,
+    Access, Backend, Capabilities, Events, Identity, LocalKey, Message, Op, Posted, Regions, Remote, RemoteKey,
+    WakeSource, split,
 };
 use crate::{
     Error, Rank, Result,
@@ -337,7 +338,7 @@ impl Ofi {
                 false => _ = self.peers.listed.swap_remove(next),
             }
         }
-        // Most sends complete at once. To learn so now keeps the engine from handing them to its agent.
+        // Most sends complete at once. To learn so now keeps the engine from handing them to its progress thread.
         if self.link.has_sent {
             self.reap();
         }
@@ -369,7 +370,7 @@ impl Drop for Ofi {
 }
 
 impl Backend for Ofi {
-    fn card(&self) -> Vec<u8> {
+    fn address(&self) -> Vec<u8> {
         self.link.card.encode()
     }
 
@@ -380,16 +381,8 @@ impl Backend for Ofi {
         self.link.listen()
     }
 
-    fn max_message(&self) -> usize {
-        MAX_MESSAGE
-    }
-
-    fn is_offloaded(&self) -> bool {
-        false
-    }
-
-    fn has_nic_atomics(&self) -> bool {
-        false
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::software(MAX_MESSAGE, Some(self.long.max(1)))
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
@@ -420,12 +413,8 @@ impl Backend for Ofi {
         }
     }
 
-    fn aims_from(&self) -> Option<usize> {
-        Some(self.long.max(1))
-    }
-
-    fn aim(&mut self, peer: Rank, region: &Remote) {
-        self.peers.get(peer).aim(region);
+    fn place(&mut self, peer: Rank, region: &Remote) {
+        self.peers.get(peer).place(region);
     }
 
     #[inline]
@@ -496,17 +485,17 @@ impl Backend for Ofi {
         }
     }
 
-    fn ring(&mut self, peer: Rank) {
+    fn wake_peer(&mut self, peer: Rank) {
         let state = self.peers.get(peer);
         // A peer that cannot be found fails when something is posted to it.
         if !state.lost
             && let Ok(route) = state.outbox.route(&mut self.link)
         {
-            self.link.bell.ring(route.bell, self.link.secret);
+            self.link.bell.wake_peer(route.bell, self.link.secret);
         }
     }
 
-    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>> {
+    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
         Some(Box::new(self.link.bell.clone()))
     }
 

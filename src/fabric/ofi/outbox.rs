@@ -173,7 +173,7 @@ impl Outbox {
         let route = self.route(link)?;
         match (self.connection, sent, &link.congestion, route.listener) {
             // A connection needs the peer to poll.
-            (Connection::Untried, false, ..) => link.bell.ring(route.bell, link.secret),
+            (Connection::Untried, false, ..) => link.bell.wake_peer(route.bell, link.secret),
             (Connection::Requested, true, Some(congestion), Some(listener)) => congestion.connected(listener),
             _ => {}
         }

@@ -64,7 +64,7 @@ pub struct Peer {
     backlog: VecDeque<Option<Packet>>,
     /// A payload of the peer's is on its way, and the frames behind it wait.
     landing: bool,
-    /// The region that its payloads for [`Remote::AIMED`] reach.
+    /// The region that its payloads for [`Remote::PLACED`] reach.
     aim: Option<RemoteKey>,
     /// It is in the backend's list of peers with output.
     pub listed: bool,
@@ -76,7 +76,7 @@ impl Peer {
         Self { outbox: Outbox::new(rank), ..Self::default() }
     }
 
-    pub fn aim(&mut self, region: &Remote) {
+    pub fn place(&mut self, region: &Remote) {
         (self.aim, self.software.aim) = (Some(region.network), Some(region.software));
     }
 
@@ -269,7 +269,7 @@ impl Peer {
     #[inline(never)]
     fn serve_long(&mut self, link: &mut Link, kind: u8, frame: &[u8], targets: &Regions) -> Result<Option<Stop>> {
         let (Long { key, offset, len, tag }, first) = split(frame)?;
-        let key = key.or_aimed(self.aim);
+        let key = key.or_placed(self.aim);
         let bytes = Local::new(targets.resolve(key, offset, len)?, len as usize);
         let is_sound = tag != link.tags.packet() && tag & !link.endpoint.tag_mask == 0 && bytes.len <= MAX_PAYLOAD;
         ensure!(is_sound, Internal, "a payload has an impossible tag or length");

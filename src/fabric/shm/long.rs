@@ -81,7 +81,7 @@ impl Peer {
             Op::Read { into, from } if into.len >= LONG_FROM => Transfer { local: into, remote: from, outward: false },
             _ => return false,
         };
-        self.longs.cross_memory && transfer.remote != Remote::AIMED && self.choose_way(transfer, serial)
+        self.longs.cross_memory && transfer.remote != Remote::PLACED && self.choose_way(transfer, serial)
     }
 
     #[inline(never)]

@@ -10,8 +10,8 @@ mod copier;
 mod cross_memory;
 mod gate;
 mod kernel;
+mod local_peer;
 mod long;
-mod neighbour;
 mod peer;
 mod process;
 mod race;
@@ -19,11 +19,11 @@ mod ring;
 mod share;
 
 pub use cross_memory::obstacle as cross_memory_obstacle;
-pub use neighbour::Neighbour;
+pub use local_peer::LocalPeer;
 pub use process::Card;
 
 use super::{
-    Directory, Doorbell, Events, Message, NextCells, Op, Posted, Regions, Remote, RemoteKey,
+    Directory, Events, Message, NextCells, Op, Posted, Regions, Remote, RemoteKey, WakeSource,
     heap::{Allocation, Heap},
     split,
 };
@@ -52,7 +52,7 @@ pub const MAX_MESSAGE: usize = ring::MAX_FRAME;
 /// Whether a write that the target aims is faster for `len` bytes than a message, and than asking for the target's place.
 /// A message that has to wait for room is copied aside. A long write does ask, because the kernel's copy needs the place.
 #[inline]
-pub fn aims(len: usize, has_to_wait: bool) -> bool {
+pub fn places(len: usize, has_to_wait: bool) -> bool {
     len > if has_to_wait { 4 * 1024 } else { 16 * 1024 } && len < race::LONG_FROM
 }
 
@@ -165,7 +165,7 @@ impl Shm {
         })
     }
 
-    pub fn card(&self) -> Card {
+    pub fn address(&self) -> Card {
         self.process.card
     }
 
@@ -177,8 +177,8 @@ impl Shm {
         self.next_cells.clone()
     }
 
-    pub fn doorbells(&self) -> [Box<dyn Doorbell>; 2] {
-        self.process.doorbells()
+    pub fn wake_sources(&self) -> [Box<dyn WakeSource>; 2] {
+        self.process.wake_sources()
     }
 
     #[inline]
@@ -228,7 +228,7 @@ impl Shm {
         self.peers[id.0 as usize].map(remote, len)
     }
 
-    pub fn aim(&mut self, id: PeerId, region: RemoteKey) {
+    pub fn place(&mut self, id: PeerId, region: RemoteKey) {
         self.peers[id.0 as usize].software.aim = Some(region);
     }
 
@@ -333,34 +333,34 @@ impl Shm {
         peers.filter(|(peer, lost)| !**lost && peer.writer.has_unapplied()).for_each(|(peer, _)| visit(peer.rank));
     }
 
-    pub fn ring(&self, id: PeerId) {
-        self.peers[id.0 as usize].ring();
+    pub fn wake_peer(&self, id: PeerId) {
+        self.peers[id.0 as usize].wake_peer();
     }
 
     #[inline(always)]
-    pub fn neighbour(&mut self, id: PeerId) -> Neighbour<'_> {
-        Neighbour { peer: &mut self.peers[id.0 as usize], next_cells: &self.next_cells }
+    pub fn local_peer(&mut self, id: PeerId) -> LocalPeer<'_> {
+        LocalPeer { peer: &mut self.peers[id.0 as usize], next_cells: &self.next_cells }
     }
 
     #[inline]
-    pub fn nudge(&self, id: PeerId) {
+    pub fn signal_waiter(&self, id: PeerId) {
         self.peers[id.0 as usize].wake_if_asleep();
     }
 
     /// Tells peers whether a thread of this rank is polling without pause.
     #[inline]
-    pub fn attend(&mut self, attended: bool) {
+    pub fn set_polling(&mut self, attended: bool) {
         self.pulse = self.pulse & !1 | u64::from(attended);
         self.header().pulse.store(self.pulse, Ordering::Relaxed);
     }
 
     /// Asks peers to ring for the next thing that they post, or no longer.
-    pub fn doze(&self, asleep: bool) {
+    pub fn arm_wake_up(&self, asleep: bool) {
         self.header().asleep.store(asleep, Ordering::Relaxed);
     }
 
     fn card_of(&self, rank: Rank) -> Result<Card> {
-        Ok(if rank == self.rank { self.card() } else { split(&(self.directory)(rank)?)?.0 })
+        Ok(if rank == self.rank { self.address() } else { split(&(self.directory)(rank)?)?.0 })
     }
 
     pub fn life(&self, rank: Rank) -> Life {

@@ -190,13 +190,13 @@ impl Peer {
     pub fn wake_if_asleep(&self) {
         // Only a hint: the sleeper also wakes by its timeout.
         if self.header().asleep.load(Ordering::Relaxed) && self.header().asleep.swap(false, Ordering::Relaxed) {
-            self.ring();
+            self.wake_peer();
         }
     }
 
-    /// Wakes the peer's agent, unless one of its threads is polling anyway.
+    /// Wakes the peer's progress thread, unless one of its threads is polling anyway.
     #[cold]
-    pub fn ring(&self) {
+    pub fn wake_peer(&self) {
         if !Header::is_attended(self.header().pulse.load(Ordering::Relaxed)) {
             // A full pipe has rung already.
             let _ = rustix::io::write(&self.bell, &[0]);

@@ -8,7 +8,7 @@
 use crate::{
     Rank, Result,
     error::{ensure, error},
-    fabric::{Doorbell, heap::Heap},
+    fabric::{WakeSource, heap::Heap},
 };
 use bytemuck::{Pod, Zeroable};
 use rustix::{
@@ -97,7 +97,7 @@ impl Process {
         })
     }
 
-    pub fn doorbells(self: &Arc<Self>) -> [Box<dyn Doorbell>; 2] {
+    pub fn wake_sources(self: &Arc<Self>) -> [Box<dyn WakeSource>; 2] {
         [Box::new(Bell(self.clone())), Box::new(Requests(self.clone()))]
     }
 
@@ -204,7 +204,7 @@ fn receive(socket: &OwnedFd) -> rustix::io::Result<([u8; 16], Vec<OwnedFd>)> {
 
 struct Bell(Arc<Process>);
 
-impl Doorbell for Bell {
+impl WakeSource for Bell {
     fn fd(&self) -> BorrowedFd<'_> {
         self.0.bell.as_fd()
     }
@@ -218,7 +218,7 @@ impl Doorbell for Bell {
 /// Wakes the progress thread for a request, which it answers without the engine's lock.
 struct Requests(Arc<Process>);
 
-impl Doorbell for Requests {
+impl WakeSource for Requests {
     fn fd(&self) -> BorrowedFd<'_> {
         self.0.socket.as_fd()
     }

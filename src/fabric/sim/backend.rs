@@ -7,7 +7,10 @@ use super::{
 };
 use crate::{
     Rank, Result,
-    fabric::{Access, Backend, Doorbell, Events, LocalKey, Message, NO_SERIAL, Op, Posted, Regions, Remote, RemoteKey},
+    fabric::{
+        Access, Backend, Capabilities, Events, LocalKey, Message, NO_SERIAL, Op, Posted, Regions, Remote, RemoteKey,
+        WakeSource,
+    },
 };
 use std::{collections::VecDeque, time::Duration};
 
@@ -81,7 +84,7 @@ impl Network {
         let time = now() + self.flight();
         self.at(time, ends, move |network| {
             network.deliver(ends, Arrival::Work(Box::new(accept)));
-            network.ring(ends.to);
+            network.wake_peer(ends.to);
         });
     }
 
@@ -137,7 +140,7 @@ impl Network {
 }
 
 impl Backend for SimBackend {
-    fn card(&self) -> Vec<u8> {
+    fn address(&self) -> Vec<u8> {
         Vec::new()
     }
 
@@ -145,16 +148,11 @@ impl Backend for SimBackend {
         Ok(())
     }
 
-    fn max_message(&self) -> usize {
-        with(|network| network.conditions.max_message)
-    }
-
-    fn is_offloaded(&self) -> bool {
-        with(|network| network.conditions.nic == Nic::Offloaded)
-    }
-
-    fn has_nic_atomics(&self) -> bool {
-        self.is_offloaded()
+    fn capabilities(&self) -> Capabilities {
+        match with(|network| (network.conditions.nic, network.conditions.max_message)) {
+            (Nic::Offloaded, longest) => Capabilities::offloaded(longest),
+            (_, longest) => Capabilities::software(longest, Some(longest / 4)),
+        }
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
@@ -173,11 +171,7 @@ impl Backend for SimBackend {
         }
     }
 
-    fn aims_from(&self) -> Option<usize> {
-        (!self.is_offloaded()).then(|| self.max_message() / 4)
-    }
-
-    fn aim(&mut self, peer: Rank, region: &Remote) {
+    fn place(&mut self, peer: Rank, region: &Remote) {
         with(|network| network.link(Ends { from: peer, to: self.rank }).aim = region.network.0);
     }
 
@@ -287,18 +281,18 @@ impl Backend for SimBackend {
         });
     }
 
-    fn ring(&mut self, peer: Rank) {
+    fn wake_peer(&mut self, peer: Rank) {
         with(|network| {
             network.node(self.rank).traffic.rings += 1;
             if !network.is_severed(Ends { from: self.rank, to: peer }) && !network.chance(network.conditions.lost_rings)
             {
-                scheduler::at(now() + network.flight(), move || with(|network| network.ring(peer)));
+                scheduler::at(now() + network.flight(), move || with(|network| network.wake_peer(peer)));
             }
         });
     }
 
-    /// The agent of a simulated rank parks for [`Cue::Bell`] instead.
-    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>> {
+    /// The progress thread of a simulated rank parks for [`Cue::Bell`] instead.
+    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
         None
     }
 

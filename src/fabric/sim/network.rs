@@ -244,7 +244,7 @@ impl Network {
         scheduler::notify(ends.to, Cue::Traffic);
     }
 
-    pub fn ring(&mut self, rank: Rank) {
+    pub fn wake_peer(&mut self, rank: Rank) {
         self.node(rank).is_rung = true;
         scheduler::notify(rank, Cue::Bell);
     }

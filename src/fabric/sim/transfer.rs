@@ -181,7 +181,7 @@ impl Network {
             });
         }
         self.complete(transfer, taken);
-        if to == Remote::AIMED {
+        if to == Remote::PLACED {
             let time = (taken + self.flight()).max(self.link(ends).messages_until);
             self.link(ends).messages_until = time;
             return self.at(time, ends, move |network| {
@@ -212,7 +212,8 @@ impl Network {
     pub(super) fn land(&mut self, ends: Ends, bytes: &[u8]) {
         let key = self.link(ends).aim;
         let base = self.node(ends.to).registrations.get(&key).map_or(0, |region| region.base as u64);
-        if let Some(target) = self.reach(ends, Remote { base, network: RemoteKey(key), ..Remote::AIMED }, bytes.len()) {
+        if let Some(target) = self.reach(ends, Remote { base, network: RemoteKey(key), ..Remote::PLACED }, bytes.len())
+        {
             // SAFETY: the bytes fit a live registration.
             unsafe { target.copy_from(bytes.as_ptr(), bytes.len()) };
         }

@@ -1,7 +1,7 @@
-//! What the agent sleeps on: solicited completions, failed ones, and the shared receive queue running low.
+//! What the progress thread sleeps on: solicited completions, failed ones, and the shared receive queue running low.
 
 use super::{nic::Nic, objects::string};
-use crate::{Result, error::error, fabric::Doorbell};
+use crate::{Result, error::error, fabric::WakeSource};
 use partita_ibverbs_sys::*;
 use rustix::{event::epoll, io::ioctl_fionbio};
 use std::{
@@ -63,7 +63,7 @@ impl Bell {
     }
 }
 
-impl Doorbell for Bell {
+impl WakeSource for Bell {
     fn fd(&self) -> BorrowedFd<'_> {
         self.either.as_fd()
     }

@@ -363,7 +363,7 @@ impl Link {
     /// Wakes the peer behind all that was posted, and says whether it did. A congested connection gets a probe instead,
     /// which needs no credit. Either fails on a dead peer, which is how an idle connection finds out, so neither is
     /// needed while the last is under way.
-    pub fn ring(&mut self, nic: &mut Nic) -> bool {
+    pub fn wake_peer(&mut self, nic: &mut Nic) -> bool {
         let out = &mut self.out;
         out.queue.push(nic);
         if self.state != State::Ready || !out.queue.is_complete(self.last_ring) || !out.queue.has_room(nic) {

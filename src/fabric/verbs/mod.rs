@@ -23,7 +23,9 @@ mod wire;
 pub use nic::Counts;
 pub use survey::{Choice, Device, Gid, GidKind, Limits, Port, Probe, probe};
 
-use super::{Access, Backend, Doorbell, Events, Identity, LocalKey, Message, Op, Posted, Regions, RemoteKey};
+use super::{
+    Access, Backend, Capabilities, Events, Identity, LocalKey, Message, Op, Posted, Regions, RemoteKey, WakeSource,
+};
 use crate::{Error, Rank, Result, config::Settings, error::error};
 use bell::Bell;
 use bytemuck::Zeroable;
@@ -247,7 +249,7 @@ impl Drop for Verbs {
 }
 
 impl Backend for Verbs {
-    fn card(&self) -> Vec<u8> {
+    fn address(&self) -> Vec<u8> {
         bytemuck::bytes_of(&self.datagrams.card).to_vec()
     }
 
@@ -256,16 +258,11 @@ impl Backend for Verbs {
         Ok(())
     }
 
-    fn max_message(&self) -> usize {
-        ring::MAX_FRAME
-    }
-
-    fn is_offloaded(&self) -> bool {
-        self.nic.atomics
-    }
-
-    fn has_nic_atomics(&self) -> bool {
-        self.nic.atomics
+    fn capabilities(&self) -> Capabilities {
+        match self.nic.atomics {
+            true => Capabilities::offloaded(ring::MAX_FRAME),
+            false => Capabilities::software(ring::MAX_FRAME, None),
+        }
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
@@ -367,8 +364,8 @@ impl Backend for Verbs {
         self.unfinished.iter().copied().filter(awaits).for_each(visit);
     }
 
-    fn ring(&mut self, peer: Rank) {
-        let is_rung = self.links[peer.index()].as_mut().is_some_and(|link| link.ring(&mut self.nic));
+    fn wake_peer(&mut self, peer: Rank) {
+        let is_rung = self.links[peer.index()].as_mut().is_some_and(|link| link.wake_peer(&mut self.nic));
         self.review(peer);
         if !is_rung && !self.lost.contains(&peer) {
             self.attempt(peer, |this| this.say(peer, 0, End::zeroed(), None))
@@ -376,7 +373,7 @@ impl Backend for Verbs {
         }
     }
 
-    fn doorbell(&mut self) -> Option<Box<dyn Doorbell>> {
+    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
         Some(Box::new(self.bell.take()?))
     }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Error, Rank, Result,
-    engine::{Activity, Channel, Installed, Need, Port, Protocol, Stall},
+    engine::{Activity, Channel, Installed, Need, Protocol, Stall, Worker},
     error::error,
     fabric::split,
     group::Context,
@@ -35,15 +35,21 @@ pub struct Partitioned {
 }
 
 impl Partitioned {
-    pub(super) fn add_receiver(&mut self, port: &mut Port, context: Context, tag: i32, receiver: Receiver) -> usize {
+    pub(super) fn add_receiver(
+        &mut self,
+        worker: &mut Worker,
+        context: Context,
+        tag: i32,
+        receiver: Receiver,
+    ) -> usize {
         let key = (receiver.peer, context, tag);
         let number = self.receivers.insert(receiver);
-        self.meet(port, key, Unmatched::Receive(number));
+        self.meet(worker, key, Unmatched::Receive(number));
         number
     }
 
     /// Pairs a send or receive with the oldest of the other kind, or queues it.
-    fn meet(&mut self, port: &mut Port, key: (Rank, Context, i32), new: Unmatched) {
+    fn meet(&mut self, worker: &mut Worker, key: (Rank, Context, i32), new: Unmatched) {
         let Entry::Occupied(mut queue) = self.unmatched.entry(key) else {
             self.unmatched.insert(key, VecDeque::from([new]));
             return;
@@ -57,49 +63,49 @@ impl Partitioned {
         if queue.get().is_empty() {
             queue.remove();
         }
-        self.receivers[receiver].pair(port, receiver, sender, &offer);
-        self.tidy_receiver(port, receiver);
+        self.receivers[receiver].pair(worker, receiver, sender, &offer);
+        self.tidy_receiver(worker, receiver);
     }
 
     /// Advances one active send, for a thread that has just marked it.
     #[inline]
-    pub(super) fn advance_sender(&mut self, port: &mut Port, number: usize) -> bool {
+    pub(super) fn advance_sender(&mut self, worker: &mut Worker, number: usize) -> bool {
         let sender = &mut self.senders[number];
-        let moved = sender.is_active && sender.advance(port);
+        let moved = sender.is_active && sender.advance(worker);
         if moved && !sender.is_active {
             self.active_senders.remove(number);
             if sender.is_freed {
-                self.tidy_sender(port, number);
+                self.tidy_sender(worker, number);
             }
         }
         moved
     }
 
-    pub(super) fn tidy_sender(&mut self, port: &mut Port, number: usize) {
-        tidy_sender(&mut self.senders, port, number);
+    pub(super) fn tidy_sender(&mut self, worker: &mut Worker, number: usize) {
+        tidy_sender(&mut self.senders, worker, number);
     }
 
-    pub(super) fn tidy_receiver(&mut self, port: &mut Port, number: usize) {
-        tidy_receiver(&mut self.receivers, port, number);
-    }
-}
-
-fn tidy_sender(senders: &mut Slab<Sender>, port: &mut Port, number: usize) {
-    if senders[number].tidy(port) {
-        senders.remove(number).remove(port);
+    pub(super) fn tidy_receiver(&mut self, worker: &mut Worker, number: usize) {
+        tidy_receiver(&mut self.receivers, worker, number);
     }
 }
 
-fn tidy_receiver(receivers: &mut Slab<Receiver>, port: &mut Port, number: usize) {
-    if receivers[number].tidy(port) {
-        receivers.remove(number).remove(port);
+fn tidy_sender(senders: &mut Slab<Sender>, worker: &mut Worker, number: usize) {
+    if senders[number].tidy(worker) {
+        senders.remove(number).remove(worker);
+    }
+}
+
+fn tidy_receiver(receivers: &mut Slab<Receiver>, worker: &mut Worker, number: usize) {
+    if receivers[number].tidy(worker) {
+        receivers.remove(number).remove(worker);
     }
 }
 
 impl Installed for Partitioned {
     const CHANNEL: Channel = Channel::Partitioned;
 
-    fn new(_: &Port) -> Self {
+    fn new(_: &Worker) -> Self {
         Self {
             senders: Slab::new(),
             receivers: Slab::new(),
@@ -111,25 +117,25 @@ impl Installed for Partitioned {
 }
 
 impl Protocol for Partitioned {
-    fn receive(&mut self, port: &mut Port, from: Rank, message: &[u8]) -> Result<()> {
+    fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         let (Head { kind, number, .. }, body) = split(message)?;
         let number = number as usize;
         let unknown = || error!(Internal, "no partitioned request takes a message of kind {kind} for number {number}");
         if kind == wire::OFFER {
             let offer: Offer = split(body)?.0;
-            self.meet(port, (from, offer.context, offer.tag), Unmatched::Send(number, offer));
+            self.meet(worker, (from, offer.context, offer.tag), Unmatched::Send(number, offer));
         } else if matches!(kind, wire::AIM | wire::LANDED | wire::SENDER_CLOSED) {
             let receiver = self.receivers.get_mut(number).filter(|it| it.peer == from).ok_or_else(unknown)?;
             match kind {
-                wire::AIM => receiver.aim(port, split(body)?.0)?,
-                wire::LANDED => receiver.landed(port, split(body)?.0)?,
+                wire::AIM => receiver.place(worker, split(body)?.0)?,
+                wire::LANDED => receiver.landed(worker, split(body)?.0)?,
                 _ => receiver.sender_closed(body),
             }
-            self.tidy_receiver(port, number);
+            self.tidy_receiver(worker, number);
         } else {
             let sender = self.senders.get_mut(number).filter(|sender| sender.peer == from).ok_or_else(unknown)?;
             match (kind, body) {
-                (wire::ACCEPT, _) => sender.accepted(port, split(body)?.0)?,
+                (wire::ACCEPT, _) => sender.accepted(worker, split(body)?.0)?,
                 (wire::RECEIVER_CLOSED, _) => sender.receiver_closed(),
                 (wire::REFUSE, [digit, text @ ..]) => {
                     let kind = *wire::REFUSALS.get(usize::from(digit.wrapping_sub(b'0'))).ok_or_else(unknown)?;
@@ -137,30 +143,30 @@ impl Protocol for Partitioned {
                 }
                 _ => return Err(unknown()),
             }
-            self.tidy_sender(port, number);
+            self.tidy_sender(worker, number);
         }
         Ok(())
     }
 
-    fn advance(&mut self, port: &mut Port) -> Activity {
+    fn advance(&mut self, worker: &mut Worker) -> Activity {
         let mut moved = false;
         self.active_senders.pass(|number| {
             let sender = &mut self.senders[number];
-            moved |= sender.advance(port);
+            moved |= sender.advance(worker);
             if sender.is_active {
                 return Some((sender.peer, sender.need()));
             } else if sender.is_freed {
-                tidy_sender(&mut self.senders, port, number);
+                tidy_sender(&mut self.senders, worker, number);
             }
             None
         });
         self.active_receivers.pass(|number| {
             let receiver = &mut self.receivers[number];
-            moved |= receiver.advance(port);
+            moved |= receiver.advance(worker);
             if receiver.is_active {
                 return Some((receiver.peer, receiver.need()));
             } else if receiver.is_freed {
-                tidy_receiver(&mut self.receivers, port, number);
+                tidy_receiver(&mut self.receivers, worker, number);
             }
             None
         });
@@ -183,26 +189,26 @@ impl Protocol for Partitioned {
         self.active_receivers.awaited(|number| (receivers[number].peer, receivers[number].need()), visit);
     }
 
-    fn describe(&mut self, _: &mut Port, stall: &mut Stall) {
+    fn describe(&mut self, _: &mut Worker, stall: &mut Stall) {
         self.active_senders.iter().for_each(|number| self.senders[number].describe(stall));
         self.active_receivers.iter().for_each(|number| self.receivers[number].describe(stall));
     }
 
-    fn peer_lost(&mut self, port: &mut Port, peer: Rank, error: &Error) {
+    fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         self.unmatched.retain(|key, _| key.0 != peer);
         let senders = self.senders.iter().filter(|(_, sender)| sender.peer == peer).map(|(number, _)| number);
         for number in senders.collect::<Vec<_>>() {
-            if self.senders[number].lose(port, error) {
+            if self.senders[number].lose(worker, error) {
                 self.active_senders.remove(number);
             }
-            self.tidy_sender(port, number);
+            self.tidy_sender(worker, number);
         }
         let receivers = self.receivers.iter().filter(|(_, receiver)| receiver.peer == peer).map(|(number, _)| number);
         for number in receivers.collect::<Vec<_>>() {
-            if self.receivers[number].lose(port, error) {
+            if self.receivers[number].lose(worker, error) {
                 self.active_receivers.remove(number);
             }
-            self.tidy_receiver(port, number);
+            self.tidy_receiver(worker, number);
         }
     }
 }

@@ -14,7 +14,7 @@ pub fn exchange_cards() {
             scope.spawn(|| launcher.barrier().unwrap());
         }
         for peer in 0..launcher.hosts().len() as u32 {
-            assert_eq!(launcher.card(Rank(peer)).unwrap(), card(peer));
+            assert_eq!(launcher.address(Rank(peer)).unwrap(), card(peer));
         }
         if launcher.rank() != Rank(0) {
             launcher.barrier().unwrap();

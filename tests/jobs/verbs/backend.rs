@@ -53,7 +53,11 @@ fn every_operation_keeps_its_promise() {
         let mut net = every_operation(net(3, |_, _| ()), 1 << 20);
         a_flood_stops_at_a_rank_that_does_not_poll(&mut net);
         let backend = &net.0[0].backend;
-        assert!(backend.is_offloaded() && backend.has_nic_atomics() && backend.max_message() >= 8 << 10);
+        assert!(
+            backend.capabilities().offload
+                && backend.capabilities().nic_atomics
+                && backend.capabilities().max_message >= 8 << 10
+        );
         assert_eq!(backend.counts().connections, 3);
         // Two lengths are past the staging limit, for two targets, both ways.
         assert_eq!(backend.counts().passing_registrations, 8);
@@ -69,7 +73,7 @@ fn the_promises_hold_on_a_poor_device() {
             (options.mtu, options.ring_size) = (1024 << rank, Size((32 << 10) + 1000 * rank as usize));
         });
         let net = every_operation(net, 200_000);
-        assert!(!net.0[0].backend.is_offloaded() && !net.0[0].backend.has_nic_atomics());
+        assert!(!net.0[0].backend.capabilities().offload && !net.0[0].backend.capabilities().nic_atomics);
     });
 }
 
@@ -98,7 +102,7 @@ fn a_connected_target_never_has_to_poll() {
 fn only_rings_requests_for_a_connection_and_a_low_queue_wake_a_rank() {
     on_the_device(|| {
         let mut net = net(3, |options, _| options.receive_depth = 64);
-        let mut bell = net.0[1].backend.doorbell().unwrap();
+        let mut bell = net.0[1].backend.wake_source().unwrap();
         let mut expect = |net: &mut Net<Verbs>, is_woken: bool| {
             assert_eq!(is_readable(bell.fd(), if is_woken { 30_000 } else { 0 }), is_woken);
             net.complete(0, 1, Op::Send { head: b"last", body: &[] });
@@ -110,7 +114,7 @@ fn only_rings_requests_for_a_connection_and_a_low_queue_wake_a_rank() {
         expect(&mut net, false);
         expect(&mut net, false);
         for ringer in [0, 2, 0] {
-            net.0[ringer].backend.ring(Rank(1));
+            net.0[ringer].backend.wake_peer(Rank(1));
             expect(&mut net, true);
             expect(&mut net, false);
         }

@@ -70,7 +70,7 @@ fn packet_loss_loses_nothing() {
         });
         // The neighbours are found first, or the kernel would give up on the path.
         for (from, to) in [(0, 1), (1, 0), (2, 1), (1, 2)] {
-            net.0[from].backend.ring(Rank(to));
+            net.0[from].backend.wake_peer(Rank(to));
         }
         Cable::lose(100);
         assert_eq!(net.0[0].try_post(1, Op::Flush), Posted::Retry);
@@ -109,7 +109,7 @@ fn a_read_is_repeated_behind_a_wake_up_or_an_empty_message() {
         let (memory, from, _) = net.0[1].region(8);
         net.complete(0, 1, Op::Flush);
         let followers: [fn(&mut Node<Verbs>); 2] = [
-            |node| node.backend.ring(Rank(1)),
+            |node| node.backend.wake_peer(Rank(1)),
             |node| assert_eq!(node.try_post(1, Op::Send { head: &[], body: &[] }), Posted::Done),
         ];
         for (mark, follow) in (1..).zip(followers) {

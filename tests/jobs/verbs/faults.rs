@@ -44,7 +44,7 @@ fn a_dead_peer_is_named_and_costs_no_other_connection() {
         assert!(peer == Rank(2) && message.contains("rank 2 does not acknowledge"), "{message}");
         assert!(net.0[0].events.completed.is_empty() && back == vec![7; 1 << 20]);
 
-        net.0[0].backend.ring(Rank(3));
+        net.0[0].backend.wake_peer(Rank(3));
         assert_eq!(failure(&mut net, 0).0, Rank(3));
 
         assert_eq!(net.0[0].try_post(4, Op::Flush), Posted::Retry);
@@ -80,7 +80,7 @@ fn a_killed_peer_is_found_although_its_ring_has_no_credit() {
         net.post(0, 1, Op::Add { at, value: 1 });
         net.complete(0, 1, Op::Flush);
         drop(target);
-        net.0[0].backend.ring(Rank(1));
+        net.0[0].backend.wake_peer(Rank(1));
         assert!(failure(&mut net, 0).1.contains("rank 1 does not acknowledge"));
     });
 }
@@ -100,7 +100,7 @@ fn a_stopped_peer_is_never_lost_whether_it_is_connected_or_not() {
         assert_eq!(net.0[0].try_post(2, Op::Flush), Posted::Retry);
         let start = Instant::now();
         while start.elapsed() < Duration::from_millis(1500) {
-            [1, 2].into_iter().for_each(|peer| net.0[0].backend.ring(Rank(peer)));
+            [1, 2].into_iter().for_each(|peer| net.0[0].backend.wake_peer(Rank(peer)));
             net.0[0].step();
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -161,7 +161,7 @@ fn keys_reach_only_what_was_registered_for_peers() {
 fn a_rank_of_another_job_disturbs_nothing() {
     on_the_device(|| {
         let mut net = net(3, |_, _| ());
-        let card = net.0[1].backend.card();
+        let card = net.0[1].backend.address();
         let directory = Box::new(move |_| Ok(card.clone()));
         let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
         net.0[2].backend = verbs::open(&Settings::default(), identity).unwrap();

@@ -11,14 +11,14 @@ use std::{any::Any, fs, thread};
 
 const ROUNDS: u64 = 40;
 
-/// A job without the engine's pings, which are messages, and without the agent, whose ticks would split chains.
+/// A job without the engine's pings, which are messages, and without the progress thread, whose ticks would split chains.
 fn silent_job(ranks: u32) -> Job {
     job(ranks).env("PARTITA_PEER_TIMEOUT_SECONDS", "0").env("PARTITA_PROGRESS_AGENT", "false")
 }
 
 fn counts(world: &World) -> Counts {
     let read = |backend: &dyn Any| backend.downcast_ref::<Verbs>().unwrap().counts();
-    world.raw().engine().with_port(|port| read(port.fabric().network().unwrap()))
+    world.raw().engine().with_worker(|worker| read(worker.fabric().network().unwrap()))
 }
 
 /// What one rank asked of its NIC, credit apart.

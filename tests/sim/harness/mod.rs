@@ -68,7 +68,7 @@ pub fn seeds(count: u64, test: impl Fn(u64)) {
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }
 
-/// Stays outside the library for a virtual time. The agent may run meanwhile.
+/// Stays outside the library for a virtual time. The progress thread may run meanwhile.
 pub fn compute(time: Duration) {
     scheduler::park(time, None);
 }
@@ -291,13 +291,13 @@ impl Sim {
 /// A rank's life, from joining the job to leaving it.
 fn live(engine: Arc<Engine>, body: impl FnOnce(&World)) {
     let (rank, job) = (engine.rank(), Job::over(engine.clone()));
-    let has_agent = Rc::new(Cell::new(false));
-    let start_agent = || {
-        if !has_agent.replace(true) {
-            let (engine, has_agent) = (engine.clone(), has_agent.clone());
+    let has_progress_thread = Rc::new(Cell::new(false));
+    let start_progress_thread = || {
+        if !has_progress_thread.replace(true) {
+            let (engine, has_progress_thread) = (engine.clone(), has_progress_thread.clone());
             let agent = move || {
-                engine.run_agent();
-                has_agent.set(false);
+                engine.run_progress_thread();
+                has_progress_thread.set(false);
                 scheduler::notify(rank, JOINED);
             };
             // SAFETY: it borrows nothing.
@@ -305,18 +305,18 @@ fn live(engine: Arc<Engine>, body: impl FnOnce(&World)) {
         }
     };
     if engine.settings().progress.agent {
-        start_agent();
+        start_progress_thread();
     }
     let world = World::new(job);
     body(&world);
     world.finalize().expect("the rank leaves the job");
-    start_agent();
+    start_progress_thread();
     BARRIER.with_borrow_mut(|barrier| barrier.arrive(rank));
     while BARRIER.with_borrow(|barrier| barrier.missing > 0) {
         scheduler::park(Duration::MAX, Some(JOINED));
     }
-    engine.stop_agent();
-    while has_agent.get() {
+    engine.stop_progress_thread();
+    while has_progress_thread.get() {
         scheduler::park(Duration::MAX, Some(JOINED));
     }
     engine.close();

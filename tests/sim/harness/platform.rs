@@ -54,7 +54,7 @@ impl Platform for Virtual {
         scheduler::notify(self.rank, WAITERS);
     }
 
-    fn agent_sleep(&self, timeout: Duration) -> bool {
+    fn progress_thread_sleep(&self, timeout: Duration) -> bool {
         let end = now() + timeout;
         loop {
             let rung = sim::take_ring(self.rank);
@@ -68,7 +68,7 @@ impl Platform for Virtual {
         }
     }
 
-    fn wake_agent(&self, delay: Duration) {
+    fn wake_progress_thread(&self, delay: Duration) {
         *self.alarm.lock().unwrap() = Some(now() + delay);
         scheduler::notify(self.rank, Cue::Bell);
     }

@@ -184,7 +184,7 @@ fn program(seed: u64, memory: &Memory, has_deaths: bool) -> impl Fn(&World) -> (
         let end = now();
         if let (Some(error), own) = (&error, Rank(world.rank() as u32)) {
             sim::cut(own);
-            player.engine().with_port(|port| port.lose(own, error.clone()));
+            player.engine().with_worker(|worker| worker.lose(own, error.clone()));
         }
         (end, error)
     }

@@ -1,11 +1,11 @@
 //! Windows, under every kind of epoch.
 //!
 //! ```text
-//! | ticket | counted record | blind record | blocks |
+//! | sequence number | counted record | blind record | blocks |
 //! ```
 //!
 //! In an ordered epoch each block has one use, so that the model knows what it holds afterwards. In a contended one,
-//! ranks race for the ticket and the records, and the model knows only what must hold in any order.
+//! ranks race for the sequence number and the records, and the model knows only what must hold in any order.
 
 use super::{
     Player,
@@ -31,7 +31,7 @@ const BLOCKS: usize = 3;
 #[derive(Default)]
 pub struct Oracle {
     bases: RefCell<BTreeMap<(usize, usize), *mut u8>>,
-    tickets: RefCell<BTreeMap<(usize, usize), Vec<u64>>>,
+    sequence_numbers: RefCell<BTreeMap<(usize, usize), Vec<u64>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +77,7 @@ struct Open<'a> {
     block_len: usize,
     /// The elements that accumulates work on.
     primitive: Primitive,
-    /// The model: each rank's blocks, and how often its ticket was drawn and its record counted up.
+    /// The model: each rank's blocks, and how often its sequence number was drawn and its record counted up.
     blocks: Vec<[Vec<u8>; BLOCKS]>,
     counts: Vec<[usize; 2]>,
     last: Option<Epoch>,
@@ -99,9 +99,13 @@ impl<'a> Windows<'a> {
         player.world.raw().team().barrier()?;
         let (me, own) = (open.window.rank(), open.peek(open.window.rank(), 0, FIRST_BLOCK));
         let [drawn, counted] = open.counts[me];
-        let mut tickets = open.oracle.tickets.borrow_mut().remove(&(open.name, me)).unwrap_or_default();
-        tickets.sort_unstable();
-        assert!(tickets.iter().copied().eq(0..drawn as u64), "each ticket is drawn once, not {tickets:?}");
+        let mut sequence_numbers =
+            open.oracle.sequence_numbers.borrow_mut().remove(&(open.name, me)).unwrap_or_default();
+        sequence_numbers.sort_unstable();
+        assert!(
+            sequence_numbers.iter().copied().eq(0..drawn as u64),
+            "each sequence_number is drawn once, not {sequence_numbers:?}"
+        );
         assert_eq!(own[COUNTED..BLIND], [counted as u8; RECORD], "an update under an exclusive lock was lost");
         open.check_own(&open.blocks[me], &[]);
         open.window.free()?;
@@ -386,7 +390,7 @@ impl<'a> Open<'a> {
         Ok(())
     }
 
-    /// Adds 1 to the target's ticket word, at once or by compare-and-swap.
+    /// Adds 1 to the target's sequence number word, at once or by compare-and-swap.
     fn draw_ticket(&self, target: usize, buffer: Buffer<'_>) -> Result<()> {
         let (window, displacement) = (&self.window, self.place(target, 0, 8, Primitive::U64).displacement);
         let [from, expected, into] = [0, 8, 16].map(|offset| buffer.as_ptr().wrapping_add(offset));
@@ -394,7 +398,7 @@ impl<'a> Open<'a> {
         loop {
             buffer.part(0, 16).fill(bytemuck::bytes_of(&[if by_swap { guess + 1 } else { 1u64 }, guess]));
             // SAFETY: the buffer outlives the job, and is left alone until the flush.
-            let ticket = unsafe {
+            let sequence_number = unsafe {
                 match by_swap {
                     true => window.compare_and_swap(from, expected, into, Primitive::U64, target, displacement)?,
                     false => window.fetch_and_op(from, into, Primitive::U64, target, displacement, Operator::Sum)?,
@@ -402,8 +406,8 @@ impl<'a> Open<'a> {
                 window.flush_local(target)?;
                 into.cast::<u64>().read()
             };
-            if !by_swap || std::mem::replace(&mut guess, ticket) == ticket {
-                self.oracle.tickets.borrow_mut().entry((self.name, target)).or_default().push(ticket);
+            if !by_swap || std::mem::replace(&mut guess, sequence_number) == sequence_number {
+                self.oracle.sequence_numbers.borrow_mut().entry((self.name, target)).or_default().push(sequence_number);
                 return Ok(());
             }
         }

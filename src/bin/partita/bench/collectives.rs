@@ -32,7 +32,7 @@ pub fn latency(harness: &mut Harness<'_>, series: &str, bytes: usize, call: &Cal
     harness.time(series, bytes, 1, || Ok(comm.team().wait(start(comm, call)?)?))
 }
 
-/// The time inside the library when the ranks sleep between start and wait, which leaves the agents a core.
+/// The time inside the library when the ranks sleep between start and wait, which leaves the progress threads a core.
 fn overlap(harness: &mut Harness<'_>, series: &str, bytes: usize, call: &Call, alone: Duration) -> Result<()> {
     let comm = harness.comm();
     let exposed = harness.time_part(&format!("{series}, overlapped"), bytes, 1, || {

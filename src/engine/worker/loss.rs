@@ -1,10 +1,10 @@
 //! Giving peers up, and the errors that their operations end with.
 
-use super::{Link, Port};
+use super::{Link, Worker};
 use crate::{Error, ErrorKind, Rank, Result};
 use std::collections::VecDeque;
 
-impl Port {
+impl Worker {
     /// The error of a peer that is lost.
     #[inline(always)]
     pub fn check(&self, peer: Rank) -> Result<()> {

@@ -4,12 +4,12 @@ use super::peer::Peer;
 use crate::fabric::{NextCells, Posted, software};
 
 /// A rank of this host. What goes through here keeps its order with all else on the route.
-pub struct Neighbour<'a> {
+pub struct LocalPeer<'a> {
     pub(super) peer: &'a mut Peer,
     pub(super) next_cells: &'a NextCells,
 }
 
-impl Neighbour<'_> {
+impl LocalPeer<'_> {
     /// Says that this rank's next long copy goes to these mapped bytes, so that a wait can fetch their lines.
     pub fn foresee(&mut self, start: *const u8, len: usize) {
         self.peer.foreseen = start.addr() as u64..(start.addr() + len) as u64;

@@ -10,7 +10,7 @@ use super::{Platform, arena::Arena};
 use crate::{
     Error, Rank,
     config::Settings,
-    fabric::{Fabric, Lane, Local, NO_SERIAL, Op, Posted, Remote, shm::Neighbour},
+    fabric::{Capabilities, Fabric, Lane, Local, NO_SERIAL, Op, Posted, Remote, shm::LocalPeer},
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc, task::Waker};
 
@@ -38,16 +38,16 @@ impl From<Rank> for Route {
     }
 }
 
-/// An operation and all before it on its route. The default ticket is complete.
+/// An operation and all before it on its route. The default sequence number is complete.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ticket {
+pub struct SequenceNumber {
     link: u32,
     serial: u64,
 }
 
 enum Held {
     Message(Box<[u8]>),
-    /// A message of the engine's own that has jumped the queue, and so has no ticket.
+    /// A message of the engine's own that has jumped the queue, and so has no sequence number.
     Overtaker(Box<[u8]>),
     Other(Op<'static>),
 }
@@ -70,7 +70,7 @@ struct Link {
 }
 
 /// A rank's access to its peers.
-pub struct Port {
+pub struct Worker {
     pub(super) fabric: Fabric,
     arena: Arena,
     platform: Arc<dyn Platform>,
@@ -86,19 +86,19 @@ pub struct Port {
     closed: Option<Error>,
     wakers: Vec<Waker>,
     /// One of the next two, or a waker, needs the caller's attention as it leaves.
-    pub(super) has_chores: bool,
-    pub(super) hurried: bool,
+    pub(super) has_deferred_work: bool,
+    pub(super) handover_armed: bool,
     /// A task has gone to sleep on an operation.
     pub(super) future_waits: bool,
     /// The peer of the latest message or completion, until the watch takes it.
     pub(super) last_heard: Option<Rank>,
     /// Counts the checks of the peers, which come about once a second.
     pub(super) checks: u32,
-    punctual: super::Punctual,
+    fast_ticks: super::FastTicks,
 }
 
 // SAFETY: the pointers in held operations are lent until completion, whichever thread drives it.
-unsafe impl Send for Port {}
+unsafe impl Send for Worker {}
 
 impl Link {
     fn new(peer: Rank, lane: Option<Lane>) -> Self {
@@ -133,7 +133,7 @@ impl Link {
     }
 }
 
-impl Port {
+impl Worker {
     pub(super) fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
         Self {
             index: vec![0; fabric.hosts().len()],
@@ -148,12 +148,12 @@ impl Port {
             first_loss: None,
             closed: None,
             wakers: Vec::new(),
-            has_chores: false,
-            hurried: false,
+            has_deferred_work: false,
+            handover_armed: false,
             future_waits: false,
             last_heard: None,
             checks: 0,
-            punctual: Default::default(),
+            fast_ticks: Default::default(),
         }
     }
 
@@ -179,15 +179,16 @@ impl Port {
         &self.fabric
     }
 
+    /// What the endpoint to a peer can do. Asking does not connect it.
+    #[inline]
+    pub fn capabilities(&self, peer: Rank) -> &Capabilities {
+        self.fabric.capabilities(peer)
+    }
+
     /// Whether the route to a peer is the network.
     #[inline]
     pub fn is_network(&self, peer: Rank) -> bool {
         !self.fabric.shares_memory(self.rank(), peer)
-    }
-
-    /// Whether the route to a peer is a network without offload, where few large transfers beat many small ones.
-    pub fn takes_cpu_per_packet(&self, peer: Rank) -> bool {
-        self.is_network(peer) && self.fabric.network().is_some_and(|network| !network.is_offloaded())
     }
 
     /// The peers that this rank has used.
@@ -230,10 +231,10 @@ impl Port {
     /// Posts any operation. Empty reads and writes are not allowed.
     ///
     /// # Safety
-    /// The operation's local memory stays valid until the ticket is complete or the peer is lost, and its remote memory
+    /// The operation's local memory stays valid until the sequence number is complete or the peer is lost, and its remote memory
     /// is registered and large enough.
     #[inline(always)]
-    pub unsafe fn post(&mut self, route: impl Into<Route>, op: Op<'_>) -> Ticket {
+    pub unsafe fn post(&mut self, route: impl Into<Route>, op: Op<'_>) -> SequenceNumber {
         let id = self.link(route.into());
         let link = &mut self.links[id as usize];
         link.issued += 1;
@@ -251,7 +252,7 @@ impl Port {
             }
             _ => self.hold(id, &{ op }, posted.err()),
         }
-        Ticket { link: id, serial }
+        SequenceNumber { link: id, serial }
     }
 
     #[cold]
@@ -262,7 +263,7 @@ impl Port {
         }
         let link = &mut self.links[id as usize];
         if link.lane.is_none() {
-            // Its tickets stay incomplete, and the protocols hear of the loss again.
+            // Its sequence numbers stay incomplete, and the protocols hear of the loss again.
             link.pending.push_back(link.issued);
             link.pending.truncate(1);
             if !self.losses.iter().any(|(lost, _)| *lost == peer) {
@@ -280,10 +281,10 @@ impl Port {
         });
     }
 
-    /// Sends a message of at most [`Fabric::max_message`] bytes, whose first byte is a [`super::Channel`]. The bytes are
+    /// Sends a message of at most [`Capabilities::max_message`] bytes, whose first byte is a [`super::Channel`]. The bytes are
     /// copied.
     #[inline(always)]
-    pub fn send(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, body: &[u8]) -> Ticket {
+    pub fn send(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, body: &[u8]) -> SequenceNumber {
         // SAFETY: a message lends no memory.
         unsafe { self.post(peer, Op::Send { head: bytemuck::bytes_of(head), body }) }
     }
@@ -297,7 +298,7 @@ impl Port {
             link.overtakers += 1;
             return;
         }
-        let Ticket { link, serial } = self.send(peer, head, body);
+        let SequenceNumber { link, serial } = self.send(peer, head, body);
         let chatter = &mut self.links[link as usize].chatter;
         *chatter = if chatter.end == serial { chatter.start } else { serial }..serial + 1;
     }
@@ -305,9 +306,9 @@ impl Port {
     /// Posts a write; an empty one posts nothing.
     ///
     /// # Safety
-    /// See [`Port::post`].
+    /// See [`Worker::post`].
     #[inline]
-    pub unsafe fn write(&mut self, route: impl Into<Route>, from: Local, to: Remote) -> Ticket {
+    pub unsafe fn write(&mut self, route: impl Into<Route>, from: Local, to: Remote) -> SequenceNumber {
         // SAFETY: by this function's contract.
         if from.len == 0 { self.latest(route) } else { unsafe { self.post(route, Op::Write { from, to }) } }
     }
@@ -317,22 +318,22 @@ impl Port {
     /// # Safety
     /// The word is registered.
     #[inline]
-    pub unsafe fn signal(&mut self, route: impl Into<Route>, at: Remote, value: u64) -> Ticket {
+    pub unsafe fn signal(&mut self, route: impl Into<Route>, at: Remote, value: u64) -> SequenceNumber {
         // SAFETY: by this function's contract.
         unsafe { self.post(route, Op::Signal { at, value }) }
     }
 
-    /// The ticket of all that has been posted on a route.
+    /// The sequence number of all that has been posted on a route.
     #[inline]
-    pub fn latest(&mut self, route: impl Into<Route>) -> Ticket {
+    pub fn latest(&mut self, route: impl Into<Route>) -> SequenceNumber {
         let link = self.link(route.into());
-        Ticket { link, serial: self.links[link as usize].issued }
+        SequenceNumber { link, serial: self.links[link as usize].issued }
     }
 
     #[inline]
-    pub fn is_complete(&self, ticket: Ticket) -> bool {
-        let link = &self.links[ticket.link as usize];
-        ticket.serial <= link.taken() && link.pending.front().is_none_or(|&n| n > ticket.serial)
+    pub fn is_complete(&self, sequence_number: SequenceNumber) -> bool {
+        let link = &self.links[sequence_number.link as usize];
+        sequence_number.serial <= link.taken() && link.pending.front().is_none_or(|&n| n > sequence_number.serial)
     }
 
     /// Whether so much waits for a route that a caller should make progress before it posts more.
@@ -342,14 +343,14 @@ impl Port {
         self.links[link as usize].backlog.len() >= CONGESTED
     }
 
-    /// Says that a long operation has started, which the agent should take over soon if the caller leaves.
+    /// Says that a long operation has started, which the progress thread should take over soon if the caller leaves.
     #[inline]
-    pub fn hurry(&mut self) {
-        (self.hurried, self.has_chores) = (true, true);
+    pub fn arm_handover(&mut self) {
+        (self.handover_armed, self.has_deferred_work) = (true, true);
     }
 
-    pub fn punctual(&self) -> super::Punctual {
-        self.punctual.clone()
+    pub fn fast_ticks(&self) -> super::FastTicks {
+        self.fast_ticks.clone()
     }
 
     /// Sends what has been held, for a caller of [`super::Engine::with_held`] that turns out to be in a hurry.
@@ -358,24 +359,24 @@ impl Port {
         self.fabric.push();
     }
 
-    /// Wakes a peer's agent, for a message that nothing waits for.
-    pub fn ring(&mut self, peer: Rank) {
+    /// Wakes a peer's progress thread, for a message that nothing waits for.
+    pub fn wake_peer(&mut self, peer: Rank) {
         self.fabric.push();
-        self.fabric.ring(peer);
+        self.fabric.wake_peer(peer);
     }
 
     /// The rings of a peer that is connected by shared memory, while nothing waits to be posted to it.
     #[inline(always)]
-    pub fn neighbour(&mut self, peer: Rank) -> Option<Neighbour<'_>> {
+    pub fn local_peer(&mut self, peer: Rank) -> Option<LocalPeer<'_>> {
         let link = &self.links[self.index[peer.index()] as usize];
-        self.fabric.neighbour(link.lane.filter(|_| link.backlog.is_empty())?)
+        self.fabric.local_peer(link.lane.filter(|_| link.backlog.is_empty())?)
     }
 
     /// Wakes a peer of this host if it sleeps in a wait, after a store to its mapped memory.
     #[inline]
-    pub fn nudge(&mut self, peer: Rank) {
+    pub fn signal_waiter(&mut self, peer: Rank) {
         if let Some(lane) = self.links[self.index[peer.index()] as usize].lane {
-            self.fabric.nudge(lane);
+            self.fabric.signal_waiter(lane);
         }
     }
 
@@ -386,15 +387,15 @@ impl Port {
 
     pub(super) fn wake(&mut self, waker: Waker) {
         self.wakers.push(waker);
-        self.has_chores = true;
+        self.has_deferred_work = true;
     }
 
     pub(super) fn await_future(&mut self) {
-        (self.future_waits, self.has_chores) = (true, true);
+        (self.future_waits, self.has_deferred_work) = (true, true);
     }
 
     pub(super) fn take_wakers(&mut self) -> Vec<Waker> {
-        self.has_chores = self.hurried | self.future_waits;
+        self.has_deferred_work = self.handover_armed | self.future_waits;
         std::mem::take(&mut self.wakers)
     }
 
@@ -421,7 +422,7 @@ impl Port {
     /// Names the peers that must poll before something posted can move.
     pub(super) fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
         self.fabric.awaited(visit);
-        let offloaded = self.fabric.network().is_some_and(|network| network.is_offloaded());
+        let offloaded = self.fabric.network_capabilities().is_some_and(|network| network.offload);
         let links = self.backlogged.iter().map(|&id| &self.links[id as usize]);
         links.filter(|link| !offloaded || !matches!(link.lane, Some(Lane::Network))).for_each(|link| visit(link.peer));
     }

@@ -1,13 +1,13 @@
 //! The memory that peers reach: registering, aiming, allocating and mapping it, and setting its flags.
 
-use super::{Port, Ticket};
+use super::{SequenceNumber, Worker};
 use crate::{
     Rank, Result,
     engine::Block,
     fabric::{Access, Local, Op, Region, Remote},
 };
 
-impl Port {
+impl Worker {
     /// Registers memory, with the network too if `network` is set.
     ///
     /// # Safety
@@ -22,51 +22,38 @@ impl Port {
         self.fabric.deregister(region);
     }
 
-    /// See [`crate::fabric::Fabric::aims`].
+    /// See [`crate::fabric::Fabric::places`].
     #[inline]
-    pub fn aims(&self, peer: Rank, len: usize) -> bool {
-        self.fabric.aims(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
+    pub fn places(&self, peer: Rank, len: usize) -> bool {
+        self.fabric.places(peer, len, !self.links[self.index[peer.index()] as usize].backlog.is_empty())
     }
 
-    /// Whether the route to a peer is a network on which writes of any length can go to [`Remote::AIMED`]. Verbs is none,
-    /// even on a device without offload.
-    #[inline]
-    pub fn network_aims(&self, peer: Rank) -> bool {
-        self.is_network(peer) && self.fabric.network().is_some_and(|network| network.aims_from().is_some())
-    }
-
-    /// Registers `to`, and has a peer's next writes to [`Remote::AIMED`] reach it.
+    /// Registers `to`, and has a peer's next writes to [`Remote::PLACED`] reach it.
     ///
     /// # Safety
     /// The memory stays writable until it is deregistered.
-    pub unsafe fn aim(&mut self, peer: Rank, to: Local) -> Result<Region> {
+    pub unsafe fn place(&mut self, peer: Rank, to: Local) -> Result<Region> {
         // SAFETY: by this function's contract.
         let region = unsafe { self.register(to.ptr, to.len, Access::Target, self.is_network(peer)) }?;
         let link = self.link(peer.into());
         if let Some(lane) = self.links[link as usize].lane {
-            self.fabric.aim(lane, peer, &region);
+            self.fabric.place(lane, peer, &region);
         }
         Ok(region)
-    }
-
-    /// Whether the route to a peer is a network with NIC atomics, on which [`Port::set_flag`] is a fetch-add.
-    #[inline]
-    pub fn adds_flags(&self, peer: Rank) -> bool {
-        self.is_network(peer) && self.fabric.network().is_some_and(|network| network.has_nic_atomics())
     }
 
     /// Changes a word that the peer polls from `old` to `new`. Whoever sees the change also sees the writes before it.
     ///
     /// A NIC does not order a plain store behind earlier writes, so it adds the difference. Two changes that are under way
-    /// together may land in either order. `old` matters only if [`Port::adds_flags`].
+    /// together may land in either order. `old` matters only with NIC atomics.
     ///
     /// # Safety
     /// The word is registered, and only this rank changes it.
     #[inline]
-    pub unsafe fn set_flag(&mut self, peer: Rank, at: Remote, old: u64, new: u64) -> Ticket {
+    pub unsafe fn set_flag(&mut self, peer: Rank, at: Remote, old: u64, new: u64) -> SequenceNumber {
         // SAFETY: by this function's contract.
         unsafe {
-            match self.adds_flags(peer) {
+            match self.capabilities(peer).nic_atomics {
                 true => self.post(peer, Op::Add { at, value: new.wrapping_sub(old) }),
                 false => self.post(peer, Op::Signal { at, value: new }),
             }

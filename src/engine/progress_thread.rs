@@ -1,6 +1,6 @@
 //! The thread that makes progress while no caller does.
 //!
-//! While the program makes calls or work is pending, the agent ticks once a millisecond, so that callers need no system
+//! While the program makes calls or work is pending, the progress thread ticks once a millisecond, so that callers need no system
 //! call to wake it. Otherwise it rests, until a peer rings or a caller leaves work behind. Once it finds work that no
 //! caller drives, it stays on duty while things move, and then sleeps for doubling times.
 //!
@@ -17,17 +17,17 @@ pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// The tick after [`NEEDLESS_TICKS`] in a row that found the callers driving.
 const SLOW_TICK: Duration = Duration::from_millis(4);
 const NEEDLESS_TICKS: u32 = 8;
-/// A resting agent still looks this often, in case every ring was lost.
+/// A resting progress thread still looks this often, in case every ring was lost.
 const REST: Duration = Duration::from_millis(200);
-/// The passes for which the agent keeps the lock.
+/// The passes for which the progress thread keeps the lock.
 const TURN: u32 = 8;
 
-/// What callers and the agent tell each other, under the engine's lock.
+/// What callers and the progress thread tell each other, under the engine's lock.
 #[derive(Default)]
 pub(super) struct Duty {
-    /// The agent does not tick, so a caller that leaves work behind must wake it.
+    /// The progress thread does not tick, so a caller that leaves work behind must wake it.
     pub resting: bool,
-    /// A caller has been inside since the agent last looked.
+    /// A caller has been inside since the progress thread last looked.
     pub called: bool,
     /// The threads in a long wait. They drive progress themselves.
     pub waiters: u32,
@@ -35,50 +35,51 @@ pub(super) struct Duty {
     overlaps: bool,
     /// That timer runs.
     armed: bool,
-    /// A task sleeps on an operation, and only the agent will finish it.
+    /// A task sleeps on an operation, and only the progress thread will finish it.
     futures: bool,
 }
 
-/// Keeps the agent's tick from slowing down, for work that appears without a call of the engine.
+/// Keeps the progress thread's tick from slowing down, for work that appears without a call of the engine.
 #[derive(Clone, Default)]
-pub struct Punctual(Arc<()>);
+pub struct FastTicks(Arc<()>);
 
-impl Punctual {
-    /// Whether there is one besides the engine's and the port's.
+impl FastTicks {
+    /// Whether there is one besides the engine's and the worker's.
     fn is_wanted(&self) -> bool {
         Arc::strong_count(&self.0) > 2
     }
 }
 
 impl Engine {
-    /// Wakes the agent if what a leaving caller has started needs it.
-    pub(super) fn call_agent(&self, state: &mut State) {
-        self.call_agent_for_futures(state);
-        let hurried = std::mem::take(&mut state.port.hurried) && (state.duty.overlaps || state.duty.resting);
-        if hurried && !state.duty.armed {
+    /// Wakes the progress thread if what a leaving caller has started needs it.
+    pub(super) fn call_progress_thread(&self, state: &mut State) {
+        self.call_progress_thread_for_futures(state);
+        let handover_armed =
+            std::mem::take(&mut state.worker.handover_armed) && (state.duty.overlaps || state.duty.resting);
+        if handover_armed && !state.duty.armed {
             (state.duty.armed, state.duty.resting) = (true, false);
-            self.platform.wake_agent(SHORTEST_SLEEP);
+            self.platform.wake_progress_thread(SHORTEST_SLEEP);
         } else if state.duty.resting && state.is_busy() {
             state.duty.resting = false;
-            self.platform.wake_agent(LONGEST_SLEEP);
+            self.platform.wake_progress_thread(LONGEST_SLEEP);
         }
     }
 
-    pub(super) fn call_agent_for_futures(&self, state: &mut State) {
-        if std::mem::take(&mut state.port.future_waits) {
+    pub(super) fn call_progress_thread_for_futures(&self, state: &mut State) {
+        if std::mem::take(&mut state.worker.future_waits) {
             (state.duty.futures, state.duty.resting) = (true, false);
-            self.platform.wake_agent(Duration::ZERO);
+            self.platform.wake_progress_thread(Duration::ZERO);
         }
     }
 
-    /// The agent's whole life. It returns after [`Engine::stop_agent`], and may then be run again.
-    pub fn run_agent(&self) {
+    /// The progress thread's whole life. It returns after [`Engine::stop_progress_thread`], and may then be run again.
+    pub fn run_progress_thread(&self) {
         FloatMode::disable_traps();
         let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
         loop {
-            let slow = needless == NEEDLESS_TICKS && sleep == LONGEST_SLEEP && !self.punctual.is_wanted();
-            let rung = self.platform.agent_sleep(if slow { SLOW_TICK } else { sleep });
-            // Pairs with the store in `stop_agent`.
+            let slow = needless == NEEDLESS_TICKS && sleep == LONGEST_SLEEP && !self.fast_ticks.is_wanted();
+            let rung = self.platform.progress_thread_sleep(if slow { SLOW_TICK } else { sleep });
+            // Pairs with the store in `stop_progress_thread`.
             if self.stopping.load(Ordering::Acquire) {
                 self.stopping.store(false, Ordering::Relaxed);
                 return;
@@ -89,9 +90,9 @@ impl Engine {
         }
     }
 
-    pub fn stop_agent(&self) {
+    pub fn stop_progress_thread(&self) {
         self.stopping.store(true, Ordering::Release);
-        self.platform.wake_agent(Duration::ZERO);
+        self.platform.wake_progress_thread(Duration::ZERO);
     }
 
     /// Does what no caller is doing, and says how long to sleep and whether the callers had left nothing undone.
@@ -128,7 +129,7 @@ impl Engine {
             if !lingers || state.duty.called {
                 break;
             }
-            state.port.fabric.attend(true);
+            state.worker.fabric.set_polling(true);
             self.release(state);
             if self.pace.spin.is_zero() {
                 self.platform.yield_now();
@@ -136,17 +137,17 @@ impl Engine {
             let Some(again) = self.state.try_lock() else { return (LONGEST_SLEEP, !served) };
             state = again;
         }
-        state.port.fabric.attend(false);
-        let State { callbacks, port, .. } = &mut *state;
-        callbacks.wake_a_sleeper(port);
+        state.worker.fabric.set_polling(false);
+        let State { callbacks, worker, .. } = &mut *state;
+        callbacks.wake_a_sleeper(worker);
         let busy = state.is_busy();
         if served || armed {
             state.duty.overlaps = served && (armed || !called);
         }
-        let eager = served && on_duty || std::mem::take(&mut state.port.future_waits);
+        let eager = served && on_duty || std::mem::take(&mut state.worker.future_waits);
         state.duty.futures &= busy;
         if state.duty.futures {
-            state.port.fabric.doze(true);
+            state.worker.fabric.arm_wake_up(true);
         }
         state.duty.resting = !busy && !called && !eager && slept >= LONGEST_SLEEP;
         let resting = state.duty.resting;
