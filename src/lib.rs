@@ -48,11 +48,15 @@ mod fabric;
 #[cfg(test)]
 mod fuzz;
 mod group;
+mod memory;
 mod message;
+mod mpi;
 mod partitioned;
 mod rank;
+mod runtime;
 mod sync;
 mod topology;
+mod transfer;
 mod window;
 
 #[doc(hidden)]

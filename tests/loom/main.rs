@@ -36,6 +36,8 @@ mod fabric;
 mod fuzz;
 #[path = "../../src/group/mod.rs"]
 mod group;
+#[path = "../../src/memory/mod.rs"]
+mod memory;
 #[path = "../../src/message/mod.rs"]
 mod message;
 #[path = "../../src/partitioned/mod.rs"]
@@ -48,6 +50,8 @@ mod ring;
 mod share;
 #[path = "../../src/topology/mod.rs"]
 mod topology;
+#[path = "../../src/transfer/mod.rs"]
+mod transfer;
 #[path = "../../src/window/mod.rs"]
 mod window;
 

@@ -1,0 +1,1 @@
+//! Library memory and registrations.

@@ -1,0 +1,1 @@
+//! MPI's objects and calls, in the terms of no ABI.

@@ -1,0 +1,1 @@
+//! The one engine of a process, and joining and leaving the job.

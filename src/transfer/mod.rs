@@ -1,0 +1,1 @@
+//! Moves a buffer of any layout to a peer.
