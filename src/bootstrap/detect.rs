@@ -1,7 +1,9 @@
 //! Which launcher started this process, as its environment tells.
 
 use std::{
-    env, fs,
+    env,
+    fmt::Display,
+    fs,
     os::{fd::IntoRawFd, unix::ffi::OsStrExt},
 };
 
@@ -20,7 +22,7 @@ pub(super) enum Protocol {
 struct Unsupported {
     /// The variables that count its processes.
     sizes: &'static [&'static str],
-    /// The variables that show it, but not how many processes it started.
+    /// The variables that reveal the launcher, but do not tell how many processes it started.
     signs: &'static [&'static str],
     cure: &'static str,
 }
@@ -58,7 +60,7 @@ const ANOTHER_LAUNCHER: &str = "use srun --mpi=pmi2, srun --mpi=pmix, MPICH's mp
 /// Fails under a launcher that Partita cannot talk to, where each process would take itself for the whole job.
 pub(super) fn protocol() -> Result<Protocol> {
     let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
-    // PMI-1 comes first, for `partita run` inside a step of Slurm.
+    // PMI-1 comes first, because `partita run` may itself run in a Slurm step that offers PMIx.
     let protocol = match variable("PMI_FD") {
         Some(fd) if is_socket(&fd) => return Ok(Protocol::Pmi),
         Some(_) => Ok(Protocol::Pmi),
@@ -68,7 +70,7 @@ pub(super) fn protocol() -> Result<Protocol> {
     if matches!(protocol, Ok(Protocol::Alone)) || started_by_a_rank() { Ok(Protocol::Alone) } else { protocol }
 }
 
-pub(super) fn is_socket(fd: &str) -> bool {
+pub(super) fn is_socket(fd: impl Display) -> bool {
     fs::read_link(format!("/proc/self/fd/{fd}")).is_ok_and(|file| file.to_string_lossy().starts_with("socket:"))
 }
 
@@ -92,23 +94,23 @@ fn refuse_unsupported(variable: impl Fn(&str) -> Option<String>) -> Result<()> {
 /// The name of an empty file that a rank keeps open, by which the programs that it starts recognize it.
 const RANK_MARK: &str = "partita-rank";
 
-/// Lets the programs that this process starts see that its place in the job is taken.
+/// Marks this process as a rank, so that the programs that it starts do not try to join the job in its place.
 pub(super) fn mark_as_rank() {
-    // Without the mark they get an error that names the cure.
+    // If this fails, such a program gets an error that says what to do.
     let _ = rustix::fs::memfd_create(RANK_MARK, rustix::fs::MemfdFlags::CLOEXEC).map(IntoRawFd::into_raw_fd);
 }
 
 /// Whether the launcher's variables are inherited from a process that has joined the job with them.
 fn started_by_a_rank() -> bool {
-    let parent = |pid: &i32| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    // In `/proc/PID/stat`, the name in parentheses is followed by the state, the parent and the process group.
+    let field = |pid: i32, index| {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(index)?.parse().ok()
     };
-    let ancestors = std::iter::successors(parent(&(std::process::id() as i32)), parent);
+    let own = std::process::id() as i32;
+    let ancestors = std::iter::successors(field(own, 1), |&pid| field(pid, 1));
     // A program in the background may have lost its parent, but stays in the rank's process group.
-    // SAFETY: `getpgrp` has no preconditions.
-    let leader = unsafe { libc::getpgrp() };
-    ancestors.chain([leader]).any(|pid| has_our_variables(pid) && is_marked(pid))
+    ancestors.chain(field(own, 2)).any(|pid| has_our_variables(pid) && is_marked(pid))
 }
 
 fn has_our_variables(pid: i32) -> bool {

@@ -16,6 +16,11 @@ pub struct Hosts {
 }
 
 impl Hosts {
+    /// The hosts of a job of one rank.
+    pub fn single() -> Self {
+        Self { of_rank: vec![0], one_machine: true }
+    }
+
     /// Takes the launcher's machine for each rank, and splits machines into the pretend hosts of the settings.
     pub fn new(machines: &[impl Eq + Hash], settings: &Settings) -> Result<Self> {
         let size = machines.len() as u64;

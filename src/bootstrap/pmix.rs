@@ -1,6 +1,8 @@
 //! The client of PMIx, as Open MPI's `mpirun` and `srun --mpi=pmix` speak it.
 //!
-//! The fence collects no data, so the launcher fetches a card only when a rank asks for it.
+//! The fence collects no data, so the launcher fetches an address only when a rank asks for it.
+
+#![allow(unsafe_code)]
 
 use std::{
     ffi::{CStr, CString},
@@ -11,14 +13,18 @@ use std::{
 
 use partita_pmix_sys::{self as sys, Library, pmix_proc_t, pmix_status_t, pmix_value_t};
 
-use super::{Hosts, Launcher, abort_status, announce_abort, new_secret, streams};
+use super::{
+    hosts::Hosts,
+    launcher::{JobInfo, Launcher, abort_status, announce_abort, new_secret},
+    streams,
+};
 use crate::{
     Rank, Result,
     config::Settings,
     error::{ensure, error},
 };
 
-const CARD: &CStr = c"partita.card";
+const ADDRESS: &CStr = c"partita.address";
 const SECRET: &CStr = c"partita.secret";
 /// The standard's `PMIX_APPNUM` and `PMIX_UNIV_SIZE`.
 const PROGRAM_NUMBER: &CStr = c"pmix.appnum";
@@ -110,10 +116,7 @@ impl Client {
 
 pub(super) struct Pmix {
     client: Client,
-    hosts: Hosts,
-    program_number: Option<u32>,
-    universe_size: usize,
-    secret: OnceLock<u128>,
+    job: JobInfo,
 }
 
 impl Pmix {
@@ -126,42 +129,23 @@ impl Pmix {
         })?;
         let size = client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)?;
         ensure!(client.this.rank < size, Launcher, "PMIx says that this is rank {} of {size}", client.this.rank);
-        // The names come with the job's description; no peer is asked. Open MPI 4 gives no numbers for other nodes.
+        // Host names come with the job's description, so no peer is asked. Node numbers would be shorter, but Open MPI 4
+        // gives none for other nodes.
         let machines = (0..size).map(|rank| client.text(rank, sys::PMIX_HOSTNAME)).collect::<Result<Vec<_>>>()?;
         let program_number = client.number(client.this.rank, PROGRAM_NUMBER).ok();
         let universe_size = client.number(sys::PMIX_RANK_WILDCARD, UNIVERSE_SIZE).unwrap_or(size).max(size) as usize;
-        let hosts = Hosts::new(&machines, settings)?;
-        Ok(Self { client, hosts, program_number, universe_size, secret: OnceLock::new() })
+        let (rank, hosts) = (Rank(client.this.rank), Hosts::new(&machines, settings)?);
+        Ok(Self { client, job: JobInfo { rank, hosts, program_number, universe_size, secret: OnceLock::new() } })
     }
 }
 
 impl Launcher for Pmix {
-    fn rank(&self) -> Rank {
-        Rank(self.client.this.rank)
+    fn job(&self) -> &JobInfo {
+        &self.job
     }
 
-    fn hosts(&self) -> &[u32] {
-        &self.hosts.of_rank
-    }
-
-    fn one_machine(&self) -> bool {
-        self.hosts.one_machine
-    }
-
-    fn program_number(&self) -> Option<u32> {
-        self.program_number
-    }
-
-    fn universe_size(&self) -> usize {
-        self.universe_size
-    }
-
-    fn secret(&self) -> u128 {
-        *self.secret.get().expect("the secret is asked for after the exchange")
-    }
-
-    fn exchange(&self, card: &[u8]) -> Result<()> {
-        self.client.put(CARD, card)?;
+    fn exchange(&self, address: &[u8]) -> Result<()> {
+        self.client.put(ADDRESS, address)?;
         if self.rank() == Rank(0) {
             self.client.put(SECRET, &new_secret()?.to_le_bytes())?;
         }
@@ -170,14 +154,14 @@ impl Launcher for Pmix {
         self.barrier()?;
         let secret =
             self.client.bytes(0, SECRET)?.try_into().map_err(|_| error!(Launcher, "the job's secret is damaged"))?;
-        self.secret.get_or_init(|| u128::from_le_bytes(secret));
+        self.job.secret.get_or_init(|| u128::from_le_bytes(secret));
         Ok(())
     }
 
     fn address(&self, peer: Rank) -> Result<Vec<u8>> {
         // A connection follows, and the program may have closed a standard descriptor since it joined.
         streams::reserve_standard_descriptors();
-        self.client.bytes(peer.0, CARD)
+        self.client.bytes(peer.0, ADDRESS)
     }
 
     fn barrier(&self) -> Result<()> {

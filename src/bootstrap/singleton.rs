@@ -2,41 +2,39 @@
 
 use std::sync::OnceLock;
 
-use super::{Launcher, Rejoin, abort_status, announce_abort, new_secret, streams};
+use super::{
+    hosts::Hosts,
+    launcher::{JobInfo, Launcher, Rejoin, abort_status, announce_abort, new_secret},
+    streams,
+};
 use crate::{Rank, Result, error::error};
 
 pub(super) struct Singleton {
-    secret: u128,
-    card: OnceLock<Vec<u8>>,
+    job: JobInfo,
+    address: OnceLock<Vec<u8>>,
 }
 
 impl Singleton {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self { secret: new_secret()?, card: OnceLock::new() })
+        let (hosts, secret) = (Hosts::single(), new_secret()?.into());
+        let job = JobInfo { rank: Rank(0), hosts, program_number: None, universe_size: 1, secret };
+        Ok(Self { job, address: OnceLock::new() })
     }
 }
 
 impl Launcher for Singleton {
-    fn rank(&self) -> Rank {
-        Rank(0)
+    fn job(&self) -> &JobInfo {
+        &self.job
     }
 
-    fn hosts(&self) -> &[u32] {
-        &[0]
-    }
-
-    fn secret(&self) -> u128 {
-        self.secret
-    }
-
-    fn exchange(&self, card: &[u8]) -> Result<()> {
-        self.card.get_or_init(|| card.to_vec());
+    fn exchange(&self, address: &[u8]) -> Result<()> {
+        self.address.get_or_init(|| address.to_vec());
         Ok(())
     }
 
     fn address(&self, peer: Rank) -> Result<Vec<u8>> {
-        let card = self.card.get().filter(|_| peer == Rank(0));
-        card.cloned().ok_or_else(|| error!(Launcher, "{peer} has published no address"))
+        let address = self.address.get().filter(|_| peer == Rank(0));
+        address.cloned().ok_or_else(|| error!(Launcher, "{peer} has published no address"))
     }
 
     fn barrier(&self) -> Result<()> {

@@ -1,4 +1,6 @@
-//! The program's standard descriptors and C streams, kept from loss when a job ends abruptly.
+//! The program's standard descriptors and C streams, whose output must not be lost when a job ends abruptly.
+
+#![allow(unsafe_code)]
 
 use std::{
     ffi::{c_int, c_void},
@@ -12,7 +14,7 @@ use std::{
 use libc::FILE;
 use rustix::fs::{FileType, Mode, OFlags};
 
-// glibc's, which the libc crate lacks.
+// The libc crate lacks these functions of glibc.
 unsafe extern "C" {
     static mut stdout: *mut FILE;
     fn __fbufsize(stream: *mut FILE) -> usize;
@@ -31,9 +33,9 @@ unsafe extern "C" {
 /// Lines up to this length leave in one write.
 const LINE_BUFFER: usize = 64 << 10;
 /// How long an abort waits for a stream with unwritten data that another thread has locked.
-const LOCK_PATIENCE: Duration = Duration::from_millis(100);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long an abort waits for all output to be written and read.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a launcher gets to pass on the output that it has read.
 const FORWARDING: Duration = Duration::from_millis(50);
 
@@ -42,8 +44,8 @@ const FORWARDING: Duration = Duration::from_millis(50);
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = buffer_by_lines;
 
-/// Makes a rank's C standard output write each line at once. Launchers give ranks pipes, for which C would hold
-/// kilobytes that are lost when the job is killed, and that leave cut in the middle of a line.
+/// Makes a rank's C standard output write each line at once. Launchers give ranks pipes, for which C would buffer
+/// kilobytes. That output would be lost when the job is killed, and would be written in pieces that end in mid-line.
 extern "C" fn buffer_by_lines() {
     if ["PMI_FD", "PMIX_NAMESPACE"].into_iter().all(|name| std::env::var_os(name).is_none()) {
         return;
@@ -67,9 +69,9 @@ pub fn reserve_standard_descriptors() {
     }
 }
 
-/// Writes out the program's buffered streams, runs `last_words`, and then `end`. If a stream's lock or its reader holds
+/// Writes out the program's buffered streams, runs `explain`, and then `end`. If a stream's lock or its reader holds
 /// that up for too long, `end` runs anyway.
-pub(super) fn flush_and_end(last_words: impl FnOnce(), end: impl Fn() + Sync, status: u8) -> ! {
+pub(super) fn flush_and_end(explain: impl FnOnce(), end: impl Fn() + Sync, status: u8) -> ! {
     let once = Once::new();
     let end = || {
         once.call_once(&end);
@@ -79,19 +81,20 @@ pub(super) fn flush_and_end(last_words: impl FnOnce(), end: impl Fn() + Sync, st
     thread::scope(|scope| {
         // If no thread can be started, the flush is still worth its small risk.
         let _ = thread::Builder::new().spawn_scoped(scope, || {
-            thread::sleep(FLUSH_PATIENCE);
+            thread::sleep(FLUSH_TIMEOUT);
             end()
         });
         // SAFETY: `stdout` is valid for the life of the process.
         unsafe { flush(stdout) };
-        last_words();
+        explain();
         flush_all();
         let _ = std::io::stdout().flush();
         end()
     })
 }
 
-/// `fflush(NULL)` would wait for every stream's lock, which a thread in `fgets` holds for as long as no input comes.
+/// Flushes every C stream. `fflush(NULL)` would wait for every stream's lock, which a thread in `fgets` holds until
+/// input comes.
 fn flush_all() {
     // SAFETY: the list's lock keeps its streams open.
     unsafe {
@@ -111,7 +114,7 @@ unsafe fn flush(stream: *mut FILE) {
     let started = Instant::now();
     // SAFETY: the caller's promise. The count is read without the lock, and only as a hint.
     unsafe {
-        while __fpending(stream) > 0 && started.elapsed() < LOCK_PATIENCE {
+        while __fpending(stream) > 0 && started.elapsed() < LOCK_TIMEOUT {
             if ftrylockfile(stream) == 0 {
                 libc::fflush(stream);
                 return funlockfile(stream);
@@ -121,14 +124,15 @@ unsafe fn flush(stream: *mut FILE) {
     }
 }
 
-/// Waits until the launcher has read this process's output. Others than `partita run` drop the rest when they kill a job.
+/// Waits until the launcher has read this process's output. Other launchers than `partita run` drop unread output when
+/// they kill a job.
 pub(super) fn await_launcher() {
     let unread = |fd| {
         let is_pipe = rustix::fs::fstat(fd).is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Fifo);
         is_pipe && rustix::io::ioctl_fionread(fd).is_ok_and(|bytes| bytes > 0)
     };
     let (out, error, started) = (std::io::stdout(), std::io::stderr(), Instant::now());
-    while [out.as_fd(), error.as_fd()].into_iter().any(unread) && started.elapsed() < FLUSH_PATIENCE / 2 {
+    while [out.as_fd(), error.as_fd()].into_iter().any(unread) && started.elapsed() < FLUSH_TIMEOUT / 2 {
         thread::sleep(Duration::from_millis(1));
     }
     thread::sleep(FORWARDING);
