@@ -16,7 +16,7 @@ const MAX_FILE: u64 = 1 << 20;
 /// Variables that Partita reads, though they are not settings.
 const OTHER_VARIABLES: [&str; 3] = ["PARTITA_CONFIG", "PARTITA_CC", "PARTITA_CXX"];
 
-/// How the names end that module systems and build scripts give to the parts of an installation, as in `PARTITA_BINDIR`.
+/// Module systems and build scripts describe an installation in variables with these endings, such as `PARTITA_BINDIR`.
 const INSTALLATION_ENDINGS: &str = "BASE BIN DIR DIRS DOC DOCS FLAGS HOME INC INCLUDE INCLUDES INSTALL LIB LIB64 LIBRARIES \
     LIBS LINK LOADED MAN MODULE PATH PREFIX RELEASE ROOT SHARE SRC VER VERSION";
 
@@ -28,6 +28,13 @@ pub struct Loaded {
     pub sources: BTreeMap<String, String>,
     /// Variables that start with `PARTITA_` and have no effect, apart from those that describe an installation.
     pub ignored: Vec<String>,
+}
+
+impl Settings {
+    /// The settings in force for this process.
+    pub fn load() -> Result<Self> {
+        Loaded::from_variables(std::env::vars_os()).map(|loaded| loaded.settings)
+    }
 }
 
 impl Loaded {
@@ -62,7 +69,7 @@ impl Loaded {
         let meant = misplaced.or(misspelt.map(|(meant, _)| format!("PARTITA_{meant}")));
         let in_table = keys.iter().any(|key| short(name).starts_with(&format!("{}_", key.table.to_uppercase())));
         let is_installation = !in_table && INSTALLATION_ENDINGS.split_whitespace().any(|end| name.ends_with(end));
-        // The value tells `PARTITA_BIN=core`, which is a slip, from `PARTITA_BIN=/opt/partita/bin`.
+        // Only the value tells `PARTITA_BIN=core`, a misspelt `PARTITA_BIND`, from `PARTITA_BIN=/opt/partita/bin`.
         let fits = |meant: &str| {
             let mut defaults = Settings::default();
             let key = defaults.keys().into_iter().find(|key| key.variable() == meant);
@@ -164,7 +171,7 @@ impl Source<'_> {
         format!("{}:{}", self.file, self.line_index(span) + 1)
     }
 
-    /// The parser takes a bare `tcp` for a misspelt `true`, and `64KiB` for a bad number.
+    /// Improves on the parser's message, which calls an unquoted `tcp` a misspelt `true`, and `64KiB` a bad number.
     fn syntax_error(self, cause: &toml::de::Error) -> Error {
         let span = cause.span().unwrap_or_default();
         let line = self.text.lines().nth(self.line_index(span.clone())).unwrap_or_default();

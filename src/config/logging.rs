@@ -22,7 +22,7 @@ impl log::Log for Logger {
             Level::Warn => "warning".to_owned(),
             level => level.as_str().to_lowercase(),
         };
-        // One write, so that the lines of different ranks do not mix, and past the stream's lock, which the program may
+        // A single write keeps the lines of different ranks apart, and bypasses the stream's lock, which the program may
         // hold. A closed standard error is no reason to stop.
         let line = format!("partita: {rank}{level}: {}\n", record.args());
         let _ = rustix::io::retry_on_intr(|| rustix::io::write(std::io::stderr(), line.as_bytes()));

@@ -8,8 +8,8 @@ const INTRODUCTION: &str = "\
 <!-- Generated from src/config by `make docs`. -->
 # Settings
 
-Settings come from one TOML file, named by `--config` or `PARTITA_CONFIG`, and each key is also a variable. Flags beat
-variables, and variables beat the file. `partita info` shows the values in force and where each came from.
+Settings come from one TOML file, named by `--config` or `PARTITA_CONFIG`, and each key is also a variable. Flags override
+variables, and variables override the file. `partita info` shows the values in force and where each came from.
 [cluster-configs/](../cluster-configs) has profiles to start from.
 
 ```toml
@@ -24,7 +24,7 @@ cross_memory = false
   that nearly names a setting. Any other unknown `PARTITA_*` variable gets a warning, unless it describes an
   installation, as `PARTITA_ROOT` and `PARTITA_BINDIR` do. An empty variable counts as not set.
 - `64KiB` and `64K` are 65,536 bytes, and `64KB` is 64,000. Whole numbers may be hexadecimal, as in `0x7fff`.
-- A key whose default is *auto* is chosen at run time. `\"auto\"` sets it back.
+- A key whose default is *auto* is chosen at run time. The value `\"auto\"` restores that default.
 - The file is UTF-8, and at most 1 MiB.
 ";
 

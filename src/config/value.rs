@@ -19,7 +19,7 @@ pub trait Value {
     }
 }
 
-/// Which of its type's numbers a setting takes.
+/// The numbers that a setting accepts.
 #[derive(Clone, Debug)]
 pub enum Limit {
     Numbers(RangeInclusive<usize>),
@@ -283,7 +283,7 @@ choice! {
         Off = "off",
         /// Failures.
         Error = "error",
-        /// Also what works worse than it could.
+        /// Also warnings, such as of a slow fallback.
         #[default]
         Warn = "warn",
         /// Also the choices made at start-up.

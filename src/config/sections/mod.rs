@@ -7,4 +7,3 @@ pub mod partitioned;
 pub mod progress;
 pub mod shm;
 pub mod verbs;
-pub mod window;

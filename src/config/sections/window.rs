@@ -1,7 +1,0 @@
-//! The `[window]` table.
-
-section! {
-    /// Settings of the table.
-    pub struct Window {
-    }
-}
