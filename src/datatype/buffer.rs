@@ -1,10 +1,12 @@
 //! Buffers as the protocols see them: a stream of packed bytes, wherever those lie.
 
+#![allow(unsafe_code)]
+
 use std::{ptr, slice, sync::Arc};
 
 use super::Datatype;
-use super::layout::Layout;
-use super::pack::{Copier, check_range};
+use super::layout::{Layout, check_range};
+use super::pack::Copier;
 
 /// Memory to read.
 #[derive(Clone, Debug)]
@@ -73,7 +75,7 @@ impl Source {
     #[inline]
     pub unsafe fn read(&self, skip: usize, out: &mut [u8]) {
         check_range(skip, out.len(), self.len);
-        // SAFETY: the range lies in the buffer, for which its maker vouches.
+        // SAFETY: the range lies in the buffer, which the caller of `new` or `bytes` keeps valid.
         unsafe {
             match &self.scattered {
                 None => ptr::copy_nonoverlapping(self.base.wrapping_add(skip), out.as_mut_ptr(), out.len()),
@@ -97,7 +99,7 @@ impl Source {
 
 #[inline(never)]
 fn scatter(count: usize, datatype: &Datatype) -> Arc<Layout> {
-    Arc::new(datatype.layout.repeat(count, datatype.extent))
+    Arc::new(datatype.layout.repeat(count, datatype.extent()))
 }
 
 impl From<Sink> for Source {
@@ -160,7 +162,7 @@ impl Sink {
     pub unsafe fn write(&self, skip: usize, data: &[u8]) {
         check_range(skip, data.len(), self.len());
         let base = self.0.base.cast_mut();
-        // SAFETY: the range lies in the buffer, for which its maker vouches.
+        // SAFETY: the range lies in the buffer, which the caller of `new` or `bytes` keeps valid.
         unsafe {
             match &self.0.scattered {
                 None => ptr::copy_nonoverlapping(data.as_ptr(), base.wrapping_add(skip), data.len()),

@@ -3,7 +3,8 @@
 use rustc_apfloat::{Float, FloatConvert, ieee::Quad};
 
 use super::kernel::LongDouble;
-use super::{Class, Datatype, Measure, Primitive, Sink, Source};
+use super::primitive::{Class, Primitive};
+use super::signature::{Measure, Signature};
 
 /// Reads a number of up to 16 bytes, with its sign if it has one.
 fn read(bytes: &[u8], big_endian: bool, signed: bool) -> u128 {
@@ -17,53 +18,32 @@ fn recode<From: FloatConvert<To>, To: Float>(bits: u128) -> u128 {
     From::from_bits(bits & (u128::MAX >> (128 - From::BITS))).convert(&mut false).value.to_bits()
 }
 
-impl Datatype {
-    /// The bytes of one element in external32.
-    pub fn external_size(&self) -> usize {
-        self.signature.measure(self.size(), Measure::External)
-    }
+#[derive(PartialEq)]
+pub(super) enum Direction {
+    ToExternal,
+    FromExternal,
+}
 
-    /// Writes `count` elements at `base` to `out`, which has their external size.
-    ///
-    /// # Safety
-    /// The elements are readable.
-    pub unsafe fn pack_external(&self, base: *const u8, count: usize, out: &mut [u8]) {
-        // SAFETY: the caller's promise.
-        let packed = unsafe { Source::new(base, count, self).to_vec() };
-        self.translate(count, &packed, out, true);
-    }
-
-    /// Fills `count` elements at `base` from `data`, which has their external size.
-    ///
-    /// # Safety
-    /// The elements are writable.
-    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, data: &[u8]) {
-        let mut packed = vec![0; count * self.size()];
-        self.translate(count, data, &mut packed, false);
-        // SAFETY: the caller's promise.
-        unsafe { Sink::new(base, count, self).write(0, &packed) };
-    }
-
-    fn translate(&self, count: usize, mut from: &[u8], mut to: &mut [u8], outwards: bool) {
-        let native_big = cfg!(target_endian = "big");
-        self.signature.for_each(count * self.size(), &mut |kind| {
-            let numbers = if kind.class() == Class::Complex { 2 } else { 1 };
-            let (native, external) = (kind.size() / numbers, Measure::External.of(kind) / numbers);
-            let (from_len, to_len) = if outwards { (native, external) } else { (external, native) };
-            for _ in 0..numbers {
-                let (input, output);
-                (input, from) = from.split_at(from_len);
-                (output, to) = std::mem::take(&mut to).split_at_mut(to_len);
-                let mut value = read(input, native_big || !outwards, kind.class() == Class::Signed);
-                if matches!(kind, Primitive::LongDouble | Primitive::ComplexLongDouble) {
-                    value =
-                        if outwards { recode::<LongDouble, Quad>(value) } else { recode::<Quad, LongDouble>(value) };
-                }
-                output.copy_from_slice(&value.to_le_bytes()[..to_len]);
-                if native_big || outwards {
-                    output.reverse();
-                }
+/// Converts between a packed stream of this signature and external32.
+pub(super) fn translate(signature: &Signature, mut from: &[u8], mut to: &mut [u8], direction: Direction) {
+    let outwards = direction == Direction::ToExternal;
+    let native_big = cfg!(target_endian = "big");
+    signature.for_each(if outwards { from.len() } else { to.len() }, &mut |kind| {
+        let numbers = if kind.class() == Class::Complex { 2 } else { 1 };
+        let (native, external) = (kind.size() / numbers, Measure::External.of(kind) / numbers);
+        let (from_len, to_len) = if outwards { (native, external) } else { (external, native) };
+        for _ in 0..numbers {
+            let (input, output);
+            (input, from) = from.split_at(from_len);
+            (output, to) = std::mem::take(&mut to).split_at_mut(to_len);
+            let mut value = read(input, native_big || !outwards, kind.class() == Class::Signed);
+            if matches!(kind, Primitive::LongDouble | Primitive::ComplexLongDouble) {
+                value = if outwards { recode::<LongDouble, Quad>(value) } else { recode::<Quad, LongDouble>(value) };
             }
-        });
-    }
+            output.copy_from_slice(&value.to_le_bytes()[..to_len]);
+            if native_big || outwards {
+                output.reverse();
+            }
+        }
+    });
 }

@@ -1,5 +1,7 @@
 //! The loops of the predefined reductions.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
 use std::{array, cmp, ptr};
@@ -76,7 +78,7 @@ impl<F: Float, B: Copy + Into<u128> + TryFrom<u128> + Default> Soft<F, B> {
     }
 }
 
-/// Software rounds as the hardware would on this thread.
+/// This thread's hardware rounding mode, which the software formats follow too.
 fn rounding() -> Round {
     match FloatMode::current().rounding() {
         Rounding::Nearest => Round::NearestTiesToEven,

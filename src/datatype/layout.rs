@@ -56,7 +56,7 @@ pub(super) struct Part {
     pub layout: Layout,
 }
 
-/// Is told the runs of a walk, in packed order.
+/// Receives the runs of a walk, in packed order.
 pub(super) trait Visitor: Sized {
     fn run(&mut self, offset: isize, len: usize);
 
@@ -65,10 +65,45 @@ pub(super) trait Visitor: Sized {
         (0..count).for_each(|index| self.run(advance(offset, stride, index), len));
     }
 
-    /// `count` whole copies of a layout that is no run, `stride` apart.
+    /// `count` whole copies of a layout that is not a single run, `stride` apart.
     fn copies(&mut self, layout: &Layout, base: isize, stride: isize, count: usize) {
         layout.walk_each(base, stride, count, self);
     }
+}
+
+/// A visitor that joins adjacent runs before it hands them to `emit`. The last run waits for [`Merger::flush`].
+pub(super) struct Merger<F> {
+    offset: isize,
+    len: usize,
+    emit: F,
+}
+
+impl<F: FnMut(isize, usize)> Merger<F> {
+    pub fn new(emit: F) -> Self {
+        Self { offset: 0, len: 0, emit }
+    }
+
+    pub fn flush(&mut self) {
+        if self.len > 0 {
+            (self.emit)(self.offset, std::mem::take(&mut self.len));
+        }
+    }
+}
+
+impl<F: FnMut(isize, usize)> Visitor for Merger<F> {
+    fn run(&mut self, offset: isize, len: usize) {
+        if self.offset.wrapping_add_unsigned(self.len) != offset {
+            self.flush();
+            self.offset = offset;
+        }
+        self.len += len;
+    }
+}
+
+/// The last guard of the user's memory: protocols check lengths, with an error, before they copy.
+#[inline]
+pub(super) fn check_range(skip: usize, len: usize, total: usize) {
+    assert!(skip <= total && len <= total - skip, "a copy reaches past the end of its buffer");
 }
 
 #[inline]
@@ -206,7 +241,7 @@ impl Part {
         self.start + self.layout.size
     }
 
-    /// A part of this part, placed as this one is.
+    /// A part of this part, with its start and offset made relative to this part's list.
     fn then(&self, inner: &Self) -> Self {
         Self { start: self.start + inner.start, layout: inner.layout.clone().shifted(self.layout.offset) }
     }

@@ -1,13 +1,16 @@
 //! Copying between a layout and its packed stream.
 
+#![allow(unsafe_code)]
+
 use std::ptr;
 
-use super::Datatype;
+use super::external::{Direction, translate};
 use super::layout::{Layout, Part, Visitor, advance};
+use super::type_map::Datatype;
 
 /// Copies each run to the packed stream (`PACK`), or from it.
 ///
-/// Whoever makes one promises that the runs it will be told and the stream are valid, and do not overlap.
+/// Whoever makes one promises that the runs that it will visit and the stream are valid, and do not overlap.
 pub(super) struct Copier<const PACK: bool> {
     base: *mut u8,
     stream: *mut u8,
@@ -126,25 +129,6 @@ impl<const PACK: bool> Visitor for Copier<PACK> {
     }
 }
 
-/// Joins runs that touch, and holds the last one back.
-struct Merger<F> {
-    offset: isize,
-    len: usize,
-    emit: F,
-}
-
-impl<F: FnMut(isize, usize)> Visitor for Merger<F> {
-    fn run(&mut self, offset: isize, len: usize) {
-        if self.len > 0 && self.offset.wrapping_add_unsigned(self.len) != offset {
-            (self.emit)(self.offset, std::mem::take(&mut self.len));
-        }
-        if self.len == 0 {
-            self.offset = offset;
-        }
-        self.len += len;
-    }
-}
-
 impl Datatype {
     /// Fills `out` from the packed stream of `count` elements at `base`, starting at its byte `skip`.
     ///
@@ -166,33 +150,25 @@ impl Datatype {
         self.walk(count, skip, data.len(), &mut unsafe { Copier::unpacking(base, data) });
     }
 
-    /// Tells the offset and length of each gapless run of `count` elements, in packed order.
-    pub fn for_each_run(&self, count: usize, emit: impl FnMut(isize, usize)) {
-        self.for_each_run_in(count, 0, count * self.size(), emit);
+    /// Writes `count` elements at `base` to `out`, in external32. It has their external size.
+    ///
+    /// # Safety
+    /// The elements are readable.
+    pub unsafe fn pack_external(&self, base: *const u8, count: usize, out: &mut [u8]) {
+        let mut packed = vec![0; count * self.size()];
+        // SAFETY: the caller vouches for the elements, and `packed` is new.
+        unsafe { self.pack(base, count, 0, &mut packed) };
+        translate(&self.signature, &packed, out, Direction::ToExternal);
     }
 
-    /// Like `for_each_run`, for the bytes `skip..skip + len` of the packed stream.
-    pub fn for_each_run_in(&self, count: usize, skip: usize, len: usize, emit: impl FnMut(isize, usize)) {
-        let mut merger = Merger { offset: 0, len: 0, emit };
-        self.walk(count, skip, len, &mut merger);
-        if merger.len > 0 {
-            (merger.emit)(merger.offset, merger.len);
-        }
+    /// Fills `count` elements at `base` from `data`, in external32. It has their external size.
+    ///
+    /// # Safety
+    /// The elements are writable.
+    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, data: &[u8]) {
+        let mut packed = vec![0; count * self.size()];
+        translate(&self.signature, data, &mut packed, Direction::FromExternal);
+        // SAFETY: the caller vouches for the elements, and `packed` is new.
+        unsafe { self.unpack(base, count, 0, &packed) };
     }
-
-    #[inline]
-    fn walk(&self, count: usize, skip: usize, len: usize, visitor: &mut impl Visitor) {
-        check_range(skip, len, count.saturating_mul(self.size()));
-        match self.contiguous(count) {
-            _ if len == 0 => {}
-            Some(offset) => visitor.run(offset.wrapping_add_unsigned(skip), len),
-            None => self.layout.walk_repeated(0, self.extent, skip, len, visitor),
-        }
-    }
-}
-
-/// The last guard of the user's memory: protocols check lengths, with an error, before they copy.
-#[inline]
-pub(super) fn check_range(skip: usize, len: usize, total: usize) {
-    assert!(skip <= total && len <= total - skip, "a copy reaches past the end of its buffer");
 }

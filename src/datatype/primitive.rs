@@ -40,10 +40,6 @@ macro_rules! primitives {
                 match self { $(Self::$name => Class::$class,)* }
             }
         }
-
-        /// The datatype of each kind, by code.
-        pub(super) static PREDEFINED: [super::Datatype; Primitive::ALL.len()] =
-            [$(super::Datatype::predefined(Primitive::$name)),*];
     };
 }
 

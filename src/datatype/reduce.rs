@@ -1,96 +1,15 @@
 //! Reductions, predefined and the user's, over packed bytes.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::{fmt, ptr, slice, sync::Arc};
 
-use super::construct::cover;
 use super::kernel::{self, Kernel};
-use super::{Datatype, Primitive, Sink, Source};
+use super::type_map::cover;
+use super::{Datatype, Operator, Primitive, Reduction, Sink, Source, UserFunction};
 use crate::error::{ensure, error};
 use crate::{Error, Result};
-
-/// A predefined reduction. Integers wrap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
-pub enum Operator {
-    Sum,
-    Product,
-    Min,
-    Max,
-    LogicalAnd,
-    LogicalOr,
-    LogicalXor,
-    BitAnd,
-    BitOr,
-    BitXor,
-    MinLoc,
-    MaxLoc,
-    /// Gives the left operand, so that `fold(origin, target)` replaces the target.
-    Replace,
-    /// Gives the right operand.
-    NoOp,
-}
-
-impl Operator {
-    /// Every operator, in the order of their codes.
-    pub const ALL: &[Self] = {
-        use Operator::*;
-        &[
-            Sum, Product, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MinLoc, MaxLoc, Replace,
-            NoOp,
-        ]
-    };
-
-    /// The operator's number on the wire.
-    #[inline]
-    pub const fn code(self) -> u8 {
-        self as u8
-    }
-
-    #[inline]
-    pub fn from_code(code: u8) -> Option<Self> {
-        Self::ALL.get(usize::from(code)).copied()
-    }
-}
-
-/// Called as `(input, inout, count)`, on aligned elements in the datatype's own layout: `inout = input op inout`.
-pub type UserFunction = dyn Fn(*const u8, *mut u8, usize) + Send + Sync;
-
-/// An associative operation.
-#[derive(Clone)]
-pub enum Reduction {
-    Builtin(Operator),
-    User { function: Arc<UserFunction>, commutative: bool },
-}
-
-impl Reduction {
-    pub fn user(function: impl Fn(*const u8, *mut u8, usize) + Send + Sync + 'static, commutative: bool) -> Self {
-        Self::User { function: Arc::new(function), commutative }
-    }
-
-    #[inline]
-    pub fn is_commutative(&self) -> bool {
-        match self {
-            Self::Builtin(operator) => !matches!(operator, Operator::Replace | Operator::NoOp),
-            Self::User { commutative, .. } => *commutative,
-        }
-    }
-}
-
-impl From<Operator> for Reduction {
-    fn from(operator: Operator) -> Self {
-        Self::Builtin(operator)
-    }
-}
-
-impl fmt::Debug for Reduction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Builtin(operator) => operator.fmt(f),
-            Self::User { .. } => f.write_str("User"),
-        }
-    }
-}
 
 /// A reduction that is known to be defined for a datatype.
 #[derive(Clone)]
@@ -137,8 +56,8 @@ impl Reducer {
         Ok(Self { method, element_size, commutative: reduction.is_commutative(), operator, element, is_exact: false })
     }
 
-    /// Says that it works on elements of exactly this type, one by one, as a reduction of the Rust API does. `None` is a
-    /// type that is no number.
+    /// Declares that the function combines elements of exactly this kind, each by itself, as every reduction of the Rust
+    /// API does. `None` stands for a type that is not a number.
     #[inline(always)]
     pub fn exactly(self, element: Option<Primitive>) -> Self {
         Self { element, is_exact: true, ..self }
@@ -165,14 +84,14 @@ impl Reducer {
         matches!(self.method, Method::User(_))
     }
 
-    /// Whether a buffer must not be cut. Programs pass one serialized object as a count of bytes, and declare their
-    /// function not commutative to get all of it at once.
+    /// Whether the function must get a buffer in one piece. Some programs pass one serialized object as a count of bytes,
+    /// and declare their function not commutative so that it gets all of them at once.
     #[inline]
     pub fn needs_whole_buffers(&self) -> bool {
         self.is_user() && !self.commutative && !self.is_exact
     }
 
-    /// The packed bytes at whose multiples a buffer may be cut. Never 0.
+    /// A packed buffer may be cut into pieces at any multiple of this size, which is never 0.
     #[inline]
     pub fn element_size(&self) -> usize {
         self.element_size
@@ -245,15 +164,15 @@ impl User {
 
     /// The offsets that the function may touch in `count` elements: it may assign whole structures, with their padding.
     fn reach(&self, count: usize) -> Range<isize> {
-        let (lower, extent) = (self.datatype.lower, self.datatype.extent);
+        let (lower, extent) = (self.datatype.lower_bound(), self.datatype.extent());
         cover(self.datatype.span(count), lower..lower.saturating_add(extent.max(0).saturating_mul(count as isize)))
     }
 
     unsafe fn combine(&self, left: *const u8, right: *const u8, out: *mut u8, bytes: usize, at_once: bool) {
         let Self { function, datatype } = self;
-        let (size, back) = (datatype.size(), datatype.lower.wrapping_neg());
+        let (size, back) = (datatype.size(), datatype.lower_bound().wrapping_neg());
         let usable = |packed: *const u8| packed.wrapping_offset(back).addr().is_multiple_of(datatype.alignment.into());
-        if datatype.contiguous(2) == Some(datatype.lower) && left != out && usable(left) && usable(out) {
+        if datatype.contiguous(2) == Some(datatype.lower_bound()) && left != out && usable(left) && usable(out) {
             if right != out {
                 // SAFETY: the caller vouches for both, and they do not overlap.
                 unsafe { ptr::copy_nonoverlapping(right, out, bytes) };
@@ -261,9 +180,9 @@ impl User {
             return function(left.wrapping_offset(back), out.wrapping_offset(back), bytes / size);
         }
 
-        let most = if at_once { usize::MAX } else { BATCH / datatype.extent.unsigned_abs().max(size) };
+        let most = if at_once { usize::MAX } else { BATCH / datatype.extent().unsigned_abs().max(size) };
         let batch = most.clamp(1, bytes / size);
-        let batch = if datatype.extent == 0 { 1 } else { batch };
+        let batch = if datatype.extent() == 0 { 1 } else { batch };
         let reach = self.reach(batch);
         let start = reach.start - reach.start.rem_euclid(size_of::<Line>() as isize);
         let lines = (start..reach.end).len().div_ceil(size_of::<Line>());

@@ -15,7 +15,7 @@ pub(super) enum Signature {
 }
 
 pub(super) struct Mixed {
-    /// Each stretch, with its bytes.
+    /// The signature and the bytes of each stretch of the pattern.
     stretches: Vec<(Signature, usize)>,
     /// All stretches together, by each [`Measure`].
     periods: [usize; 3],
@@ -32,7 +32,7 @@ pub(super) enum Measure {
 }
 
 impl Measure {
-    /// How much one element, which is no pair, counts for. Never 0, and never more than its size.
+    /// The measure of one element that is not a pair. It is never 0, and never more than the size.
     pub fn of(self, kind: Primitive) -> usize {
         match (self, kind) {
             (Self::Elements, _) => 1,
@@ -44,7 +44,7 @@ impl Measure {
 }
 
 impl Signature {
-    /// These stretches in a row, of which none is empty. The caller has checked that their size fits.
+    /// The signature of these stretches, one after another. None is empty. The caller has checked that their size fits.
     pub fn sequence<'a>(parts: impl IntoIterator<Item = (&'a Self, usize)>) -> Self {
         let mut stretches = Vec::<(Self, usize)>::new();
         for (signature, bytes) in parts {
@@ -73,7 +73,7 @@ impl Signature {
     }
 
     /// Walks the stream's elements until `limit`, counted by the measure `from`, and counts them by the measure `to`.
-    /// Nothing comes back if the limit lies within an element.
+    /// The result is `None` if the limit lies within an element.
     pub fn convert(&self, limit: usize, from: Measure, to: Measure) -> Option<usize> {
         let (mut signature, mut rest, mut total) = (self, limit, 0usize);
         loop {
@@ -110,7 +110,7 @@ impl Signature {
         }
     }
 
-    /// Tells the kind of each element in a stream of `bytes`, which are whole periods. A pair is two elements.
+    /// Visits the kind of each element in a stream of `bytes`, which are whole periods. A pair is two elements.
     pub fn for_each(&self, bytes: usize, visit: &mut impl FnMut(Primitive)) {
         // The stretches that are still to come, the next one last.
         let mut ahead = vec![(self, bytes)];

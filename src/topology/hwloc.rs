@@ -10,7 +10,7 @@ use hwlocality::{
     topology::builder::TypeFilter,
 };
 
-use super::{Machine, Nic, NumaNode, own_cpus};
+use super::machine::{Machine, Nic, NumaNode, own_cpus};
 use crate::{Result, error::error};
 
 fn cpus(object: &TopologyObject) -> Vec<usize> {
@@ -24,7 +24,7 @@ fn load(with_nics: bool) -> Result<Topology, Box<dyn std::error::Error>> {
     }
     // hwloc's x86 component visits every CPU, and its GPU components start drivers and connect to X displays.
     for component in ["x86", "gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"] {
-        // Naming one that is not installed would cost the builder.
+        // The call consumes the builder and fails if the component is not installed, so try it on a spare one first.
         if Topology::builder().without_component(component).is_ok() {
             builder = builder.without_component(component)?;
         }
@@ -32,30 +32,24 @@ fn load(with_nics: bool) -> Result<Topology, Box<dyn std::error::Error>> {
     Ok(builder.build()?)
 }
 
-impl Machine {
-    pub(super) fn describe(with_nics: bool) -> Result<Self> {
-        let topology =
-            load(with_nics).map_err(|cause| error!(Unsupported, "hwloc cannot describe this machine: {cause}"))?;
-        let is_real = topology.is_this_system();
-        let mut free = if is_real { own_cpus() } else { cpus(topology.root_object()) };
-        let core =
-            if topology.objects_with_type(ObjectType::Core).len() > 0 { ObjectType::Core } else { ObjectType::PU };
-        // A core can lie beside several nodes, such as fast and slow memory. It counts for the first.
-        let node = |node: &TopologyObject| {
-            let near = cpus(node);
-            let mine: Vec<_> = free.extract_if(.., |cpu| near.contains(cpu)).collect();
-            let cores = topology
-                .objects_with_type(core)
-                .map(|core| cpus(core).into_iter().filter(|cpu| mine.contains(cpu)).collect::<Vec<_>>());
-            NumaNode {
-                number: node.os_index().unwrap_or_default(),
-                cores: cores.filter(|core| !core.is_empty()).collect(),
-            }
-        };
-        let nodes =
-            topology.objects_with_type(ObjectType::NUMANode).map(node).filter(|node| !node.cores.is_empty()).collect();
-        Ok(Self { is_real, nodes, nics: topology.os_devices().filter_map(nic).collect() })
-    }
+pub fn describe(with_nics: bool) -> Result<Machine> {
+    let topology =
+        load(with_nics).map_err(|cause| error!(Unsupported, "hwloc cannot describe this machine: {cause}"))?;
+    let is_real = topology.is_this_system();
+    let mut free = if is_real { own_cpus() } else { cpus(topology.root_object()) };
+    let core = if topology.objects_with_type(ObjectType::Core).len() > 0 { ObjectType::Core } else { ObjectType::PU };
+    // A core can lie beside several nodes, such as fast and slow memory. It counts for the first.
+    let node = |node: &TopologyObject| {
+        let near = cpus(node);
+        let mine: Vec<_> = free.extract_if(.., |cpu| near.contains(cpu)).collect();
+        let cores = topology
+            .objects_with_type(core)
+            .map(|core| cpus(core).into_iter().filter(|cpu| mine.contains(cpu)).collect::<Vec<_>>());
+        NumaNode { number: node.os_index().unwrap_or_default(), cores: cores.filter(|core| !core.is_empty()).collect() }
+    };
+    let nodes =
+        topology.objects_with_type(ObjectType::NUMANode).map(node).filter(|node| !node.cores.is_empty()).collect();
+    Ok(Machine { is_real, nodes, nics: topology.os_devices().filter_map(nic).collect() })
 }
 
 fn nic(device: &TopologyObject) -> Option<Nic> {

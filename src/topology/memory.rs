@@ -1,5 +1,7 @@
 //! Keeps a rank's buffers on its NUMA node.
 
+#![allow(unsafe_code)]
+
 use std::{path::Path, sync::LazyLock};
 
 /// The node that holds all CPUs of this rank, if one does.
@@ -8,7 +10,7 @@ static HOME: LazyLock<Option<u32>> = LazyLock::new(|| {
     // SAFETY: getcpu stores one unsigned int, and takes null for what is not wanted.
     let known = unsafe { libc::syscall(libc::SYS_getcpu, 0usize, &raw mut node, 0usize) } == 0;
     let holds = |cpu| Path::new(&format!("/sys/devices/system/node/node{node}/cpu{cpu}")).exists();
-    (known && node < u64::BITS && super::own_cpus().into_iter().all(holds)).then_some(node)
+    (known && node < u64::BITS && super::machine::own_cpus().into_iter().all(holds)).then_some(node)
 });
 
 /// Asks that the untouched pages of a mapping come from this rank's NUMA node, even if a peer touches them first.

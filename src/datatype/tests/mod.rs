@@ -1,3 +1,5 @@
+#![allow(unsafe_code)]
+
 mod examples;
 mod extremes;
 mod model;

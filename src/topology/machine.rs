@@ -1,7 +1,38 @@
-//! Shares a machine among ranks.
+//! The description of a machine, and how its cores and NICs are shared among ranks.
 
-use super::{Machine, NumaNode};
 use crate::config::Binding;
+
+/// The part of a machine that this process may use. CPUs are hardware threads, under the kernel's numbers.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Machine {
+    /// False if hwloc was told to describe another machine, by `HWLOC_XMLFILE` or `HWLOC_SYNTHETIC`.
+    pub is_real: bool,
+    pub nodes: Vec<NumaNode>,
+    /// RDMA devices, if they were asked for.
+    pub nics: Vec<Nic>,
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct NumaNode {
+    pub number: usize,
+    /// The CPUs of each core.
+    pub cores: Vec<Vec<usize>>,
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Nic {
+    pub name: String,
+    /// The CPUs on the NIC's side of the machine.
+    pub cpus: Vec<usize>,
+    /// The CPUs of the package that those belong to.
+    pub package_cpus: Vec<usize>,
+}
+
+/// The CPUs that the calling thread may run on.
+pub fn own_cpus() -> Vec<usize> {
+    let Ok(set) = rustix::thread::sched_getaffinity(None) else { return Vec::new() };
+    (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect()
+}
 
 /// Part `index` of `count` nearly equal parts.
 fn share<T>(items: &[T], index: usize, count: usize) -> &[T] {
@@ -35,14 +66,14 @@ impl Machine {
                 .collect();
         }
         // Each rank in turn joins the node where its share would be largest.
-        let mut tenants = vec![0; units.len()];
+        let mut ranks_on = vec![0; units.len()];
         for _ in 0..ranks {
-            let room = |node: usize| units[node].len() as f64 / (tenants[node] + 1) as f64;
+            let room = |node: usize| units[node].len() as f64 / (ranks_on[node] + 1) as f64;
             let best = (0..units.len()).rev().max_by(|&a, &b| room(a).total_cmp(&room(b))).unwrap_or_default();
-            tenants[best] += 1;
+            ranks_on[best] += 1;
         }
         let shares =
-            units.iter().zip(tenants).flat_map(|(units, count)| {
+            units.iter().zip(ranks_on).flat_map(|(units, count)| {
                 (0..count).map(move |index| {
                     if binding == Binding::Numa { units.concat() } else { share(units, index, count).concat() }
                 })
@@ -69,7 +100,6 @@ impl Machine {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::topology::Nic;
 
     /// Two nodes of four cores; core `c` has the CPUs `c` and `c + 8`.
     fn machine() -> Machine {

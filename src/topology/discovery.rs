@@ -1,0 +1,33 @@
+//! Finds out what machine this process runs on.
+
+#[cfg(feature = "hwloc")]
+use super::hwloc::describe;
+use super::machine::{Machine, own_cpus};
+use crate::Result;
+
+#[cfg(not(feature = "hwloc"))]
+fn describe(_with_nics: bool) -> Result<Machine> {
+    Err(crate::error::error!(Unsupported, "this build has no hwloc; `make build` and `--features hwloc` add it"))
+}
+
+impl Machine {
+    /// The cores and NUMA nodes.
+    pub fn discover() -> Result<Self> {
+        describe(false)
+    }
+
+    /// The cores, NUMA nodes and NICs. This is slower, since it scans the PCI buses.
+    pub fn discover_with_nics() -> Result<Self> {
+        describe(true)
+    }
+}
+
+/// The index of the device that is nearest to this rank. The ranks of a host take equally near devices in turn.
+pub fn nearest(devices: &[&str], local_rank: usize) -> usize {
+    if devices.len() < 2 {
+        return 0;
+    }
+    let machine =
+        Machine::discover_with_nics().inspect_err(|cause| log::info!("all NICs count as equally near: {cause}"));
+    machine.unwrap_or_default().nearest(devices, &own_cpus(), local_rank)
+}
