@@ -27,7 +27,7 @@ pub fn arguments() -> Result<Vec<OsString>> {
     Ok(arguments)
 }
 
-/// Takes the flags before the program as scripts for other launchers write them.
+/// Accepts `-np` as other launchers do, and refuses their flags for several hosts.
 fn translate_flags(arguments: &mut [OsString]) -> Result<()> {
     let mut words = arguments.iter_mut();
     while let Some(word) = words.next() {

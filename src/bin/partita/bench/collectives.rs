@@ -1,4 +1,6 @@
-//! Nonblocking collectives over all ranks: waited for at once, and left to finish while the ranks stay away.
+//! Nonblocking collectives over all ranks: their latency, and how much of it is hidden while the ranks make no call.
+
+#![allow(unsafe_code)]
 
 use super::harness::{Harness, Words};
 use anyhow::Result;

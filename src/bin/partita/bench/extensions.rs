@@ -1,5 +1,7 @@
 //! The extensions, each beside the standard calls that it replaces.
 
+#![allow(unsafe_code)]
+
 use super::{
     collectives::{latency, sum, summed},
     harness::{End, Harness, Words, compute},
@@ -62,7 +64,7 @@ fn arrivals_and_flags(harness: &mut Harness<'_>) -> Result<()> {
     Ok(())
 }
 
-/// What is left of a collective when its partitions have become ready in turn, beside the whole of it.
+/// Times a partitioned collective from its last Pready to its end, and the ordinary collective for comparison.
 fn partitioned_collectives(harness: &mut Harness<'_>) -> Result<()> {
     const PARTITIONS: usize = 16;
     let (comm, bytes) = (harness.comm(), harness.largest().min(4 << 20).next_multiple_of(8 * PARTITIONS));
@@ -70,7 +72,7 @@ fn partitioned_collectives(harness: &mut Harness<'_>) -> Result<()> {
         [("Allreduce", "Pallreduce, from the last Pready", true), ("Bcast", "Pbcast, from the last Pready", false)]
     {
         let (own, result, reducer) = (Words::of(comm.rank(), bytes), Words::new(bytes), sum()?);
-        // The last rank is the root, since times are the first's.
+        // The last rank is the root, since the first rank's times are reported.
         let root = comm.size() - 1;
         let buffers = [&own, &result].map(|words| words.as_ptr().expose_provenance());
         let call = move |first: usize, len: usize| {

@@ -1,6 +1,8 @@
-//! Times one row in batches, and holds the buffers whose contents prove that it worked.
+//! Times one row of the results in batches, and provides buffers whose contents can be checked afterwards.
 
-use super::report::{Results, Row};
+#![allow(unsafe_code)]
+
+use super::results::{Results, Row};
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use partita::{
@@ -145,7 +147,7 @@ impl<'a> Harness<'a> {
         self.time_part(series, bytes, operations, || step().map(|()| None))
     }
 
-    /// As [`Harness::time`], for a step that says how much of its time counts.
+    /// As [`Harness::time`], for a step that times the part of itself that counts, and returns that.
     pub fn time_part(
         &mut self,
         series: &str,

@@ -1,11 +1,14 @@
 //! `partita bench`: times transfers between real ranks, and checks the data that they moved.
 
+#![deny(unsafe_code)]
+
 mod collectives;
 mod extensions;
 mod harness;
 mod partitioned;
 mod plot;
 mod report;
+mod results;
 mod rma;
 
 use crate::run;
@@ -69,7 +72,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     arguments.options.apply()?;
     let world = partita::init()?;
     ensure!(world.size() >= 2, "the benchmarks need at least 2 ranks");
-    // Opened first so that a bad path costs no time, and emptied last so that a failed run loses nothing.
+    // The file is opened now, so that a bad path fails at once, but emptied only at the end, so that a failed run keeps it.
     let open = |path: &PathBuf| {
         File::options().append(true).create(true).open(path).with_context(|| format!("cannot write {}", path.display()))
     };
@@ -94,7 +97,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let results = harness.finish()?;
 
     if world.rank() == 0 {
-        let text = results.render(arguments.format)?;
+        let text = report::render(&results, arguments.format)?;
         match file {
             Some(mut file) if file.metadata()?.is_file() => {
                 file.set_len(0).and_then(|()| file.write_all(text.as_bytes()))

@@ -1,5 +1,7 @@
 //! Partitioned rounds beside one bulk send. Each step ends when the target's acknowledgement is back.
 
+#![allow(unsafe_code)]
+
 use super::harness::{End, Harness, Pair, Words};
 use anyhow::Result;
 use partita::raw::{

@@ -1,6 +1,6 @@
 //! The results as SVG: for each suite, time against size.
 
-use super::report::{Results, Row};
+use super::results::{Results, Row};
 use anyhow::Result;
 use partita::raw::config::Size;
 use plotters::{coord::Shift, prelude::*};

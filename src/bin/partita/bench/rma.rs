@@ -1,5 +1,7 @@
 //! One-sided operations from the first rank on the last, each completed by a flush or the end of its epoch.
 
+#![allow(unsafe_code)]
+
 use super::harness::{End, Harness, Pair, Words};
 use anyhow::{Result, ensure};
 use partita::raw::{

@@ -9,14 +9,23 @@ use partita::raw::bootstrap::abort_status;
 
 use super::signals;
 
+/// Where a rank is in its use of the library.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    /// It has not joined, or has closed its last session. It may exit.
+    #[default]
+    Idle,
+    /// It is between Init and Finalize, or has a session open.
+    Active,
+    Finalized,
+}
+
 /// What a rank has told the launcher.
 #[derive(Clone, Default)]
 pub struct Conduct {
-    /// Between Init and Finalize, or with a session open.
-    pub in_job: bool,
-    pub finalized: bool,
+    pub phase: Phase,
     /// It has opened a session after Finalize, so it may be waiting for ranks that have finalized.
-    pub has_returned: bool,
+    pub has_rejoined: bool,
     /// The first peer that it lost.
     pub lost: Option<usize>,
 }
@@ -31,7 +40,7 @@ pub enum Cause {
         reason: String,
     },
     NoFinalize,
-    /// It ended in good order, but others wait for it.
+    /// It exited with status 0 without joining, while other ranks wait for it in the barrier.
     Absent,
     Protocol(String),
 }
@@ -41,7 +50,7 @@ impl Cause {
     pub fn of(status: ExitStatus, conduct: &Conduct) -> Option<Self> {
         match status.code() {
             None => status.signal().map(Self::Signalled),
-            Some(0) => conduct.in_job.then_some(Self::NoFinalize),
+            Some(0) => (conduct.phase == Phase::Active).then_some(Self::NoFinalize),
             Some(code) => Some(Self::Exited(code as u8)),
         }
     }
@@ -76,6 +85,7 @@ impl fmt::Display for Cause {
 #[derive(Default)]
 pub struct Failures(Vec<(usize, Cause)>);
 
+/// The rank that is blamed.
 pub struct Verdict<'a> {
     pub rank: usize,
     pub cause: &'a Cause,
@@ -99,7 +109,7 @@ impl Failures {
         let (rank, cause) = self.0.first()?;
         let mut verdict = Verdict { rank: *rank, cause, certain: true };
         let mut seen = vec![*rank];
-        // Two ranks on either side of a cut link have lost each other.
+        // The reports can form a cycle: two ranks on either side of a cut cable have lost each other.
         while let Some(peer) = conduct[verdict.rank].lost.filter(|peer| !seen.contains(peer)) {
             let Some(cause) = self.of(peer) else { return Some(Verdict { certain: false, ..verdict }) };
             verdict = Verdict { rank: peer, cause, certain: true };

@@ -16,7 +16,7 @@ struct Rank {
     held: Vec<u8>,
     /// How much of `held` need not wait for a newline.
     complete: usize,
-    /// It has written a NUL byte. Its output has no lines, and nothing is added to it.
+    /// It has written a NUL byte. Its output is not treated as lines, and no newline is added to it.
     is_binary: bool,
     has_ended: bool,
 }
@@ -65,7 +65,7 @@ impl<W: Write> Lines<W> {
         self.unfinished.is_some()
     }
 
-    /// Lets what [`Lines::holds_up_reader`] found go past the unfinished line.
+    /// Breaks off the unfinished line, and writes the output that [`Lines::holds_up_reader`] found.
     pub fn break_line(&mut self) -> io::Result<()> {
         self.write_complete()?;
         self.write(0, self.ranks[0].held.len())?;

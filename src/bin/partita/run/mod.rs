@@ -1,7 +1,10 @@
 //! `partita run`: starts a job on this host, serves PMI-1 to it, and ends it as a whole.
 
+#![deny(unsafe_code)]
+
 mod blame;
 mod lines;
+mod options;
 mod output;
 mod process;
 mod programs;
@@ -9,16 +12,14 @@ mod server;
 mod signals;
 mod supervisor;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, process::ExitCode};
 
-use anyhow::{Context, Result};
-use partita::raw::{
-    config::{Binding, Settings, Transport, start_logging},
-    topology::Machine,
-};
+use anyhow::Result;
+use partita::raw::{config::Binding, topology::Machine};
 use rustix::thread::CpuSet;
 
 use crate::installation::Installation;
+pub use options::Options;
 use programs::Program;
 
 #[derive(clap::Args)]
@@ -34,42 +35,6 @@ pub struct Arguments {
     /// The program and its arguments; `: -n N PROGRAM ARGS...` adds another program to the job
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
-}
-
-/// The flags that stand for settings.
-#[derive(clap::Args, Clone, Default)]
-pub struct Options {
-    /// How ranks reach each other: auto, shm, tcp, ofi or verbs
-    #[arg(long)]
-    pub transport: Option<Transport>,
-    /// What each rank is bound to: core, numa or none
-    #[arg(long)]
-    pub bind: Option<Binding>,
-    /// The settings file
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-}
-
-impl Options {
-    /// Turns the flags into variables, for this process and its ranks, and loads the settings. The process must
-    /// not have started a thread.
-    pub fn apply(&self) -> Result<Settings> {
-        let config = self.config.as_deref().map(std::path::absolute).transpose().context("--config")?;
-        let variables = [
-            ("PARTITA_TRANSPORT", self.transport.map(|transport| transport.to_string().into())),
-            ("PARTITA_BIND", self.bind.map(|bind| bind.to_string().into())),
-            ("PARTITA_CONFIG", config.map(OsString::from)),
-        ];
-        for (name, value) in variables {
-            if let Some(value) = value {
-                // SAFETY: every subcommand calls this first, while the process has one thread.
-                unsafe { std::env::set_var(name, value) };
-            }
-        }
-        let settings = Settings::load()?;
-        start_logging(settings.log, None);
-        Ok(settings)
-    }
 }
 
 pub fn main(Arguments { ranks, options, keep_going, command }: Arguments) -> Result<ExitCode> {
@@ -114,7 +79,7 @@ fn start(programs: &[Program], options: &Options, keep_going: bool) -> Result<Ex
 
 /// The CPUs of each rank; empty if the ranks are not bound.
 fn bindings(ranks: u32, binding: Binding) -> Result<Vec<CpuSet>> {
-    // A single rank's share is everything.
+    // A single rank would get all cores anyway.
     if binding == Binding::None || ranks == 1 {
         return Ok(Vec::new());
     }

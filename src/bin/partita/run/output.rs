@@ -4,6 +4,8 @@
 //! The relay is a process, so that a slow reader holds up no request or signal, and so that it can outlive the launcher:
 //! it ends when all its pipes have closed, or when its reader has, which closes the ranks' pipes in turn.
 
+#![allow(unsafe_code)]
+
 use std::{
     cell::Cell,
     io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write},
@@ -26,7 +28,7 @@ use rustix::{
 use super::lines::Lines;
 
 /// How long the whole lines of other ranks wait for one rank to finish its line.
-const LINE_PATIENCE: Duration = Duration::from_secs(10);
+const LINE_TIMEOUT: Duration = Duration::from_secs(10);
 
 // The bits of a relay's report, which it sends when it ends, or when it has caught up at the launcher's request.
 const ENDED: u8 = 1;
@@ -46,7 +48,7 @@ struct Relay {
     streams: Streams,
     process: Pid,
     control: UnixStream,
-    /// For the ranks that have not started, the last first.
+    /// The pipes of the ranks that have not started, in descending order of rank.
     pipes: Vec<PipeWriter>,
 }
 
@@ -145,7 +147,7 @@ impl Output {
     }
 }
 
-/// The whole life of a relay.
+/// The main function of a relay's process.
 fn run_relay(streams: Streams, pipes: Vec<PipeReader>, mut control: &UnixStream) -> ! {
     // Whoever is at the other end of the launcher's other streams must not wait for this process.
     if let Ok(nothing) = std::fs::File::open("/dev/null") {
@@ -183,16 +185,16 @@ fn merge<W: Write>(
         epoll::add(&events, fd, name(index), once)?;
     }
     let (mut ready, mut buffer) = (Vec::with_capacity(pipes.len() + 1), vec![0; 1 << 20]);
-    let (mut open, mut patience) = (pipes.len(), LINE_PATIENCE);
+    let (mut open, mut time_left) = (pipes.len(), LINE_TIMEOUT);
     while open > 0 {
         // Only time in which the ranks could have written counts, and not the time that a slow reader takes.
         let (is_held, started) = (lines.holds_up_reader(), Instant::now());
-        let timeout = Timespec::try_from(patience).ok().filter(|_| is_held);
+        let timeout = Timespec::try_from(time_left).ok().filter(|_| is_held);
         match epoll::wait(&events, spare_capacity(&mut ready), timeout.as_ref()) {
             Err(Errno::INTR) => continue,
             outcome => outcome?,
         };
-        patience = if is_held { patience.saturating_sub(started.elapsed()) } else { LINE_PATIENCE };
+        time_left = if is_held { time_left.saturating_sub(started.elapsed()) } else { LINE_TIMEOUT };
         let mut is_asked = false;
         for index in ready.drain(..).map(|event| event.data.u64() as usize) {
             let Some(mut pipe) = pipes.get(index) else {
@@ -207,17 +209,18 @@ fn merge<W: Write>(
             }
             lines.add(index, &buffer[..length])?;
             if !lines.holds_up_reader() {
-                patience = LINE_PATIENCE;
+                time_left = LINE_TIMEOUT;
             }
         }
-        // What was written before the request was ready with it, and the buffer takes all that a pipe holds.
+        // All output from before the request has now been read: its pipes were reported with the request at the latest,
+        // and one read empties a pipe.
         if is_asked && open > 0 {
             lines.flush()?;
             let _ = control.write_all(&[report(lines)]);
         }
-        if patience.is_zero() {
+        if time_left.is_zero() {
             lines.break_line()?;
-            patience = LINE_PATIENCE;
+            time_left = LINE_TIMEOUT;
         }
     }
     lines.flush()

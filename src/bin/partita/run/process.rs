@@ -4,6 +4,8 @@
 //! pipe whose other end only the launcher holds, set up so that the kernel kills the group when that end closes. So
 //! nothing outlives a launcher that is killed. When the job succeeds, the launcher disarms the lifelines.
 
+#![allow(unsafe_code)]
+
 use std::{
     ffi::OsString,
     io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write},
@@ -79,7 +81,7 @@ impl Spawner {
             if let Some(cpus) = &cpus {
                 rustix::thread::sched_setaffinity(None, cpus)?;
             }
-            // For a program that closes the descriptors it does not know.
+            // This ends a rank that has closed its lifeline, as some programs do with descriptors they do not know.
             rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
             super::signals::restore();
             let group = rustix::process::getpid().as_raw_pid();
@@ -110,7 +112,7 @@ fn forward_terminal(mut input: ChildStdin) {
     let mut buffer = [0; 4096];
     loop {
         match io::stdin().read(&mut buffer) {
-            // The job is in the background, for now.
+            // The job is in the background, and may read the terminal again later.
             Err(cause) if cause.raw_os_error() == Some(libc::EIO) => std::thread::sleep(Duration::from_millis(200)),
             Ok(length @ 1..) if input.write_all(&buffer[..length]).is_ok() => {}
             _ => return,
@@ -122,7 +124,7 @@ fn forward_terminal(mut input: ChildStdin) {
 pub struct Process {
     child: Child,
     status: Option<ExitStatus>,
-    /// It must close while the other end is open.
+    /// Closing it kills the group only while the other end is open, so this field comes first.
     _lifeline: PipeWriter,
     their_lifeline: PipeReader,
 }

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use partita::raw::bootstrap::line::{Line, MAX_LINE, MAX_VALUE};
 
-use super::blame::{Cause, Conduct};
+use super::blame::{Cause, Conduct, Phase};
 
 struct Client {
     socket: Option<UnixStream>,
@@ -57,7 +57,7 @@ impl Server {
         self.clients.iter().enumerate().filter_map(|(rank, client)| Some((rank, client.socket.as_ref()?)))
     }
 
-    /// Answers all that `rank` has sent, and returns its failure if that tells of one.
+    /// Answers all that `rank` has sent, and returns its failure if it has aborted or broken the protocol.
     pub fn serve(&mut self, rank: usize) -> Option<Cause> {
         self.read(rank).unwrap_or_else(|cause| {
             self.disconnect(rank);
@@ -81,7 +81,7 @@ impl Server {
         }
     }
 
-    /// A rank that is exiting will never call Finalize, and serves its peers as if it had.
+    /// Opens the barrier once all ranks are in it. A rank in the exit barrier counts, since it will never call Finalize.
     fn check_barrier(&mut self) {
         if self.clients.iter().all(|client| client.in_barrier || client.in_exit_barrier) {
             self.release("cmd=barrier_out rc=0");
@@ -92,7 +92,7 @@ impl Server {
         self.waiting > 0
     }
 
-    /// Sends away the ranks that wait in a barrier which `absent` will never enter.
+    /// Fails the barrier for the ranks that wait in it, because `absent` will never enter.
     pub fn break_barrier(&mut self, absent: usize) {
         for (client, conduct) in self.clients.iter().zip(&mut self.conduct) {
             if client.in_barrier {
@@ -146,8 +146,8 @@ impl Server {
         let reply = match line.command() {
             "init" => {
                 let conduct = &mut self.conduct[rank];
-                conduct.has_returned |= std::mem::take(&mut conduct.finalized);
-                conduct.in_job = true;
+                conduct.has_rejoined |= conduct.phase == Phase::Finalized;
+                conduct.phase = Phase::Active;
                 "cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1 launcher=partita".into()
             }
             "get_maxes" => format!("cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max={MAX_VALUE}"),
@@ -179,7 +179,9 @@ impl Server {
                 return Ok(None);
             }
             "idle" => {
-                self.conduct[rank].in_job = false;
+                if self.conduct[rank].phase == Phase::Active {
+                    self.conduct[rank].phase = Phase::Idle;
+                }
                 "cmd=idle_ack rc=0".into()
             }
             "lost" => {
@@ -189,8 +191,7 @@ impl Server {
                 "cmd=lost_ack rc=0".into()
             }
             "finalize" => {
-                self.conduct[rank].in_job = false;
-                self.conduct[rank].finalized = true;
+                self.conduct[rank].phase = Phase::Finalized;
                 "cmd=finalize_ack rc=0".into()
             }
             "abort" => {

@@ -1,5 +1,7 @@
 //! Signals, as events on a descriptor.
 
+#![allow(unsafe_code)]
+
 use std::{
     fs::File,
     io::{self, Read},

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{
-    blame::{Cause, Failures},
+    blame::{Cause, Failures, Phase},
     output::Output,
     process::Process,
     server::Server,
@@ -18,13 +18,13 @@ use super::{
 };
 
 /// How long the other ranks have, after a failure, to print their own errors and to end by themselves.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+const FAILURE_GRACE: Duration = Duration::from_millis(100);
 /// How long the launcher waits for the end of a peer that the failed rank had lost.
-const INQUEST: Duration = Duration::from_millis(600);
+const LOST_PEER_GRACE: Duration = Duration::from_millis(600);
 /// How long ranks have to end after a forwarded signal, once one of them has died of it.
-const CLEAN_UP: Duration = Duration::from_secs(5);
+const SIGNAL_GRACE: Duration = Duration::from_secs(5);
 /// How long a job that has succeeded waits for the processes that its ranks started to close their output.
-const CHILDREN: Duration = Duration::from_secs(10);
+const CHILDREN_GRACE: Duration = Duration::from_secs(10);
 
 struct Supervisor {
     processes: Vec<Process>,
@@ -72,7 +72,7 @@ pub fn supervise(
             _ => (format!("rank {} {}", verdict.rank, verdict.cause), verdict.cause.status()),
         },
     };
-    // A reader that has stopped would hold up the message too.
+    // If the wait was cut short, the reader of the output may have stopped, and writing the message would block.
     if cut_short.is_none() {
         let margin = if job.output.is_mid_line { "\n" } else { "" };
         // The status must come through even if standard error is a closed pipe.
@@ -90,7 +90,7 @@ impl Supervisor {
     fn await_children(&mut self) -> Result<()> {
         // The ranks have dealt with any earlier signal.
         self.interrupted = None;
-        self.interrupted = self.await_output(Some(CHILDREN))?;
+        self.interrupted = self.await_output(Some(CHILDREN_GRACE))?;
         match self.interrupted {
             Some(signal) => self.failures.add(0, Cause::Signalled(signal)),
             None => self.processes.iter().try_for_each(Process::spare_children)?,
@@ -101,7 +101,7 @@ impl Supervisor {
     /// Waits for the relays to report, for `limit` at most. Returns the signal that cut the wait short, if one did.
     fn await_output(&mut self, limit: Option<Duration>) -> Result<Option<i32>> {
         // A job that was told to end does not wait for ever for a reader that has stopped.
-        let (limit, started) = (limit.or(self.interrupted.map(|_| CLEAN_UP)), Instant::now());
+        let (limit, started) = (limit.or(self.interrupted.map(|_| SIGNAL_GRACE)), Instant::now());
         while !self.output.is_done() {
             let left = limit.map(|limit| limit.saturating_sub(started.elapsed()));
             if left == Some(Duration::ZERO) {
@@ -119,16 +119,20 @@ impl Supervisor {
     fn grace(&self) -> Option<Duration> {
         let verdict = self.failures.verdict(&self.server.conduct)?;
         if self.interrupted.is_some() {
-            return Some(CLEAN_UP);
+            return Some(SIGNAL_GRACE);
         }
         // Nobody waits for a rank that has finalized, and the others may be writing their results.
-        let harmless = self.server.conduct[verdict.rank].finalized
-            && !self.server.conduct.iter().any(|rank| rank.in_job && (rank.lost.is_some() || rank.has_returned));
+        let harmless = self.server.conduct[verdict.rank].phase == Phase::Finalized
+            && !self
+                .server
+                .conduct
+                .iter()
+                .any(|rank| rank.phase == Phase::Active && (rank.lost.is_some() || rank.has_rejoined));
         let aborted = matches!(verdict.cause, Cause::Aborted { .. });
         if (self.keep_going || harmless) && !aborted {
             return None;
         }
-        Some(if verdict.certain { LAST_WORDS } else { INQUEST })
+        Some(if verdict.certain { FAILURE_GRACE } else { LOST_PEER_GRACE })
     }
 
     /// Sleeps until something happens, and answers the ranks that have asked.
@@ -158,7 +162,7 @@ impl Supervisor {
                     continue;
                 }
                 libc::SIGTTIN => continue,
-                // A second Ctrl-C ends ranks that shrug off the first.
+                // A second Ctrl-C ends ranks that ignore the first.
                 libc::SIGINT if self.interrupted == Some(signal) => libc::SIGKILL,
                 _ => signal,
             };
@@ -176,7 +180,7 @@ impl Supervisor {
     fn reap(&mut self) -> Result<()> {
         for rank in 0..self.processes.len() {
             if let Some(status) = self.processes[rank].reap().context("cannot collect the status of a rank")? {
-                // Its last words may be an abort.
+                // Its last request may be an abort that has not been read yet.
                 self.serve_rank(rank);
                 self.server.disconnect(rank);
                 if let Some(cause) = Cause::of(status, &self.server.conduct[rank]) {

@@ -1,0 +1,44 @@
+//! The flags that `run`, `bench` and `info` have in common.
+
+#![allow(unsafe_code)]
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::{Context, Result};
+use partita::raw::config::{Binding, Settings, Transport, start_logging};
+
+/// The flags that stand for settings.
+#[derive(clap::Args, Clone, Default)]
+pub struct Options {
+    /// How ranks reach each other: auto, shm, tcp, ofi or verbs
+    #[arg(long)]
+    pub transport: Option<Transport>,
+    /// What each rank is bound to: core, numa or none
+    #[arg(long)]
+    pub bind: Option<Binding>,
+    /// The settings file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+impl Options {
+    /// Turns the flags into variables, for this process and its ranks, and loads the settings. The process must
+    /// not have started a thread.
+    pub fn apply(&self) -> Result<Settings> {
+        let config = self.config.as_deref().map(std::path::absolute).transpose().context("--config")?;
+        let variables = [
+            ("PARTITA_TRANSPORT", self.transport.map(|transport| transport.to_string().into())),
+            ("PARTITA_BIND", self.bind.map(|bind| bind.to_string().into())),
+            ("PARTITA_CONFIG", config.map(OsString::from)),
+        ];
+        for (name, value) in variables {
+            if let Some(value) = value {
+                // SAFETY: every subcommand calls this first, while the process has one thread.
+                unsafe { std::env::set_var(name, value) };
+            }
+        }
+        let settings = Settings::load()?;
+        start_logging(settings.log, None);
+        Ok(settings)
+    }
+}
