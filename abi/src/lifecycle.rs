@@ -14,25 +14,28 @@ use std::{
 };
 
 use partita::raw::{
-    Rank, bootstrap,
-    comm::{self, Job},
+    Rank, comm,
     config::Settings,
     engine::Engine,
+    runtime::{Departure, Runtime},
 };
 
 use crate::{
-    objects::{attributes, buffer::Attachment, comm as comms},
+    objects::{
+        attributes,
+        buffer::Attachment,
+        comm::{self as comms, State},
+    },
     prelude::*,
 };
 
 struct Joined {
-    engine: Arc<Engine>,
+    runtime: &'static Runtime,
+    engine: &'static Engine,
     /// They serve as `MPI_COMM_WORLD` and `MPI_COMM_SELF` between `MPI_Init` and `MPI_Finalize`.
     predefined: [CommObject; 2],
     program_number: Option<i32>,
     universe_size: i32,
-    /// A forked child shares the exit handler, but is no rank.
-    process: u32,
 }
 
 /// How `MPI_Init` was called.
@@ -41,25 +44,11 @@ pub struct Start {
     pub thread: ThreadId,
 }
 
-/// Where a process that has joined stands in its job.
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    /// It is between `MPI_Init` and `MPI_Finalize`, or has a session open.
-    Active,
-    /// It has nothing open, but its peers may still need it.
-    Idle,
-    /// It has nothing open, and its peers have been done too.
-    Suspended,
-    /// Its transports are closed.
-    Left,
-}
-
 struct Users {
     /// The buffer of each open session.
     sessions: Vec<Arc<Attachment>>,
     has_used_sessions: bool,
     finalized: bool,
-    phase: Phase,
     /// [`at_exit`] has run, so whatever closes last must leave the job itself.
     exiting: bool,
 }
@@ -72,13 +61,8 @@ impl Users {
 
 static JOINED: OnceLock<Joined> = OnceLock::new();
 static STARTED: OnceLock<Start> = OnceLock::new();
-static USERS: Mutex<Users> = Mutex::new(Users {
-    sessions: Vec::new(),
-    has_used_sessions: false,
-    finalized: false,
-    phase: Phase::Active,
-    exiting: false,
-});
+static USERS: Mutex<Users> =
+    Mutex::new(Users { sessions: Vec::new(), has_used_sessions: false, finalized: false, exiting: false });
 
 #[inline(always)]
 fn joined() -> Result<&'static Joined> {
@@ -87,7 +71,7 @@ fn joined() -> Result<&'static Joined> {
 
 #[inline(always)]
 pub fn engine() -> Result<&'static Engine> {
-    Ok(&joined()?.engine)
+    Ok(joined()?.engine)
 }
 
 /// All ranks, also for a program that uses only sessions.
@@ -123,51 +107,31 @@ pub fn process_buffer() -> Result<&'static Arc<Attachment>> {
     Ok(&joined()?.predefined[0].outer_buffer)
 }
 
-fn join(users: &mut Users) -> Result<&'static Joined> {
-    if let Some(joined) = JOINED.get() {
-        ensure!(
-            users.phase != Phase::Left,
-            MPI_ERR_OTHER,
-            "this process has left its job, and its launcher takes no rank back; open the first session before \
-             MPI_Finalize"
-        );
-        let job = world()?.job();
-        if users.phase != Phase::Active && job.can_resume() {
-            job.resume()?;
-        }
-        users.phase = Phase::Active;
-        return Ok(joined);
+/// Enters the runtime, unless MPI is using it already.
+fn join(users: &Users) -> Result<&'static Joined> {
+    if !users.has_nothing_open() {
+        return joined();
     }
-    let (job, buffer) = (Job::join(Settings::load()?)?, Arc::<Attachment>::default());
-    MPI_INFO_ENV.get()?.set("maxprocs", job.engine().hosts().len().to_string());
-    let predefined = [job.world(), job.alone()].map(|comm| CommObject::new(comms::State::Ready(comm), buffer.clone()));
-    let launcher = job.launcher();
-    Ok(JOINED.get_or_init(|| Joined {
-        engine: job.engine().clone(),
-        predefined,
-        program_number: launcher.and_then(|launcher| launcher.program_number()?.try_into().ok()),
-        universe_size: launcher.map_or(1, |launcher| launcher.universe_size().try_into().unwrap_or(i32::MAX)),
-        process: std::process::id(),
+    let runtime = Runtime::enter(Settings::load)?;
+    let (engine, launcher, environment) = (runtime.engine(), runtime.launcher(), MPI_INFO_ENV.get()?);
+    Ok(JOINED.get_or_init(|| {
+        environment.set("maxprocs", engine.hosts().len().to_string());
+        let states = [State::World(partita::World::all_ranks(runtime)), State::Ready(runtime.job().alone())];
+        let buffer = Arc::<Attachment>::default();
+        Joined {
+            runtime,
+            engine,
+            predefined: states.map(|state| CommObject::new(state, buffer.clone())),
+            program_number: launcher.program_number().and_then(|number| number.try_into().ok()),
+            universe_size: launcher.universe_size().try_into().unwrap_or(i32::MAX),
+        }
     }))
 }
 
-/// Leaves the job for good, from a phase in which nothing is open.
-fn leave(users: &mut Users) -> Result {
-    let job = world()?.job();
-    let outcome = match std::mem::replace(&mut users.phase, Phase::Left) {
-        Phase::Left => return Ok(()),
-        Phase::Suspended => Ok(()),
-        Phase::Idle if job.can_resume() => job.suspend_at_exit(),
-        Phase::Active | Phase::Idle => return Ok(job.leave()?),
-    };
-    job.close();
-    Ok(outcome?)
-}
-
 pub fn initialize(level: i32) -> Result {
-    let mut users = lock(&USERS);
+    let users = lock(&USERS);
     ensure!(STARTED.get().is_none(), MPI_ERR_OTHER, "a process calls MPI_Init only once");
-    let [world, own] = &join(&mut users)?.predefined;
+    let [world, own] = &join(&users)?.predefined;
     world.handler.register(Scope::Comm(MPI_COMM_WORLD));
     own.handler.register(Scope::Comm(MPI_COMM_SELF));
     comms::publish(Some([world, own]));
@@ -184,20 +148,16 @@ pub fn finalize() -> Result {
     process_buffer()?.flush();
     let mut users = lock(&USERS);
     users.finalized = true;
-    let job = world()?.job();
-    match (job.can_resume(), users.sessions.is_empty()) {
-        (true, false) => job.await_peers()?,
-        (false, false) => job.engine().settle(),
-        (_, true) if users.exiting => leave(&mut users)?,
-        (true, true) => {
-            users.phase = Phase::Suspended;
-            job.suspend()?;
-        }
+    let runtime = joined()?.runtime;
+    match (runtime.launcher().rejoin().is_some(), users.sessions.is_empty()) {
+        (true, false) => runtime.await_peers()?,
+        (false, false) => runtime.engine().settle(),
+        (_, true) if users.exiting => runtime.exit(Departure::Final)?,
         (false, true) if users.has_used_sessions => {
-            users.phase = Phase::Idle;
-            job.engine().settle();
+            runtime.engine().settle();
+            runtime.exit(Departure::Idle)?;
         }
-        (false, true) => leave(&mut users)?,
+        (_, true) => runtime.exit(Departure::Suspend)?,
     }
     comms::publish(None);
     Ok(())
@@ -206,7 +166,7 @@ pub fn finalize() -> Result {
 /// Gives the buffer of the new session, which also names it.
 pub fn open_session() -> Result<Arc<Attachment>> {
     let mut users = lock(&USERS);
-    join(&mut users)?;
+    join(&users)?;
     users.has_used_sessions = true;
     let buffer = Arc::<Attachment>::default();
     users.sessions.push(buffer.clone());
@@ -220,12 +180,9 @@ pub fn close_session(buffer: &Arc<Attachment>) -> Result {
     if !users.has_nothing_open() {
         return Ok(());
     }
-    users.phase = Phase::Idle;
-    let job = world()?.job();
-    if job.can_resume() {
-        job.set_idle()?;
-    }
-    if users.exiting { leave(&mut users) } else { Ok(()) }
+    let runtime = joined()?.runtime;
+    runtime.exit(Departure::Idle)?;
+    if users.exiting { Ok(runtime.leave_at_exit()?) } else { Ok(()) }
 }
 
 /// The loader runs it after the program's exit handlers and static destructors, which may still use MPI.
@@ -237,20 +194,12 @@ static AT_EXIT: extern "C" fn() = at_exit;
 extern "C" fn at_exit() {
     let Ok(mut users) = USERS.try_lock() else { return };
     users.exiting = true;
-    let is_rank = JOINED.get().is_some_and(|joined| joined.process == std::process::id());
-    if is_rank
-        && users.has_nothing_open()
-        && let Err(failure) = leave(&mut users)
-    {
-        abort(1, &format!("cannot leave the job: {failure}"));
+    if let Some(Err(error)) = JOINED.get().map(|joined| joined.runtime.leave_at_exit()) {
+        abort(1, &format!("cannot leave the job: {error}"));
     }
 }
 
 /// Ends the whole job, or this process if it is in none.
 pub fn abort(status: i32, reason: &str) -> ! {
-    let has_left = USERS.try_lock().is_ok_and(|users| matches!(users.phase, Phase::Suspended | Phase::Left));
-    match world() {
-        Ok(world) if !has_left => world.job().abort(status, reason),
-        _ => bootstrap::exit_with_error(status, place().map(|(rank, _)| rank), reason),
-    }
+    Runtime::abort(status, reason)
 }

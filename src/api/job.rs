@@ -1,8 +1,16 @@
 //! Joining and leaving the job.
 
 use super::Communicator;
-use crate::{Result, bootstrap, comm};
-use std::{ops::Deref, sync::Arc};
+use crate::{
+    Result, bootstrap,
+    comm::{Comm, Job},
+    error::ensure,
+    runtime::{Departure, Runtime},
+};
+use std::{
+    ops::Deref,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
 
 /// Joins the job that `partita run` or a cluster's launcher started. Without a launcher, the job has one rank.
 ///
@@ -15,7 +23,12 @@ use std::{ops::Deref, sync::Arc};
 /// # Ok::<(), partita::Error>(())
 /// ```
 pub fn init() -> Result<World> {
-    Ok(World::new(comm::Job::join(bootstrap::load_settings()?)?))
+    static HAS_JOINED: Mutex<bool> = Mutex::new(false);
+    let mut has_joined = HAS_JOINED.lock().unwrap_or_else(PoisonError::into_inner);
+    ensure!(!*has_joined, Launcher, "this process has joined its job before");
+    let runtime = Runtime::enter(bootstrap::load_settings)?;
+    *has_joined = true;
+    Ok(World { communicator: World::shared(runtime).clone(), runtime: Some(runtime) })
 }
 
 /// This rank's membership of the job. It dereferences to the [`Communicator`] of all ranks.
@@ -23,30 +36,47 @@ pub fn init() -> Result<World> {
 /// Every rank ends with [`finalize`](Self::finalize). Dropping a `World` waits for nobody, so a rank that returns an
 /// error or panics cannot hang the others: the launcher sees it end early, and ends the job.
 pub struct World {
-    communicator: Communicator,
-    job: Arc<comm::Job>,
+    communicator: Arc<Communicator>,
+    /// A simulated rank has none.
+    runtime: Option<&'static Runtime>,
 }
 
 impl World {
     #[doc(hidden)]
-    pub fn new(job: Arc<comm::Job>) -> Self {
-        Self { communicator: Communicator::new(job.world()), job }
+    pub fn new(job: Arc<Job>) -> Self {
+        Self { communicator: Arc::new(Communicator::new(job.world())), runtime: None }
+    }
+
+    fn shared(runtime: &Runtime) -> &'static Arc<Communicator> {
+        static ALL_RANKS: OnceLock<Arc<Communicator>> = OnceLock::new();
+        ALL_RANKS.get_or_init(|| Arc::new(Communicator::new(runtime.job().world())))
+    }
+
+    /// The process's communicator of all ranks. `MPI_COMM_WORLD` is the same one, so that collectives through the two
+    /// interfaces form one sequence.
+    #[doc(hidden)]
+    pub fn all_ranks(runtime: &Runtime) -> &'static Comm {
+        Self::shared(runtime).raw()
     }
 
     /// The name of the transport that reaches `rank`: `shm`, `tcp`, `ofi` or `verbs`.
     pub fn transport(&self, rank: usize) -> Result<String> {
         let peer = self.communicator.raw().peer(rank)?;
-        Ok(self.job.engine().with_worker(|worker| format!("{:?}", worker.fabric().transport(peer)).to_lowercase()))
+        Ok(self.raw().engine().with_worker(|worker| format!("{:?}", worker.fabric().transport(peer)).to_lowercase()))
     }
 
     /// Finishes the operations whose requests were dropped, waits for all ranks to do the same, and leaves the job.
     pub fn finalize(self) -> Result<()> {
-        self.job.leave()
+        let Some(runtime) = self.runtime else {
+            self.raw().engine().settle();
+            return Ok(());
+        };
+        runtime.exit(Departure::Final)
     }
 
     /// Ends every rank of the job at once, with `status` as the job's exit status.
     pub fn abort(&self, status: i32, reason: &str) -> ! {
-        self.job.abort(status, reason)
+        self.raw().job().abort(status, reason)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Communicators, their constructors and topologies; joining and leaving the job.
+//! Communicators, their constructors and topologies.
 
 mod construct;
 mod founders;

@@ -30,6 +30,8 @@ pub struct CommObject {
 }
 
 pub enum State {
+    /// `MPI_COMM_WORLD`, which the Rust API shares.
+    World(&'static comm::Comm),
     Ready(comm::Comm),
     /// From `MPI_Comm_idup`.
     Pending(PendingComm),
@@ -121,6 +123,7 @@ impl CommObject {
     #[inline(always)]
     pub fn comm(&self) -> Result<&comm::Comm> {
         match &self.state {
+            State::World(comm) => Ok(comm),
             State::Ready(comm) => Ok(comm),
             State::Pending(pending) => {
                 pending.get().ok_or_else(|| failure!(MPI_ERR_COMM, "the MPI_Comm_idup that makes it is not complete"))
