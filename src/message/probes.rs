@@ -1,6 +1,6 @@
-//! What probes wait for, so that their senders are checked for life and a stall is explained.
+//! What probes wait for, so that the engine checks the health of those senders and can explain a stall.
 
-use super::{Pattern, queue::Key};
+use super::{envelope::Pattern, queue::Key};
 use crate::engine::Worker;
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -8,14 +8,14 @@ use slab::Slab;
 #[derive(Default)]
 pub(super) struct Probes {
     pub blocking: Slab<Pattern>,
-    /// The nonblocking probes that have lately found nothing, one for each sender, and whether each has been repeated
+    /// The nonblocking probes that have recently found nothing, one for each sender, and whether each has been repeated
     /// since the last check of the peers.
     polled: FxHashMap<Key, (Pattern, bool)>,
     checks: u32,
 }
 
 impl Probes {
-    pub fn note_in_vain(&mut self, pattern: &Pattern) {
+    pub fn note_missed(&mut self, pattern: &Pattern) {
         self.polled.entry(pattern.sender_key()).or_insert_with(|| (pattern.clone(), true)).1 = true;
     }
 

@@ -1,135 +1,142 @@
-//! The message protocol: the way that each message takes, and its delivery.
+//! The message protocol: it sends each message by its method, and delivers what arrives.
 
 use super::{
-    Envelope, Mode, Pattern, Sender,
-    burst::Burst,
-    credit::Credit,
-    give_back::{Match, Receipt, Relay},
-    landing::{self, Landing, Landings, Place},
-    matching::{Arrived, Content, Posted, Queues},
+    envelope::{Envelope, Pattern, Sender},
+    matching::{Content, Match, Posted, Queues, Receipt, Unexpected},
     probes::Probes,
-    rendezvous::Rendezvous,
-    wire::{self, Control, Eager},
+    rendezvous::{Rendezvous, SendToken, finish_send},
+    returned::{Relay, Returned},
+    wire::{self, Control, Header, Ready},
 };
 use crate::{
-    Error, Rank, Result,
-    datatype::{Sink, Source},
+    Error, ErrorKind, Rank, Result,
     engine::{
         Activity, Channel, Completion, Installed, Need, Notice, Outcome, Protocol, Request, Stall, Status, Worker,
     },
-    error::error,
-    fabric::{self, Remote, split},
+    error::{ensure, error},
+    fabric::split,
+    transfer::{
+        Batch, Credits, LONGEST_PLACED, Method, MethodTable, MethodTables, Placements, ReceiveBuffer, SendBuffer,
+        Writes, eager, placement,
+    },
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
-use std::{cell::LazyCell, slice, time::Duration};
+use std::{cell::LazyCell, time::Duration};
 
-/// For so many receives a stall report looks for a message that nearly matches.
+/// A stall report looks for a message that nearly matches, for this many receives.
 const HINTS: usize = 8;
+
+/// One in this many receives skips the fast path, so that the rest of the engine gets its turn.
+const STREAK: u32 = 16;
+
+/// When a send may finish.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// As soon as its buffer is free.
+    Standard,
+    /// Not before a receive has matched it.
+    Synchronous,
+}
+
+/// A message that is on its way by direct placement.
+struct Announced {
+    envelope: Envelope,
+    len: usize,
+    /// The receive into whose buffer it is written. Without one it is staged, and then delivered like an eager message.
+    receive: Option<Posted>,
+}
 
 /// The tagged messages of one rank.
 pub struct Messages {
     pub(super) queues: Queues,
     pub(super) probes: Probes,
+    pub(super) credits: Credits,
+    pub(super) inline_limit: usize,
+    methods: MethodTables,
     rendezvous: Rendezvous,
-    landings: Landings,
-    burst: Burst,
-    /// The receives that wait for the data of a receive that was given up.
+    placements: Placements<Announced>,
+    writes: Writes<SendToken>,
+    batch: Batch,
+    /// The receives that take their data from a receive that was given up.
     relays: Vec<Relay>,
     /// The peers that have yet to answer a [`wire::CONFIRM`].
     unconfirmed: FxHashSet<Rank>,
-    pub(super) credit: Credit,
-    /// Counts the tries of [`super::direct::receive`] and [`super::direct::drain`].
-    pub(super) streak: u32,
+    /// Counts the receives that have tried the fast path.
+    streak: u32,
 }
 
-/// The outcome of a receive of `len` bytes into `room`.
-#[inline]
-pub(super) fn received(from: Rank, envelope: &Envelope, len: usize, room: usize) -> Outcome {
-    #[cold]
-    fn truncated(from: Rank, tag: i32, len: usize, room: usize) -> Error {
-        error!(Truncated, "the message from {from} with tag {tag} has {len} bytes, but the buffer has room for {room}")
-    }
-    Outcome {
-        status: envelope.status(len.min(room)),
-        error: (len > room).then(|| truncated(from, envelope.tag, len, room)),
-    }
+#[cold]
+fn return_credit(worker: &mut Worker, peer: Rank, bytes: u32) {
+    worker.send(peer, &Control::new(wire::CREDIT, bytes.into()), &[]);
 }
 
 impl Messages {
     /// Starts a send, and pushes it unless it is part of a burst. `now` gives the time.
     #[inline(always)]
-    pub(super) unsafe fn send(
+    pub(super) fn send(
         &mut self,
         worker: &mut Worker,
         (peer, envelope): (Rank, Envelope),
-        data: &Source,
+        data: &SendBuffer,
         mode: Mode,
         now: impl Fn() -> Duration,
     ) -> Result<Request> {
         worker.check(peer)?;
-        let len = data.len();
-        let is_eager = mode == Mode::Standard && self.credit.covers(peer, len);
-        let is_long = landing::suits(worker, peer, len);
-        let request = if is_eager && is_long {
-            self.announce(worker, peer, envelope, data)
-        } else if is_eager && (len <= 1024 || len + size_of::<Eager>() <= worker.capabilities(peer).max_message) {
-            self.credit.charge(peer, len);
-            let head = Eager::new(wire::EAGER, envelope);
-            // SAFETY: the caller lends the buffer.
-            unsafe {
-                match data.as_contiguous().filter(|_| len > 0) {
-                    Some(bytes) => worker.send(peer, &head, slice::from_raw_parts(bytes, len)),
-                    None => send_packed(worker, peer, &head, data),
-                }
-            };
-            worker.check(peer)?;
-            Request::DONE
-        } else {
-            let request = self.rendezvous.offer(worker, peer, envelope, data.clone());
-            worker.push();
-            return Ok(request);
+        let (len, table) = (data.len(), self.methods.get(worker, peer));
+        let batches = table.batches();
+        let request = match (table.choose_for(len, data.contiguous().is_some(), || worker.places(peer, len)), mode) {
+            (Method::Inline | Method::Eager, Mode::Standard) if self.credits.try_spend(peer, len) => {
+                eager::send(worker, peer, &Header::new(wire::EAGER, envelope), data, 0..len);
+                worker.check(peer)?;
+                Request::DONE
+            }
+            (Method::DirectPlacement, Mode::Standard) if self.credits.try_spend(peer, len) => {
+                self.send_placed(worker, peer, envelope, data)
+            }
+            _ => {
+                let request = self.rendezvous.start_send(worker, peer, envelope, data.clone());
+                worker.push();
+                return Ok(request);
+            }
         };
-        if !worker.capabilities(peer).cpu_per_packet {
+        if !batches {
             worker.push();
             return Ok(request);
         }
-        self.credit.give_along(worker, peer);
-        let is_held = self.burst.holds(worker, peer, now);
-        Ok(if is_held && matches!(request, Request::Done(_)) { self.burst.request() } else { request })
+        if let Some(bytes) = self.credits.piggyback(peer) {
+            return_credit(worker, peer, bytes);
+        }
+        Ok(self.batch.add(worker, peer, request, now))
     }
 
     #[inline(never)]
-    fn announce(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: &Source) -> Request {
-        let (len, completion) = (data.len(), Completion::new());
-        self.credit.charge(peer, len);
-        worker.send(peer, &Eager::new(wire::ANNOUNCE, envelope), &(len as u64).to_ne_bytes());
-        let landed = Control::new(wire::LANDED, 0);
-        self.rendezvous.write_then(worker, peer, (data, 0..len), Remote::PLACED, landed, Some(completion.clone()));
-        if completion.is_done() {
+    fn send_placed(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: &SendBuffer) -> Request {
+        let (len, completion) = ((data.len() as u64).to_ne_bytes(), Completion::new());
+        let packets = ((&Header::new(wire::ANNOUNCE, envelope), &len[..]), (&Control::new(wire::PLACED, 0), &[][..]));
+        if placement::send(worker, peer, data, packets, (&mut self.writes, Some(completion.clone()))).is_some() {
             return Request::DONE;
         }
         worker.arm_handover();
         Request::Pending(completion)
     }
 
-    /// Gives the outcome of a receive that ends at once, and else takes a `notice` for it.
+    /// Gives the outcome of a receive that ends at once. Any other receive takes a `notice`.
     #[inline(always)]
-    pub(super) unsafe fn receive_into(
+    pub(super) fn start_receive(
         &mut self,
         worker: &mut Worker,
         pattern: Pattern,
-        buffer: Sink,
+        buffer: ReceiveBuffer,
         receipt: Option<Receipt>,
         notice: impl FnOnce() -> Notice,
     ) -> Option<Outcome> {
-        if let Some(message) = self.queues.take_arrived(&pattern) {
+        if let Some(message) = self.queues.take_unexpected(&pattern) {
             if let Some(receipt) = receipt {
-                let Arrived { from, envelope, order, .. } = message;
+                let Unexpected { from, envelope, order, .. } = message;
                 receipt.get_or_init(|| Match { from, envelope, len: message.status().bytes, order });
             }
-            // SAFETY: the caller lends the buffer.
-            return unsafe { self.deliver_arrived(worker, message, buffer, notice) };
+            return self.deliver_unexpected(worker, message, buffer, notice);
         }
         if let Err(error) = pattern.check(worker) {
             return Some(error.into());
@@ -138,39 +145,48 @@ impl Messages {
         None
     }
 
-    /// As [`Messages::receive_into`], for a message that is matched.
-    pub(super) unsafe fn deliver_arrived(
+    /// As [`Messages::start_receive`], for a message that is matched.
+    pub(super) fn deliver_unexpected(
         &mut self,
         worker: &mut Worker,
-        Arrived { from, envelope, content, .. }: Arrived,
-        buffer: Sink,
+        Unexpected { from, envelope, content, .. }: Unexpected,
+        buffer: ReceiveBuffer,
         notice: impl FnOnce() -> Notice,
     ) -> Option<Outcome> {
         match content {
-            // SAFETY: the caller lends the buffer.
-            Content::Data(data) => Some(unsafe { self.deliver(worker, from, &envelope, &data, &buffer) }),
-            Content::Offer(offer) => {
-                self.rendezvous.accept(worker, from, envelope, offer, buffer, notice());
-                None
-            }
-            Content::Returned(returned) => {
-                self.relay(worker, Relay { from, envelope, returned, buffer, completion: notice() });
-                None
-            }
+            Content::Data(data) => return Some(self.deliver(worker, from, &envelope, &data, &buffer)),
+            Content::Ready(ready) => self.rendezvous.start_receive(worker, (from, envelope), ready, buffer, notice()),
+            Content::Returned(returned) => self.relay(worker, Relay::new(from, envelope, returned, buffer, notice())),
+        }
+        None
+    }
+
+    /// Hands the message of a receive that was given up to the next receive, or returns it to the unexpected ones.
+    pub(super) fn give_back(&mut self, worker: &mut Worker, matched: Match, returned: Box<Returned>) {
+        let Match { from, envelope, order, .. } = matched;
+        match self.queues.take_posted_for(matched) {
+            Some(next) => self.relay(worker, Relay::new(from, envelope, returned, next.buffer, next.completion)),
+            None => self.queues.put_back(Unexpected { from, envelope, order, content: Content::Returned(returned) }),
         }
     }
 
     #[cold]
-    pub(super) fn relay(&mut self, worker: &mut Worker, relay: Relay) {
-        if !relay.try_finish(worker) {
+    fn relay(&mut self, worker: &mut Worker, mut relay: Relay) {
+        if relay.advance(worker) != Activity::Idle {
             self.relays.push(relay);
         }
     }
 
-    /// True if any has ended. They are tried oldest first, because one may wait for another.
+    /// True if any has moved. They are tried oldest first, because one may wait for another.
     #[cold]
-    fn finish_relays(&mut self, worker: &mut Worker) -> bool {
-        self.relays.extract_if(.., |relay| relay.try_finish(worker)).count() > 0
+    fn advance_relays(&mut self, worker: &mut Worker) -> bool {
+        let mut moved = false;
+        self.relays.retain_mut(|relay| {
+            let activity = relay.advance(worker);
+            moved |= activity != Activity::Waiting;
+            activity != Activity::Idle
+        });
+        moved
     }
 
     pub(super) fn ask_for_confirmations(&mut self, worker: &mut Worker) {
@@ -181,29 +197,36 @@ impl Messages {
         }
     }
 
-    /// Copies a short message into its buffer, and gives its credit back.
     #[inline(always)]
-    unsafe fn deliver(
+    pub(super) fn may_take_fast_path(&mut self) -> bool {
+        self.streak = (self.streak + 1) % STREAK;
+        self.streak != 0
+    }
+
+    /// Counts messages on credit that the program has received, and returns their credit when that is due.
+    #[inline(always)]
+    pub(super) fn consume(&mut self, worker: &mut Worker, from: Rank, messages: usize, bytes: usize) {
+        if let Some(bytes) = self.credits.consume(from, messages, bytes) {
+            return_credit(worker, from, bytes);
+        }
+    }
+
+    /// Copies a message that has arrived whole into its buffer.
+    #[inline(always)]
+    fn deliver(
         &mut self,
         worker: &mut Worker,
         from: Rank,
         envelope: &Envelope,
         data: &[u8],
-        buffer: &Sink,
+        buffer: &ReceiveBuffer,
     ) -> Outcome {
-        let taken = &data[..data.len().min(buffer.len())];
-        // SAFETY: the receive lends the buffer, and `taken` fits.
-        unsafe {
-            match buffer.as_contiguous() {
-                Some(to) => fabric::copy(taken.as_ptr(), to, taken.len()),
-                None => buffer.write(0, taken),
-            }
-        }
-        self.credit.discharge(worker, from, data.len());
-        received(from, envelope, data.len(), buffer.len())
+        buffer.unpack(0, &data[..data.len().min(buffer.len())]);
+        self.consume(worker, from, 1, data.len());
+        envelope.outcome(from, data.len(), buffer.len())
     }
 
-    /// Delivers a message that has come whole, or keeps it for its receive.
+    /// Delivers a message that has arrived whole, or keeps it for its receive.
     #[inline(always)]
     fn arrive<D>(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: D)
     where
@@ -211,11 +234,10 @@ impl Messages {
     {
         match self.queues.take_posted(from, &envelope, data.as_ref().len()) {
             Some(receive) => {
-                // SAFETY: the receive lends its buffer until it is finished.
-                let outcome = unsafe { self.deliver(worker, from, &envelope, data.as_ref(), &receive.buffer) };
+                let outcome = self.deliver(worker, from, &envelope, data.as_ref(), &receive.buffer);
                 receive.completion.finish(worker, outcome);
             }
-            None => self.queues.arrive(from, envelope, Content::Data(data.into())),
+            None => self.queues.add_unexpected(from, envelope, Content::Data(data.into())),
         }
     }
 
@@ -226,40 +248,54 @@ impl Messages {
         }
     }
 
+    /// Directs an announced write at the buffer of the matching receive, if one is posted and can take it.
+    fn place(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, len: u64) -> Result<()> {
+        ensure!(len <= LONGEST_PLACED as u64, Internal, "a message of {len} bytes is too long for direct placement");
+        let (len, buffer) = (len as usize, self.queues.find_posted(from, &envelope).map(|receive| &receive.buffer));
+        match self.placements.begin(worker, from, (buffer, 0..len), Announced { envelope, len, receive: None }) {
+            Ok(Some(in_place)) => in_place.receive = self.queues.take_posted(from, &envelope, len),
+            Ok(None) => {}
+            Err(cause) if cause.kind() == ErrorKind::Resources => {
+                return Err(error!(Resources, "{cause}; lower message.eager_limit"));
+            }
+            Err(cause) => return Err(cause),
+        }
+        Ok(())
+    }
+
+    /// Handles every packet but an eager message.
     #[inline(never)]
     fn receive_other(&mut self, worker: &mut Worker, from: Rank, kind: u8, message: &[u8]) -> Result<()> {
-        if kind == wire::OFFER {
-            let (Eager { envelope, .. }, rest) = split(message)?;
-            let offer: wire::Offer = split(rest)?.0;
-            match self.queues.take_posted(from, &envelope, offer.len as usize) {
+        if kind == wire::READY_TO_SEND {
+            let (Header { envelope, .. }, body) = split(message)?;
+            let ready: Ready = split(body)?.0;
+            match self.queues.take_posted(from, &envelope, ready.transfer.bytes()) {
                 Some(Posted { buffer, completion, .. }) => {
-                    self.rendezvous.accept(worker, from, envelope, offer, buffer, completion);
+                    self.rendezvous.start_receive(worker, (from, envelope), ready, buffer, completion);
                 }
-                None => self.queues.arrive(from, envelope, Content::Offer(offer)),
+                None => self.queues.add_unexpected(from, envelope, Content::Ready(ready)),
             }
             return Ok(());
         }
         if kind == wire::ANNOUNCE {
-            let (Eager { envelope, .. }, rest) = split(message)?;
-            return self.landings.begin(worker, &mut self.queues, from, envelope, split(rest)?.0);
+            let (Header { envelope, .. }, body) = split(message)?;
+            return self.place(worker, from, envelope, split(body)?.0);
         }
-        let (Control { number, .. }, rest) = split(message)?;
+        let (Control { number, .. }, body) = split(message)?;
         match kind {
-            wire::LANDED => {
-                let Landing { envelope, len, place } = self.landings.end(worker, from)?;
-                match place {
-                    Place::Aside(data) => self.arrive(worker, from, envelope, data),
-                    Place::Receive(receive) => {
-                        self.credit.discharge(worker, from, len);
-                        receive.completion.finish(worker, envelope.status(len));
-                    }
+            wire::PLACED => match self.placements.end(worker, from)? {
+                (Announced { envelope, len, receive: Some(receive) }, _) => {
+                    self.consume(worker, from, 1, len);
+                    receive.completion.finish(worker, envelope.status(len));
                 }
+                (Announced { envelope, .. }, staged) => self.arrive(worker, from, envelope, staged),
+            },
+            wire::CLEAR_TO_SEND => self.rendezvous.write(worker, from, number, split(body)?.0, &mut self.writes)?,
+            wire::WRITTEN => self.rendezvous.written(worker, from, number, body)?,
+            wire::WITHDRAWN | wire::RECEIVED => {
+                self.rendezvous.end_send(worker, from, number, kind == wire::WITHDRAWN)?
             }
-            wire::ACCEPT => return self.rendezvous.write(worker, from, number, split(rest)?.0),
-            wire::WRITTEN => return self.rendezvous.written(worker, from, number, rest),
-            wire::WITHDRAWN => return self.rendezvous.end_offer(worker, from, number, true),
-            wire::TAKEN => return self.rendezvous.end_offer(worker, from, number, false),
-            wire::CREDIT => self.credit.regain(from, number),
+            wire::CREDIT => self.credits.refund(from, number as u32),
             wire::CONFIRM => _ = worker.send(from, &Control::new(wire::CONFIRMED, 0), &[]),
             wire::CONFIRMED => _ = self.unconfirmed.remove(&from),
             wire::WITHDRAW => {
@@ -279,12 +315,6 @@ impl Messages {
     }
 }
 
-#[inline(never)]
-unsafe fn send_packed(worker: &mut Worker, peer: Rank, head: &Eager, data: &Source) -> crate::engine::SequenceNumber {
-    // SAFETY: the caller lends the buffer.
-    worker.send(peer, head, &unsafe { data.to_vec() })
-}
-
 impl Installed for Messages {
     const CHANNEL: Channel = Channel::Message;
 
@@ -293,11 +323,14 @@ impl Installed for Messages {
             queues: Queues::default(),
             probes: Probes::default(),
             rendezvous: Rendezvous::default(),
-            landings: Landings::default(),
-            burst: Burst::default(),
+            placements: Placements::default(),
+            writes: Writes::default(),
+            batch: Batch::default(),
             relays: Vec::new(),
             unconfirmed: FxHashSet::default(),
-            credit: Credit::new(worker),
+            credits: Credits::for_messages(worker.settings(), worker.size()),
+            methods: MethodTables::default(),
+            inline_limit: MethodTable::inline_limit(worker.settings()),
             streak: 0,
         }
     }
@@ -309,27 +342,31 @@ impl Protocol for Messages {
         if kind != wire::EAGER {
             return self.receive_other(worker, from, kind, message);
         }
-        let (Eager { envelope, .. }, data) = split(message)?;
+        let (Header { envelope, .. }, data) = split(message)?;
         self.arrive(worker, from, envelope, data);
         Ok(())
     }
 
     fn advance(&mut self, worker: &mut Worker) -> Activity {
         self.probes.expire(worker);
-        let relayed = !self.relays.is_empty() && self.finish_relays(worker);
-        Activity::new(self.rendezvous.advance(worker) | self.burst.end(worker) | relayed, self.is_busy())
+        let relayed = !self.relays.is_empty() && self.advance_relays(worker);
+        let written = !self.writes.is_empty() && self.writes.poll(worker, finish_send);
+        Activity::new(written | self.batch.end(worker) | relayed, self.is_busy())
     }
 
     #[inline]
     fn is_busy(&self) -> bool {
-        self.queues.has_posted() || self.rendezvous.has_offers() || !self.is_settled() || !self.probes.is_empty()
+        self.queues.has_posted() || self.rendezvous.has_unmatched() || !self.is_settled() || !self.probes.is_empty()
     }
 
     /// A send or receive that nothing has matched does not hold the rank back, because its match may never come. The
     /// progress thread serves it while the rank waits for its peers to leave.
     #[inline]
     fn is_settled(&self) -> bool {
-        !(self.rendezvous.is_busy() || self.landings.is_busy() || self.burst.is_busy())
+        !self.rendezvous.is_busy()
+            && self.writes.is_empty()
+            && self.placements.is_empty()
+            && self.batch.is_empty()
             && self.relays.is_empty()
             && self.unconfirmed.is_empty()
     }
@@ -344,7 +381,8 @@ impl Protocol for Messages {
             named
         });
         self.rendezvous.awaited(|peer| senders.contains(&peer), visit);
-        self.landings.awaited(visit);
+        self.writes.peers().for_each(|peer| visit(peer, Need::Arrival));
+        self.placements.iter().for_each(|(peer, _)| visit(peer, Need::Service));
         self.unconfirmed.iter().for_each(|&peer| visit(peer, Need::Service));
     }
 
@@ -358,16 +396,19 @@ impl Protocol for Messages {
         for (line, pattern) in
             self.queues.posted().map(|receive| &receive.pattern).chain(self.probes.iter()).enumerate()
         {
-            let near = (line < HINTS).then(|| self.queues.arrived().find(|message| pattern.depends_on(message.from)));
+            let near =
+                (line < HINTS).then(|| self.queues.unexpected().find(|message| pattern.depends_on(message.from)));
             let near = near.flatten();
-            let hint = near.map(|Arrived { from, envelope, .. }| {
+            let hint = near.map(|Unexpected { from, envelope, .. }| {
                 let place = if envelope.context == pattern.context { "" } else { " on another communicator" };
                 format!("; a message from {from} with tag {}{place} is waiting", envelope.tag)
             });
             stall.waits(format!("receive {pattern}: no message matches{}", hint.unwrap_or_default()));
         }
         self.rendezvous.describe(stall);
-        self.landings.describe(stall);
+        for (peer, Announced { envelope, len, .. }) in self.placements.iter() {
+            stall.waits(format!("message from {peer}, tag {}: its {len} bytes have not come", envelope.tag));
+        }
         self.unconfirmed.iter().for_each(|peer| stall.waits(format!("{peer} has not taken the last messages")));
     }
 
@@ -377,7 +418,11 @@ impl Protocol for Messages {
         }
         self.unconfirmed.remove(&peer);
         self.rendezvous.peer_lost(worker, peer, error);
-        self.landings.peer_lost(worker, peer, error);
-        self.finish_relays(worker);
+        self.writes.remove_peer(peer).flatten().for_each(|send| send.finish(worker, error.clone()));
+        if let Ok((Announced { receive: Some(receive), .. }, _)) = self.placements.end(worker, peer) {
+            receive.completion.finish(worker, error.clone());
+        }
+        // There may be no further pass, if the engine is closing.
+        while self.advance_relays(worker) {}
     }
 }

@@ -15,7 +15,7 @@ const END: u32 = u32::MAX;
 /// What entries are looked up by.
 pub(super) type Key = (u64, u32, i32);
 
-/// One way to look entries up: a small number that no other view of the queue has, and the key of an entry.
+/// One way to look entries up. It has a small number that is unique among the views of a queue, and gives each entry's key.
 pub(super) struct View<T>(pub usize, pub fn(&T) -> Key);
 
 /// The entries of each key, oldest first. Places count from the entry with the number `base`.
@@ -60,6 +60,7 @@ impl<T> Queue<T> {
 
     /// Makes the entry once there is room for it, so that it is written straight into its place.
     #[inline(always)]
+    #[allow(unsafe_code)]
     pub fn push_with(&mut self, entry: impl FnOnce() -> T) {
         self.entries.reserve(1);
         // SAFETY: the room was just reserved.
@@ -67,7 +68,7 @@ impl<T> Queue<T> {
         self.entries.push_back(Some(entry()));
     }
 
-    /// Puts an entry behind those that `is_older` holds for, which must be the first ones.
+    /// Inserts an entry behind all older ones, which must form the front of the queue.
     pub fn insert(&mut self, entry: T, is_older: impl Fn(&T) -> bool) {
         if self.holes > 0 {
             self.close_holes();
@@ -91,7 +92,7 @@ impl<T> Queue<T> {
         entry
     }
 
-    /// The oldest entry that `fits`, which holds for just those that have one of the `keys` in the `view`.
+    /// The oldest entry that `fits`. An entry must fit exactly when its key in the `view` is one of the `keys`.
     pub fn find<const N: usize>(&self, fits: impl Fn(&T) -> bool, view: &View<T>, keys: [Key; N]) -> Option<&T> {
         self.entries[self.position(fits, view, keys)?].as_ref()
     }
@@ -136,7 +137,7 @@ impl<T> Queue<T> {
         self.indexes.get_mut().clear();
     }
 
-    /// Visits at least one entry of each key of a view, and in a deep queue no more.
+    /// Visits an entry for each key of a view. In a short queue it visits all entries.
     pub fn sample(&self, view: &View<T>, mut visit: impl FnMut(&T)) {
         if self.entries.len() <= SHALLOW {
             return self.iter().for_each(visit);

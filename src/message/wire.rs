@@ -1,76 +1,74 @@
-//! The headers of tagged messages.
+//! The packets of tagged messages. The second byte of each is its kind.
 
-use super::Envelope;
-use crate::{engine::Channel, fabric::Remote};
+use super::envelope::Envelope;
+use crate::{
+    engine::Channel,
+    transfer::{ClearToSend, MESSAGE_HEADER, ReadyToSend},
+};
 use bytemuck::{Pod, Zeroable};
 
-/// An [`Eager`] head, then the data.
+/// A [`Header`], then the data.
 pub const EAGER: u8 = 0;
-/// An [`Eager`] head, then an [`Offer`].
-pub const OFFER: u8 = 1;
-/// The rest are [`Control`] heads. An [`Accept`] follows this one.
-pub const ACCEPT: u8 = 2;
-/// The data of a rendezvous follows, or has been written if nothing does.
-pub const WRITTEN: u8 = 3;
-/// Its number is the credit returned.
-pub const CREDIT: u8 = 4;
-/// The sender takes its offer back, if it can.
-pub const WITHDRAW: u8 = 5;
-pub const WITHDRAWN: u8 = 6;
-/// The answer to an offer that held all of its data.
-pub const TAKEN: u8 = 7;
-/// An announced message is in its place.
-pub const LANDED: u8 = 8;
-/// An [`Eager`] head, then the length of the aimed write that follows.
-pub const ANNOUNCE: u8 = 9;
-/// Asks for a [`CONFIRMED`], which shows that all earlier messages have been handled.
+/// A [`Header`], then the length of the placed write that follows.
+pub const ANNOUNCE: u8 = 1;
+/// A [`Header`], then a [`Ready`]. All further kinds begin with a [`Control`].
+pub const READY_TO_SEND: u8 = 2;
+/// A [`Clear`] follows.
+pub const CLEAR_TO_SEND: u8 = 3;
+/// A segment has been written. Short data follows in this packet instead.
+pub const WRITTEN: u8 = 4;
+/// Answers a ready to send that held all of its data.
+pub const RECEIVED: u8 = 5;
+/// The announced write is in its place.
+pub const PLACED: u8 = 6;
+/// Returns as many bytes of credit as its number says.
+pub const CREDIT: u8 = 7;
+/// The sender cancels a rendezvous. The answer is [`WITHDRAWN`], unless a receive has matched it.
+pub const WITHDRAW: u8 = 8;
+pub const WITHDRAWN: u8 = 9;
+/// Asks for a [`CONFIRMED`], which shows that all earlier packets have been handled.
 pub const CONFIRM: u8 = 10;
 pub const CONFIRMED: u8 = 11;
 
+/// Begins the first packet of a message.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Eager {
+pub struct Header {
     kind: u64,
     pub envelope: Envelope,
 }
+
+const _: () = assert!(size_of::<Header>() == MESSAGE_HEADER);
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Control {
     kind: u64,
-    /// The send or receive that it is about.
+    /// The send or receive that the packet is about.
     pub number: u64,
-}
-
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Offer {
-    pub send: u64,
-    pub len: u64,
-    /// The data, if it fits. The receive then ends before the send does, and in one round trip.
-    pub data: [u8; 31],
-    /// Not 0 if the sender must pack the data, which it then does a segment at a time.
-    pub has_gaps: u8,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Accept {
+pub struct Ready {
+    /// The sender's number for the message.
+    pub send: u64,
+    pub transfer: ReadyToSend,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Clear {
+    /// The receiver's number for the message.
     pub receive: u64,
-    /// The bytes that the receiver takes in all: fewer than offered if it truncates, none if it has failed.
-    pub total: u64,
-    /// The segment of them that it asks for now.
-    pub offset: u64,
-    pub len: u64,
-    /// Unused for data that fits a message.
-    pub buffer: Remote,
+    pub segment: ClearToSend,
 }
 
 const fn tagged(kind: u8) -> u64 {
     u64::from_ne_bytes([Channel::Message as u8, kind, 0, 0, 0, 0, 0, 0])
 }
 
-impl Eager {
+impl Header {
     #[inline]
     pub fn new(kind: u8, envelope: Envelope) -> Self {
         Self { kind: tagged(kind), envelope }
