@@ -21,7 +21,8 @@ const MIB: usize = 1 << 20;
 
 /// Runs `body` in a process of its own for each provider, with the system's libfabric and with version 2.
 fn on_every_provider(body: fn()) {
-    job(1).on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], body);
+    // By default only the providers on sockets move long data without a copy.
+    job(1).env("PARTITA_OFI_ZERO_COPY_FROM", "64KiB").on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], body);
     let usual = || env::home_dir().unwrap().join(".cache/mpi-peers/mpich/lib/libfabric.so.1");
     let second = env::var_os("PARTITA_TEST_LIBFABRIC2").map_or_else(usual, PathBuf::from);
     if !second.exists() {
@@ -58,7 +59,7 @@ fn every_operation_keeps_its_promise() {
 
 #[test]
 fn writes_and_reads_of_several_frames_cross_in_packets() {
-    job(1).env("PARTITA_OFI_ZERO_COPY_FROM", "1GiB").on(&[Path::Tcp, Path::Rxm], || {
+    job(1).env("PARTITA_OFI_ZERO_COPY_FROM", "1GiB").on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], || {
         a_signal_follows_its_write_and_a_read_brings_it_back(&mut open(2), 1, 3 * MIB);
     });
 }

@@ -116,7 +116,7 @@ impl WinObject {
     /// The promise of integers is fixed when the window is made.
     pub fn hints(&self) -> InfoObject {
         let hints = self.hints.clone();
-        hints.set(INTEGERS_ONLY, &self.window().has_integers_only().to_string());
+        hints.set(INTEGERS_ONLY, self.window().has_integers_only().to_string());
         hints
     }
 }

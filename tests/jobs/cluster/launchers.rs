@@ -146,10 +146,10 @@ fn hosts_use_shared_memory_inside_and_tcp_between() {
     );
 }
 
-#[test]
-fn a_cut_link_is_an_error_that_names_the_peer() {
+/// Cuts the link between two hosts, with a timeout of 2 seconds, and expects `message` about each rank at the other.
+fn cut_link(timeout: &str, message: impl Fn(usize) -> String) {
     let script = format!(
-        "PARTITA_PEER_TIMEOUT_SECONDS=2 PARTITA_CONFIG=$CONFIGS/ethernet.toml \
+        "{timeout}=2 PARTITA_CONFIG=$CONFIGS/ethernet.toml \
          {HYDRA_ON_HOSTS} -hosts host1,host2 -n 2 $PROGRAM 'on-host head sysctl -q net.ipv4.ip_forward=0'"
     );
     let Some(outcome) = sandboxed("type mpiexec.hydra", "cluster_cut", &script) else { return };
@@ -157,11 +157,21 @@ fn a_cut_link_is_an_error_that_names_the_peer() {
         let error = |line: &str| {
             line.starts_with(&format!("rank {}", 1 - peer))
                 && line.contains("PROC_ABORTED")
-                && line.contains(&format!("rank {peer} has not answered within 2s"))
+                && line.contains(&message(peer))
         };
         assert!(outcome.stdout.lines().any(error), "{outcome}");
     }
     assert!(!outcome.stderr.contains("warning"), "{outcome}");
+}
+
+#[test]
+fn a_cut_link_is_an_error_that_names_the_peer() {
+    cut_link("PARTITA_OFI_HOST_TIMEOUT_SECONDS", |peer| format!("the host of rank {peer} has not answered"));
+}
+
+#[test]
+fn a_peer_timeout_gives_up_a_peer_behind_a_cut_link() {
+    cut_link("PARTITA_PEER_TIMEOUT_SECONDS", |peer| format!("rank {peer} has not answered within 2s"));
 }
 
 #[test]
