@@ -9,8 +9,8 @@ use std::{array, cmp, ptr};
 use multiversion::multiversion;
 use rustc_apfloat::{Float, Round, ieee};
 
+use super::float::{FloatMode, Rounding};
 use super::{Class, Operator, Primitive};
-use crate::engine::{FloatMode, Rounding};
 
 #[cfg(target_arch = "x86_64")]
 pub(super) type LongDouble = ieee::X87DoubleExtended;

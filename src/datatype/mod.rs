@@ -8,6 +8,7 @@
 
 mod buffer;
 mod external;
+mod float;
 mod kernel;
 mod layout;
 mod operator;
@@ -20,6 +21,7 @@ mod tests;
 mod type_map;
 
 pub use buffer::{Sink, Source, copy};
+pub use float::{FloatMode, Rounding};
 pub use operator::{Operator, Reduction, UserFunction};
 pub use primitive::{Class, Primitive};
 pub use reduce::{Reducer, reduce_local};

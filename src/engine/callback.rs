@@ -10,13 +10,11 @@
 //! A program of sleeping tasks has no thread in a call. So the request's task is woken, and then one task after the
 //! other, until the poll of one has taken the callback.
 
-use super::{Completion, Engine, State, Worker, lock::Guard};
+use super::{Completion, Engine, Installed, Platform, Worker, completion::Sleeper};
 use crate::sync::thread_id;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
-    task::{Wake, Waker},
     time::Duration,
 };
 
@@ -53,72 +51,65 @@ impl Claim {
 }
 
 impl Callback {
+    /// `work` runs the program's code with no lock held, and does not unwind. `then` gets its result under the lock.
+    pub fn new<P: Installed, R: Send + 'static>(
+        request: Arc<Completion>,
+        starter: Option<u64>,
+        work: impl FnOnce() -> R + Send + 'static,
+        then: impl FnOnce(&mut P, &mut Worker, R) + Send + 'static,
+    ) -> Self {
+        let run = move |engine: &Engine| {
+            let result = work();
+            engine.with(|protocol, worker| then(protocol, worker, result));
+        };
+        Self { request, starter, run: Box::new(run) }
+    }
+
     fn claims(&self) -> impl Iterator<Item = Claim> + use<> {
         let others = self.starter.map(|thread| [Claim::Starter(thread), Claim::Anyone]);
         std::iter::once(Claim::of(&self.request)).chain(others.into_iter().flatten())
     }
 }
 
-/// A task that sleeps on a request, for as long as the request holds this.
-pub(super) struct Task(pub Waker);
-
-impl Wake for Task {
-    fn wake(self: Arc<Self>) {
-        self.0.wake_by_ref();
-    }
-}
-
-/// Wakes tasks, without the lock. A waker's panic has been printed, and must neither cost other tasks their wake-up nor
-/// unwind through a call that has lent memory to the engine.
-pub(super) fn wake_all(wakers: Vec<Waker>) {
-    for waker in wakers {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| waker.wake())) {
-            // Dropping it could panic again.
-            std::mem::forget(panic);
-        }
-    }
-}
-
-impl Worker {
-    /// Drops something of the program's once the lock is free.
-    pub fn drop_unlocked(&mut self, value: impl Send + 'static) {
-        // Wakers are consumed after unlocking, so one that does nothing carries the value there.
-        struct Carrier<T>(#[allow(dead_code)] std::sync::Mutex<T>);
-        #[allow(unknown_lints, clippy::manual_noop_waker)]
-        impl<T> Wake for Carrier<T> {
-            fn wake(self: Arc<Self>) {}
-        }
-        self.wake(Arc::new(Carrier(value.into())).into());
-    }
-}
-
 /// The callbacks that are due, and the threads and tasks that could run them.
+#[derive(Default)]
 pub(super) struct Callbacks {
-    /// By serial number, which rises with each.
+    /// By sequence number, which rises with each.
     due: BTreeMap<u64, Callback>,
     claims: BTreeSet<(Claim, u64)>,
-    next_serial: u64,
-    /// The callbacks below this serial number have been due since this time at least.
+    next_sequence: u64,
+    /// The callbacks below this sequence number have been due since this time at least.
     noticed: (u64, Duration),
     /// The threads that are inside a callback, once for each.
-    running: Vec<u64>,
+    pub running: Threads,
     /// The threads in a long wait.
-    pub waiting: Vec<u64>,
-    sleepers: VecDeque<Weak<Task>>,
+    pub waiting: Threads,
+    sleepers: VecDeque<Weak<Sleeper>>,
 }
 
-/// Removes one mention of the calling thread.
-pub(super) fn strike_this_thread(threads: &mut Vec<u64>) {
-    if let Some(place) = threads.iter().position(|&thread| thread == thread_id()) {
-        threads.swap_remove(place);
+/// A list of threads, in which one may appear several times.
+pub(super) struct Threads(Vec<u64>);
+
+impl Default for Threads {
+    fn default() -> Self {
+        // With room from the start, a wait allocates nothing.
+        Self(Vec::with_capacity(8))
     }
 }
 
-impl Default for Callbacks {
-    fn default() -> Self {
-        let (due, claims, noticed, running, sleepers) = Default::default();
-        // A wait allocates nothing.
-        Self { due, claims, next_serial: 0, noticed, running, waiting: Vec::with_capacity(8), sleepers }
+impl Threads {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add_current(&mut self) {
+        self.0.push(thread_id());
+    }
+
+    pub fn remove_current(&mut self) {
+        if let Some(place) = self.0.iter().position(|&thread| thread == thread_id()) {
+            self.0.swap_remove(place);
+        }
     }
 }
 
@@ -128,15 +119,20 @@ impl Callbacks {
         !self.due.is_empty()
     }
 
+    /// The most callbacks that a test which begins now runs.
+    pub fn limit_for_test(&self) -> usize {
+        self.due.len() + FOLLOW_UPS
+    }
+
     pub fn add(&mut self, worker: &mut Worker, callback: Callback) {
         callback.request.wake_task(worker);
-        self.claims.extend(callback.claims().map(|claim| (claim, self.next_serial)));
-        self.due.insert(self.next_serial, callback);
-        self.next_serial += 1;
+        self.claims.extend(callback.claims().map(|claim| (claim, self.next_sequence)));
+        self.due.insert(self.next_sequence, callback);
+        self.next_sequence += 1;
     }
 
     fn oldest(&self, claim: Claim) -> Option<u64> {
-        self.claims.range((claim, 0)..=(claim, u64::MAX)).next().map(|&(_, serial)| serial)
+        self.claims.range((claim, 0)..=(claim, u64::MAX)).next().map(|&(_, sequence)| sequence)
     }
 
     pub fn is_due_for(&self, request: &Completion) -> bool {
@@ -145,31 +141,36 @@ impl Callbacks {
 
     /// The oldest callback, if its starter has had its chance.
     fn overdue(&mut self, now: Duration) -> Option<u64> {
-        let serial = self.oldest(Claim::Anyone)?;
-        if serial >= self.noticed.0 {
-            self.noticed = (self.next_serial, now);
+        let sequence = self.oldest(Claim::Anyone)?;
+        if sequence >= self.noticed.0 {
+            self.noticed = (self.next_sequence, now);
         }
-        let starter = self.due[&serial].starter?;
-        let will_come = self.waiting.contains(&starter) && !self.running.contains(&starter);
-        (now >= self.noticed.1 + HANDOVER && !will_come).then_some(serial)
+        let starter = self.due[&sequence].starter?;
+        let will_come = self.waiting.0.contains(&starter) && !self.running.0.contains(&starter);
+        (now >= self.noticed.1 + HANDOVER && !will_come).then_some(sequence)
     }
 
     /// A callback for the calling thread, which tests or waits for `request`, and has been in a wait `since` then.
     #[cold]
-    pub fn take(&mut self, engine: &Engine, request: Option<&Completion>, since: Option<Duration>) -> Option<Callback> {
-        let serial = request.and_then(|request| self.oldest(Claim::of(request))).or_else(|| {
-            let (thread, now) = (thread_id(), engine.now());
-            if self.running.contains(&thread) && since.is_none_or(|since| now < since + NESTED_WAIT) {
+    pub fn take(
+        &mut self,
+        clock: &dyn Platform,
+        request: Option<&Completion>,
+        since: Option<Duration>,
+    ) -> Option<Callback> {
+        let sequence = request.and_then(|request| self.oldest(Claim::of(request))).or_else(|| {
+            let (thread, now) = (thread_id(), clock.now());
+            if self.running.0.contains(&thread) && since.is_none_or(|since| now < since + NESTED_WAIT) {
                 return None;
             }
             self.oldest(Claim::Starter(thread)).or_else(|| self.overdue(now))
         })?;
-        let callback = self.due.remove(&serial)?;
-        callback.claims().for_each(|claim| _ = self.claims.remove(&(claim, serial)));
+        let callback = self.due.remove(&sequence)?;
+        callback.claims().for_each(|claim| _ = self.claims.remove(&(claim, sequence)));
         Some(callback)
     }
 
-    pub fn add_sleeper(&mut self, task: &Arc<Task>) {
+    pub fn add_sleeper(&mut self, task: &Arc<Sleeper>) {
         if self.sleepers.len() == self.sleepers.capacity() {
             self.sleepers.retain(|task| task.strong_count() > 0);
             self.sleepers.reserve(self.sleepers.len());
@@ -184,42 +185,8 @@ impl Callbacks {
         {
             if let Some(task) = sleeper.upgrade() {
                 self.sleepers.push_back(sleeper);
-                return worker.wake(task.into());
+                return worker.hints().wake(task.into());
             }
-        }
-    }
-}
-
-impl Engine {
-    /// Leaves the engine to run a callback. The progress thread stands in meanwhile, however long it takes.
-    #[cold]
-    pub(super) fn call_back(&self, mut state: Guard<'_, State>, Callback { request, run, .. }: Callback) {
-        state.callbacks.running.push(thread_id());
-        self.leave(state);
-        drop(request);
-        run(self);
-        let mut state = self.lock();
-        strike_this_thread(&mut state.callbacks.running);
-        state.watch.moved = true;
-        self.leave(state);
-    }
-
-    /// Runs the callbacks that a thread which tests `request` may take. True if there were any.
-    #[cold]
-    pub(super) fn run_callbacks(&self, request: Option<&Completion>) -> bool {
-        let (mut count, mut most) = (0, None);
-        loop {
-            let mut state = self.lock();
-            if count > 0 {
-                state.pass();
-            }
-            let has_time = count < *most.get_or_insert(state.callbacks.due.len() + FOLLOW_UPS);
-            let Some(callback) = has_time.then(|| state.callbacks.take(self, request, None)).flatten() else {
-                self.leave(state);
-                return count > 0;
-            };
-            self.call_back(state, callback);
-            count += 1;
         }
     }
 }

@@ -3,13 +3,16 @@
 //! Taking it free costs one atomic, and giving it up a plain store. A waiter polls with the lock held and gives way when
 //! another thread wants it. A thread that must not wait asks the holder to make another pass instead.
 
+#![allow(unsafe_code)]
+
 use crate::sync::{AtomicBool, AtomicU32, Ordering, SPINS, UnsafeCell};
 use std::ops::{Deref, DerefMut};
 
 pub struct Lock<T> {
     held: AtomicBool,
-    /// The threads in [`Lock::lock`] that found it held.
+    /// The threads in [`Lock::lock`] that found it held. The count is only a hint to give way, so it orders nothing.
     wanted: AtomicU32,
+    /// A thread that found it held has asked for another pass.
     delegated: AtomicBool,
     value: UnsafeCell<T>,
 }
@@ -62,7 +65,7 @@ impl<T> Lock<T> {
         }
     }
 
-    /// Takes the lock, or asks its holder to look again.
+    /// Takes the lock, or asks its holder to make another pass.
     ///
     /// The holder does not fence, so it can miss a request made as it leaves. The next holder or the progress thread sees it.
     #[inline]
@@ -81,7 +84,7 @@ impl<T> Lock<T> {
 }
 
 impl<T> Guard<'_, T> {
-    /// Unlocks, and says whether another thread asked the holder to look again.
+    /// Unlocks, and says whether another thread asked the holder to make another pass.
     #[inline(always)]
     pub fn unlock(self) -> bool {
         let delegated = &self.0.delegated;

@@ -18,7 +18,7 @@ use std::{
 /// How a thread with nothing to do spends its time.
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
-    /// The idle passes between two looks at the clock.
+    /// The idle passes between two readings of the clock.
     pub passes_per_look: u32,
     /// It keeps its core for this long.
     pub spin: Duration,
@@ -47,7 +47,7 @@ pub trait Platform: Send + Sync {
 
     fn wake_waiters(&self);
 
-    /// The progress thread's sleep. True if a peer's ring ended it.
+    /// The progress thread's sleep. Returns whether a peer's wake-up ended it.
     fn progress_thread_sleep(&self, timeout: Duration) -> bool;
 
     /// Ends the progress thread's present or next sleep after `delay` at the latest.
@@ -60,15 +60,15 @@ pub trait Platform: Send + Sync {
     fn blame(&self, _peer: Rank) {}
 }
 
-/// The real thing.
+/// The operating system's time and sleep.
 pub struct Os {
     launcher: Arc<dyn Launcher>,
     pace: Pace,
     start: Instant,
     timer: OwnedFd,
-    bells: Mutex<Vec<Box<dyn WakeSource>>>,
+    wake_sources: Mutex<Vec<Box<dyn WakeSource>>>,
     waiters: (Mutex<()>, Condvar),
-    /// The slow yields in a row, and the microsecond until which waiters make no more. Only hints.
+    /// The slow yields in a row, and the microsecond until which waiters make no more. Both are only hints.
     slow_yields: AtomicU64,
     shunned_until: AtomicU64,
 }
@@ -79,25 +79,28 @@ const SLOW_YIELD: Duration = Duration::from_micros(700);
 const SHUNNED: Duration = Duration::from_millis(50);
 
 impl Os {
-    pub fn new(launcher: Arc<dyn Launcher>, bells: Vec<Box<dyn WakeSource>>, spin: Duration) -> Result<Self> {
+    pub fn new(launcher: Arc<dyn Launcher>, wake_sources: Vec<Box<dyn WakeSource>>, spin: Duration) -> Result<Self> {
         let (hosts, own) = (launcher.hosts(), launcher.hosts()[launcher.rank().index()]);
-        let neighbours = if launcher.one_machine() { hosts.len() } else { hosts.iter().filter(|&&h| h == own).count() };
+        let local_ranks =
+            if launcher.one_machine() { hosts.len() } else { hosts.iter().filter(|&&h| h == own).count() };
         // With more ranks than cores, spinning keeps a peer from running. The rank's own binding says nothing of that.
+        #[allow(unsafe_code)]
         // SAFETY: `sysconf` has no preconditions.
-        let crowded = neighbours as libc::c_long > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
+        let crowded = local_ranks as libc::c_long > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
         let timer =
             rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)
                 .map_err(|cause| error!(Resources, "cannot create a timer: {cause}; see `ulimit -n`"))?;
-        // A core that has slept comes back with cold caches, so one that nobody else needs sits out a usual imbalance.
+        // A core that has slept comes back with cold caches. So if nobody else needs the core, a waiter stays awake for
+        // as long as a usual imbalance between ranks lasts.
         let (passes_per_look, spin, yielding) = if crowded { (2, Duration::ZERO, 2) } else { (32, spin, 10) };
         let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(yielding) };
-        let (bells, (waiters, slow_yields, shunned_until)) = (Mutex::new(bells), Default::default());
-        Ok(Self { launcher, pace, start: Instant::now(), timer, bells, waiters, slow_yields, shunned_until })
+        let (wake_sources, (waiters, slow_yields, shunned_until)) = (Mutex::new(wake_sources), Default::default());
+        Ok(Self { launcher, pace, start: Instant::now(), timer, wake_sources, waiters, slow_yields, shunned_until })
     }
 
-    /// Drops the doorbells, which must go before their backends. The progress thread has ended.
+    /// Drops the wake sources, which must go before their backends. The progress thread has ended.
     pub fn drop_wake_sources(&self) {
-        self.bells.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.wake_sources.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 }
 
@@ -143,16 +146,16 @@ impl Platform for Os {
     }
 
     fn progress_thread_sleep(&self, timeout: Duration) -> bool {
-        let mut bells = self.bells.lock().unwrap_or_else(PoisonError::into_inner);
-        let fds = bells.iter().map(|bell| bell.fd()).chain([self.timer.as_fd()]);
+        let mut wake_sources = self.wake_sources.lock().unwrap_or_else(PoisonError::into_inner);
+        let fds = wake_sources.iter().map(|source| source.fd()).chain([self.timer.as_fd()]);
         let mut fds: SmallVec<[_; 4]> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         // An interrupted sleep is only a short one.
         let _ = rustix::event::poll(&mut fds, Some(&timespec(timeout)));
         let ready: SmallVec<[bool; 4]> = fds.into_iter().map(|fd| !fd.revents().is_empty()).collect();
-        if ready[bells.len()] {
+        if ready[wake_sources.len()] {
             let _ = rustix::io::read(&self.timer, &mut [0; 8]);
         }
-        bells.iter_mut().zip(&ready).filter(|(_, ready)| **ready).map(|(bell, _)| bell.clear()).count() > 0
+        wake_sources.iter_mut().zip(&ready).filter(|(_, ready)| **ready).map(|(source, _)| source.clear()).count() > 0
     }
 
     fn wake_progress_thread(&self, delay: Duration) {

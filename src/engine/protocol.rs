@@ -2,6 +2,7 @@
 
 use super::{Callback, Worker};
 use crate::{Error, Rank, Result};
+use std::any::Any;
 
 /// The first byte of every message, which names the protocol that it is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +42,8 @@ impl Activity {
 /// Why an operation waits for a peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
-    /// The peer's engine has something to do for it now, so the peer is rung. A ring takes CPU from a rank that
-    /// computes, and an progress thread with work pending ticks anyway.
+    /// The peer's engine has something to do for it now, so the peer is woken. That takes CPU from a rank that
+    /// computes, and a progress thread with work pending ticks anyway.
     Service,
     /// The peer's program has yet to get there. The peer is only checked for life.
     Arrival,
@@ -71,7 +72,7 @@ impl Stall {
 /// A state machine that the engine runs under its lock.
 ///
 /// It must not block, call the engine or the program, or drop anything whose `Drop` does.
-pub trait Protocol: Send + 'static {
+pub trait Protocol: Any + Send {
     /// Handles a message, channel byte included. An error loses the peer.
     fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()>;
 
@@ -99,7 +100,7 @@ pub trait Protocol: Send + 'static {
         false
     }
 
-    /// Says what the pending operations wait for, once per stall. It may ask peers, and [`Worker::report`] later.
+    /// Says what the pending operations wait for, once per stall. It may ask peers, and [`super::Health::report`] later.
     fn describe(&mut self, worker: &mut Worker, stall: &mut Stall);
 
     /// Fails every operation that depends on `peer`, whose sequence numbers will never complete. Comes again after any later

@@ -18,6 +18,17 @@ pub struct Capabilities {
     /// If the receiver can place writes of any length (see [`super::Remote::PLACED`]), the length from which that is
     /// faster than a message.
     pub places_from: Option<usize>,
+    /// If direct placement pays only for writes of middling length, those lengths.
+    pub places_short: Option<PlacedLengths>,
+}
+
+/// The lengths for which direct placement beats both a message and a rendezvous.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PlacedLengths {
+    pub above: usize,
+    /// The lower bound while the endpoint has a backlog, when a message would first be copied aside.
+    pub above_if_backlogged: usize,
+    pub below: usize,
 }
 
 impl Capabilities {
@@ -31,6 +42,7 @@ impl Capabilities {
             needs_registration: false,
             max_message,
             places_from: None,
+            places_short: None,
         }
     }
 
@@ -48,5 +60,16 @@ impl Capabilities {
     /// A network endpoint whose NIC does all operations, atomics included.
     pub const fn offloaded(max_message: usize) -> Self {
         Self { offload: true, nic_atomics: true, cpu_per_packet: false, ..Self::software(max_message, None) }
+    }
+
+    /// Whether a write of `len` bytes can, and should, go to [`super::Remote::PLACED`].
+    #[inline]
+    pub fn places(&self, len: usize, is_backlogged: bool) -> bool {
+        match self.places_short {
+            Some(short) => {
+                len > if is_backlogged { short.above_if_backlogged } else { short.above } && len < short.below
+            }
+            None => self.places_from.is_some_and(|least| len >= least),
+        }
     }
 }

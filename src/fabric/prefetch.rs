@@ -3,6 +3,8 @@
 //! A store to such a line waits until the peer's core has given the line up. Asked for 10 to 30 ns ahead, it comes
 //! while the store is being prepared. Asked for much sooner, the peer's polling takes it back.
 
+#![allow(unsafe_code)]
+
 use crate::Rank;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -24,7 +26,8 @@ pub fn prefetch_for_store(address: *const u8) {
     }
 }
 
-/// Where the next message to each rank of this host goes. Only a hint, so it needs no lock, and ranks share entries.
+/// The ring cell that the next message to each local peer takes. It is only a hint for prefetching, so its accesses are
+/// relaxed and several peers may share an entry.
 pub struct NextCells([AtomicPtr<u8>; 256]);
 
 impl Default for NextCells {

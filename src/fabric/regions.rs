@@ -1,5 +1,7 @@
 //! The memory that peers may reach through this rank's software.
 
+#![allow(unsafe_code)]
+
 use super::RemoteKey;
 use crate::{Result, error::error};
 use slab::Slab;

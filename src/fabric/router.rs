@@ -1,54 +1,47 @@
-//! The backends of one rank, and the choice of a route to each peer.
+//! The backends of one rank: opening them, and passing each call to the right one.
+//!
+//! Shared memory is held by its own type, so that its calls are static and inlined. The network costs one virtual call,
+//! which is lost in its latency.
+
+#![allow(unsafe_code)]
 
 use super::{
-    Access, Backend, Capabilities, Directory, Events, Identity, Local, LocalKey, Message, NextCells, Op, Posted,
-    Regions, Remote, RemoteKey, WakeSource,
+    Backend, Directory, Events, Identity, Life, Message, NextCells, Op, Posted, Regions, Remote, Routes, TransportId,
+    WakeSource,
     heap::Heap,
-    shm::{self, PeerId, Shm},
+    routes::LocalReach,
+    shm::{self, LocalPeer, Shm},
+    split,
 };
 use crate::{
     ErrorKind, Rank, Result,
     bootstrap::Launcher,
     config::{Settings, Transport},
     error::{ensure, error},
+    rank::JobId,
 };
-use std::sync::Arc;
-
-/// The backend that carries operations to one peer.
-#[derive(Clone, Copy, Debug)]
-pub enum Lane {
-    Shm(PeerId),
-    Network,
-}
-
-/// Registered memory. It must be given back with [`Fabric::deregister`].
-#[derive(Debug)]
-pub struct Region {
-    pub local: Local,
-    /// Of use to peers only if the memory was registered as [`Access::Target`].
-    pub remote: Remote,
-}
-
-// SAFETY: it describes memory and does not touch it.
-unsafe impl Send for Region {}
-// SAFETY: as above.
-unsafe impl Sync for Region {}
+use std::sync::{Arc, OnceLock};
 
 /// Shared memory and at most one network backend.
 pub struct Fabric {
-    rank: Rank,
-    hosts: Arc<[u32]>,
-    shm: Option<Shm>,
+    routes: Routes,
+    local: Option<Shm>,
     network: Option<Box<dyn Backend>>,
-    /// The network's transport.
-    transport: Transport,
-    /// Peers on this host use the network too.
-    forced: bool,
     heap: Arc<Heap>,
     regions: Regions,
-    /// Of shared memory, and of the network.
+    /// What each backend has reported, by [`TransportId`].
     events: [Events; 2],
-    network_capabilities: Option<Capabilities>,
+}
+
+/// Evaluates `$call` with `$backend` bound to one of the two backends, or gives `$absent` if the rank lacks that one.
+macro_rules! dispatch {
+    ($fabric:ident, $transport:expr, |$backend:ident| $call:expr, $absent:expr) => {
+        match $transport {
+            TransportId::Local if let Some($backend) = &mut $fabric.local => $call,
+            TransportId::Network if let Some($backend) = &mut $fabric.network => $call,
+            _ => $absent,
+        }
+    };
 }
 
 /// Opens the network backend that the settings ask for, and says which it is.
@@ -68,27 +61,35 @@ fn open_network(settings: &Settings, identity: impl Fn() -> Identity) -> Result<
     Ok((Box::new(super::ofi::open(settings, identity())?), kind))
 }
 
+/// Finds the network's part of a peer's address, if the peer has opened the same transport as this rank.
+fn network_directory(launcher: Arc<dyn Launcher>, own: Arc<OnceLock<u8>>) -> Directory {
+    Box::new(move |peer| match split::<shm::Address>(&launcher.address(peer)?)?.1.split_first() {
+        Some((kind, address)) if Some(kind) == own.get() => Ok(address.to_vec()),
+        _ => Err(error!(Transport, "{peer} opened another transport than this rank; name one with `--transport`")),
+    })
+}
+
 impl Fabric {
-    /// Opens the backends that this job needs, and exchanges their cards. Every rank of the job calls it.
+    /// Opens the backends that this job needs, and exchanges their addresses. Every rank of the job calls it.
     pub fn open(settings: &Settings, launcher: &Arc<dyn Launcher>) -> Result<Self> {
         let (rank, hosts) = (launcher.rank(), Arc::<[u32]>::from(launcher.hosts()));
-        let is_local = |peer: &Rank| hosts[peer.index()] == hosts[rank.index()];
-        let local_ranks: Box<[Rank]> = (0..hosts.len() as u32).map(Rank).filter(is_local).collect();
-        let one_host = local_ranks.len() == hosts.len();
+        ensure!(hosts.len() <= JobId::MAX_RANKS, Unsupported, "a job has at most {} ranks", JobId::MAX_RANKS);
+        let one_host = hosts.iter().all(|&host| host == hosts[0]);
         ensure!(
             one_host || settings.transport != Transport::Shm,
             Settings,
             "the transport is shm, but the job spans several hosts; use auto"
         );
-        let forced = !matches!(settings.transport, Transport::Auto | Transport::Shm);
+        let is_forced = !matches!(settings.transport, Transport::Auto | Transport::Shm);
 
-        // A card is the shared-memory card, then the network's transport and card.
-        let shm_card = launcher.clone();
-        let shm = Shm::open(settings, rank, local_ranks, Box::new(move |peer| shm_card.address(peer)))?;
-        let mut card = bytemuck::bytes_of(&shm.address()).to_vec();
-        let (mut network, mut transport) = (None, Transport::Shm);
-        if forced || !one_host {
-            let own = Arc::new(std::sync::OnceLock::new());
+        // A rank's address is that of shared memory, then the network's kind in one byte, then the network's address.
+        let (heap, peers) = (Heap::shared()?, launcher.clone());
+        let host = shm::Linux::new(rank, heap.clone(), Box::new(move |peer| peers.address(peer)))?;
+        let local = Shm::open(settings, rank, &hosts, heap, Box::new(host))?;
+        let mut address = local.address();
+        let (mut network, mut network_kind) = (None, Transport::Shm);
+        if is_forced || !one_host {
+            let own = Arc::new(OnceLock::new());
             let identity = || Identity {
                 rank,
                 size: hosts.len(),
@@ -96,312 +97,187 @@ impl Fabric {
                 directory: network_directory(launcher.clone(), own.clone()),
             };
             let (backend, kind) = open_network(settings, identity)?;
-            card.push(*own.get_or_init(|| kind as u8));
-            card.extend(backend.address());
-            (network, transport) = (Some(backend), kind);
+            address.push(*own.get_or_init(|| kind as u8));
+            address.extend(backend.address());
+            (network, network_kind) = (Some(backend), kind);
         }
-        launcher.exchange(&card)?;
+        launcher.exchange(&address)?;
         if let Some(network) = &mut network {
             network.start(launcher.secret())?;
         }
-        let (heap, regions, events) = (shm.heap().clone(), Regions::default(), Default::default());
-        let network_capabilities = network.as_ref().map(|network| network.capabilities());
-        Ok(Self {
-            rank,
-            hosts,
-            shm: Some(shm),
-            network_capabilities,
-            network,
-            transport,
-            forced,
-            heap,
-            regions,
-            events,
-        })
-    }
-
-    /// A fabric of one started backend, which reaches every rank, this one included.
-    pub fn over(backend: Box<dyn Backend>, rank: Rank, hosts: Arc<[u32]>) -> Self {
-        Self {
-            rank,
-            hosts,
-            shm: None,
-            network_capabilities: Some(backend.capabilities()),
-            network: Some(backend),
-            transport: Transport::Auto,
-            forced: true,
-            heap: Heap::private(),
-            regions: Regions::default(),
-            events: Default::default(),
+        let mut fabric = Self::new(rank, hosts, Some(local), network);
+        fabric.routes.network_kind = network_kind;
+        if is_forced {
+            fabric.routes.reach = LocalReach::OwnRank;
         }
+        Ok(fabric)
     }
 
-    pub fn rank(&self) -> Rank {
-        self.rank
+    /// A fabric of backends that have been started. Without `local`, the network reaches every rank, this one included.
+    pub fn new(rank: Rank, hosts: Arc<[u32]>, local: Option<Shm>, network: Option<Box<dyn Backend>>) -> Self {
+        let routes = Routes {
+            rank,
+            hosts,
+            reach: if local.is_some() { LocalReach::OwnHost } else { LocalReach::Nobody },
+            local: shm::CAPABILITIES,
+            network: network.as_ref().map(|network| network.capabilities()),
+            network_kind: Transport::Auto,
+        };
+        let heap = local.as_ref().map_or_else(Heap::private, |local| local.heap().clone());
+        Self { routes, local, network, heap, regions: Regions::default(), events: Default::default() }
     }
 
-    /// The host of each rank.
-    pub fn hosts(&self) -> &Arc<[u32]> {
-        &self.hosts
+    #[inline]
+    pub fn routes(&self) -> &Routes {
+        &self.routes
     }
 
     pub fn heap(&self) -> &Arc<Heap> {
         &self.heap
     }
 
-    pub fn next_cells(&self) -> Arc<NextCells> {
-        self.shm.as_ref().map_or_else(Arc::default, Shm::next_cells)
+    /// The memory that peers may reach through this rank's software.
+    pub fn regions(&mut self) -> &mut Regions {
+        &mut self.regions
     }
 
-    /// Whether `from` reaches `to` by shared memory. Every rank gives the same answer.
-    #[inline]
-    pub fn shares_memory(&self, from: Rank, to: Rank) -> bool {
-        self.shm.is_some() && (from == to || !self.forced && self.hosts[from.index()] == self.hosts[to.index()])
-    }
-
-    /// The transport that reaches a peer.
-    pub fn transport(&self, peer: Rank) -> Transport {
-        if self.shares_memory(self.rank, peer) { Transport::Shm } else { self.transport }
-    }
-
-    /// The network backend, to ask what it can do.
-    #[inline]
+    /// The network backend, for a test that reads its counters.
     pub fn network(&self) -> Option<&dyn Backend> {
         self.network.as_deref()
     }
 
-    /// What the endpoint to a peer can do. Asking does not connect it.
-    #[inline]
-    pub fn capabilities(&self, peer: Rank) -> &Capabilities {
-        match &self.network_capabilities {
-            Some(network) if !self.shares_memory(self.rank, peer) => network,
-            _ => &const { Capabilities::mapped(shm::MAX_MESSAGE) },
+    /// One of the backends, for a call that is on no fast path.
+    pub fn backend(&mut self, transport: TransportId) -> Option<&mut dyn Backend> {
+        match transport {
+            TransportId::Local => self.local.as_mut().map(|local| local as _),
+            TransportId::Network => self.network.as_deref_mut(),
         }
     }
 
-    /// What the network's endpoints can do, if the job has any.
-    #[inline]
-    pub fn network_capabilities(&self) -> Option<&Capabilities> {
-        self.network_capabilities.as_ref()
+    /// Both backends, shared memory first.
+    pub fn backends(&self) -> impl Iterator<Item = &dyn Backend> {
+        self.local.iter().map(|local| local as _).chain(self.network())
     }
 
-    /// The lane to a peer: its route, or the network whatever the route.
-    pub fn lane(&mut self, peer: Rank, network: bool) -> Result<Lane> {
-        let shared = !network && self.shares_memory(self.rank, peer);
-        match &mut self.shm {
-            Some(shm) if shared => shm.connect(peer).map(Lane::Shm),
-            _ => Ok(Lane::Network),
-        }
+    fn backends_mut(&mut self) -> impl Iterator<Item = &mut dyn Backend> {
+        self.local.iter_mut().map(|local| local as _).chain(self.network.as_deref_mut())
     }
 
-    /// The address in this process of library memory of a rank on this host, whatever the route to it.
+    /// Prepares the endpoint to a peer, and says which transport carries it.
+    pub fn open_endpoint(&mut self, peer: Rank) -> Result<TransportId> {
+        let transport = self.routes.between(self.routes.rank, peer);
+        dispatch!(self, transport, |backend| backend.open_endpoint(peer), Ok(())).map(|()| transport)
+    }
+
+    /// See [`Backend::map`]. A peer on this host can be mapped even if its endpoint uses the network.
     pub fn map(&mut self, peer: Rank, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
-        match &mut self.shm {
-            Some(shm) if self.hosts[peer.index()] == self.hosts[self.rank.index()] => {
-                let id = shm.connect(peer)?;
-                shm.map(id, remote, len)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// Registers memory, with the network backend too if `network` is set and there is one.
-    ///
-    /// # Safety
-    /// The memory stays valid for `access` until it is deregistered.
-    pub unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access, network: bool) -> Result<Region> {
-        let (key, network) = match &mut self.network {
-            // SAFETY: by this function's contract.
-            Some(backend) if network && len > 0 => unsafe { backend.register(base, len, access)? },
-            _ => (LocalKey::NONE, RemoteKey::NONE),
-        };
-        let (software, shared) = match access {
-            Access::Source => (RemoteKey::NONE, None),
-            // SAFETY: by this function's contract.
-            Access::Target => (unsafe { self.regions.insert(base, len) }, self.heap.offset_of(base, len)),
-        };
-        let shared = shared.unwrap_or(Remote::PRIVATE);
-        let remote = Remote { base: base.expose_provenance() as u64, offset: 0, network, software, shared };
-        Ok(Region { local: Local { ptr: base, len, key }, remote })
-    }
-
-    /// Ends a registration that no pending operation of this rank uses.
-    pub fn deregister(&mut self, region: Region) {
-        if let Some(network) = self.network.as_mut().filter(|_| region.local.key != LocalKey::NONE) {
-            network.deregister(region.local.key);
-        }
-        if region.remote.software != RemoteKey::NONE {
-            self.regions.remove(region.remote.software);
-        }
-    }
-
-    /// Whether a write of `len` bytes to a peer can, and should, go to [`Remote::PLACED`].
-    #[inline]
-    pub fn places(&self, peer: Rank, len: usize, has_to_wait: bool) -> bool {
-        peer != self.rank
-            && match self.shares_memory(self.rank, peer) {
-                true => shm::places(len, has_to_wait),
-                false => self.capabilities(peer).places_from.is_some_and(|least| len >= least),
-            }
-    }
-
-    /// See [`Backend::place`].
-    pub fn place(&mut self, lane: Lane, peer: Rank, region: &Region) {
-        match (lane, &mut self.shm, &mut self.network) {
-            (Lane::Shm(id), Some(shm), _) => shm.place(id, region.remote.software),
-            (_, _, Some(network)) => network.place(peer, &region.remote),
-            _ => {}
-        }
+        self.backends_mut().find_map(|backend| backend.map(peer, remote, len).transpose()).transpose()
     }
 
     /// # Safety
     /// See [`Op`].
     #[inline(always)]
-    pub unsafe fn post(&mut self, lane: Lane, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
+    pub unsafe fn post(&mut self, transport: TransportId, peer: Rank, op: &Op<'_>, sequence: u64) -> Result<Posted> {
         // SAFETY: by this function's contract.
         unsafe {
-            match (lane, &mut self.shm, &mut self.network) {
-                (Lane::Shm(id), Some(shm), _) => shm.post(id, op, serial),
-                // The copy keeps the operation out of memory on the path above.
-                (_, _, Some(network)) => network.post(peer, &{ *op }, serial),
+            match (transport, &mut self.local, &mut self.network) {
+                (TransportId::Local, Some(local), _) => local.post(peer, op, sequence),
+                // Passing a copy to the virtual call lets the operation stay in registers on the path above.
+                (_, _, Some(network)) => network.post(peer, &{ *op }, sequence),
                 _ => Err(error!(Internal, "no network reaches {peer}")),
             }
         }
     }
 
+    /// Sends what the backends hold.
     #[inline]
     pub fn push(&mut self) {
-        if let Some(network) = &mut self.network {
-            network.push(&mut self.events[1]);
-        }
+        let [local, network] = &mut self.events;
+        dispatch!(self, TransportId::Local, |backend| backend.push(local), ());
+        dispatch!(self, TransportId::Network, |backend| backend.push(network), ());
     }
 
-    /// Polls shared memory; the messages found then come from [`Fabric::receive_local`].
+    /// Polls one backend. Returns false if the rank lacks it.
     #[inline(always)]
-    pub fn poll_local(&mut self) {
-        if let Some(shm) = &mut self.shm {
-            shm.poll(&self.regions, &mut self.events[0]);
-        }
+    pub fn poll(&mut self, transport: TransportId) -> bool {
+        let events = &mut self.events[transport as usize];
+        dispatch!(self, transport, |backend| backend.poll(&self.regions, events), return false);
+        true
     }
 
+    /// The next message that the last poll of this backend found.
     #[inline(always)]
-    pub fn receive_local(&mut self) -> Option<Message> {
-        self.shm.as_mut()?.receive(&self.regions, &mut self.events[0])
-    }
-
-    /// Polls the network, if there is one; the messages found then come from [`Fabric::receive_network`].
-    #[inline]
-    pub fn poll_network(&mut self) -> bool {
-        self.network.as_mut().map(|network| network.poll(&self.regions, &mut self.events[1])).is_some()
+    pub fn receive(&mut self, transport: TransportId) -> Option<Message> {
+        dispatch!(self, transport, |backend| backend.receive(&self.regions, &mut self.events[transport as usize]), None)
     }
 
     #[inline]
-    pub fn receive_network(&mut self) -> Option<Message> {
-        self.network.as_mut()?.receive(&self.regions, &mut self.events[1])
-    }
-
-    /// What shared memory or the network has reported.
-    #[inline]
-    pub fn events(&mut self, network: bool) -> &mut Events {
-        &mut self.events[usize::from(network)]
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.shm.as_ref().is_some_and(Shm::is_busy) || self.network().is_some_and(Backend::is_busy)
-    }
-
-    /// Names the peers that must poll before something here can move.
-    pub fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
-        self.shm.iter().for_each(|shm| shm.awaited(visit));
-        self.network.iter().for_each(|network| network.awaited(visit));
-    }
-
-    /// Names the peers that have yet to carry out something that is complete here.
-    pub fn lagging(&self, visit: &mut dyn FnMut(Rank)) {
-        self.shm.iter().for_each(|shm| shm.lagging(visit));
+    pub fn events(&mut self, transport: TransportId) -> &mut Events {
+        &mut self.events[transport as usize]
     }
 
     pub fn wake_peer(&mut self, peer: Rank) {
-        match (self.lane(peer, false), &mut self.shm, &mut self.network) {
-            (Ok(Lane::Shm(id)), Some(shm), _) => shm.wake_peer(id),
-            (Ok(_), _, Some(network)) => network.wake_peer(peer),
-            _ => {}
-        }
+        dispatch!(self, self.routes.between(self.routes.rank, peer), |backend| backend.wake_peer(peer), ());
     }
 
+    /// The message rings of a peer that is connected through shared memory.
     #[inline(always)]
-    pub fn local_peer(&mut self, lane: Lane) -> Option<shm::LocalPeer<'_>> {
-        let Lane::Shm(id) = lane else { return None };
-        Some(self.shm.as_mut()?.local_peer(id))
+    pub fn local_peer(&mut self, peer: Rank) -> Option<LocalPeer<'_>> {
+        self.local.as_mut()?.local_peer(peer)
     }
 
-    /// Rings a rank of this host that has asked for it with [`Fabric::arm_wake_up`].
+    pub fn next_cells(&self) -> Arc<NextCells> {
+        self.local.as_ref().map_or_else(Arc::default, Shm::next_cells)
+    }
+
+    /// See [`Backend::signal_waiter`].
     #[inline]
-    pub fn signal_waiter(&self, lane: Lane) {
-        if let (Lane::Shm(id), Some(shm)) = (lane, &self.shm) {
-            shm.signal_waiter(id);
-        }
+    pub fn signal_waiter(&self, peer: Rank) {
+        self.local.iter().for_each(|local| local.signal_waiter(peer));
     }
 
-    /// Spends a moment on a long write that a rank of this host is making to this one, or else on preparing
-    /// this rank's next copies. True if there was such a write.
+    /// See [`Backend::help`].
     #[inline]
     pub fn help(&mut self) -> bool {
-        self.shm.as_mut().is_some_and(|shm| shm.help(&self.regions))
+        self.local.as_mut().is_some_and(|local| local.help(&self.regions))
     }
 
-    /// Tells the ranks of this host whether a thread is polling without pause.
+    /// See [`Backend::set_polling`].
     #[inline]
-    pub fn set_polling(&mut self, attended: bool) {
-        if let Some(shm) = &mut self.shm {
-            shm.set_polling(attended);
-        }
+    pub fn set_polling(&mut self, is_polling: bool) {
+        self.local.iter_mut().for_each(|local| local.set_polling(is_polling));
     }
 
-    /// Asks the ranks of this host to ring for the next thing that they post, or no longer.
-    pub fn arm_wake_up(&self, asleep: bool) {
-        if let Some(shm) = &self.shm {
-            shm.arm_wake_up(asleep);
-        }
+    /// See [`Backend::arm_wake_up`].
+    pub fn arm_wake_up(&self, is_armed: bool) {
+        self.local.iter().for_each(|local| local.arm_wake_up(is_armed));
     }
 
-    /// Hands out the doorbells, once. They are dropped before the fabric.
+    /// Hands out the sources of wake-ups, once. They are dropped before the fabric.
     pub fn wake_sources(&mut self) -> Vec<Box<dyn WakeSource>> {
-        self.shm
-            .iter()
-            .flat_map(Shm::wake_sources)
-            .chain(self.network.as_mut().and_then(|network| network.wake_source()))
-            .collect()
+        self.backends_mut().flat_map(Backend::wake_sources).collect()
     }
 
-    /// What this host's kernel knows of a peer.
-    pub fn life(&mut self, peer: Rank) -> shm::Life {
-        self.shm.as_mut().map_or(shm::Life::Unknown, |shm| shm.life(peer))
+    /// What any backend knows of a peer's process, whichever carries its endpoint.
+    pub fn life(&self, peer: Rank) -> Life {
+        let mut answers = self.backends().map(|backend| backend.life(peer));
+        answers.find(|life| !matches!(life, Life::Unknown)).unwrap_or(Life::Unknown)
     }
 
-    /// Does what is due about once a second. See [`Backend::probe`].
+    /// See [`Backend::probe`].
     pub fn probe(&mut self, silent: &[Rank]) {
-        self.shm.iter().for_each(Shm::serve_requests);
-        if let Some(network) = &mut self.network {
-            network.probe(silent, &mut self.events[1]);
+        for transport in [TransportId::Local, TransportId::Network] {
+            dispatch!(self, transport, |backend| backend.probe(silent, &mut self.events[transport as usize]), ());
         }
     }
 
     /// Afterwards the peer reaches no memory of this rank but the library's.
     pub fn disconnect(&mut self, peer: Rank) {
-        self.shm.iter_mut().for_each(|shm| shm.disconnect(peer));
-        self.network.iter_mut().for_each(|network| network.disconnect(peer));
+        self.backends_mut().for_each(|backend| backend.disconnect(peer));
     }
 
     /// Closes the network, after which no peer on it reaches this rank's memory.
     pub fn close(&mut self) {
         self.network = None;
     }
-}
-
-fn network_directory(launcher: Arc<dyn Launcher>, own: Arc<std::sync::OnceLock<u8>>) -> Directory {
-    Box::new(move |peer| match super::split::<shm::Card>(&launcher.address(peer)?)?.1.split_first() {
-        Some((kind, card)) if Some(kind) == own.get() => Ok(card.to_vec()),
-        _ => Err(error!(Transport, "{peer} opened another transport than this rank; name one with `--transport`")),
-    })
 }

@@ -4,6 +4,8 @@
 //! Replies come back in the order of the requests, so they carry no name. Each frame is checked against the target's
 //! [`Regions`] before it touches memory.
 
+#![allow(unsafe_code)]
+
 use super::{Events, Local, Op, Posted, Regions, Remote, RemoteKey};
 use crate::{
     Rank, Result,
@@ -38,7 +40,7 @@ pub trait Wire {
         len
     }
 
-    /// Copies the frame of `kind`, `head` and `body` into the pipe, or answers false if there is no room now.
+    /// Copies the frame of `kind`, `head` and `body` into the pipe, or returns false if there is no room now.
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool;
 }
 
@@ -55,18 +57,18 @@ struct Stream {
     rest: Local,
     to: Remote,
     step: usize,
-    serial: u64,
+    sequence: u64,
 }
 
 /// A request of ours, and where the rest of its reply goes.
-struct Question {
+struct Request {
     rest: Local,
     /// `None` for a request of the backend's own.
-    serial: Option<u64>,
+    sequence: Option<u64>,
 }
 
 /// A reply that we owe.
-enum Answer {
+enum Reply {
     Nothing,
     Word(u64),
     Bytes { key: RemoteKey, offset: u64, len: u64 },
@@ -76,10 +78,10 @@ enum Answer {
 #[derive(Default)]
 pub struct Software {
     stream: Option<Stream>,
-    questions: VecDeque<Question>,
+    requests: VecDeque<Request>,
     /// The requests whose replies have come.
     answered: u64,
-    answers: VecDeque<Answer>,
+    replies: VecDeque<Reply>,
     /// The region that the peer's writes to [`Remote::PLACED`] reach.
     pub aim: Option<RemoteKey>,
 }
@@ -88,10 +90,15 @@ pub struct Software {
 unsafe impl Send for Software {}
 
 impl Software {
+    /// Chooses the region that the peer's next writes to [`Remote::PLACED`] reach.
+    pub fn place(&mut self, region: RemoteKey) {
+        self.aim = Some(region);
+    }
+
     /// Whether [`Software::pump`] has frames to send.
     #[inline]
     pub fn has_output(&self) -> bool {
-        self.stream.is_some() || !self.answers.is_empty()
+        self.stream.is_some() || !self.replies.is_empty()
     }
 
     /// Whether a write is part-way into the pipe. Nothing may be posted around it.
@@ -102,12 +109,12 @@ impl Software {
 
     /// Whether something here needs the peer to poll.
     pub fn awaits_peer(&self) -> bool {
-        self.has_output() || !self.questions.is_empty()
+        self.has_output() || !self.requests.is_empty()
     }
 
     /// The requests so far that have a reply: reads, flushes and atomics that fetch.
     pub fn asked(&self) -> u64 {
-        self.answered + self.questions.len() as u64
+        self.answered + self.requests.len() as u64
     }
 
     /// Those whose reply has come. Replies come in order.
@@ -120,7 +127,7 @@ impl Software {
     pub fn flush_unreported(&mut self, wire: &mut impl Wire) -> bool {
         let is_sent = wire.send(FLUSH, &[], &[]);
         if is_sent {
-            self.questions.push_back(Question { rest: Local::new(std::ptr::dangling(), 0), serial: None });
+            self.requests.push_back(Request { rest: Local::new(std::ptr::dangling(), 0), sequence: None });
         }
         is_sent
     }
@@ -134,7 +141,7 @@ impl Software {
     /// # Safety
     /// See [`Op`].
     #[inline]
-    pub unsafe fn post(&mut self, wire: &mut impl Wire, op: &Op<'_>, serial: u64) -> Posted {
+    pub unsafe fn post(&mut self, wire: &mut impl Wire, op: &Op<'_>, sequence: u64) -> Posted {
         if self.stream.is_some() {
             return Posted::Retry;
         }
@@ -144,7 +151,7 @@ impl Software {
             Op::Send { head, body } => return Self::send(wire, head, body),
             Op::Write { from, to } => {
                 let mut stream =
-                    Stream { rest: from, to, step: wire.step(from.len).min(wire.max_frame() - WRITE_HEAD), serial };
+                    Stream { rest: from, to, step: wire.step(from.len).min(wire.max_frame() - WRITE_HEAD), sequence };
                 if stream.feed(wire) {
                     return Posted::Done;
                 }
@@ -164,7 +171,7 @@ impl Software {
             (false, _) => Posted::Retry,
             (true, None) => Posted::Done,
             (true, Some(rest)) => {
-                self.questions.push_back(Question { rest, serial: Some(serial) });
+                self.requests.push_back(Request { rest, sequence: Some(sequence) });
                 Posted::Pending
             }
         }
@@ -172,11 +179,11 @@ impl Software {
 
     /// Sends as much as fits of the replies owed and of an unfinished write.
     pub fn pump(&mut self, wire: &mut impl Wire, peer: Rank, regions: &Regions, events: &mut Events) -> Result<()> {
-        while let Some(answer) = self.answers.front_mut() {
-            let (sent, finished) = match answer {
-                Answer::Nothing => (wire.send(REPLY, &[], &[]), true),
-                Answer::Word(word) => (wire.send(REPLY, &word.to_ne_bytes(), &[]), true),
-                Answer::Bytes { key, offset, len } => {
+        while let Some(reply) = self.replies.front_mut() {
+            let (sent, finished) = match reply {
+                Reply::Nothing => (wire.send(REPLY, &[], &[]), true),
+                Reply::Word(word) => (wire.send(REPLY, &word.to_ne_bytes(), &[]), true),
+                Reply::Bytes { key, offset, len } => {
                     let step = (*len).min(wire.max_frame() as u64);
                     let from = regions.resolve(*key, *offset, step)?;
                     // SAFETY: `resolve` checked the range against live registered memory.
@@ -192,7 +199,7 @@ impl Software {
             }
             events.served = true;
             if finished {
-                self.answers.pop_front();
+                self.replies.pop_front();
             }
         }
         if let Some(stream) = &mut self.stream {
@@ -200,7 +207,7 @@ impl Software {
             let finished = stream.feed(wire);
             events.served |= stream.rest.len < before;
             if finished {
-                events.completed.push((peer, stream.serial));
+                events.completed.push((peer, stream.sequence));
                 self.stream = None;
             }
         }
@@ -241,7 +248,7 @@ impl Software {
                 let ([key, offset, value], _) = words(frame)?;
                 let before = word_at(regions, key, offset)?.fetch_add(value, Ordering::SeqCst);
                 if kind == FETCH_ADD {
-                    self.answers.push_back(Answer::Word(before));
+                    self.replies.push_back(Reply::Word(before));
                 }
             }
             COMPARE_SWAP => {
@@ -249,25 +256,25 @@ impl Software {
                 let word = word_at(regions, key, offset)?;
                 let (Ok(before) | Err(before)) =
                     word.compare_exchange(expected, value, Ordering::SeqCst, Ordering::SeqCst);
-                self.answers.push_back(Answer::Word(before));
+                self.replies.push_back(Reply::Word(before));
             }
             READ => {
                 let ([key, offset, len], _) = words(frame)?;
                 regions.resolve(RemoteKey(key), offset, len)?;
-                self.answers.push_back(Answer::Bytes { key: RemoteKey(key), offset, len });
+                self.replies.push_back(Reply::Bytes { key: RemoteKey(key), offset, len });
             }
-            FLUSH => self.answers.push_back(Answer::Nothing),
+            FLUSH => self.replies.push_back(Reply::Nothing),
             REPLY => {
-                let question = self.questions.front_mut().ok_or_else(|| error!(Internal, "a reply to no request"))?;
-                let rest = question.rest;
+                let request = self.requests.front_mut().ok_or_else(|| error!(Internal, "a reply to no request"))?;
+                let rest = request.rest;
                 ensure!(frame.len() <= rest.len, Internal, "a reply is longer than its request");
                 // SAFETY: the poster lends `rest` until the operation completes, and the frame fits.
                 unsafe { rest.ptr.copy_from_nonoverlapping(frame.as_ptr(), frame.len()) };
-                question.rest = rest.part(frame.len(), rest.len - frame.len());
-                if question.rest.len == 0 {
-                    events.completed.extend(question.serial.map(|serial| (peer, serial)));
+                request.rest = rest.part(frame.len(), rest.len - frame.len());
+                if request.rest.len == 0 {
+                    events.completed.extend(request.sequence.map(|sequence| (peer, sequence)));
                     self.answered += 1;
-                    self.questions.pop_front();
+                    self.requests.pop_front();
                 }
             }
             _ => return Err(error!(Internal, "a frame of unknown kind {kind}")),

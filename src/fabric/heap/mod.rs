@@ -4,6 +4,8 @@
 //! file and the mappings grow only as far as the allocations need, since `ulimit -f` and `ulimit -v` count them. Freed
 //! pages go back to the kernel at once. The file has no name in any directory.
 
+#![allow(unsafe_code)]
+
 mod view;
 
 use crate::{
@@ -25,8 +27,8 @@ use std::{
     os::fd::{AsRawFd, RawFd},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
-pub use view::View;
 use view::{COMMON, OFFSET_BITS, Segment};
+pub use view::{FileView, View};
 
 /// A longer allocation gets a segment of its own.
 const LARGEST_SMALL: usize = COMMON as usize / 4;
@@ -38,7 +40,7 @@ const RESERVE: u64 = 2 * COMMON;
 const PRIVATE_ALIGN: usize = 128;
 
 struct Shared {
-    view: View,
+    view: FileView,
     /// The parts of the file that belong to no segment.
     unused: RangeAllocator<u64>,
     /// The free pages of each segment for small allocations, by its start.
@@ -49,25 +51,44 @@ struct Shared {
 }
 
 /// The allocator of library memory.
-pub struct Heap(Option<Mutex<Shared>>);
+pub struct Heap(Backing);
+
+enum Backing {
+    File(Mutex<Shared>),
+    /// The global allocator.
+    Private,
+    /// The addresses of a simulated rank's heap, and the first of them that has never been allocated.
+    #[cfg(feature = "sim")]
+    Span(Range<usize>, Mutex<usize>),
+}
 
 impl Heap {
     /// A heap that peers can map. Its first allocation lies at offset 0, if it is small.
     pub fn shared() -> Result<Arc<Self>> {
         let file = rustix::fs::memfd_create("partita", MemfdFlags::CLOEXEC)
             .map_err(|cause| error!(Resources, "cannot create shared memory: {cause}; see `ulimit -n`"))?;
-        let (view, unused) = (View::new(file), RangeAllocator::new(0..1 << OFFSET_BITS));
+        let (view, unused) = (FileView::new(file), RangeAllocator::new(0..1 << OFFSET_BITS));
         let shared = Shared { view, unused, common: BTreeMap::new(), addresses: BTreeMap::new(), file_len: 0 };
-        Ok(Arc::new(Self(Some(Mutex::new(shared)))))
+        Ok(Arc::new(Self(Backing::File(Mutex::new(shared)))))
     }
 
     /// A heap of ordinary memory, for a rank that has no shared-memory backend.
     pub fn private() -> Arc<Self> {
-        Arc::new(Self(None))
+        Arc::new(Self(Backing::Private))
+    }
+
+    /// A heap that hands out the bytes of `span` once each. Simulated peers reach it through [`View::Span`].
+    ///
+    /// # Safety
+    /// The span is zeroed, aligned to a page, used for nothing else, and valid for as long as any allocation is used.
+    #[cfg(feature = "sim")]
+    pub unsafe fn over(span: Range<usize>) -> Arc<Self> {
+        Arc::new(Self(Backing::Span(span.clone(), span.start.into())))
     }
 
     fn lock(&self) -> Option<MutexGuard<'_, Shared>> {
-        self.0.as_ref().map(|shared| shared.lock().unwrap_or_else(PoisonError::into_inner))
+        let Backing::File(shared) = &self.0 else { return None };
+        Some(shared.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The descriptor of a shared heap's file.
@@ -77,6 +98,10 @@ impl Heap {
 
     /// The locator of `len` bytes at `ptr`, if they are in this heap's file.
     pub fn offset_of(&self, ptr: *const u8, len: usize) -> Option<u64> {
+        #[cfg(feature = "sim")]
+        if let Backing::Span(span, _) = &self.0 {
+            return span.contains(&ptr.addr()).then(|| (ptr.addr() - span.start) as u64);
+        }
         let shared = self.lock()?;
         let (&base, &(locator, room)) = shared.addresses.range(..=ptr.addr()).next_back()?;
         let within = (ptr.addr() - base) as u64;
@@ -110,6 +135,13 @@ impl Heap {
             ensure!(len <= total, Resources, "cannot allocate {len} bytes: this host has {total} bytes of memory");
         }
         let (ptr, place) = match self.lock() {
+            #[cfg(feature = "sim")]
+            None if let Backing::Span(span, next) = &self.0 => {
+                let mut next = next.lock().unwrap_or_else(PoisonError::into_inner);
+                let (start, end) = (*next, *next + len.next_multiple_of(page_size()));
+                *next = if end <= span.end { end } else { return Err(out_of_memory(len)) };
+                (std::ptr::with_exposed_provenance_mut(start), Place::Span((start - span.start) as u64))
+            }
             None => allocate_ordinary(len)?,
             Some(mut shared) if len <= LARGEST_SMALL => shared.allocate_small(len)?,
             Some(mut shared) => shared.allocate_large(len)?.map_or_else(|| otherwise(len, file_limit()), Ok)?,
@@ -238,6 +270,9 @@ enum Place {
     /// A private mapping of this length.
     Anonymous(usize),
     Ordinary(Layout),
+    /// This offset of a simulated heap.
+    #[cfg(feature = "sim")]
+    Span(u64),
 }
 
 type Placed = (*mut u8, Place);
@@ -265,6 +300,8 @@ impl Allocation {
         match &self.place {
             Place::Small(range) => range.start,
             Place::Large(segment) => segment.locator() + page_size() as u64,
+            #[cfg(feature = "sim")]
+            Place::Span(offset) => *offset,
             Place::Anonymous(_) | Place::Ordinary(_) => super::Remote::PRIVATE,
         }
     }
@@ -282,6 +319,8 @@ impl Drop for Allocation {
             (Place::Anonymous(len), _) => _ = unsafe { rustix::mm::munmap(self.ptr.cast(), *len) },
             // SAFETY: `allocate_ordinary` made it with this layout.
             (Place::Ordinary(layout), _) => unsafe { std::alloc::dealloc(self.ptr, *layout) },
+            #[cfg(feature = "sim")]
+            (Place::Span(_), _) => {}
             (Place::Small(_) | Place::Large(_), None) => unreachable!("only a shared heap has a file"),
         }
     }

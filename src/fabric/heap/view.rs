@@ -7,6 +7,8 @@
 //! - A large allocation has a segment of its own, whose first word holds the segment's locator until it is freed. A peer
 //!   unmaps a freed segment when it meets one that has taken its place, or when it runs out of address space.
 
+#![allow(unsafe_code)]
+
 use crate::{
     Result,
     error::{ensure, error},
@@ -98,8 +100,36 @@ impl Drop for Mapping {
     }
 }
 
+/// A peer's heap, as this process sees it.
+pub enum View {
+    File(FileView),
+    /// These addresses of this very process, for a simulated peer.
+    #[cfg(feature = "sim")]
+    Span(std::ops::Range<usize>),
+}
+
+impl View {
+    /// The address of `len` bytes at a locator. It is valid until the owner frees them.
+    #[inline]
+    pub fn locate(&mut self, locator: u64, len: usize) -> Result<*mut u8> {
+        match self {
+            Self::File(file) => file.locate(locator, len),
+            #[cfg(feature = "sim")]
+            Self::Span(span) if locator.saturating_add(len as u64) <= span.len() as u64 => {
+                Ok(std::ptr::with_exposed_provenance_mut(span.start + locator as usize))
+            }
+            #[cfg(feature = "sim")]
+            Self::Span(_) => Err(outside(locator, len)),
+        }
+    }
+}
+
+fn outside(locator: u64, len: usize) -> crate::Error {
+    error!(Internal, "{len} bytes at {locator:#x} lie outside the shared heap")
+}
+
 /// A heap's file, and the segments of it that this process has mapped.
-pub struct View {
+pub struct FileView {
     pub(super) file: OwnedFd,
     /// By their place in the file.
     common: Vec<Option<Mapping>>,
@@ -107,12 +137,12 @@ pub struct View {
     large: BTreeMap<u64, (Segment, Mapping)>,
 }
 
-impl View {
+impl FileView {
     pub fn new(file: OwnedFd) -> Self {
         Self { file, common: Vec::new(), large: BTreeMap::new() }
     }
 
-    /// The address of `len` bytes at a locator. It is valid until the owner frees them.
+    /// See [`View::locate`].
     #[inline]
     pub fn locate(&mut self, locator: u64, len: usize) -> Result<*mut u8> {
         self.find_common(locator, len).map_or_else(|| self.locate_other(locator, len), Ok)
@@ -140,7 +170,7 @@ impl View {
             self.map_large(Segment::around(locator))?;
             self.find_large(locator, len)
         };
-        found.ok_or_else(|| error!(Internal, "{len} bytes at {locator:#x} lie outside the shared heap"))
+        found.ok_or_else(|| outside(locator, len))
     }
 
     #[cold]
@@ -198,7 +228,7 @@ mod tests {
     #[test]
     fn a_peer_sees_each_allocation_and_keeps_no_mapping_of_those_it_replaced() {
         let heap = Heap::shared().unwrap();
-        let mut peer = View::new(heap.lock().unwrap().view.file.try_clone().unwrap());
+        let mut peer = FileView::new(heap.lock().unwrap().view.file.try_clone().unwrap());
         for len in (1..40).map(|step| step * 3_000_001) {
             let memory = heap.allocate(len).unwrap();
             // SAFETY: the allocation is live, and `locate` gives an address within it.
@@ -217,7 +247,7 @@ mod tests {
     #[test]
     fn a_locator_of_freed_memory_does_not_unmap_its_successor() {
         let heap = Heap::shared().unwrap();
-        let mut peer = View::new(heap.lock().unwrap().view.file.try_clone().unwrap());
+        let mut peer = FileView::new(heap.lock().unwrap().view.file.try_clone().unwrap());
         let stale = heap.allocate(10 << 20).unwrap().offset();
         let memory = heap.allocate(20 << 20).unwrap();
         let address = peer.locate(memory.offset(), 8).unwrap();

@@ -4,6 +4,8 @@
 //! | places claimed | an announcement per rank, in order of arrival | a word that stays zero |
 //! ```
 
+#![allow(unsafe_code)]
+
 use crate::sync::{AtomicU64, Ordering, shared_word};
 
 #[derive(Clone, Copy)]

@@ -4,6 +4,8 @@
 //! line must first be taken back from the reader, and stores that stream to memory take a fraction of the time. Ranks
 //! move, and virtual machines hide the layout, so the writer times one frame of each kind now and then.
 
+#![allow(unsafe_code)]
+
 use std::time::Instant;
 
 /// Shorter frames always go through the cache.

@@ -1,5 +1,7 @@
 //! Cross-memory attach: copying to and from a process that takes no part.
 
+#![allow(unsafe_code)]
+
 use super::gate::Gate;
 use crate::{Rank, fabric::Local};
 use std::io;

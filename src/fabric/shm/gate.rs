@@ -3,6 +3,8 @@
 //! The kernel checks no registration, so a rank that gives a peer up must shut it out before the program gets its buffers
 //! back. The peer holds the gate for each copy. The owner closes it for good, and waits for a copy that is under way.
 
+#![allow(unsafe_code)]
+
 use crate::sync::{AtomicU64, Ordering, shared_word};
 
 const HELD: u64 = 1;

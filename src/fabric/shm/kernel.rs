@@ -1,5 +1,7 @@
 //! A long read or write that the kernel copies, by cross-memory attach: a piece per poll.
 
+#![allow(unsafe_code)]
+
 use super::{
     cross_memory::Attachment,
     share::{Share, Turn, Work},

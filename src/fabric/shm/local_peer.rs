@@ -1,9 +1,14 @@
 //! One peer's two rings, for a caller that handles a short message itself.
 
-use super::peer::Peer;
-use crate::fabric::{NextCells, Posted, software};
+#![allow(unsafe_code)]
 
-/// A rank of this host. What goes through here keeps its order with all else on the route.
+use super::peer::Peer;
+use crate::fabric::{
+    NextCells, Posted,
+    software::{self, Software},
+};
+
+/// A connected peer on this host. Messages that pass through here keep their order with all others on its endpoint.
 pub struct LocalPeer<'a> {
     pub(super) peer: &'a mut Peer,
     pub(super) next_cells: &'a NextCells,
@@ -19,8 +24,8 @@ impl LocalPeer<'_> {
     #[inline(always)]
     pub fn try_send(&mut self, head: &[u8], body: &[u8]) -> bool {
         let peer = &mut *self.peer;
-        let sent = !peer.is_streaming() && software::Software::send(&mut peer.writer, head, body) == Posted::Done;
-        self.next_cells.note(peer.rank, peer.writer.next_cell());
+        let sent = !peer.is_streaming() && Software::send(&mut peer.rings.writer, head, body) == Posted::Done;
+        self.next_cells.note(peer.rings.rank, peer.rings.writer.next_cell());
         peer.wake_if_asleep();
         sent
     }
@@ -28,7 +33,7 @@ impl LocalPeer<'_> {
     /// Looks up to `looks` times for the next frame. If that is a message and `take` has an answer, it is consumed.
     #[inline(always)]
     pub fn try_receive<R>(&mut self, looks: u32, take: impl FnOnce(&[u8]) -> Option<R>) -> Option<R> {
-        let reader = self.peer.reader.as_mut()?;
+        let reader = self.peer.rings.reader.as_mut()?;
         (0..looks).find(|_| reader.is_ready())?;
         let mut after = reader.clone();
         let (_, bytes) = after.take().ok().filter(|&(kind, _)| kind == software::MESSAGE)?;
@@ -42,7 +47,7 @@ impl LocalPeer<'_> {
     /// Consumes messages while `take` has an answer. If none waits, `patience` says how many times to look for one.
     #[inline(always)]
     pub fn receive_while(&mut self, mut patience: impl FnMut() -> u32, mut take: impl FnMut(&[u8]) -> Option<()>) {
-        let Some(reader) = self.peer.reader.as_mut() else { return };
+        let Some(reader) = self.peer.rings.reader.as_mut() else { return };
         let mut at = reader.clone();
         while at.is_ready() || {
             at.release();

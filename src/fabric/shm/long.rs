@@ -1,17 +1,20 @@
 //! The course of a long read or write on a peer's own memory: through the ring, or by the kernel.
 
+#![allow(unsafe_code)]
+
 use super::{
-    Header, cross_memory,
+    cross_memory::{self, Attachment},
+    header::Pulse,
     kernel::{Copying, Step, Transfer},
-    peer::Peer,
     race::{LONG_FROM, Races, Way},
     ring::Reader,
+    ring_pair::RingPair,
 };
-use crate::fabric::{Events, Local, Op, Posted, Regions, Remote, RemoteKey};
-use std::{
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
+use crate::{
+    Rank,
+    fabric::{Events, Local, Op, Posted, Regions, Remote, RemoteKey},
 };
+use std::time::{Duration, Instant};
 
 /// From this size on, a write does without a target that is not polling. A shorter one is in the ring sooner than the
 /// target could be asked.
@@ -23,7 +26,7 @@ const STAY: Duration = Duration::from_micros(100);
 
 enum Stage {
     /// It takes the ring if the target's pulse leaves this value in time.
-    Asking(u64),
+    Asking(Pulse),
     Kernel(Copying),
     /// It waits for room in the ring.
     Ring,
@@ -33,7 +36,7 @@ enum Stage {
 
 struct Long {
     transfer: Transfer,
-    serial: u64,
+    sequence: u64,
     stage: Stage,
     since: Instant,
     is_timed: bool,
@@ -48,8 +51,9 @@ impl Long {
 }
 
 /// A rank's long transfers with one peer.
-pub struct Longs {
+pub struct LongTransfers {
     current: Option<Long>,
+    attachment: Attachment,
     /// Cross-memory attach is allowed, and has not failed.
     cross_memory: bool,
     /// The kernel's last copy met one in the other direction, so the next is likely to.
@@ -57,9 +61,9 @@ pub struct Longs {
     races: Box<Races>,
 }
 
-impl Longs {
-    pub fn new(cross_memory: bool) -> Self {
-        Self { current: None, cross_memory, was_crossed: false, races: Box::default() }
+impl LongTransfers {
+    pub fn new(attachment: Attachment, cross_memory: bool) -> Self {
+        Self { current: None, attachment, cross_memory, was_crossed: false, races: Box::default() }
     }
 
     #[inline(always)]
@@ -70,135 +74,128 @@ impl Longs {
     pub fn awaits_room(&self) -> bool {
         matches!(self.current, Some(Long { stage: Stage::Ring, .. }))
     }
-}
 
-impl Peer {
-    /// Takes `op` over for [`Peer::advance_long`], unless it is one for the ring with no more ado.
+    /// Takes `op` over for [`LongTransfers::advance`]. Returns false if the caller should simply put it in the ring.
     #[inline(always)]
-    pub(super) fn begin_long(&mut self, op: &Op<'_>, serial: u64) -> bool {
+    pub fn begin(&mut self, rings: &mut RingPair, op: &Op<'_>, sequence: u64) -> bool {
         let transfer = match *op {
             Op::Write { from, to } if from.len >= LONG_FROM => Transfer { local: from, remote: to, outward: true },
             Op::Read { into, from } if into.len >= LONG_FROM => Transfer { local: into, remote: from, outward: false },
             _ => return false,
         };
-        self.longs.cross_memory && transfer.remote != Remote::PLACED && self.choose_way(transfer, serial)
+        self.cross_memory && transfer.remote != Remote::PLACED && self.choose_way(rings, transfer, sequence)
     }
 
     #[inline(never)]
-    fn choose_way(&mut self, transfer: Transfer, serial: u64) -> bool {
-        let race = self.longs.races.of(transfer.local.len);
+    fn choose_way(&mut self, rings: &mut RingPair, transfer: Transfer, sequence: u64) -> bool {
+        let race = self.races.of(transfer.local.len);
         if race.is_ring_starting() {
-            self.writer.reconsider();
+            rings.writer.reconsider();
         }
         let (way, is_timed) = if transfer.outward { race.next() } else { (Way::Ring, false) };
         let stage = if way == Way::Kernel {
-            self.begin_copying(transfer)
+            self.begin_copying(rings, transfer)
         } else {
-            let pulse = self.header().pulse.load(Ordering::Relaxed);
-            match Header::is_attended(pulse) {
+            let pulse = rings.header.pulse();
+            match pulse.is_polling() {
                 true if is_timed => Stage::Ring,
                 false if !transfer.outward || transfer.local.len >= WRITE_ALONE_FROM => Stage::Asking(pulse),
                 _ => return false,
             }
         };
         let since = Instant::now();
-        self.longs.current = Some(Long { transfer, serial, stage, since, is_timed, waiting_since: None });
+        self.current = Some(Long { transfer, sequence, stage, since, is_timed, waiting_since: None });
         true
     }
 
-    fn begin_copying(&mut self, transfer: Transfer) -> Stage {
-        let copying = Copying::begin(transfer, self.writer.share(), self.longs.was_crossed);
-        self.longs.was_crossed = self.is_copying();
+    fn begin_copying(&mut self, rings: &RingPair, transfer: Transfer) -> Stage {
+        let copying = Copying::begin(transfer, rings.writer.share(), self.was_crossed);
+        self.was_crossed = rings.is_peer_copying();
         Stage::Kernel(copying)
     }
 
-    /// Whether the kernel is copying a write of the peer to this rank.
-    fn is_copying(&self) -> bool {
-        self.reader.as_ref().is_some_and(|reader| reader.share().is_in_use())
-    }
-
     #[inline]
-    pub(super) fn advance_long(&mut self, events: &mut Events) {
-        let Some(mut long) = self.longs.current.take() else { return };
-        if !self.step(&mut long, events) {
-            self.longs.current = Some(long);
+    pub fn advance(&mut self, rings: &mut RingPair, events: &mut Events) {
+        let Some(mut long) = self.current.take() else { return };
+        if !self.step(rings, &mut long, events) {
+            self.current = Some(long);
         } else if long.is_timed {
             let Transfer { local, remote, .. } = long.transfer;
-            self.longs.races.of(local.len).record(remote.address(), local.len, long.since.elapsed());
+            self.races.of(local.len).record(remote.address(), local.len, long.since.elapsed());
         }
     }
 
-    /// True when nothing is left to do here.
-    fn step(&mut self, long: &mut Long, events: &mut Events) -> bool {
+    /// Moves the transfer on, and returns whether it has left this type's care.
+    fn step(&mut self, rings: &mut RingPair, long: &mut Long, events: &mut Events) -> bool {
         match &mut long.stage {
             Stage::Asking(pulse) => {
                 events.served = true;
-                if self.header().pulse.load(Ordering::Relaxed) != *pulse {
+                if rings.header.pulse() != *pulse {
                     long.stage = Stage::Ring;
                 } else if long.since.elapsed() >= GRACE {
-                    (long.stage, long.is_timed) = (self.begin_copying(long.transfer), false);
+                    (long.stage, long.is_timed) = (self.begin_copying(rings, long.transfer), false);
                 }
             }
             Stage::Kernel(copying) => {
                 // SAFETY: the operation is pending.
-                match unsafe { copying.step(long.transfer, self.attachment, self.writer.share()) } {
+                match unsafe { copying.step(long.transfer, self.attachment, rings.writer.share()) } {
                     Step::Moved => events.served = true,
                     Step::Wait => events.served |= long.stays(),
                     Step::Done => {
-                        events.completed.push((self.rank, long.serial));
-                        self.longs.was_crossed |= self.is_copying();
+                        events.completed.push((rings.rank, long.sequence));
+                        self.was_crossed |= rings.is_peer_copying();
                         return true;
                     }
                     Step::Refused(cause) => {
                         (long.stage, long.is_timed, events.served) = (Stage::Ring, false, true);
-                        self.give_up_cross_memory(&cause);
+                        self.give_up_cross_memory(rings.rank, &cause);
                     }
                 }
             }
             Stage::Ring => {
                 // SAFETY: as above.
-                match unsafe { self.software.post(&mut self.writer, &long.transfer.op(), long.serial) } {
+                match unsafe { rings.software.post(&mut rings.writer, &long.transfer.op(), long.sequence) } {
                     Posted::Retry => return false,
-                    Posted::Done => events.completed.push((self.rank, long.serial)),
+                    Posted::Done => events.completed.push((rings.rank, long.sequence)),
                     Posted::Pending => {}
                 }
                 (long.stage, events.served) = (Stage::Draining, true);
                 return !long.is_timed;
             }
-            Stage::Draining if self.software.is_streaming() => {}
+            Stage::Draining if rings.software.is_streaming() => {}
             Stage::Draining => {
                 events.served = true;
-                return self.writer.is_applied() || !long.stays();
+                return rings.writer.is_applied() || !long.stays();
             }
         }
         false
     }
 
-    /// The ring carries all from now on. It needs no permission, takes any kind of memory, and lets a dead peer or a bad
-    /// buffer show where it does for short transfers.
+    /// Sends every later transfer through the ring, which needs no permission and takes any kind of memory. A dead peer
+    /// or a bad buffer then shows in the same way as for a short transfer.
     #[cold]
-    fn give_up_cross_memory(&mut self, cause: &std::io::Error) {
-        if std::mem::take(&mut self.longs.cross_memory) {
-            log::info!("{}", cross_memory::refused(self.rank, cause));
+    fn give_up_cross_memory(&mut self, peer: Rank, cause: &std::io::Error) {
+        if std::mem::take(&mut self.cross_memory) {
+            log::info!("{}", cross_memory::refused(peer, cause));
         }
     }
 
-    /// Copies a piece of the peer's long write to this rank, if one is free. True if it did.
+    /// Copies a piece of the peer's long write to this rank, if one is free. Returns whether it did.
     #[inline(always)]
-    pub fn help(&mut self, regions: &Regions) -> bool {
-        self.reader.as_ref().is_some_and(|reader| reader.share().is_open()) && self.take_piece(regions)
+    pub fn help(&mut self, rings: &RingPair, regions: &Regions) -> bool {
+        rings.reader.as_ref().is_some_and(|reader| reader.share().is_open()) && self.take_piece(rings, regions)
     }
 
     #[inline(never)]
-    fn take_piece(&mut self, regions: &Regions) -> bool {
-        let Some(share) = self.reader.as_ref().filter(|_| self.longs.cross_memory).map(Reader::share) else {
+    fn take_piece(&mut self, rings: &RingPair, regions: &Regions) -> bool {
+        let Some(share) = rings.reader.as_ref().filter(|_| self.cross_memory).map(Reader::share) else {
             return false;
         };
         let copied = share.help(|work| {
             let Ok(to) = regions.resolve(RemoteKey(work.key), work.offset, work.len) else { return false };
             // SAFETY: `resolve` checked the range against live registered memory, and the peer lends the source.
             let copied = unsafe { self.attachment.copy(Local::new(to, work.len as usize), work.source, false) };
-            copied.inspect_err(|cause| self.give_up_cross_memory(cause)).is_ok()
+            copied.inspect_err(|cause| self.give_up_cross_memory(rings.rank, cause)).is_ok()
         });
         copied == Some(true)
     }

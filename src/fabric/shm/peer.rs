@@ -1,17 +1,22 @@
 //! One rank of this host, as seen from another: its heap, the two rings, and the choice of path for each operation.
 
+#![allow(unsafe_code)]
+
 use super::{
-    Card, Header, Shm,
     cross_memory::Attachment,
-    long::Longs,
-    process::{self, Files},
-    ring::{LINE, Reader, Writer, next_step},
+    gate::Gate,
+    header::Header,
+    host::{Host, PeerProcess},
+    long::LongTransfers,
+    ring::{LINE, Reader, Writer, next_step, ring_size},
+    ring_pair::RingPair,
 };
 use crate::{
     Rank, Result,
+    error::{ensure, error},
     fabric::{
-        Events, Op, Posted, Regions, Remote, copy,
-        heap::{Allocation, View},
+        Events, Life, Op, Posted, Regions, Remote, copy,
+        heap::{Allocation, Heap, View},
         prefetch_for_store,
         software::Software,
     },
@@ -19,62 +24,102 @@ use crate::{
 use std::{
     collections::VecDeque,
     ops::Range,
-    os::fd::OwnedFd,
-    sync::atomic::{AtomicU64, Ordering, fence},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering, fence},
+    },
 };
 
-pub struct Peer {
+/// What a rank brings to each of its connections.
+pub struct Own {
     pub rank: Rank,
-    pub attachment: Attachment,
-    pub header: *const Header,
-    pub view: View,
-    bell: OwnedFd,
-    pub writer: Writer,
-    pub reader: Option<Reader>,
-    pub software: Software,
-    pub longs: Longs,
+    /// The ranks of this host, in ascending order.
+    pub local_ranks: Box<[Rank]>,
+    /// The length of the bulk area of each ring that this rank writes.
+    pub bulk: usize,
+    pub cross_memory: bool,
+    pub heap: Arc<Heap>,
+    pub host: Box<dyn Host>,
+}
+
+/// The word on a peer's board that says who has made a ring for it, and where.
+pub struct Announcement(pub u64);
+
+impl Announcement {
+    /// The unit of the ring's offset. No page is smaller.
+    const PAGE: u64 = 4096;
+
+    fn new(writer: Rank, offset: u64, bulk: usize) -> Self {
+        Self((offset / Self::PAGE) << 32 | u64::from(bulk.ilog2()) << 27 | u64::from(writer.0))
+    }
+
+    pub fn writer(&self) -> Rank {
+        Rank(self.0 as u32 & ((1 << 27) - 1))
+    }
+}
+
+pub struct Peer {
+    pub rings: RingPair,
+    view: View,
+    process: Box<dyn PeerProcess>,
+    /// This rank's permission to reach the peer's own memory.
+    gate: Gate,
+    longs: LongTransfers,
     /// Addresses in its library memory that this rank stores to next. Only a hint.
     pub foreseen: Range<u64>,
-    /// The frames that each pending flush waits to see consumed, and its serial number.
+    /// The frames that each pending flush waits to see consumed, and its sequence number.
     flushes: VecDeque<(u64, u64)>,
     is_self: bool,
+    /// A lost peer keeps its mappings, because protocols may still hold pointers into them.
+    pub is_lost: bool,
     _ring: Allocation,
 }
 
 impl Peer {
-    /// Opens the peer's heap and doorbell. `ring` is the fresh ring that this rank writes to it.
-    pub fn open(own: &Shm, rank: Rank, card: &Card, ring: Allocation) -> Result<Self> {
-        let Files { heap, bell } = own.process.open(rank, card)?;
-        let mut view = View::new(heap);
-        let header = view.locate(0, Header::size(own.local_ranks.len()))?.cast();
-        // SAFETY: the view keeps the header mapped.
-        let gate = unsafe { Header::gate(header, &own.local_ranks, own.rank) }.expect("a rank is on its own host");
+    /// Maps the peer's heap, and announces a fresh ring to it.
+    pub fn connect(own: &Own, rank: Rank) -> Result<Self> {
+        let (mut view, process) = own.host.open(rank)?;
+        let (ring, local_ranks) = (own.heap.allocate(ring_size(own.bulk))?, own.local_ranks.len());
+        // SAFETY: a heap starts with its owner's header, and the view keeps that mapped for as long as this peer lives.
+        let header = unsafe { Header::new(view.locate(0, Header::size(local_ranks))?, local_ranks) };
+        let gate = header.gate(own.local_ranks.binary_search(&own.rank).expect("a rank is on its own host"));
+        // SAFETY: the ring is fresh, and lives as long as this peer.
+        let mut writer = unsafe { Writer::new(ring.as_ptr(), own.bulk) };
+        let pid = process.pid();
+        if pid.is_none() {
+            writer.ignore_alignment();
+        }
+        let is_posted = header.board().post(Announcement::new(own.rank, ring.offset(), own.bulk).0);
+        ensure!(is_posted, Internal, "{rank} has more local peers than its host has ranks");
         Ok(Self {
-            rank,
-            attachment: Attachment { pid: card.pid, gate },
-            header,
+            rings: RingPair { rank, header, writer, reader: None, software: Software::default() },
             view,
-            bell,
-            // SAFETY: the ring is fresh, and lives as long as this peer.
-            writer: unsafe { Writer::new(ring.as_ptr(), own.bulk) },
-            reader: None,
-            software: Software::default(),
-            longs: Longs::new(own.cross_memory),
+            process,
+            gate,
+            longs: LongTransfers::new(Attachment { pid: pid.unwrap_or(0), gate }, own.cross_memory && pid.is_some()),
             foreseen: 0..0,
             flushes: VecDeque::new(),
             is_self: rank == own.rank,
+            is_lost: false,
             _ring: ring,
         })
     }
 
-    pub fn has_ended(&self) -> bool {
-        !self.is_self && process::has_ended(&self.bell)
+    /// Starts to read the ring that the peer has announced.
+    pub fn accept(&mut self, Announcement(word): Announcement) -> Result<()> {
+        let bulk = 1 << (word >> 27 & 31);
+        let ring = self.view.locate((word >> 32) * Announcement::PAGE, ring_size(bulk))?;
+        // SAFETY: the peer made this ring for this rank alone, and the view keeps it mapped.
+        self.rings.reader = (!self.is_lost).then(|| unsafe { Reader::new(ring, bulk) });
+        Ok(())
     }
 
-    #[inline]
-    pub fn header(&self) -> &Header {
-        // SAFETY: it lies in `view`, which keeps its mappings.
-        unsafe { &*self.header }
+    pub fn life(&self) -> Life {
+        let rank = self.rings.rank;
+        if self.gate.is_closed() {
+            return Life::Lost(error!(PeerLost, "{rank} has left the job, or has given this rank up"));
+        }
+        life_of(rank, self.is_self || !self.process.has_ended())
     }
 
     /// The address of the peer's memory in this process, if it can be mapped.
@@ -92,7 +137,7 @@ impl Peer {
     /// The peer's word, if it can be mapped and nothing that must come first still lies in the ring.
     #[inline]
     fn word(&mut self, at: &Remote) -> Result<Option<&AtomicU64>> {
-        if !self.writer.is_applied() {
+        if !self.rings.writer.is_applied() {
             return Ok(None);
         }
         // SAFETY: a word of an operation is aligned, and its owner keeps it registered.
@@ -102,13 +147,13 @@ impl Peer {
     /// Whether a long transfer is under way, which nothing may overtake.
     #[inline(always)]
     pub fn is_streaming(&self) -> bool {
-        self.longs.is_under_way() || self.software.is_streaming()
+        self.longs.is_under_way() || self.rings.software.is_streaming()
     }
 
     /// # Safety
     /// See [`Op`].
     #[inline(always)]
-    pub unsafe fn post(&mut self, op: &Op<'_>, serial: u64) -> Result<Posted> {
+    pub unsafe fn post(&mut self, op: &Op<'_>, sequence: u64) -> Result<Posted> {
         if self.is_streaming() {
             return Ok(Posted::Retry);
         }
@@ -116,13 +161,13 @@ impl Peer {
         let posted = unsafe {
             match self.do_directly(op)? {
                 true => Posted::Done,
-                false if self.begin_long(op, serial) => Posted::Pending,
-                false if let Op::Send { head, body } = *op => Software::send(&mut self.writer, head, body),
+                false if self.longs.begin(&mut self.rings, op, sequence) => Posted::Pending,
+                false if let Op::Send { head, body } = *op => Software::send(&mut self.rings.writer, head, body),
                 false if matches!(op, Op::Flush) => {
-                    self.flushes.push_back((self.writer.unapplied(), serial));
+                    self.flushes.push_back((self.rings.writer.unapplied(), sequence));
                     Posted::Pending
                 }
-                false => self.software.post(&mut self.writer, op, serial),
+                false => self.rings.software.post(&mut self.rings.writer, op, sequence),
             }
         };
         self.wake_if_asleep();
@@ -148,7 +193,7 @@ impl Peer {
                         word.compare_exchange(expected, value, Ordering::SeqCst, Ordering::SeqCst);
                     result.write_unaligned(before);
                 }),
-                Op::Flush => self.writer.is_applied().then(|| fence(Ordering::SeqCst)),
+                Op::Flush => self.rings.writer.is_applied().then(|| fence(Ordering::SeqCst)),
             }
         };
         Ok(done.is_some())
@@ -156,50 +201,58 @@ impl Peer {
 
     #[inline]
     pub fn has_output(&self) -> bool {
-        self.longs.is_under_way() || self.software.has_output() || !self.flushes.is_empty()
+        self.longs.is_under_way() || self.rings.software.has_output() || !self.flushes.is_empty()
     }
 
     /// Whether an operation cannot end until the peer polls.
     pub fn awaits_poll(&self) -> bool {
-        self.software.awaits_peer() || !self.flushes.is_empty() || self.longs.awaits_room()
+        self.rings.software.awaits_peer() || !self.flushes.is_empty() || self.longs.awaits_room()
     }
 
     /// Moves what is under way.
     pub fn pump(&mut self, regions: &Regions, events: &mut Events) -> Result<()> {
-        self.advance_long(events);
-        while let Some((_, serial)) = self.flushes.pop_front_if(|(frames, _)| self.writer.has_consumed(*frames)) {
+        self.longs.advance(&mut self.rings, events);
+        while let Some((_, sequence)) = self.flushes.pop_front_if(|(frames, _)| self.rings.writer.has_consumed(*frames))
+        {
             fence(Ordering::SeqCst);
-            events.completed.push((self.rank, serial));
+            events.completed.push((self.rings.rank, sequence));
         }
-        self.software.pump(&mut self.writer, self.rank, regions, events)?;
+        self.rings.software.pump(&mut self.rings.writer, self.rings.rank, regions, events)?;
         self.wake_if_asleep();
         Ok(())
     }
 
-    /// Spends a moment in which the rank has nothing to do on taking back lines that it stores to next.
+    /// Copies a piece of the peer's long write to this rank, and returns true, if one is free. Otherwise it prefetches
+    /// some of the cache lines that this rank stores to next.
     #[inline(always)]
-    pub fn use_pause(&mut self) {
-        self.writer.use_pause();
+    pub fn help(&mut self, regions: &Regions) -> bool {
+        if self.longs.help(&self.rings, regions) {
+            return true;
+        }
+        self.rings.writer.use_pause();
         if !self.foreseen.is_empty() {
             let lines = next_step(&mut self.foreseen).step_by(LINE);
             lines.for_each(|at| prefetch_for_store(std::ptr::without_provenance(at as usize)));
         }
+        false
     }
 
     #[inline]
     pub fn wake_if_asleep(&self) {
-        // Only a hint: the sleeper also wakes by its timeout.
-        if self.header().asleep.load(Ordering::Relaxed) && self.header().asleep.swap(false, Ordering::Relaxed) {
-            self.wake_peer();
+        if self.rings.header.take_wake_up_request() {
+            self.wake();
         }
     }
 
     /// Wakes the peer's progress thread, unless one of its threads is polling anyway.
     #[cold]
-    pub fn wake_peer(&self) {
-        if !Header::is_attended(self.header().pulse.load(Ordering::Relaxed)) {
-            // A full pipe has rung already.
-            let _ = rustix::io::write(&self.bell, &[0]);
+    pub fn wake(&self) {
+        if !self.rings.header.pulse().is_polling() {
+            self.process.wake();
         }
     }
+}
+
+pub fn life_of(rank: Rank, process_exists: bool) -> Life {
+    if process_exists { Life::Exists } else { Life::Lost(error!(PeerLost, "the process of {rank} has ended")) }
 }

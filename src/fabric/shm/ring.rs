@@ -8,6 +8,8 @@
 //! small frame costs one cache line, or two neighbours, which processors fetch together. A long frame lies in the bulk area, where both sides find it by the same rule.
 //! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
 
+#![allow(unsafe_code)]
+
 use super::{
     copier::{self, Copier},
     share::Share,
@@ -118,6 +120,8 @@ pub struct Writer {
     /// The frames that must be consumed before the reader's memory shows all that was sent.
     unapplied: u64,
     copier: Copier,
+    /// `LINE - 1`, or 0 if a frame's place must not depend on the address of its source.
+    shift_mask: usize,
     /// The byte count at the rank's last wait, and the bytes whose lines are still to be taken back.
     waited_at: u64,
     unclaimed: Range<u64>,
@@ -128,7 +132,20 @@ impl Writer {
     /// `base` is a zeroed, aligned ring of [`ring_size`]`(bulk)` bytes with no other writer, and outlives the result.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
         let at = Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 };
-        Self { at, seen: [0; 2], unapplied: 0, copier: Copier::default(), waited_at: 0, unclaimed: 0..0 }
+        Self {
+            at,
+            seen: [0; 2],
+            unapplied: 0,
+            copier: Copier::default(),
+            shift_mask: LINE - 1,
+            waited_at: 0,
+            unclaimed: 0..0,
+        }
+    }
+
+    /// Makes the room that frames take independent of where their sources lie, so that a simulation replays exactly.
+    pub fn ignore_alignment(&mut self) {
+        self.shift_mask = 0;
     }
 
     /// The cell that the next frame takes.
@@ -244,7 +261,8 @@ impl Wire for Writer {
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
         let len = head.len() + body.len();
         assert!(len <= MAX_FRAME || len <= self.max_frame());
-        let shift = if len < ALIGNED_FROM { 0 } else { body.as_ptr().addr().wrapping_sub(head.len()) % LINE };
+        let shift =
+            if len < ALIGNED_FROM { 0 } else { body.as_ptr().addr().wrapping_sub(head.len()) & self.shift_mask };
         let (to, bytes) =
             if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len, shift) };
         if !self.fits(bytes) {

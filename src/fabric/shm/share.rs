@@ -8,6 +8,8 @@
 //! away takes none, and leaves nothing behind to be cleared. The target reads the write's words only while it holds a
 //! piece, and the writer changes them only when nobody does.
 
+#![allow(unsafe_code)]
+
 use crate::sync::{AtomicU64, Ordering, shared_word};
 use std::ops::Range;
 

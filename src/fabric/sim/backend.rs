@@ -8,7 +8,7 @@ use super::{
 use crate::{
     Rank, Result,
     fabric::{
-        Access, Backend, Capabilities, Events, LocalKey, Message, NO_SERIAL, Op, Posted, Regions, Remote, RemoteKey,
+        Access, Backend, Capabilities, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions, Remote, RemoteKey,
         WakeSource,
     },
 };
@@ -47,7 +47,7 @@ impl SimBackend {
 
 impl Network {
     fn check_post(&mut self, ends: Ends, op: &Op<'_>, serial: u64) {
-        let is_numbered = serial != NO_SERIAL || !matches!(op, Op::Send { .. });
+        let is_numbered = serial != NO_SEQUENCE || !matches!(op, Op::Send { .. });
         let fault = match *op {
             _ if is_numbered && serial <= self.link(ends).last_serial => "a serial number that does not rise",
             _ if self.link(ends).connection == Connection::Closed => "an operation after a disconnect",

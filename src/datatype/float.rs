@@ -1,5 +1,7 @@
 //! The floating-point mode of a thread, which decides how the reductions that it runs round.
 
+#![allow(unsafe_code)]
+
 /// The control bits of a thread's floating-point unit: the rounding direction, the handling of subnormals, and traps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FloatMode(u32);
@@ -98,7 +100,7 @@ impl FloatMode {
     }
 
     /// Turns off the traps that the calling thread has inherited.
-    pub(super) fn disable_traps() {
+    pub(crate) fn disable_traps() {
         unit::write(unit::without_traps(unit::read()));
     }
 }

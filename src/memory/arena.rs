@@ -3,9 +3,12 @@
 //! Small blocks come from chunks that stay registered until the rank leaves the job, so that a block costs no
 //! registration. A large block is a chunk of its own.
 
+#![allow(unsafe_code)]
+
+use super::{Region, Registry};
 use crate::{
     Result,
-    fabric::{Access, Fabric, Local, Region, Remote, heap::Allocation},
+    fabric::{Access, Fabric, Local, Remote, heap::Allocation},
 };
 use std::sync::atomic::AtomicU64;
 
@@ -17,7 +20,7 @@ const LARGEST_CHUNK: usize = 256 * 1024;
 
 /// Zeroed, registered library memory, aligned to 128 bytes.
 ///
-/// Give it back with [`super::Worker::free`] once no peer can write to it any more. It is valid until then, or until the
+/// Give it back with [`super::Memory::free`] once no peer can write to it any more. It is valid until then, or until the
 /// engine is dropped.
 #[derive(Debug)]
 pub struct Block {
@@ -52,6 +55,7 @@ impl Block {
     }
 }
 
+/// The allocator of blocks. Small ones come in sizes that are powers of two, each with a list of free blocks.
 #[derive(Default)]
 pub struct Arena {
     chunks: Vec<(Allocation, Region)>,
@@ -65,17 +69,17 @@ fn class(len: usize) -> usize {
     (len.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize
 }
 
-fn chunk(fabric: &mut Fabric, len: usize) -> Result<(Allocation, Region)> {
+fn chunk(registry: &Registry, fabric: &mut Fabric, len: usize) -> Result<(Allocation, Region)> {
     let memory = fabric.heap().allocate(len)?;
     // SAFETY: the arena keeps the allocation for as long as the region.
-    let region = unsafe { fabric.register(memory.as_ptr(), len, Access::Target, true)? };
+    let region = unsafe { registry.register(fabric, Local::new(memory.as_ptr(), len), Access::Target, true)? };
     Ok((memory, region))
 }
 
 impl Arena {
-    pub fn allocate(&mut self, fabric: &mut Fabric, len: usize) -> Result<Block> {
+    pub fn allocate(&mut self, registry: &Registry, fabric: &mut Fabric, len: usize) -> Result<Block> {
         if len > LARGEST {
-            let (memory, region) = chunk(fabric, len.next_multiple_of(8))?;
+            let (memory, region) = chunk(registry, fabric, len.next_multiple_of(8))?;
             let block = Block { local: region.local, remote: region.remote };
             self.large.insert(block.local.ptr.addr(), (memory, region));
             return Ok(block);
@@ -88,7 +92,7 @@ impl Arena {
         let len = SMALLEST << class(len);
         let capacity = self.chunks.last().map_or(0, |(_, region)| region.local.len);
         if self.used + len > capacity {
-            self.chunks.push(chunk(fabric, (4 * capacity).clamp(FIRST_CHUNK, LARGEST_CHUNK).max(len))?);
+            self.chunks.push(chunk(registry, fabric, (4 * capacity).clamp(FIRST_CHUNK, LARGEST_CHUNK).max(len))?);
             self.used = 0;
         }
         let (_, region) = &self.chunks[self.chunks.len() - 1];
@@ -96,11 +100,11 @@ impl Arena {
         Ok(Block { local: region.local.part(self.used - len, len), remote: region.remote.at(self.used - len) })
     }
 
-    pub fn free(&mut self, fabric: &mut Fabric, block: Block) {
+    pub fn free(&mut self, registry: &Registry, fabric: &mut Fabric, block: Block) {
         if block.local.len <= LARGEST {
             self.free[class(block.local.len)].push(block);
         } else if let Some((_memory, region)) = self.large.remove(&block.local.ptr.addr()) {
-            fabric.deregister(region);
+            registry.deregister(fabric, region);
         }
     }
 }

@@ -6,7 +6,7 @@
 //! connection fail, and if that is not answered the transport probes the peer's host.
 //!
 //! A rank that waits for any of very many peers cannot ping them all. It starts a *sweep* instead: the ranks of the job form
-//! a tree, and each pings its neighbours there for as long as the sweep keeps coming from another neighbour.
+//! a tree, and each pings its neighbours in the tree for as long as the sweep keeps coming from another neighbour.
 //!
 //! The first rank to lose a peer tells those it is connected to, so that ranks that wait for it only through others learn
 //! the same name.
@@ -14,9 +14,10 @@
 use crate::{
     Error, ErrorKind, Rank, Result,
     config::Settings,
-    engine::{Channel, Stall, State, Worker},
+    engine::{Channel, Stall, Worker, dispatch::Protocols},
     error::{ensure, error},
-    fabric::{shm::Life, split},
+    fabric::{Life, split},
+    rank::JobId,
 };
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
@@ -42,11 +43,17 @@ const SWEEP: u8 = 3;
 struct Head {
     channel: u8,
     kind: u8,
+    /// The lost rank, in a message of the kind `LOST`.
     subject: Rank,
 }
 
 fn tell(worker: &mut Worker, peer: Rank, kind: u8, subject: Rank, text: &[u8]) {
-    worker.chat(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
+    worker.send_control(peer, &Head { channel: Channel::Engine as u8, kind, subject }, text);
+}
+
+/// A setting in seconds, of which 0 means no limit.
+pub(super) fn limit(seconds: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero())
 }
 
 /// How long a peer has been awaited without an answer.
@@ -56,19 +63,19 @@ struct Silence {
     pings: u32,
 }
 
-pub(super) struct Health {
+pub(super) struct Liveness {
     timeout: Option<Duration>,
     period: Duration,
     next_check: Duration,
     silent: FxHashMap<Rank, Silence>,
-    /// The neighbours from which a sweep has come since the last check.
+    /// The tree neighbours from which a sweep has come since the last check.
     sweepers: Vec<Rank>,
 }
 
-impl Health {
+impl Liveness {
     pub fn new(settings: &Settings) -> Self {
         // Without a progress thread, a peer that computes does not answer.
-        let timeout = super::limit(settings.peer_timeout_seconds).filter(|_| settings.progress.agent);
+        let timeout = limit(settings.peer_timeout_seconds).filter(|_| settings.progress.agent);
         let period = timeout.map_or(PERIOD, |timeout| PERIOD.min(timeout / TIMEOUT_CHECKS));
         Self { timeout, period, next_check: period, silent: FxHashMap::default(), sweepers: Vec::new() }
     }
@@ -87,7 +94,7 @@ impl Health {
         ensure!(channel == Channel::Engine as u8, Internal, "no protocol has channel {channel}");
         ensure!(subject.index() < worker.size(), Internal, "the job has no {subject}");
         match kind {
-            PING | SWEEP => tell(worker, from, PONG, from, &[]),
+            PING | SWEEP => tell(worker, from, PONG, Rank(0), &[]),
             PONG => _ = self.silent.remove(&from),
             LOST if subject == worker.rank() => {}
             LOST => worker.lose(subject, Error::new(ErrorKind::PeerLost, String::from_utf8_lossy(text))),
@@ -116,52 +123,41 @@ impl Health {
         let neighbours = parent.into_iter().chain(children).map(|rank| Rank(rank as u32));
         neighbours.filter(|neighbour| starts || sweepers.iter().any(|sweeper| sweeper != neighbour)).collect()
     }
-}
 
-/// Tells the connected peers of a loss. Other errors are this rank's own, and no news about the peer.
-pub(in crate::engine) fn spread_loss(worker: &mut Worker, lost: Rank, error: &Error) {
-    if error.kind() == ErrorKind::PeerLost {
-        let (text, own) = (error.to_string(), worker.rank());
-        for peer in worker.connected().filter(|&peer| peer != own).collect::<Vec<_>>() {
-            tell(worker, peer, LOST, lost, &text.as_bytes()[..text.len().min(1024)]);
-        }
-    }
-}
-
-impl State {
-    pub(super) fn check_peers(&mut self) {
-        self.worker.checks = self.worker.checks.wrapping_add(1);
-        let starts = self.protocols.iter().flatten().any(|slot| slot.protocol.awaits_anyone());
-        let swept = self.watch.health.sweep(self.worker.rank(), self.worker.size(), starts);
-        let mut peers = swept.clone();
-        self.awaited(None, true, &mut peers);
-        self.watch.health.silent.retain(|peer, _| peers.binary_search(peer).is_ok());
-        peers.retain(|&peer| self.check_peer(peer, swept.contains(&peer)));
-        self.worker.fabric.probe(&peers);
+    /// Checks the `awaited` peers, which are in ascending order, and those that a sweep goes to.
+    pub fn check_peers(&mut self, worker: &mut Worker, protocols: &mut Protocols, mut awaited: Vec<Rank>) {
+        worker.health.count_check();
+        let swept = self.sweep(worker.rank(), worker.size(), protocols.iter().any(|protocol| protocol.awaits_anyone()));
+        awaited.extend(&swept);
+        awaited.sort_unstable();
+        awaited.dedup();
+        self.silent.retain(|peer, _| awaited.binary_search(peer).is_ok());
+        awaited.retain(|&peer| match worker.check(peer) {
+            Ok(()) => self.check_peer(worker, peer, swept.contains(&peer)),
+            Err(error) => {
+                protocols.peer_lost(worker, peer, &error);
+                false
+            }
+        });
+        worker.fabric.probe(&awaited);
     }
 
-    /// True if the transport should probe the peer.
-    fn check_peer(&mut self, peer: Rank, sweeps: bool) -> bool {
-        let Self { worker, watch, protocols, .. } = self;
-        if let Err(error) = worker.check(peer) {
-            protocols.iter_mut().flatten().for_each(|slot| slot.protocol.peer_lost(worker, peer, &error));
-            return false;
-        }
-        let Health { timeout, period, silent, .. } = &mut watch.health;
-        let silence = silent.entry(peer).or_default();
+    /// Returns whether the transport should probe the peer.
+    fn check_peer(&mut self, worker: &mut Worker, peer: Rank, sweeps: bool) -> bool {
+        let silence = self.silent.entry(peer).or_default();
         silence.checks += 1;
-        let exists = match (worker.fabric.life(peer), *timeout) {
+        let exists = match (worker.fabric.life(peer), self.timeout) {
             (Life::Lost(error), _) => Err(error),
-            (_, Some(timeout)) if silence.checks >= TIMEOUT_CHECKS && *period * silence.checks >= timeout => {
+            (_, Some(timeout)) if silence.checks >= TIMEOUT_CHECKS && self.period * silence.checks >= timeout => {
                 Err(error!(PeerLost, "{peer} has not answered within {timeout:?}: it is dead, stopped or cut off"))
             }
             (life, _) => Ok(matches!(life, Life::Exists)),
         };
         let Ok(exists) = exists.map_err(|error| worker.lose(peer, error)) else { return false };
-        if sweeps || !exists || timeout.is_some() || silence.checks >= LATE_PING {
+        if sweeps || !exists || self.timeout.is_some() || silence.checks >= LATE_PING {
             // A peer that does not take what it has been sent gets no more.
-            if silence.pings == 0 || !worker.has_backlog_for(peer) {
-                tell(worker, peer, if sweeps { SWEEP } else { PING }, peer, &[]);
+            if silence.pings == 0 || !worker.endpoints.of(peer).has_backlog() {
+                tell(worker, peer, if sweeps { SWEEP } else { PING }, Rank(0), &[]);
             }
             silence.pings += 1;
             if worker.check(peer).is_ok() {
@@ -169,5 +165,16 @@ impl State {
             }
         }
         !exists && silence.pings > 1
+    }
+}
+
+/// Tells the connected peers of a loss. Other errors are this rank's own, and no news about the peer. The news stays
+/// within the own job, since other jobs have other names for its ranks.
+pub(in crate::engine) fn spread_loss(worker: &mut Worker, lost: Rank, error: &Error) {
+    if error.kind() == ErrorKind::PeerLost && lost.job() == JobId::OWN {
+        let (text, own) = (error.to_string(), worker.rank());
+        for peer in worker.connected().filter(|&peer| peer != own && peer.job() == JobId::OWN).collect::<Vec<_>>() {
+            tell(worker, peer, LOST, lost, &text.as_bytes()[..text.len().min(1024)]);
+        }
     }
 }

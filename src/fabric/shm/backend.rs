@@ -1,0 +1,321 @@
+//! The shared-memory backend: the table of local peers, and the polling of their rings.
+
+#![allow(unsafe_code)]
+
+use super::{
+    header::{Header, Pulse},
+    host::Host,
+    local_peer::LocalPeer,
+    peer::{Announcement, Own, Peer, life_of},
+    race, ring,
+};
+use crate::{
+    Rank, Result,
+    config::Settings,
+    error::ensure,
+    fabric::{
+        Access, Backend, Capabilities, Events, Life, LocalKey, Message, NextCells, Op, PlacedLengths, Posted, Regions,
+        Remote, RemoteKey, WakeSource,
+        heap::{Allocation, Heap},
+    },
+};
+use std::{sync::Arc, time::Duration};
+
+/// What an endpoint through shared memory can do. Direct placement ends where cross-memory attach begins, because the
+/// kernel's copy needs the target's address.
+pub const CAPABILITIES: Capabilities = Capabilities {
+    places_short: Some(PlacedLengths { above: 16 * 1024, above_if_backlogged: 4 * 1024, below: race::LONG_FROM }),
+    ..Capabilities::mapped(ring::MAX_FRAME)
+};
+
+/// The frames taken from one peer before the others get their turn.
+const BURST: usize = 16;
+
+/// The index of a rank that is not connected.
+const UNCONNECTED: u32 = u32::MAX;
+
+/// The shared-memory backend of one rank.
+pub struct Shm {
+    own: Own,
+    header: Header,
+    _header_memory: Allocation,
+    /// The connected peers, and the index among them of each world rank.
+    peers: Vec<Peer>,
+    indices: Vec<u32>,
+    /// The announcements that have been read from this rank's board.
+    announced: usize,
+    pulse: Pulse,
+    /// The peer that `receive` is at, and the frames that it may still take there.
+    turn: (usize, usize),
+    /// The peer whose last frame is a message in the engine's hands.
+    lent: Option<usize>,
+    /// Some peer may have frames to send or a long transfer to move on.
+    has_output: bool,
+    next_cells: Arc<NextCells>,
+}
+
+// SAFETY: its pointers lead into mappings that it owns.
+unsafe impl Send for Shm {}
+
+impl Shm {
+    /// `hosts` has the host of each world rank. `heap` is the one that peers open through `host`, and is still empty.
+    pub fn open(settings: &Settings, rank: Rank, hosts: &[u32], heap: Arc<Heap>, host: Box<dyn Host>) -> Result<Self> {
+        let is_local = |peer: &Rank| hosts[peer.index()] == hosts[rank.index()];
+        let local_ranks: Box<[Rank]> = (0..hosts.len() as u32).map(Rank).filter(is_local).collect();
+        let memory = heap.allocate(Header::size(local_ranks.len()))?;
+        // The rings of a rank share a budget, which bounds a host's memory when all its ranks talk to each other.
+        let bulk = 1 << (settings.shm.ring_memory.0 / local_ranks.len()).clamp(64 << 10, 512 << 10).ilog2();
+        Ok(Self {
+            // SAFETY: the allocation is zeroed and aligned, and lives as long as the backend.
+            header: unsafe { Header::new(memory.as_ptr(), local_ranks.len()) },
+            _header_memory: memory,
+            own: Own { rank, local_ranks, bulk, cross_memory: settings.shm.cross_memory, heap, host },
+            peers: Vec::new(),
+            indices: vec![UNCONNECTED; hosts.len()],
+            announced: 0,
+            pulse: Pulse::default(),
+            turn: (0, 0),
+            lent: None,
+            has_output: false,
+            next_cells: Arc::default(),
+        })
+    }
+
+    pub fn heap(&self) -> &Arc<Heap> {
+        &self.own.heap
+    }
+
+    pub fn next_cells(&self) -> Arc<NextCells> {
+        self.next_cells.clone()
+    }
+
+    /// The message rings of a connected peer.
+    #[inline(always)]
+    pub fn local_peer(&mut self, rank: Rank) -> Option<LocalPeer<'_>> {
+        let index = self.index_of(rank);
+        Some(LocalPeer { peer: self.peers.get_mut(index)?, next_cells: &self.next_cells })
+    }
+
+    /// The index of a peer, which lies past the end of the table if the peer is not connected.
+    #[inline(always)]
+    fn index_of(&self, rank: Rank) -> usize {
+        self.indices.get(rank.index()).map_or(UNCONNECTED, |&index| index) as usize
+    }
+
+    fn local_index(&self, rank: Rank) -> Option<usize> {
+        self.own.local_ranks.binary_search(&rank).ok()
+    }
+
+    /// The index of a rank of this host, which is connected now if it was not.
+    #[inline(always)]
+    fn connected(&mut self, rank: Rank) -> Result<usize> {
+        let index = self.index_of(rank);
+        if index < self.peers.len() { Ok(index) } else { self.connect(rank) }
+    }
+
+    #[cold]
+    fn connect(&mut self, rank: Rank) -> Result<usize> {
+        ensure!(self.local_index(rank).is_some(), Internal, "{rank} is not on this host");
+        self.peers.push(Peer::connect(&self.own, rank)?);
+        self.indices[rank.index()] = self.peers.len() as u32 - 1;
+        Ok(self.peers.len() - 1)
+    }
+
+    #[cold]
+    fn accept(&mut self, announcement: Announcement, events: &mut Events) {
+        self.announced += 1;
+        events.served = true;
+        let rank = announcement.writer();
+        if let Err(error) = self.connected(rank).and_then(|index| self.peers[index].accept(announcement)) {
+            events.failed.push((rank, error));
+        }
+    }
+
+    #[inline(never)]
+    fn pump(&mut self, regions: &Regions, events: &mut Events) {
+        self.has_output = false;
+        for peer in self.peers.iter_mut().filter(|peer| peer.has_output() && !peer.is_lost) {
+            if let Err(error) = peer.pump(regions, events) {
+                events.failed.push((peer.rings.rank, error));
+            }
+            self.has_output |= peer.has_output();
+        }
+    }
+
+    fn visit_live_peers(&self, is_wanted: impl Fn(&Peer) -> bool, visit: &mut dyn FnMut(Rank)) {
+        self.peers.iter().filter(|peer| !peer.is_lost && is_wanted(peer)).for_each(|peer| visit(peer.rings.rank));
+    }
+
+    #[inline]
+    fn set_pulse(&mut self, pulse: Pulse) {
+        self.pulse = pulse;
+        self.header.set_pulse(pulse);
+    }
+}
+
+impl Backend for Shm {
+    fn address(&self) -> Vec<u8> {
+        self.own.host.address()
+    }
+
+    /// The kernel's permissions keep strangers out, so the secret is not needed.
+    fn start(&mut self, _secret: u128) -> Result<()> {
+        Ok(())
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        CAPABILITIES
+    }
+
+    fn open_endpoint(&mut self, peer: Rank) -> Result<()> {
+        self.connected(peer).map(drop)
+    }
+
+    /// Peers map library memory, and reach all other memory through this rank's [`Regions`], so there are no keys.
+    unsafe fn register(&mut self, _base: *mut u8, _len: usize, _access: Access) -> Result<(LocalKey, RemoteKey)> {
+        Ok((LocalKey::NONE, RemoteKey::NONE))
+    }
+
+    fn deregister(&mut self, _key: LocalKey) {}
+
+    fn place(&mut self, peer: Rank, region: &Remote) {
+        // If the peer cannot be opened, none of its writes arrive either.
+        if let Ok(index) = self.connected(peer) {
+            self.peers[index].rings.software.place(region.software);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn post(&mut self, rank: Rank, op: &Op<'_>, sequence: u64) -> Result<Posted> {
+        let index = self.connected(rank)?;
+        let peer = &mut self.peers[index];
+        // SAFETY: by this function's contract.
+        let posted = unsafe { peer.post(op, sequence)? };
+        self.next_cells.note(rank, peer.rings.writer.next_cell());
+        self.has_output |= posted == Posted::Pending;
+        Ok(posted)
+    }
+
+    /// A frame is visible as soon as it is posted, so nothing is ever held.
+    #[inline(always)]
+    fn push(&mut self, _events: &mut Events) {}
+
+    #[inline]
+    fn poll(&mut self, regions: &Regions, events: &mut Events) {
+        self.set_pulse(self.pulse.after_poll());
+        if let Some(next) = self.header.board().read(self.announced) {
+            self.accept(Announcement(next), events);
+        }
+        if self.has_output {
+            self.pump(regions, events);
+        }
+        self.turn = (0, BURST);
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
+        if let Some(reader) = self.lent.take().and_then(|index| self.peers[index].rings.reader.as_ref()) {
+            reader.release();
+        }
+        while let Some(Peer { rings, .. }) = self.peers.get_mut(self.turn.0) {
+            let Some(reader) = rings.reader.as_mut().filter(|reader| self.turn.1 > 0 && reader.is_ready()) else {
+                self.turn = (self.turn.0 + 1, BURST);
+                continue;
+            };
+            self.turn.1 -= 1;
+            let outcome = reader.take().and_then(|(kind, bytes)| {
+                // SAFETY: the frame stays in place until it is released.
+                let is_message = rings.software.apply(kind, unsafe { &*bytes }, rings.rank, regions, events)?;
+                Ok(is_message.then_some(bytes))
+            });
+            match outcome {
+                Ok(Some(bytes)) => {
+                    self.lent = Some(self.turn.0);
+                    return Some(Message { from: rings.rank, bytes });
+                }
+                Ok(None) => reader.release(),
+                Err(error) => {
+                    rings.reader = None;
+                    events.failed.push((rings.rank, error));
+                }
+            }
+            if rings.software.has_output() {
+                self.pump(regions, events);
+            }
+        }
+        None
+    }
+
+    fn is_busy(&self) -> bool {
+        self.has_output
+    }
+
+    fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
+        self.visit_live_peers(Peer::awaits_poll, visit);
+    }
+
+    fn probe(&mut self, _silent: &[Rank], _events: &mut Events) {
+        self.own.host.serve_requests();
+    }
+
+    fn wake_peer(&mut self, peer: Rank) {
+        if let Ok(index) = self.connected(peer) {
+            self.peers[index].wake();
+        }
+    }
+
+    fn wake_sources(&mut self) -> Vec<Box<dyn WakeSource>> {
+        self.own.host.wake_sources()
+    }
+
+    fn disconnect(&mut self, rank: Rank) {
+        if let Some(LocalPeer { peer, .. }) = self.local_peer(rank) {
+            (peer.is_lost, peer.rings.reader) = (true, None);
+        }
+        let Some(gate) = self.local_index(rank).map(|index| self.header.gate(index)) else { return };
+        // A peer that was stopped in a copy goes on with it later. The program's memory is safe only once that copy or
+        // that process has ended.
+        while !gate.close() && matches!(self.life(rank), Life::Exists) {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    fn life(&self, rank: Rank) -> Life {
+        if let Some(peer) = self.peers.get(self.index_of(rank)) {
+            return peer.life();
+        }
+        let exists = self.local_index(rank).and_then(|_| self.own.host.exists(rank));
+        exists.map_or(Life::Unknown, |exists| life_of(rank, exists))
+    }
+
+    fn lagging(&self, visit: &mut dyn FnMut(Rank)) {
+        self.visit_live_peers(|peer| peer.rings.writer.has_unapplied(), visit);
+    }
+
+    fn map(&mut self, peer: Rank, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
+        if self.local_index(peer).is_none() {
+            return Ok(None);
+        }
+        let index = self.connected(peer)?;
+        self.peers[index].map(remote, len)
+    }
+
+    #[inline]
+    fn set_polling(&mut self, is_polling: bool) {
+        self.set_pulse(self.pulse.with_polling(is_polling));
+    }
+
+    fn arm_wake_up(&self, is_armed: bool) {
+        self.header.arm_wake_up(is_armed);
+    }
+
+    #[inline]
+    fn signal_waiter(&self, peer: Rank) {
+        self.peers.get(self.index_of(peer)).into_iter().for_each(Peer::wake_if_asleep);
+    }
+
+    #[inline]
+    fn help(&mut self, regions: &Regions) -> bool {
+        self.peers.iter_mut().any(|peer| peer.help(regions))
+    }
+}
