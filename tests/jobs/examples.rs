@@ -1,6 +1,6 @@
 //! Every example runs, and its own check holds.
 
-use crate::support::{Path, build_library, job, partita, repository, run, scratch};
+use crate::support::{Path, Running, build_library, job, partita, repository, run, scratch};
 use std::{ffi::OsString, fs, path::PathBuf};
 
 fn sources(extension: &str) -> Vec<PathBuf> {
@@ -41,4 +41,29 @@ fn the_c_examples_run() {
             runs(Path::Shm, program, &[]);
         }
     }
+}
+
+#[test]
+fn the_tutorial_shows_what_its_program_prints() {
+    if !Path::Shm.enabled() {
+        return;
+    }
+    let (page, folder) = (fs::read_to_string(repository().join("docs/tutorial.md")).unwrap(), scratch());
+    let source = page.split_once("```c\n").unwrap().1.split_once("```").unwrap().0;
+    // The line that the page shows after a command.
+    let shown = |command: &str| page.lines().skip_while(|line| *line != command).nth(1).unwrap();
+    let start = |source: &str, ranks: &str| {
+        fs::write(folder.path().join("first.c"), source).unwrap();
+        run(partita().current_dir(&folder).args(["cc", "-Wall", "-Werror", "first.c", "-o", "first"])).assert_success();
+        let mut command = partita();
+        command.current_dir(&folder).args(["run", "-n", ranks, "sh", "-c", "exec ./first 2>&1"]);
+        command
+    };
+    build_library();
+    assert_eq!(run(&mut start(source, "2")).assert_success().stdout.trim(), shown("$ partita run -n 2 ./first"));
+    run(&mut start(source, "1")).assert_failure(shown("$ partita run -n 1 ./first"));
+
+    let mut stalling = start(&source.replace("part = 0", "part = 1"), "2");
+    let mut job = Running::start(stalling.env("PARTITA_STALL_SECONDS", "1"));
+    job.await_output(shown("$ PARTITA_STALL_SECONDS=1 partita run -n 2 ./first"), 1);
 }
