@@ -42,6 +42,8 @@ mod memory;
 mod message;
 #[path = "../../src/partitioned/mod.rs"]
 mod partitioned;
+#[path = "../../src/runtime/protocols.rs"]
+mod protocols;
 #[path = "../../src/rank.rs"]
 mod rank;
 #[path = "../../src/fabric/shm/ring.rs"]

@@ -9,6 +9,7 @@ use crate::{
     fabric::{
         Access, Backend, Capabilities, Events, Fabric, LocalKey, Message, Op, Posted, Regions, RemoteKey, WakeSource,
     },
+    group::{Context, Group},
     partitioned::{Receive, Send},
     progress::Event,
     sync::{Data, spawn},
@@ -85,7 +86,7 @@ pub fn engine() -> Arc<Engine> {
 }
 
 fn world() -> Comm {
-    Job::over(engine()).world()
+    Comm::new(crate::protocols::simulated_job(engine()), Context::WORLD, Group::world(1), None)
 }
 
 /// One thread fills and marks a partition. Another that finds it arrived must see what was filled in.
