@@ -1,6 +1,7 @@
-//! The peers that pending work waits for, kept without going through all of it.
+//! The set of peers that pending work waits for, kept up to date without going through all of that work.
 //!
-//! The engine asks every few milliseconds. Only the entries that have changed since it last did are counted again.
+//! An entry is an operation or a queue of flag collectives. The engine asks for the set every few milliseconds, and only
+//! the entries that have changed since then are counted again.
 
 use crate::{Rank, engine::Need};
 use rustc_hash::FxHashMap;
@@ -16,7 +17,7 @@ struct Entry {
 pub(super) struct Awaited {
     entries: Vec<Entry>,
     changed: Vec<usize>,
-    /// No total is 0.
+    /// How many entries wait for each peer. A peer that none waits for is removed.
     totals: FxHashMap<(Rank, Need), usize>,
 }
 

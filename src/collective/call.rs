@@ -1,6 +1,9 @@
 //! The description of one collective call, and the checks that need no peer.
 
-use super::{members::Members, signature::Operands};
+use super::{
+    members::Members,
+    signature::{Kind, NAMES, Operands},
+};
 use crate::{
     Result,
     datatype::{Primitive, Reducer, Sink, Source},
@@ -11,91 +14,67 @@ use std::slice;
 /// The root of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Root {
-    /// A position: in the remote group, on an intercommunicator.
+    /// A rank of the communicator. On an intercommunicator it is a rank of the remote group.
     At(usize),
     /// This rank, on an intercommunicator: `MPI_ROOT`.
-    Here,
+    ThisRank,
     /// Another rank of this rank's group, on an intercommunicator: `MPI_PROC_NULL`.
-    Beside,
+    ProcNull,
+}
+
+#[allow(non_upper_case_globals)]
+impl Root {
+    pub const Here: Self = Self::ThisRank;
+    pub const Beside: Self = Self::ProcNull;
 }
 
 impl From<usize> for Root {
     #[inline]
-    fn from(position: usize) -> Self {
-        Self::At(position)
+    fn from(rank: usize) -> Self {
+        Self::At(rank)
     }
 }
 
 /// One block for each rank or neighbour.
 ///
-/// In a gather, scatter, allgather or alltoall every rank uses the same variant, with no bytes or an empty list where
-/// the blocks mean nothing to it.
+/// In a gather, scatter, allgather or alltoall every rank uses the same variant. A rank for which the blocks are not
+/// significant passes an empty buffer or an empty list.
 #[derive(Clone, Debug)]
 pub enum Blocks<B> {
-    /// All the blocks, of one size, as one buffer.
+    /// The blocks have one size, and lie back to back in one buffer.
     Even(B),
-    /// Each block by itself: the `v` and `w` forms.
-    Listed(Vec<B>),
+    /// Each block is a buffer of its own, as in MPI's v-variants and w-variants.
+    Varying(Vec<B>),
 }
 
 impl<B> Blocks<B> {
+    #[allow(non_snake_case)]
+    pub fn Listed(blocks: Vec<B>) -> Self {
+        Self::Varying(blocks)
+    }
+
     #[inline]
     pub(super) fn buffers(&self) -> &[B] {
         match self {
             Self::Even(whole) => slice::from_ref(whole),
-            Self::Listed(blocks) => blocks,
+            Self::Varying(blocks) => blocks,
         }
     }
 
     #[inline]
-    fn is_listed(&self) -> bool {
-        matches!(self, Self::Listed(_))
+    pub(super) fn is_varying(&self) -> bool {
+        matches!(self, Self::Varying(_))
     }
 }
 
-/// Whom a rank exchanges blocks with in a neighbourhood collective. `None` is no rank: its block is skipped.
-#[derive(Clone, Debug)]
+/// The ranks that a neighbourhood collective exchanges blocks with. `None` is `MPI_PROC_NULL`, whose block is skipped.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Neighbourhood {
     pub sources: Vec<Option<usize>>,
     pub destinations: Vec<Option<usize>>,
-    /// The lists hold the two directions of each axis, and block `i` lands in the neighbour's block `i ^ 1`.
+    /// The lists hold the two directions of each axis, so what is sent as block `i` arrives as block `i ^ 1`. In a
+    /// graph, several blocks between two ranks keep their order instead.
     pub cartesian: bool,
-}
-
-macro_rules! kinds {
-    ($($kind:ident $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[repr(u8)]
-        pub(super) enum Kind { $($kind,)* }
-
-        pub(super) const NAMES: &[&str] = &[$($name,)*];
-    };
-}
-
-kinds! {
-    Barrier "barrier",
-    Broadcast "broadcast",
-    Gather "gather",
-    GatherListed "gatherv",
-    Scatter "scatter",
-    ScatterListed "scatterv",
-    Reduce "reduce",
-    Allgather "allgather",
-    AllgatherListed "allgatherv",
-    Alltoall "alltoall",
-    AlltoallListed "alltoallv",
-    Allreduce "allreduce",
-    ReduceScatter "reduce-scatter",
-    Scan "scan",
-    ExclusiveScan "exclusive scan",
-    NeighbourAllgather "neighbourhood allgather",
-    NeighbourAlltoall "neighbourhood alltoall",
-}
-
-impl Kind {
-    pub fn is_rooted(self) -> bool {
-        (Self::Broadcast as u8..=Self::Reduce as u8).contains(&(self as u8))
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -108,7 +87,7 @@ pub(super) enum Detail {
 
 /// A collective, to be started once or planned.
 ///
-/// A `send` or `receive` of `None` is `MPI_IN_PLACE`. Where a buffer means nothing on this rank, it is empty.
+/// A `send` or `receive` of `None` is `MPI_IN_PLACE`. A buffer that is not significant on this rank is empty.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub(super) kind: Kind,
@@ -119,22 +98,23 @@ pub struct Call {
     pub(super) reducer: Option<Reducer>,
     pub(super) detail: Detail,
     pub(super) operands: Operands,
-    pub(super) is_roomy: bool,
+    pub(super) has_spare_room: bool,
 }
 
-/// All that the schedule of a call with no lists depends on.
+/// All that the schedule of a call depends on, unless the call has lists of counts or of neighbours.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Shape {
     kind: Kind,
     root: Root,
     in_place: bool,
-    is_roomy: bool,
+    has_spare_room: bool,
     commutative: bool,
     whole_buffers: bool,
     operands: Operands,
     element: usize,
     send: usize,
     receive: usize,
+    contiguous: [bool; 2],
 }
 
 impl Call {
@@ -142,7 +122,7 @@ impl Call {
     fn new(kind: Kind, send: Option<Blocks<Source>>, receive: Blocks<Sink>) -> Self {
         let (in_place, send) = (send.is_none(), send.unwrap_or(Blocks::Even(Source::empty())));
         let (root, detail, operands) = (Root::At(0), Detail::None, Operands::default());
-        Self { kind, root, in_place, send, receive, reducer: None, detail, operands, is_roomy: false }
+        Self { kind, root, in_place, send, receive, reducer: None, detail, operands, has_spare_room: false }
     }
 
     #[inline]
@@ -155,10 +135,10 @@ impl Call {
     /// Lets a block be shorter than the room that this rank has for it, which is otherwise an error.
     #[inline(always)]
     pub fn allow_spare_room(&mut self) {
-        self.is_roomy = true;
+        self.has_spare_room = true;
     }
 
-    /// Names the type of the elements, which a reduction does itself. Ranks that name different types get an error.
+    /// Names the type of the elements, so that ranks with different types get an error. A reduction names it itself.
     #[inline]
     pub fn of_elements(mut self, element: Option<Primitive>) -> Self {
         if self.reducer.is_none() {
@@ -185,25 +165,25 @@ impl Call {
     }
 
     pub fn gather(send: Option<Source>, receive: Blocks<Sink>, root: impl Into<Root>) -> Self {
-        let kind = if receive.is_listed() { Kind::GatherListed } else { Kind::Gather };
+        let kind = if receive.is_varying() { Kind::Gatherv } else { Kind::Gather };
         Self::new(kind, send.map(Blocks::Even), receive).rooted(root)
     }
 
     pub fn scatter(send: Blocks<Source>, receive: Option<Sink>, root: impl Into<Root>) -> Self {
-        let kind = if send.is_listed() { Kind::ScatterListed } else { Kind::Scatter };
+        let kind = if send.is_varying() { Kind::Scatterv } else { Kind::Scatter };
         let in_place = receive.is_none();
         Self { in_place, ..Self::new(kind, Some(send), Blocks::Even(receive.unwrap_or(Sink::empty()))) }.rooted(root)
     }
 
     #[inline]
     pub fn allgather(send: Option<Source>, receive: Blocks<Sink>) -> Self {
-        let kind = if receive.is_listed() { Kind::AllgatherListed } else { Kind::Allgather };
+        let kind = if receive.is_varying() { Kind::Allgatherv } else { Kind::Allgather };
         Self::new(kind, send.map(Blocks::Even), receive)
     }
 
     #[inline]
     pub fn alltoall(send: Option<Blocks<Source>>, receive: Blocks<Sink>) -> Self {
-        Self::new(if receive.is_listed() { Kind::AlltoallListed } else { Kind::Alltoall }, send, receive)
+        Self::new(if receive.is_varying() { Kind::Alltoallv } else { Kind::Alltoall }, send, receive)
     }
 
     #[inline]
@@ -248,16 +228,29 @@ impl Call {
         else {
             return None;
         };
-        let Self { kind, root, in_place, is_roomy, operands, .. } = *self;
+        let Self { kind, root, in_place, has_spare_room, operands, .. } = *self;
         let (element, commutative, whole_buffers) = self
             .reducer
             .as_ref()
             .map_or((1, true, false), |r| (r.element_size(), r.is_commutative(), r.needs_whole_buffers()));
+        let contiguous = [send.as_contiguous().is_some(), receive.as_contiguous().is_some()];
         let (send, receive) = (send.len(), receive.len());
-        Some(Shape { kind, root, in_place, is_roomy, commutative, whole_buffers, operands, element, send, receive })
+        Some(Shape {
+            kind,
+            root,
+            in_place,
+            has_spare_room,
+            commutative,
+            whole_buffers,
+            operands,
+            element,
+            send,
+            receive,
+            contiguous,
+        })
     }
 
-    /// Checks what every algorithm takes for granted. Each checks the lengths that it uses.
+    /// Checks the root and the use of `MPI_IN_PLACE`. The lengths are checked when the call is compiled.
     pub(super) fn check(&self, members: &Members) -> Result<()> {
         let name = NAMES[self.kind as usize];
         let size = members.peers().size();
@@ -270,7 +263,7 @@ impl Call {
         }
         if self.in_place && !matches!(self.kind, Kind::Barrier | Kind::Broadcast) {
             ensure!(members.remote.is_none(), Buffer, "no {name} on an intercommunicator is in place");
-            let is_root = !self.kind.is_rooted() || self.root == Root::At(members.position);
+            let is_root = !self.kind.is_rooted() || self.root == Root::At(members.rank);
             ensure!(is_root, Buffer, "only the root of a {name} may work in place");
         }
         Ok(())

@@ -1,24 +1,24 @@
 //! From a call to its schedule: checks the lengths and picks the algorithm.
 
 use super::{
-    algorithm::{barrier::Barrier, exchange, reduce, scan::scan, spread},
-    call::{Blocks, Call, Detail, Kind, Neighbourhood, Root},
+    algorithm::{barrier::Barrier, distribute, exchange, reduce, scan::scan},
+    call::{Blocks, Call, Detail, Neighbourhood, Root},
     members::{Levels, Members},
     schedule::{Builder, Schedule, Span},
-    signature::{self, Operands, Signature},
+    signature::{self, Kind, Operands, Signature},
 };
 use crate::{
     Result,
-    datatype::{Reducer, Sink, Source},
+    datatype::{Sink, Source},
     engine::Worker,
     error::{ensure, error},
 };
 use std::{hash::BuildHasher, sync::Arc};
 
-/// With fewer ranks, going through others saves no steps worth its copies.
+/// With fewer ranks than this, relaying blocks through other ranks saves too few steps to pay for the copies.
 const FEW_RANKS: usize = 8;
 
-/// With a number of `partitions`, the call is that of one of them.
+/// For a partitioned collective, `call` is that of one of the `partitions`.
 pub(super) fn compile(
     worker: &Worker,
     members: &Arc<Members>,
@@ -26,58 +26,57 @@ pub(super) fn compile(
     partitions: Option<usize>,
 ) -> Result<Schedule> {
     call.check(members)?;
-    let mut b = Builder::new(worker, members, call.reducer.as_ref().map_or(1, Reducer::element_size));
+    let mut b = Builder::new(worker, members, call);
     let receive = Side::new(&call.receive, 1, Sink::len);
     let send = Side::new(&call.send, 1 + receive.spans.len(), Source::len);
-    (b.schedule.preloads, b.is_partition) = (call.in_place, partitions.is_some());
-    b.whole_buffers = call.reducer.as_ref().is_some_and(Reducer::needs_whole_buffers);
+    b.is_partition = partitions.is_some();
     if b.tuning.synchronize {
-        Barrier::new(members, worker.fabric().hosts()).by_messages(&mut b, 0);
+        Barrier::new(members, worker.hosts()).by_packets(&mut b, 0);
     }
     let root = match call.root {
         Root::At(root) => root,
-        Root::Here | Root::Beside => members.position,
+        Root::ThisRank | Root::ProcNull => members.rank,
     };
     let mut compiler = Compiler { b, members, call, send, receive, root, is_relayed: false, counts: 0 };
     let bytes = match call.root {
-        Root::Beside => 0,
+        Root::ProcNull => 0,
         _ if members.remote.is_some() => compiler.between_groups()?,
         _ => compiler.within_group()?,
     };
-    // The ranks beside the root of an intercommunicator know neither it nor the length, and meet others only here.
-    let is_vague = members.remote.is_some() && compiler.b.tuning.synchronize;
-    let root = Some(root).filter(|_| call.kind.is_rooted() && !is_vague);
-    let mut signature = Signature::new(call.kind, root, if is_vague { 0 } else { bytes });
-    signature.operands = if is_vague { Operands::default() } else { call.operands };
+    // On an intercommunicator, the other ranks of the root's group know neither the root nor the length. They exchange
+    // packets only when every collective synchronizes, and then the signature must leave out what they do not know.
+    let omits_details = members.remote.is_some() && compiler.b.tuning.synchronize;
+    let root = Some(root).filter(|_| call.kind.is_rooted() && !omits_details);
+    let mut signature = Signature::new(call.kind, root, if omits_details { 0 } else { bytes });
+    signature.operands = if omits_details { Operands::default() } else { call.operands };
     (signature.form, signature.counts) = match partitions {
         Some(partitions) => (signature::PARTITIONED, partitions as u32),
         None if compiler.is_relayed => (signature::RELAYED, 0),
-        None if call.is_roomy && compiler.moves_blocks_straight() => (signature::ROOMY, 0),
+        None if call.has_spare_room && compiler.moves_blocks_straight() => (signature::SPARE_ROOM, 0),
         None => (0, compiler.counts),
     };
-    compiler.b.schedule.signature = signature;
-    Ok(compiler.b.finish())
+    Ok(compiler.b.finish(signature))
 }
 
 /// The buffers that a call sends from, or receives into.
 struct Side {
     spans: Vec<Span>,
-    is_listed: bool,
+    is_varying: bool,
 }
 
 impl Side {
     fn new<B>(blocks: &Blocks<B>, first: usize, len: fn(&B) -> usize) -> Self {
         let spans = blocks.buffers().iter().zip(first..).map(|(it, buffer)| Span { buffer, offset: 0, len: len(it) });
-        Self { spans: spans.collect(), is_listed: matches!(blocks, Blocks::Listed(_)) }
+        Self { spans: spans.collect(), is_varying: blocks.is_varying() }
     }
 
-    /// The buffer of a side that is not listed.
+    /// The one buffer of a side whose blocks are even.
     fn whole(&self) -> Span {
         self.spans[0]
     }
 
     fn blocks(&self, count: usize) -> Result<Vec<Span>> {
-        if self.is_listed {
+        if self.is_varying {
             ensure!(self.spans.len() == count, Count, "{} blocks are listed for {count} ranks", self.spans.len());
             return Ok(self.spans.clone());
         }
@@ -112,7 +111,7 @@ fn digest(bounds: &[usize]) -> u32 {
     (rustc_hash::FxBuildHasher.hash_one(bounds) >> 16) as u32
 }
 
-/// Its methods return the length that all ranks agree on, or 0.
+/// Its methods return the length for the call's signature, which is 0 where the ranks need not agree on one.
 struct Compiler<'a> {
     b: Builder<'a>,
     members: &'a Members,
@@ -130,24 +129,24 @@ impl Compiler<'_> {
     /// Whether each transfer is one block that goes to its place, unless the blocks are relayed.
     fn moves_blocks_straight(&self) -> bool {
         match self.call.kind {
-            Kind::Allgather | Kind::AllgatherListed => self.members.remote.is_some(),
+            Kind::Allgather | Kind::Allgatherv => self.members.remote.is_some(),
             kind => kind != Kind::Broadcast && self.call.reducer.is_none(),
         }
     }
 
     /// Checks the block that this rank sends itself.
     fn fits(&self, sent: usize, room: usize) -> Result<()> {
-        if self.call.is_roomy && sent < room { Ok(()) } else { same_length(sent, room) }
+        if self.call.has_spare_room && sent < room { Ok(()) } else { same_length(sent, room) }
     }
 
     fn within_group(&mut self) -> Result<usize> {
         match self.call.kind {
-            Kind::Barrier => unreachable!("a barrier runs on a lane"),
+            Kind::Barrier => unreachable!("a barrier is a flag collective"),
             Kind::Broadcast => Ok(self.broadcast(self.root, self.receive.whole())),
-            Kind::Gather | Kind::GatherListed => self.rooted_blocks(true),
-            Kind::Scatter | Kind::ScatterListed => self.rooted_blocks(false),
-            Kind::Allgather | Kind::AllgatherListed => self.allgather(),
-            Kind::Alltoall | Kind::AlltoallListed => self.alltoall(),
+            Kind::Gather | Kind::Gatherv => self.rooted_blocks(true),
+            Kind::Scatter | Kind::Scatterv => self.rooted_blocks(false),
+            Kind::Allgather | Kind::Allgatherv => self.allgather(),
+            Kind::Alltoall | Kind::Alltoallv => self.alltoall(),
             Kind::ReduceScatter => self.reduce_scatter(),
             Kind::Reduce | Kind::Allreduce | Kind::Scan | Kind::ExclusiveScan => self.reduction(),
             Kind::NeighbourAllgather | Kind::NeighbourAlltoall => match &self.call.detail {
@@ -168,14 +167,14 @@ impl Compiler<'_> {
     fn broadcast(&mut self, root: usize, data: Span) -> usize {
         if data.len > 0 {
             let levels = self.b.levels(root, false);
-            spread::broadcast(&mut self.b, &levels, data);
+            distribute::broadcast(&mut self.b, &levels, data);
         }
         data.len
     }
 
     /// A gather or a scatter.
     fn rooted_blocks(&mut self, gathers: bool) -> Result<usize> {
-        let (size, me) = (self.members.group.size(), self.members.position);
+        let (size, me) = (self.members.group.size(), self.members.rank);
         let (all, own) = if gathers { (&self.receive, &self.send) } else { (&self.send, &self.receive) };
         let blocks = if me == self.root { all.blocks(size)? } else { Vec::new() };
         let own = if self.call.in_place { blocks[me] } else { own.whole() };
@@ -184,28 +183,28 @@ impl Compiler<'_> {
             Some(block) => self.fits(block.len, own.len)?,
             None => {}
         }
-        let (b, circle) = (&mut self.b, self.members.circle(self.root));
+        let (b, group) = (&mut self.b, self.members.whole_group(self.root));
         let len = blocks.get(me).unwrap_or(&own).len;
-        self.is_relayed = !all.is_listed && size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&len);
+        self.is_relayed = !all.is_varying && size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&len);
         // The root's own block may be shorter than the room for it.
         match (gathers, blocks.get(me)) {
-            _ if !self.is_relayed => with_root(b, gathers, all.is_listed, self.root, Some(own), &blocks),
+            _ if !self.is_relayed => linear(b, gathers, all.is_varying, self.root, Some(own), &blocks),
             (true, Some(&block)) => {
                 b.copy_into(own, block);
-                spread::gather(b, &circle, block, all.whole());
+                distribute::gather(b, &group, block, all.whole());
             }
             (false, Some(&block)) => {
-                spread::scatter(b, &circle, all.whole(), block);
+                distribute::scatter(b, &group, all.whole(), block);
                 b.copy_into(block, own);
             }
-            (true, None) => spread::gather(b, &circle, own, all.whole()),
-            (false, None) => spread::scatter(b, &circle, all.whole(), own),
+            (true, None) => distribute::gather(b, &group, own, all.whole()),
+            (false, None) => distribute::scatter(b, &group, all.whole(), own),
         }
-        Ok(if all.is_listed { 0 } else { len })
+        Ok(if all.is_varying { 0 } else { len })
     }
 
     fn allgather(&mut self) -> Result<usize> {
-        let (size, me) = (self.members.group.size(), self.members.position);
+        let (size, me) = (self.members.group.size(), self.members.rank);
         let blocks = self.receive.blocks(size)?;
         let mut own = if self.call.in_place { blocks[me] } else { self.send.whole() };
         self.fits(own.len, blocks[me].len)?;
@@ -222,40 +221,40 @@ impl Compiler<'_> {
             return Ok(0);
         }
         b.schedule.synchronizes = true;
-        if self.receive.is_listed && reduce::is_large(b, total / size) {
+        if self.receive.is_varying && reduce::is_large(b, total / size) {
             b.copy(own, blocks[me]);
-            spread::wake_peer(b, &self.members.circle(0), &blocks);
+            distribute::ring_allgather(b, &self.members.whole_group(0), &blocks);
             return Ok(total);
         }
-        let flat = if self.receive.is_listed { b.scratch(total) } else { self.receive.whole() };
+        let flat = if self.receive.is_varying { b.scratch(total) } else { self.receive.whole() };
         let layout = |run: std::ops::Range<usize>| flat.part(bounds[run.start]..bounds[run.end]);
         b.copy(own, layout(me..me + 1));
-        spread::allgather(b, &layout);
-        blocks.iter().enumerate().for_each(|(place, &block)| b.copy(layout(place..place + 1), block));
+        distribute::allgather(b, &layout);
+        blocks.iter().enumerate().for_each(|(rank, &block)| b.copy(layout(rank..rank + 1), block));
         Ok(total)
     }
 
     fn alltoall(&mut self) -> Result<usize> {
-        let (size, me) = (self.members.group.size(), self.members.position);
+        let (size, me) = (self.members.group.size(), self.members.rank);
         let receive = self.receive.blocks(size)?;
         let mut send = if self.call.in_place { receive.clone() } else { self.send.blocks(size)? };
         self.fits(send[me].len, receive[me].len)?;
         let b = &mut self.b;
-        let is_even = !self.receive.is_listed && !self.send.is_listed;
+        let is_even = !self.receive.is_varying && !self.send.is_varying;
         let block = if is_even { send[me].len } else { 0 };
         b.schedule.synchronizes |= block > 0;
         self.is_relayed =
             size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&block) && block == receive[me].len;
         if self.is_relayed {
             let input = self.input();
-            exchange::bruck(&mut self.b, &self.members.circle(0), input, self.receive.whole());
+            exchange::bruck(&mut self.b, &self.members.whole_group(0), input, self.receive.whole());
             return Ok(block);
         }
-        for place in (0..size).filter(|&place| self.call.in_place && place != me) {
-            send[place] = b.scratch(receive[place].len);
-            b.copy(receive[place], send[place]);
+        for rank in (0..size).filter(|&rank| self.call.in_place && rank != me) {
+            send[rank] = b.scratch(receive[rank].len);
+            b.copy(receive[rank], send[rank]);
         }
-        exchange::varied(b, &send, &receive);
+        exchange::varying(b, &send, &receive);
         Ok(block)
     }
 
@@ -266,7 +265,7 @@ impl Compiler<'_> {
     }
 
     fn reduction(&mut self) -> Result<usize> {
-        let (input, output, me) = (self.input(), self.receive.whole(), self.members.position);
+        let (input, output, me) = (self.input(), self.receive.whole(), self.members.rank);
         let has_output = match self.call.kind {
             Kind::Reduce => me == self.root,
             Kind::ExclusiveScan => me > 0,
@@ -285,7 +284,7 @@ impl Compiler<'_> {
                 reduce::reduce(&mut self.b, &levels, input, has_output.then_some(output));
             }
             Kind::Allreduce => self.allreduce(input, output),
-            kind => scan(&mut self.b, &self.members.circle(0), input, output, kind == Kind::Scan),
+            kind => scan(&mut self.b, &self.members.whole_group(0), input, output, kind == Kind::Scan),
         }
         Ok(input.len)
     }
@@ -298,7 +297,7 @@ impl Compiler<'_> {
 
     /// Where each rank's share of a reduce-scatter starts, and where this rank's goes.
     fn shares(&self) -> Result<(Vec<usize>, Span)> {
-        let (size, me, len) = (self.members.group.size(), self.members.position, self.input().len);
+        let (size, me, len) = (self.members.group.size(), self.members.rank, self.input().len);
         let bounds = match &self.call.detail {
             Detail::Shares(shares) => bounds(shares.iter().copied()),
             _ => bounds(std::iter::repeat_n(len / size, size)),
@@ -314,11 +313,11 @@ impl Compiler<'_> {
     }
 
     fn reduce_scatter(&mut self) -> Result<usize> {
-        let ((bounds, output), input, me) = (self.shares()?, self.input(), self.members.position);
+        let ((bounds, output), input, me) = (self.shares()?, self.input(), self.members.rank);
         self.counts = digest(&bounds);
         if input.len == 0 {
         } else if reduce::is_large(&self.b, input.len) && bounds.len() > 2 {
-            reduce::reduce_scatter(&mut self.b, &self.members.circle(0), input, &bounds, output);
+            reduce::reduce_scatter(&mut self.b, &self.members.whole_group(0), input, &bounds, output);
             self.b.schedule.synchronizes = true;
         } else {
             let all = self.b.scratch(input.len);
@@ -331,63 +330,63 @@ impl Compiler<'_> {
     fn neighbours(&mut self, neighbourhood: &Neighbourhood) -> Result<usize> {
         let Neighbourhood { sources, destinations, cartesian } = neighbourhood;
         let size = self.members.group.size();
-        let is_valid = sources.iter().chain(destinations).flatten().all(|&place| place < size);
+        let is_valid = sources.iter().chain(destinations).flatten().all(|&rank| rank < size);
         ensure!(is_valid && (!cartesian || destinations.len().is_multiple_of(2)), Topology, "bad list of neighbours");
         let send = match self.call.kind {
             Kind::NeighbourAllgather => vec![self.send.whole(); destinations.len()],
             _ => self.send.blocks(destinations.len())?,
         };
         exchange::neighbours(&mut self.b, neighbourhood, &send, &self.receive.blocks(sources.len())?);
-        self.b.schedule.preloads = true;
+        self.b.reads_receive_buffers = true;
         Ok(0)
     }
 
     /// Broadcasts and reductions cross between the groups through their first ranks, and blocks go straight.
     fn between_groups(&mut self) -> Result<usize> {
-        let (kind, peers, is_first) = (self.call.kind, self.members.peers(), self.members.position == 0);
-        let is_root = self.call.root == Root::Here;
-        let across = peers.member(if is_root || !kind.is_rooted() { 0 } else { self.root });
+        let (kind, peers, is_first) = (self.call.kind, self.members.peers(), self.members.rank == 0);
+        let is_root = self.call.root == Root::ThisRank;
+        let remote_peer = peers.member(if is_root || !kind.is_rooted() { 0 } else { self.root });
         match kind {
-            Kind::Barrier => unreachable!("a barrier runs on a lane"),
+            Kind::Barrier => unreachable!("a barrier is a flag collective"),
             Kind::Broadcast => {
                 let data = self.receive.whole();
                 match data.len {
                     0 => {}
-                    _ if is_root => self.b.send(across, data),
-                    _ if is_first => _ = self.b.receive(across, data),
+                    _ if is_root => self.b.send(remote_peer, data),
+                    _ if is_first => _ = self.b.receive(remote_peer, data),
                     _ => {}
                 }
                 Ok(if is_root { data.len } else { self.broadcast(0, data) })
             }
-            Kind::Gather | Kind::GatherListed | Kind::Scatter | Kind::ScatterListed => {
-                let gathers = matches!(kind, Kind::Gather | Kind::GatherListed);
+            Kind::Gather | Kind::Gatherv | Kind::Scatter | Kind::Scatterv => {
+                let gathers = matches!(kind, Kind::Gather | Kind::Gatherv);
                 let (all, own) = if gathers { (&self.receive, &self.send) } else { (&self.send, &self.receive) };
                 let blocks = if is_root { all.blocks(peers.size())? } else { Vec::new() };
-                with_root(&mut self.b, gathers, all.is_listed, self.root, (!is_root).then(|| own.whole()), &blocks);
+                linear(&mut self.b, gathers, all.is_varying, self.root, (!is_root).then(|| own.whole()), &blocks);
                 Ok(0)
             }
-            Kind::Allgather | Kind::AllgatherListed | Kind::Alltoall | Kind::AlltoallListed => {
+            Kind::Allgather | Kind::Allgatherv | Kind::Alltoall | Kind::Alltoallv => {
                 let send = match kind {
-                    Kind::Allgather | Kind::AllgatherListed => vec![self.send.whole(); peers.size()],
+                    Kind::Allgather | Kind::Allgatherv => vec![self.send.whole(); peers.size()],
                     _ => self.send.blocks(peers.size())?,
                 };
-                exchange::varied(&mut self.b, &send, &self.receive.blocks(peers.size())?);
+                exchange::varying(&mut self.b, &send, &self.receive.blocks(peers.size())?);
                 Ok(0)
             }
             Kind::Reduce if is_root => {
                 let output = self.receive.whole();
                 if output.len > 0 {
-                    self.b.receive(across, output);
+                    self.b.receive(remote_peer, output);
                 }
                 Ok(output.len)
             }
-            Kind::Reduce | Kind::Allreduce | Kind::ReduceScatter => self.reduction_between_groups(across),
+            Kind::Reduce | Kind::Allreduce | Kind::ReduceScatter => self.reduction_between_groups(remote_peer),
             _ => Err(error!(Communicator, "an intercommunicator has no {}", Signature::new(kind, None, 0))),
         }
     }
 
-    fn reduction_between_groups(&mut self, across: crate::Rank) -> Result<usize> {
-        let (kind, input, is_first) = (self.call.kind, self.input(), self.members.position == 0);
+    fn reduction_between_groups(&mut self, remote_peer: crate::Rank) -> Result<usize> {
+        let (kind, input, is_first) = (self.call.kind, self.input(), self.members.rank == 0);
         self.whole_elements(input.len)?;
         let shares = (kind == Kind::ReduceScatter).then(|| self.shares()).transpose()?;
         if kind == Kind::Allreduce {
@@ -403,14 +402,14 @@ impl Compiler<'_> {
         let theirs = if is_first && shares.is_some() { b.scratch(input.len) } else { self.receive.whole() };
         if let Some(ours) = ours {
             if kind != Kind::Reduce {
-                b.receive(across, theirs);
+                b.receive(remote_peer, theirs);
             }
-            b.send(across, ours);
+            b.send(remote_peer, ours);
         }
         match shares {
             Some((bounds, output)) if is_first => {
-                for (place, share) in bounds.windows(2).enumerate().skip(1).filter(|(_, share)| share[0] < share[1]) {
-                    b.send(self.members.group.member(place), theirs.part(share[0]..share[1]));
+                for (rank, share) in bounds.windows(2).enumerate().skip(1).filter(|(_, share)| share[0] < share[1]) {
+                    b.send(self.members.group.member(rank), theirs.part(share[0]..share[1]));
                 }
                 b.copy(theirs.part(0..output.len), output);
             }
@@ -422,10 +421,10 @@ impl Compiler<'_> {
     }
 }
 
-/// Moves blocks straight between a root, which has `blocks`, and each rank that has an `own`. Where blocks have lengths of
-/// their own, the empty ones travel too, since only the sender knows for sure that one is empty.
-fn with_root(b: &mut Builder, gathers: bool, are_listed: bool, root: usize, own: Option<Span>, blocks: &[Span]) {
-    let travels = |block: &Span| are_listed || block.len > 0;
+/// A linear gather or scatter between the root's `blocks` and each rank's `own`. In a v-variant the empty blocks travel
+/// too, because only the sender knows for sure that a block is empty.
+fn linear(b: &mut Builder, gathers: bool, are_varying: bool, root: usize, own: Option<Span>, blocks: &[Span]) {
+    let travels = |block: &Span| are_varying || block.len > 0;
     if blocks.is_empty() {
         let root = b.members.peers().member(root);
         match own.filter(travels) {
@@ -435,7 +434,6 @@ fn with_root(b: &mut Builder, gathers: bool, are_listed: bool, root: usize, own:
         }
         return;
     }
-    let (own, blocks) =
-        (|place| own.filter(|_| place == root), |place: usize| blocks.get(place).copied().filter(travels));
+    let (own, blocks) = (|rank| own.filter(|_| rank == root), |rank: usize| blocks.get(rank).copied().filter(travels));
     if gathers { exchange::pairwise(b, own, blocks) } else { exchange::pairwise(b, blocks, own) }
 }

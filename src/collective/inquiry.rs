@@ -1,48 +1,74 @@
-//! Stall reports: a rank that waits in vain asks its peers how far they are.
+//! Stall reports: a rank that has waited too long asks its peers how far they have got.
 //!
-//! In a small team it asks everyone. In a large one it asks those that it waits for, then those that they wait for, and
-//! so reaches a cause in a few steps. A peer that is in another call fails the operation, with both calls named.
+//! In a small communicator it asks everyone. In a large one it asks the ranks that it waits for, then the ranks that
+//! those wait for, and so finds a cause in a few steps. If a peer is in another call, the error names both calls.
 
 use super::{
     members::Members,
-    protocol::Collectives,
-    signature::{Signature, mismatch},
-    wire::{self, Head, Key},
+    signature::{CallId, Signature, mismatch},
+    wire::{Header, Packet},
 };
 use crate::{
-    Rank,
+    Rank, Result,
     engine::{Stall, Worker},
 };
 use std::sync::Arc;
 
-/// The most peers that are asked about one operation.
-const ASKED: usize = 64;
-/// The most operations that are asked about, and the most ranks that a line names.
-const OPERATIONS: usize = 4;
-const NAMED: usize = 8;
+/// The most peers that are asked about one call.
+const MOST_PEERS: usize = 64;
+/// The most calls that are asked about.
+const MOST_CALLS: usize = 4;
+/// The most ranks that one line of a report names.
+const MOST_NAMED: usize = 8;
 
+/// A call that this rank has entered and not left.
+pub(super) struct Pending {
+    pub call: CallId,
+    pub signature: Signature,
+    pub members: Arc<Members>,
+    pub awaited: Vec<Rank>,
+}
+
+/// How far a rank has got with a call.
+pub(super) enum Progress {
+    NotEntered,
+    /// It has entered a call with this signature, and waits for these ranks.
+    Entered(Signature, Vec<Rank>),
+    /// It left the call so long ago that it has forgotten the signature.
+    Forgotten,
+}
+
+/// The codes of [`Progress`] in a packet.
 const NOT_ENTERED: u32 = 0;
 const ENTERED: u32 = 1;
-/// So long ago that it has forgotten the call.
-const LEFT: u32 = 2;
+const FORGOTTEN: u32 = 2;
 
-pub(super) struct Inquiry {
-    key: Key,
+impl Progress {
+    pub fn send(self, worker: &mut Worker, to: Rank, call: CallId) {
+        let (code, signature, mut awaited) = match self {
+            Self::NotEntered => (NOT_ENTERED, Signature::default(), Vec::new()),
+            Self::Entered(signature, awaited) => (ENTERED, signature, awaited),
+            Self::Forgotten => (FORGOTTEN, Signature::default(), Vec::new()),
+        };
+        awaited.truncate(MOST_NAMED);
+        worker.send(to, &Header::new(Packet::Status, call, signature, code), bytemuck::cast_slice(&awaited));
+    }
+}
+
+struct Inquiry {
+    call: CallId,
     asked: Vec<Rank>,
-    answers: usize,
+    replies: usize,
     absent: Vec<Rank>,
 }
 
 impl Inquiry {
     fn ask(&mut self, worker: &mut Worker, peers: impl Iterator<Item = Rank>) {
         for peer in peers {
-            if self.asked.len() < ASKED
-                && peer != worker.rank()
-                && !self.asked.contains(&peer)
-                && worker.check(peer).is_ok()
-            {
+            let is_new = peer != worker.rank() && !self.asked.contains(&peer);
+            if is_new && self.asked.len() < MOST_PEERS && worker.check(peer).is_ok() {
                 self.asked.push(peer);
-                worker.send(peer, &Head::new(wire::ASK, self.key, Signature::default(), 0), &[]);
+                worker.send(peer, &Header::new(Packet::Query, self.call, Signature::default(), 0), &[]);
             }
         }
     }
@@ -52,98 +78,68 @@ impl Inquiry {
 fn list(mut ranks: Vec<Rank>) -> String {
     ranks.sort_unstable();
     ranks.dedup();
-    let numbers: Vec<_> = ranks.iter().take(NAMED).map(|rank| rank.0.to_string()).collect();
+    let numbers: Vec<_> = ranks.iter().take(MOST_NAMED).map(|rank| rank.0.to_string()).collect();
     match ranks.len() {
         1 => ranks[0].to_string(),
-        ..=NAMED => format!("ranks {}", numbers.join(", ")),
-        count => format!("ranks {} and {} more", numbers.join(", "), count - NAMED),
+        ..=MOST_NAMED => format!("ranks {}", numbers.join(", ")),
+        count => format!("ranks {} and {} more", numbers.join(", "), count - MOST_NAMED),
     }
 }
 
-/// A call that this rank has entered and not left.
-struct Pending<'a> {
-    key: Key,
-    signature: Signature,
-    members: &'a Arc<Members>,
-    awaited: Vec<Rank>,
-}
+/// The inquiries of the latest stall that still wait for replies.
+#[derive(Default)]
+pub(super) struct Inquiries(Vec<Inquiry>);
 
-impl Collectives {
-    fn pending(&self, wanted: impl Fn(Key) -> bool + Copy) -> impl Iterator<Item = Pending<'_>> {
-        let operations =
-            self.operations.running().filter(move |(it, _)| wanted(it.key)).map(|(it, schedule)| Pending {
-                key: it.key,
-                signature: schedule.signature,
-                members: &schedule.members,
-                awaited: it.awaited(schedule).collect(),
-            });
-        operations.chain(self.busy_lanes.iter().map(|&id| &self.lanes[id]).flat_map(move |lane| {
-            lane.waiting().filter(move |(turn, _)| wanted(turn.key)).map(|(turn, peer)| Pending {
-                key: turn.key,
-                signature: turn.call.signature(),
-                members: &lane.members,
-                awaited: peer.into_iter().collect(),
-            })
-        }))
-    }
-
-    pub(super) fn inquire(&mut self, worker: &mut Worker, stall: &mut Stall) {
-        let (mut pending, mut inquiries): (Vec<_>, Vec<Inquiry>) = (self.pending(|_| true).collect(), Vec::new());
-        pending.sort_unstable_by_key(|pending| pending.key);
-        for Pending { key, signature, members, awaited } in pending {
+impl Inquiries {
+    /// Describes the pending calls, and asks about the oldest one of a few communicators.
+    pub fn start(worker: &mut Worker, mut pending: Vec<Pending>, stall: &mut Stall) -> Self {
+        let mut inquiries: Vec<Inquiry> = Vec::new();
+        pending.sort_unstable_by_key(|pending| pending.call);
+        for Pending { call, signature, members, awaited } in pending {
             let whom = if awaited.is_empty() { "an earlier one".into() } else { list(awaited.clone()) };
-            stall.waits(format!("{signature}, call {} on {members}, waits for {whom}", key.sequence + 1));
-            let is_new = inquiries.iter().all(|inquiry| inquiry.key.context != key.context);
-            if is_new && inquiries.len() < OPERATIONS && worker.is_reporter() {
-                let mut inquiry = Inquiry { key, asked: Vec::new(), answers: 0, absent: Vec::new() };
+            stall.waits(format!("{signature}, call {} on {members}, waits for {whom}", call.sequence + 1));
+            let is_oldest = inquiries.iter().all(|inquiry| inquiry.call.context != call.context);
+            if is_oldest && inquiries.len() < MOST_CALLS && worker.health().is_reporter() {
+                let mut inquiry = Inquiry { call, asked: Vec::new(), replies: 0, absent: Vec::new() };
                 inquiry.ask(worker, awaited.into_iter());
-                if members.everyone().nth(ASKED).is_none() {
+                if members.everyone().nth(MOST_PEERS).is_none() {
                     inquiry.ask(worker, members.everyone());
                 }
                 inquiries.push(inquiry);
             }
         }
-        self.inquiries = inquiries;
+        Self(inquiries)
     }
 
-    #[cold]
-    pub(super) fn answer(&self, worker: &mut Worker, from: Rank, question: &Head) {
-        let key = question.key;
-        let pending = self.pending(|it| it == key).next();
-        let recalled = self.ledgers.get(&key.context).and_then(|ledger| ledger.recall(key.sequence));
-        let (stage, signature) = match (&pending, recalled) {
-            (Some(pending), _) => (ENTERED, pending.signature),
-            (None, Some(signature)) if key.instance == 0 => (ENTERED, signature),
-            _ if self.is_past(key) || self.has_started_instance(key) => (LEFT, Signature::default()),
-            _ => (NOT_ENTERED, Signature::default()),
-        };
-        let awaited: Vec<_> = pending.into_iter().flat_map(|it| it.awaited).take(NAMED).collect();
-        worker.send(from, &Head::new(wire::ANSWER, key, signature, stage), bytemuck::cast_slice(&awaited));
-    }
-
-    #[cold]
-    pub(super) fn receive_answer(&mut self, worker: &mut Worker, from: Rank, head: &Head, body: &[u8]) {
-        let Some(place) = self.inquiries.iter().position(|inquiry| inquiry.key == head.key) else { return };
-        let pending = self.pending(|it| it == head.key).next().map(|it| (it.signature, it.members.clone()));
-        let Some((signature, members)) = pending else { return drop(self.inquiries.swap_remove(place)) };
-        if head.ordinal == ENTERED && head.signature.differs_from(signature, members.remote.is_some()) {
-            let error = mismatch(head.key, (worker.rank(), signature), (from, head.signature));
-            worker.report(&error.to_string());
-            self.inquiries.swap_remove(place);
-            wire::abort(worker, from, *head, &error);
-            return self.fail_call(worker, head.key, &error);
+    /// Takes a peer's reply about a call, which may no longer be `pending`. An error fails the call.
+    pub fn receive(
+        &mut self,
+        worker: &mut Worker,
+        pending: Option<Pending>,
+        from: Rank,
+        header: &Header,
+        body: &[u8],
+    ) -> Result<()> {
+        let Some(index) = self.0.iter().position(|inquiry| inquiry.call == header.call) else { return Ok(()) };
+        let mut inquiry = self.0.swap_remove(index);
+        let Some(Pending { call, signature, members, .. }) = pending else { return Ok(()) };
+        if header.index == ENTERED && header.signature.differs_from(signature, members.remote.is_some()) {
+            let error = mismatch(call, (worker.rank(), signature), (from, header.signature));
+            worker.health().report(&error.to_string());
+            header.abort(worker, from, &error);
+            return Err(error);
         }
-        let inquiry = &mut self.inquiries[place];
-        inquiry.answers += 1;
-        inquiry.absent.extend((head.ordinal == NOT_ENTERED).then_some(from));
+        inquiry.replies += 1;
+        inquiry.absent.extend((header.index == NOT_ENTERED).then_some(from));
         let awaited = body.chunks_exact(size_of::<Rank>()).map(bytemuck::pod_read_unaligned::<Rank>);
         inquiry.ask(worker, awaited.filter(|&peer| members.contains(peer)));
-        if inquiry.answers >= inquiry.asked.len() {
-            let (absent, number) = (self.inquiries.swap_remove(place).absent, head.key.sequence + 1);
-            let verb = if absent.len() == 1 { "has" } else { "have" };
-            if !absent.is_empty() {
-                worker.report(&format!("{} {verb} not entered {signature}, call {number} on {members}", list(absent)));
-            }
+        if inquiry.replies < inquiry.asked.len() {
+            self.0.push(inquiry);
+        } else if !inquiry.absent.is_empty() {
+            let (verb, number) = (if inquiry.absent.len() == 1 { "has" } else { "have" }, call.sequence + 1);
+            let absent = list(inquiry.absent);
+            worker.health().report(&format!("{absent} {verb} not entered {signature}, call {number} on {members}"));
         }
+        Ok(())
     }
 }

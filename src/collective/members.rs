@@ -1,4 +1,6 @@
-//! Who takes part, and how they are spread over hosts.
+//! The ranks that take part in a collective, and how they are spread over hosts.
+//!
+//! A `usize` is a rank in a communicator or a subgroup, and a [`Rank`] is a world rank.
 
 use crate::{
     Rank,
@@ -11,64 +13,67 @@ use std::{fmt, sync::OnceLock};
 pub(super) struct Members {
     pub context: Context,
     pub group: Group,
-    pub position: usize,
-    /// The other side of an intercommunicator.
+    /// This process's rank in the group.
+    pub rank: usize,
+    /// The remote group of an intercommunicator.
     pub remote: Option<Group>,
-    /// They are one group, all of whose routes are shared memory.
-    pub share_memory: bool,
+    /// It is an intracommunicator whose ranks can all map each other's library memory.
+    pub all_mapped: bool,
     hosts: OnceLock<Option<Hosts>>,
 }
 
-/// A group that spans several hosts, and has several ranks on some.
+/// The layout of a group that spans several hosts, and has several ranks on some.
 struct Hosts {
     /// The members on this rank's host.
-    near: Group,
+    local: Group,
     /// The first member on each host.
     leaders: Group,
-    /// Each host's members follow each other in the group.
+    /// The members on each host have consecutive ranks.
     consecutive: bool,
 }
 
 /// The ranks that one stage of an algorithm runs among.
-pub(super) struct Circle {
+pub(super) struct Subgroup {
     group: Group,
-    pub me: usize,
-    /// The place where this stage's data comes from or goes to.
+    /// This process's rank in the subgroup.
+    pub rank: usize,
+    /// The rank that the stage's data comes from or goes to.
     pub root: usize,
-    /// The rank in that place, which stands in for its host's leader.
-    root_rank: Rank,
+    /// Among the leaders of the hosts, the root of the call takes the place of its host's leader.
+    root_world_rank: Rank,
 }
 
-/// The two stages of an algorithm. Where hosts do not matter, every rank leads a host of its own.
+/// The two stages of a hierarchical algorithm. If it has only one, every rank leads a host of its own.
 pub(super) struct Levels {
-    /// Its root is the host's leader.
-    pub host: Circle,
+    /// The ranks on this host. Their root is the host's leader.
+    pub host: Subgroup,
     /// `None` unless this rank leads its host.
-    pub leaders: Option<Circle>,
+    pub leaders: Option<Subgroup>,
 }
 
-impl Circle {
-    fn new(group: &Group, me: usize, root: usize) -> Self {
-        Self { group: group.clone(), me, root, root_rank: group.member(root) }
+impl Subgroup {
+    fn new(group: &Group, rank: usize, root: usize) -> Self {
+        Self { group: group.clone(), rank, root, root_world_rank: group.member(root) }
     }
 
     pub fn size(&self) -> usize {
         self.group.size()
     }
 
-    pub fn rank(&self, place: usize) -> Rank {
-        if place == self.root { self.root_rank } else { self.group.member(place) }
+    pub fn world_rank(&self, rank: usize) -> Rank {
+        if rank == self.root { self.root_world_rank } else { self.group.member(rank) }
     }
 }
 
 impl Members {
-    pub fn new(worker: &Worker, context: Context, group: Group, position: usize, remote: Option<Group>) -> Self {
-        let share_memory = remote.is_none()
-            && (worker.fabric().network_capabilities().is_none() || !group.iter().any(|rank| worker.is_network(rank)));
-        Self { context, group, position, remote, share_memory, hosts: OnceLock::new() }
+    pub fn new(worker: &Worker, context: Context, group: Group, rank: usize, remote: Option<Group>) -> Self {
+        let all_mapped = remote.is_none()
+            && (worker.network_capabilities().is_none()
+                || group.iter().all(|peer| worker.capabilities(peer).mapped_memory));
+        Self { context, group, rank, remote, all_mapped, hosts: OnceLock::new() }
     }
 
-    /// The ranks that data comes from and goes to.
+    /// The group that data comes from and goes to.
     pub fn peers(&self) -> &Group {
         self.remote.as_ref().unwrap_or(&self.group)
     }
@@ -81,22 +86,22 @@ impl Members {
         self.group.iter().chain(self.remote.iter().flat_map(Group::iter))
     }
 
-    pub fn circle(&self, root: usize) -> Circle {
-        Circle::new(&self.group, self.position, root)
+    pub fn whole_group(&self, root: usize) -> Subgroup {
+        Subgroup::new(&self.group, self.rank, root)
     }
 
-    /// With `in_order`, going through the hosts' members in turn visits the group in its order.
+    /// The stages of an algorithm. If it needs the ranks `in_order`, it gets two only if each host's are consecutive.
     pub fn levels(&self, host_of: &[u32], root: usize, in_order: bool) -> Levels {
-        let (own, root_rank) = (self.group.member(self.position), self.group.member(root));
-        let hosts = self.hosts.get_or_init(|| Hosts::survey(&self.group, host_of, own));
-        let Some(Hosts { near, leaders, .. }) = hosts.as_ref().filter(|hosts| hosts.consecutive || !in_order) else {
-            return Levels { host: Circle::new(&Group::single(own), 0, 0), leaders: Some(self.circle(root)) };
+        let (own, root_world_rank) = (self.group.member(self.rank), self.group.member(root));
+        let hosts = self.hosts.get_or_init(|| Hosts::new(&self.group, host_of, own));
+        let Some(Hosts { local, leaders, .. }) = hosts.as_ref().filter(|hosts| hosts.consecutive || !in_order) else {
+            return Levels { host: Subgroup::new(&Group::single(own), 0, 0), leaders: Some(self.whole_group(root)) };
         };
-        let host = Circle::new(near, near.rank_of(own).unwrap_or(0), near.rank_of(root_rank).unwrap_or(0));
-        let place = |rank: Rank| leaders.iter().position(|leader| host_of[leader.index()] == host_of[rank.index()]);
-        let leaders = (host.me == host.root).then(|| Circle {
-            root_rank,
-            ..Circle::new(leaders, place(own).unwrap_or(0), place(root_rank).unwrap_or(0))
+        let host = Subgroup::new(local, local.rank_of(own).unwrap_or(0), local.rank_of(root_world_rank).unwrap_or(0));
+        let leader_of = |rank: Rank| leaders.iter().position(|leader| host_of[leader.index()] == host_of[rank.index()]);
+        let leaders = (host.rank == host.root).then(|| Subgroup {
+            root_world_rank,
+            ..Subgroup::new(leaders, leader_of(own).unwrap_or(0), leader_of(root_world_rank).unwrap_or(0))
         });
         Levels { host, leaders }
     }
@@ -112,14 +117,14 @@ impl fmt::Display for Members {
 }
 
 impl Hosts {
-    fn survey(group: &Group, host_of: &[u32], own: Rank) -> Option<Self> {
+    fn new(group: &Group, host_of: &[u32], own: Rank) -> Option<Self> {
         let host = |rank: Rank| host_of[rank.index()];
         let mut seen = FxHashSet::default();
         let leaders: Group = group.iter().filter(|&rank| seen.insert(host(rank))).collect();
         (1 < leaders.size() && leaders.size() < group.size()).then(|| {
             let changes = group.iter().zip(group.iter().skip(1)).filter(|&(a, b)| host(a) != host(b)).count();
-            let near = group.iter().filter(|&rank| host(rank) == host(own)).collect();
-            Self { near, consecutive: changes + 1 == leaders.size(), leaders }
+            let local = group.iter().filter(|&rank| host(rank) == host(own)).collect();
+            Self { local, consecutive: changes + 1 == leaders.size(), leaders }
         })
     }
 }

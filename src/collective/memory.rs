@@ -1,18 +1,54 @@
-//! An operation's buffers as plain runs of bytes, and the scratch memory that operations share.
+//! An operation's buffers, and the scratch memory that operations share.
 //!
-//! A buffer with gaps is packed into scratch memory at the start, and unpacked from it at the end.
+//! Transfers and reductions work on contiguous bytes. Where they touch a noncontiguous buffer, they use a packed
+//! *staging copy* of it in library memory. The schedule has the steps that pack and unpack that copy.
+
+#![allow(unsafe_code)]
 
 use super::{
     call::Call,
-    schedule::{Schedule, Span},
+    schedule::{LocalStep, Schedule, Span, Usage},
+    work::{Task, Work},
 };
 use crate::{
     Result,
     datatype::{Sink, Source},
-    engine::{Block, Worker},
-    fabric::{Access, Local, Region, Remote},
+    engine::{Engine, Worker},
+    fabric::{Access, Local, Remote},
+    memory::{Block, Region},
 };
-use std::slice;
+use std::ops::Deref;
+
+/// An operation's slot keeps scratch memory up to this size for the next operation.
+const KEPT: usize = 256;
+
+/// A call whose buffers the program has lent to the library.
+#[derive(Clone, Copy)]
+pub(super) struct Lent<T>(T);
+
+impl<T> Lent<T> {
+    /// # Safety
+    /// The call's buffers stay valid as long as this value exists or an operation that was started from it runs.
+    /// While one runs, nothing else uses them. Those that are written overlap no other.
+    #[inline(always)]
+    pub unsafe fn new(call: T) -> Self {
+        Self(call)
+    }
+
+    #[inline(always)]
+    pub fn as_ref(&self) -> Lent<&T> {
+        Lent(&self.0)
+    }
+}
+
+impl<T> Deref for Lent<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 /// Blocks that have been used before, so that their pages are mapped and registered. Sizes are powers of two.
 #[derive(Default)]
@@ -25,22 +61,19 @@ impl Pool {
     #[inline]
     fn take(&mut self, worker: &mut Worker, len: usize) -> Result<Block> {
         let rounded = len.max(128).next_power_of_two();
-        match self.free.get_mut(rounded.ilog2() as usize).and_then(Vec::pop) {
-            Some(block) => {
-                self.bytes -= rounded;
-                Ok(block)
-            }
-            None => {
-                worker.allocate(if rounded <= worker.settings().collective.scratch_memory.0 { rounded } else { len })
-            }
+        if let Some(block) = self.free.get_mut(rounded.ilog2() as usize).and_then(Vec::pop) {
+            self.bytes -= rounded;
+            return Ok(block);
         }
+        let len = if rounded <= worker.settings().collective.scratch_memory.0 { rounded } else { len };
+        worker.memory().allocate(len)
     }
 
     #[inline]
     fn give(&mut self, worker: &mut Worker, block: Block) {
         let len = block.local().len;
         if !len.is_power_of_two() || self.bytes + len > worker.settings().collective.scratch_memory.0 {
-            return worker.free(block);
+            return worker.memory().free(block);
         }
         let class = len.ilog2() as usize;
         if self.free.len() <= class {
@@ -51,113 +84,107 @@ impl Pool {
     }
 }
 
+/// The registrations of some of a call's buffers, each with its buffer's number.
+#[derive(Default)]
+pub(super) struct Registrations(Vec<(usize, Region)>);
+
+impl Registrations {
+    /// Registers the contiguous buffers that a persistent call's rendezvous transfers use. It takes the engine's lock,
+    /// but does not hold it while the pages are pinned.
+    pub fn add(&mut self, engine: &Engine, call: Lent<&Call>, usage: &[Usage], network: bool) -> Result<()> {
+        let sources = call.receive.buffers().iter().map(Sink::as_source).chain(call.send.buffers().to_vec());
+        for (buffer, source) in (1..).zip(sources) {
+            let Some(base) = source.as_contiguous().filter(|_| usage[buffer].in_rendezvous) else { continue };
+            let access = if usage[buffer].is_written { Access::Target } else { Access::Source };
+            // SAFETY: the plan that keeps the registrations keeps the lent call as long.
+            self.0.push((buffer, unsafe { engine.register(base.cast_mut(), source.len(), access, network) }?));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn release(&mut self, worker: &mut Worker) {
+        while let Some((_, region)) = self.0.pop() {
+            worker.memory().deregister(region);
+        }
+    }
+}
+
+/// The contiguous bytes of a buffer.
 struct Buffer {
     local: Local,
     /// `None` until it is registered.
     remote: Option<Remote>,
 }
 
-/// The buffers of a plan that stay registered from round to round, by their number.
-pub(super) type Pinned = Vec<(usize, Region)>;
+#[inline(always)]
+fn local_of(block: &Option<Block>) -> Local {
+    block.as_ref().map_or(Local::new(std::ptr::dangling(), 0), Block::local)
+}
 
-/// Registers the buffers that a schedule's writes use.
-///
-/// # Safety
-/// They stay valid until the regions are deregistered.
-pub(super) unsafe fn pin(worker: &mut Worker, call: &Call, schedule: &Schedule, pinned: &mut Pinned) -> Result<()> {
-    let sources: Vec<_> =
-        call.receive.buffers().iter().map(Sink::as_source).chain(call.send.buffers().to_vec()).collect();
-    let mut used: Vec<_> = schedule.transfers.iter().filter(|it| !it.eager).map(|it| it.span.buffer).collect();
-    used.sort_unstable();
-    used.dedup();
-    for buffer in used.into_iter().filter(|&buffer| buffer > 0) {
-        let (source, access) =
-            (&sources[buffer - 1], if schedule.writes(buffer) { Access::Target } else { Access::Source });
-        if let Some(base) = source.as_contiguous() {
-            // SAFETY: by this function's contract.
-            pinned.push((buffer, unsafe {
-                worker.register(base.cast_mut(), source.len(), access, schedule.writes_far)?
-            }));
-        }
-    }
-    Ok(())
+/// A buffer of the program that has gaps.
+struct Noncontiguous {
+    buffer: usize,
+    source: Source,
+    /// `None` for a send buffer.
+    sink: Option<Sink>,
+    staging: Option<Block>,
 }
 
 #[derive(Default)]
 pub(super) struct Memory {
-    /// In the order that [`Span`] gives.
+    /// They are numbered as in [`Span`].
     buffers: Vec<Buffer>,
-    /// The scratch memory, kept from one operation to the next if it is small.
     scratch: Option<Block>,
-    /// Packed copies, and where to unpack those that are written, in the order of their buffers' numbers.
-    staged: Vec<(usize, Block, Option<Sink>)>,
-    regions: Vec<Region>,
+    /// They are in the order of their numbers.
+    noncontiguous: Vec<Noncontiguous>,
+    registrations: Registrations,
 }
 
-/// Scratch memory up to this size stays with an operation's slot.
-const KEPT: usize = 256;
-
 impl Memory {
-    /// # Safety
-    /// The call's buffers are valid, and are left alone until [`Memory::release`].
+    /// Takes a call's buffers, and the library memory that its schedule needs, until [`Memory::release`].
     #[inline]
-    pub unsafe fn bind(
-        &mut self,
-        worker: &mut Worker,
-        pool: &mut Pool,
-        call: &Call,
-        schedule: &Schedule,
-    ) -> Result<()> {
+    pub fn bind(&mut self, worker: &mut Worker, pool: &mut Pool, call: Lent<&Call>, schedule: &Schedule) -> Result<()> {
         self.buffers.clear();
-        if self.scratch.as_ref().map_or(0, |block| block.local().len) < schedule.scratch {
+        if local_of(&self.scratch).len < schedule.scratch {
             let block = pool.take(worker, schedule.scratch)?;
             self.scratch.replace(block).into_iter().for_each(|small| pool.give(worker, small));
         }
-        let local = self.scratch.as_ref().map_or(Local::new(std::ptr::dangling(), 0), Block::local);
-        self.buffers.push(Buffer { local, remote: None });
-        // SAFETY: by this function's contract.
-        unsafe {
-            for sink in call.receive.buffers() {
-                match sink.as_contiguous() {
-                    Some(base) => self.buffers.push(Buffer { local: Local::new(base, sink.len()), remote: None }),
-                    None if schedule.writes(self.buffers.len()) => {
-                        self.stage(worker, pool, &sink.as_source(), schedule.preloads, Some(sink.clone()))?;
-                    }
-                    None => self.stage(worker, pool, &sink.as_source(), schedule.preloads, None)?,
-                }
+        self.buffers.push(Buffer { local: local_of(&self.scratch), remote: None });
+        for sink in call.receive.buffers() {
+            match sink.as_contiguous() {
+                Some(base) => self.buffers.push(Buffer { local: Local::new(base, sink.len()), remote: None }),
+                None => self.add_noncontiguous(worker, pool, schedule, sink.as_source(), Some(sink.clone()))?,
             }
-            for source in call.send.buffers() {
-                match source.as_contiguous() {
-                    Some(base) => self.buffers.push(Buffer { local: Local::new(base, source.len()), remote: None }),
-                    None => self.stage(worker, pool, source, true, None)?,
-                }
+        }
+        for source in call.send.buffers() {
+            match source.as_contiguous() {
+                Some(base) => self.buffers.push(Buffer { local: Local::new(base, source.len()), remote: None }),
+                None => self.add_noncontiguous(worker, pool, schedule, source.clone(), None)?,
             }
         }
         Ok(())
     }
 
     #[inline(never)]
-    unsafe fn stage(
+    fn add_noncontiguous(
         &mut self,
         worker: &mut Worker,
         pool: &mut Pool,
-        of: &Source,
-        pack: bool,
-        to: Option<Sink>,
+        schedule: &Schedule,
+        source: Source,
+        sink: Option<Sink>,
     ) -> Result<()> {
-        let block = pool.take(worker, of.len())?;
-        let local = block.local().part(0, of.len());
-        if pack {
-            // SAFETY: the block is this operation's, and `bind`'s caller vouches for the source.
-            unsafe { of.read(0, slice::from_raw_parts_mut(local.ptr, local.len)) };
-        }
-        self.buffers.push(Buffer { local, remote: Some(block.remote()) });
-        self.staged.push((self.buffers.len() - 1, block, to));
+        let buffer = self.buffers.len();
+        let staging = schedule.usage[buffer].is_accessed.then(|| pool.take(worker, source.len())).transpose()?;
+        self.buffers.push(Buffer { local: local_of(&staging), remote: staging.as_ref().map(Block::remote) });
+        self.noncontiguous.push(Noncontiguous { buffer, source, sink, staging });
         Ok(())
     }
 
-    pub fn adopt(&mut self, pinned: &Pinned) {
-        for (buffer, region) in pinned {
+    /// Uses the registrations that a plan keeps from round to round.
+    pub fn adopt(&mut self, registrations: &Registrations) {
+        for (buffer, region) in &registrations.0 {
             self.buffers[*buffer] = Buffer { local: region.local, remote: Some(region.remote) };
         }
     }
@@ -167,55 +194,69 @@ impl Memory {
         self.buffers[span.buffer].local.part(span.offset, span.len)
     }
 
-    /// The span's place for a peer to write to. Its buffer stays registered until [`Memory::release`].
+    /// The address at which a peer can write a span. Its buffer stays registered until [`Memory::release`].
     pub fn expose(&mut self, worker: &mut Worker, span: Span, network: bool) -> Result<Remote> {
         let buffer = &mut self.buffers[span.buffer];
         let remote = match (&self.scratch, buffer.remote) {
             (Some(scratch), _) if span.buffer == 0 => scratch.remote(),
             (_, Some(remote)) => remote,
             _ => {
-                // SAFETY: a buffer that is received into is writable until the operation ends.
-                let region = unsafe { worker.register(buffer.local.ptr, buffer.local.len, Access::Target, network)? };
-                *buffer = Buffer { local: region.local, remote: Some(region.remote) };
-                self.regions.push(region);
-                self.regions[self.regions.len() - 1].remote
+                let Local { ptr, len, .. } = buffer.local;
+                // SAFETY: only receive buffers are exposed, and they are lent until `release`.
+                let region = unsafe { worker.memory().register(ptr, len, Access::Target, network)? };
+                let remote = region.remote;
+                *buffer = Buffer { local: region.local, remote: Some(remote) };
+                self.registrations.0.push((span.buffer, region));
+                remote
             }
         };
         Ok(remote.at(span.offset))
     }
 
-    /// Sees to it that the part of a receive buffer which no data has come for stays as it is.
-    #[cold]
-    pub fn preserve(&mut self, unfilled: Span) {
-        let place = self.staged.binary_search_by_key(&unfilled.buffer, |(buffer, ..)| *buffer);
-        if let Ok((_, _, Some(sink))) = place.map(|place| &self.staged[place]) {
-            let to = self.local(unfilled);
-            // SAFETY: the span lies in the sink's packed copy, and its transfer has ended.
-            unsafe { sink.as_source().read(unfilled.offset, slice::from_raw_parts_mut(to.ptr, to.len)) };
-        }
+    fn find_noncontiguous(&self, buffer: usize) -> Option<&Noncontiguous> {
+        self.noncontiguous.get(self.noncontiguous.binary_search_by_key(&buffer, |it| it.buffer).ok()?)
     }
 
-    /// Lets go of the buffers, after unpacking the results if there are any.
+    /// Turns a step's spans into addresses.
+    #[inline(always)]
+    pub fn resolve(&self, step: LocalStep) -> Work {
+        let address = |span| self.local(span).ptr;
+        let layout = |span: Span| self.find_noncontiguous(span.buffer).expect("the schedule has the call's shape");
+        let (task, out) = match step {
+            LocalStep::Copy { from, to } => (Task::Copy { from: address(from) }, to),
+            LocalStep::Combine { left, right, out } => {
+                (Task::Combine { left: address(left), right: address(right) }, out)
+            }
+            LocalStep::Pack { from, to } => (Task::Pack { from: layout(from).source.clone(), skip: from.offset }, to),
+            LocalStep::Unpack { from, to } => {
+                let sink = layout(to).sink.clone().expect("a schedule writes no send buffer");
+                (Task::Unpack { to: sink, skip: to.offset }, from)
+            }
+        };
+        Work { task, bytes: address(out), len: out.len }
+    }
+
+    /// The work that keeps a part of a receive buffer as it is, although its staging copy will be unpacked over it.
+    #[cold]
+    pub fn preserve(&self, unfilled: Span) -> Option<Work> {
+        self.find_noncontiguous(unfilled.buffer).map(|_| self.resolve(LocalStep::Pack { from: unfilled, to: unfilled }))
+    }
+
+    /// Gives up the buffers, once nothing reads or writes them any more.
     #[inline]
-    pub fn release(&mut self, worker: &mut Worker, pool: &mut Pool, has_results: bool) {
+    pub fn release(&mut self, worker: &mut Worker, pool: &mut Pool) {
         if let Some(block) = self.scratch.take_if(|block| block.local().len > KEPT) {
             pool.give(worker, block);
         }
-        while let Some(region) = self.regions.pop() {
-            worker.deregister(region);
-        }
-        while let Some((_, block, sink)) = self.staged.pop() {
-            if let Some(sink) = sink.filter(|_| has_results) {
-                // SAFETY: the block holds the sink's packed bytes, and the sink is lent until the operation ends.
-                unsafe { sink.write(0, slice::from_raw_parts(block.local().ptr, sink.len())) };
-            }
-            pool.give(worker, block);
+        self.registrations.release(worker);
+        while let Some(Noncontiguous { staging, .. }) = self.noncontiguous.pop() {
+            staging.into_iter().for_each(|block| pool.give(worker, block));
         }
     }
 
-    /// Never reuses the library memory, because a peer that was given up for lost may still write to it.
+    /// Leaks the library memory, because a peer that was given up for lost may still write to it.
     pub fn abandon(&mut self) {
         self.scratch = None;
-        self.staged.clear();
+        self.noncontiguous.clear();
     }
 }

@@ -1,41 +1,50 @@
 //! Collective operations: blocking, nonblocking, persistent and partitioned.
 //!
-//! A [`Call`] on a [`Team`] compiles to a *schedule*: a straight list of transfers, waits, copies and reductions, over
-//! buffers that are bound only when it starts. So one schedule serves every call of the same shape, and a team keeps its
-//! latest ones. A started schedule is an *operation*, which [`Collectives`] runs inside the engine.
+//! A [`Call`] on a communicator's [`CollectiveContext`] is compiled to a *schedule*: a list of transfers, waits, copies
+//! and reductions. A schedule names its buffers by number, so it serves every call of the same shape, and a
+//! communicator caches its latest ones. A started schedule is an *operation*. Barriers, and short allreduces between
+//! local peers, need no schedule: they are *flag collectives*.
 //!
-//! - Short data travels as messages. What a peer has not asked for yet is bounded by credit.
-//! - For long data the receiver offers its buffer unasked; the sender writes, then signals with a message.
-//! - A barrier needs no schedule: it advances a counter at each of a few partners, and waits for its own. Within one host a
-//!   short allreduce goes the same way, if its reduction is predefined.
-//! - A reduction of the program's own pauses its operation, until a thread of the program has run it.
+//! The transfers of a schedule use [`crate::transfer`]: its table of methods, eager sends, rendezvous and credits.
 //!
-//! Operations match by context, 64-bit sequence number and, if persistent, round; transfers by their order between two
-//! ranks. An operation that cannot move is on no list that a pass walks.
+//! | Module | Job |
+//! |---|---|
+//! | `context`, `plan` | The handles that callers use. They take the engine's lock. |
+//! | `protocol` | [`Collectives`], which the engine drives. It passes each event to one of the next four. |
+//! | `inquiry` | Stall reports. |
+//! | `persistent` | The rounds of persistent and partitioned collectives. |
+//! | `flag` | Flag collectives. |
+//! | `executor` | All operations of a rank: matching, running and failing them. |
+//! | `operation`, `memory`, `work`, `wire` | One operation: its steps, buffers, copies and reductions, and packets. |
+//! | `history` | Each communicator's sequence numbers and cached schedules. |
+//! | `compile`, `algorithm`, `schedule` | From a call to its schedule. |
+//! | `call`, `signature`, `members` | What a call is, and who takes part. |
+
+#![deny(unsafe_code)]
 
 mod algorithm;
 mod awaited;
 mod call;
 mod compile;
-mod credit;
-mod failure;
+mod context;
+mod executor;
+mod flag;
+mod history;
 mod inquiry;
-mod lane;
-mod line;
 mod members;
 mod memory;
 mod operation;
 mod persistent;
 mod plan;
 mod protocol;
-mod reduction;
 mod schedule;
 mod signature;
-mod team;
 mod wire;
+mod work;
 
 pub use call::{Blocks, Call, Neighbourhood, Root};
+pub use context::CollectiveContext;
+pub use context::CollectiveContext as Team;
 pub use plan::{PartitionedPlan, Plan};
 pub use protocol::Collectives;
-pub use reduction::Mode;
-pub use team::Team;
+pub use work::Mode;

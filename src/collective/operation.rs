@@ -1,116 +1,43 @@
-//! One started schedule: its steps, and the messages that reach it.
+//! One started schedule: its steps, the packets that reach it, and how it fails.
+//!
+//! A failed operation sends an abort to the peers that it still had transfers with. They fail in turn, so nobody waits
+//! for it. It ends when nothing can touch its buffers any more: its writes have left, every peer that held a
+//! clear-to-send has replied, and no step of it runs outside the lock.
+
+#![allow(unsafe_code)]
 
 use super::{
     call::Call,
-    credit::Credit,
-    memory::{Memory, Pool},
-    reduction::{Combination, Starter},
-    schedule::{Schedule, Step, Transfer},
-    signature::mismatch,
-    wire::{self, Head, Key, Offer},
+    memory::{Lent, Memory, Pool, Registrations},
+    schedule::{Direction, LocalStep, Schedule, Step, Transfer},
+    signature::{CallId, mismatch},
+    wire::{self, Header, Packet},
+    work::{Returned, Starter, UnlockedStep},
 };
 use crate::{
     Error, Rank, Result,
     datatype::Reducer,
-    engine::{Completion, SequenceNumber, Worker},
+    engine::{Completion, Outcome, Worker},
     error::{ensure, error},
     fabric::{copy, split},
+    sync::thread_id,
+    transfer::{ClearToSend, Credits, Method, SendBytes, Writes, eager, rendezvous},
 };
-use std::{collections::VecDeque, rc::Rc, slice, sync::Arc};
+use std::{rc::Rc, sync::Arc};
 
-/// Before a local step of this length, what has been posted is allowed to leave and other operations get a turn.
-const HEAVY: usize = 32 << 10;
+/// Before a local step of this length, the operation yields once, so that what it has posted leaves first.
+const YIELD_FROM: usize = 32 << 10;
+/// A local step of this length runs outside the engine's lock.
+const UNLOCKED_FROM: usize = 256 << 10;
+/// The bytes of shorter local steps after which a pass takes no further one.
+const PASS_BUDGET: usize = 256 << 10;
 
 const OTHER_SETTINGS: &str = "have different `collective` settings, or differ on the length of a block";
 
-/// What all operations use.
-#[derive(Default)]
-pub(super) struct Shared {
-    pub pool: Pool,
-    pub credit: Credit,
-    /// Writes that still read their source, with their operations and transfers.
-    pub writes: VecDeque<(SequenceNumber, usize, usize)>,
-}
+/// The completion of a call, or `None` if the call has already ended.
+pub(super) type Started = Option<Arc<Completion>>;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Stage {
-    #[default]
-    Untouched,
-    /// Not started, but the peer's offer or some of its data is held.
-    Held,
-    /// It waits for the peer.
-    Started,
-    Writing,
-    Done,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Progress {
-    pub stage: Stage,
-    /// The bytes of an eager transfer that have come.
-    filled: usize,
-    /// No more of them will.
-    is_whole: bool,
-    /// Where in the operation's `held` its offer or data lies.
-    held_at: usize,
-}
-
-/// Why an operation has stopped taking steps.
-pub(super) enum Pause {
-    Finished,
-    /// A message or a finished write will wake it.
-    Blocked,
-    /// It can go on in the next pass.
-    Yielded,
-    /// Its next step is a reduction of the program's own.
-    Calls(Combination),
-}
-
-/// A slot for an operation. Its lists keep their memory from one operation to the next.
-#[derive(Default)]
-pub(super) struct Operation {
-    pub id: usize,
-    pub key: Key,
-    /// `None` until this rank starts it.
-    pub schedule: Option<Rc<Schedule>>,
-    /// What came before that: senders and lengths, and the messages back to back.
-    pub early: Vec<(Rank, usize)>,
-    pub early_bytes: Vec<u8>,
-    pub next: usize,
-    pub transfers: Vec<Progress>,
-    /// The transfers that are not done.
-    pub open: usize,
-    pub held: Vec<u8>,
-    pub memory: Memory,
-    pub reducer: Option<Reducer>,
-    pub starter: Starter,
-    /// The program's reduction is about to use its memory, or does. It neither takes steps nor ends meanwhile.
-    pub is_calling: bool,
-    pub completion: Arc<Completion>,
-    /// The lane that it introduces.
-    pub lane: Option<usize>,
-    pub plan: Option<usize>,
-    pub is_queued: bool,
-    /// Some peer is known to have entered.
-    pub has_company: bool,
-    /// Set once it has failed, here or at a peer. It ends when no peer can touch its memory any more.
-    pub error: Option<Error>,
-    /// The peers that have yet to answer its abort.
-    pub unanswered: Vec<Rank>,
-}
-
-#[cold]
-fn wrong_length(schedule: &Schedule, sender: Rank, sent: usize, receiver: Rank, expected: usize) -> Error {
-    let call = schedule.signature;
-    match sent > expected {
-        true => {
-            error!(Truncated, "in {call}, {sender} sends {receiver} more than the {expected} bytes that it expects")
-        }
-        false => error!(Count, "in {call}, {sender} sends {sent} bytes, but {receiver} expects {expected}"),
-    }
-}
-
-/// Makes a completion pending again, or takes a new one if its last request still has it.
+/// Makes a completion pending again, or takes a new one if the last request still refers to it.
 #[inline(always)]
 pub(super) fn renew(completion: &mut Arc<Completion>) {
     match Arc::get_mut(completion) {
@@ -119,243 +46,557 @@ pub(super) fn renew(completion: &mut Arc<Completion>) {
     }
 }
 
-impl Operation {
-    /// # Safety
-    /// The call's buffers are left alone until the operation ends, and its schedule is one of this call's shape.
+/// What all operations of a rank share.
+pub(super) struct Shared {
+    pub pool: Pool,
+    pub credits: Credits,
+    /// The token of a write is the slot of its operation and the number of its transfer.
+    pub writes: Writes<(usize, usize)>,
+    /// The bytes of the local steps that have run since the lock was taken.
+    pub worked: usize,
+}
+
+impl Shared {
+    pub fn new(worker: &Worker) -> Self {
+        let credits = Credits::for_collectives(worker.settings());
+        Self { pool: Pool::default(), credits, writes: Writes::default(), worked: 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_over_budget(&self) -> bool {
+        self.worked >= PASS_BUDGET
+    }
+
+    /// Tells the sender of a packet with `len` bytes of data, if need be, that the packet no longer waits here.
     #[inline]
-    pub unsafe fn bind(&mut self, worker: &mut Worker, pool: &mut Pool, call: &Call, starter: Starter) {
-        let Some(schedule) = &self.schedule else { return };
-        self.starter = starter;
-        self.reducer.clone_from(&call.reducer);
-        // SAFETY: by this function's contract.
-        if let Err(error) = unsafe { self.memory.bind(worker, pool, call, schedule) } {
-            self.error.get_or_insert(error);
+    pub fn consume(&mut self, worker: &mut Worker, from: Rank, header: &Header, len: usize) {
+        if header.flags & wire::WANTS_REPLY != 0 {
+            header.reply(worker, from, Packet::Acknowledge);
+        } else if header.flags & wire::ON_CREDIT != 0
+            && let Some(bytes) = self.credits.consume(from, 1, len)
+        {
+            worker.send(from, &Header::new(Packet::Credit, header.call, header.signature, bytes), &[]);
         }
+    }
+}
+
+/// Who has to hear of the end of an operation, besides its request.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Owner {
+    #[default]
+    Nobody,
+    /// The queue of flag collectives that the operation sets up.
+    FlagQueue(usize),
+    Plan(usize),
+}
+
+/// The end of an operation that has an owner.
+pub(super) struct Ended {
+    pub owner: Owner,
+    pub call: CallId,
+    pub error: Option<Error>,
+}
+
+#[derive(Default)]
+enum Phase {
+    /// This rank has not started it. Packets for it are unexpected, and are stored.
+    #[default]
+    Unexpected,
+    Running(Rc<Schedule>),
+    /// Its next step runs outside the lock. Until that returns, the operation takes no step and cannot end.
+    Unlocked(Rc<Schedule>),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum TransferState {
+    #[default]
+    Idle,
+    /// The schedule has not got to it, but the peer's clear-to-send or some of its data is stored.
+    Stored,
+    /// The schedule has not got to it, but all of its data is stored.
+    StoredWhole,
+    /// It waits for the peer.
+    Started,
+    Writing,
+    Done,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    state: TransferState,
+    /// The bytes of an eager transfer that have come.
+    received: usize,
+    /// Where its clear-to-send or its data lies in [`Operation::stored`].
+    stored_at: usize,
+}
+
+/// Why an operation has stopped taking steps.
+pub(super) enum Pause {
+    Finished,
+    /// A packet or a completed write will wake it.
+    Blocked,
+    /// It can go on in the next pass.
+    Yielded,
+    /// Its next step is long or calls the program, so it must run outside the lock.
+    Unlock(LocalStep),
+}
+
+/// The packets that came before their operation was started.
+#[derive(Default)]
+pub(super) struct Unexpected {
+    /// The sender and the length of each.
+    packets: Vec<(Rank, usize)>,
+    bytes: Vec<u8>,
+}
+
+impl Unexpected {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.packets.is_empty()
+    }
+
+    pub fn push(&mut self, from: Rank, packet: &[u8]) {
+        self.packets.push((from, packet.len()));
+        self.bytes.extend_from_slice(packet);
+    }
+
+    pub fn drain(&mut self, mut take: impl FnMut(Rank, &Header, &[u8])) {
+        let mut rest = &self.bytes[..];
+        for (from, len) in self.packets.drain(..) {
+            if let Some(Ok((header, body))) = rest.split_off(..len).map(split) {
+                take(from, &header, body);
+            }
+        }
+        self.bytes.clear();
+    }
+}
+
+/// A slot for an operation. Its lists keep their capacity from one operation to the next.
+#[derive(Default)]
+pub(super) struct Operation {
+    pub slot: usize,
+    pub call: CallId,
+    pub owner: Owner,
+    phase: Phase,
+    pub unexpected: Unexpected,
+    next_step: usize,
+    transfers: Vec<Progress>,
+    /// The number of transfers that are not done.
+    unfinished: usize,
+    /// What has come for transfers that the schedule has not got to.
+    stored: Vec<u8>,
+    memory: Memory,
+    reducer: Option<Reducer>,
+    pub starter: Starter,
+    pub completion: Arc<Completion>,
+    /// The slot is on the executor's list of operations that may be able to move.
+    pub is_queued: bool,
+    /// Some peer is known to have entered.
+    pub peer_has_entered: bool,
+    /// The first error, this rank's or a peer's. It can come in any phase.
+    pub error: Option<Error>,
+    /// The peers that have yet to reply to its abort.
+    awaited_replies: Vec<Rank>,
+}
+
+#[cold]
+fn wrong_length(schedule: &Schedule, sender: Rank, sent: usize, receiver: Rank, expected: usize) -> Error {
+    let call = schedule.signature;
+    if sent > expected {
+        return error!(
+            Truncated,
+            "in {call}, {sender} sends {receiver} more than the {expected} bytes that it expects"
+        );
+    }
+    error!(Count, "in {call}, {sender} sends {sent} bytes, but {receiver} expects {expected}")
+}
+
+impl Operation {
+    pub fn new(slot: usize) -> Self {
+        Self { slot, ..Self::default() }
+    }
+
+    /// `None` until this rank starts it.
+    #[inline(always)]
+    pub fn schedule(&self) -> Option<&Rc<Schedule>> {
+        match &self.phase {
+            Phase::Unexpected => None,
+            Phase::Running(schedule) | Phase::Unlocked(schedule) => Some(schedule),
+        }
+    }
+
+    /// The schedule, if the operation may take a step now.
+    #[inline(always)]
+    pub fn runnable(&self) -> Option<Rc<Schedule>> {
+        if let (Phase::Running(schedule), None) = (&self.phase, &self.error) { Some(schedule.clone()) } else { None }
+    }
+
+    /// Starts the operation on a schedule of the call's shape. If that cannot be done, it gets an error.
+    #[inline(always)]
+    pub fn begin(
+        &mut self,
+        worker: &mut Worker,
+        pool: &mut Pool,
+        schedule: Rc<Schedule>,
+        arguments: Result<Arguments>,
+    ) {
+        self.transfers.clear();
+        self.transfers.resize(schedule.transfers.len(), Progress::default());
+        (self.next_step, self.unfinished) = (0, schedule.transfers.len());
+        renew(&mut self.completion);
+        match arguments {
+            Err(error) => self.error = Some(error),
+            Ok(Arguments { call, starter, registrations }) => {
+                self.starter = starter;
+                self.reducer.clone_from(&call.reducer);
+                match self.memory.bind(worker, pool, call, &schedule) {
+                    Ok(()) => registrations.into_iter().for_each(|kept| self.memory.adopt(kept)),
+                    Err(error) => _ = self.error.get_or_insert(error),
+                }
+            }
+        }
+        self.phase = Phase::Running(schedule);
     }
 
     /// Takes steps until one has to wait.
     #[inline]
-    pub fn run(&mut self, schedule: &Schedule, shared: &mut Shared, worker: &mut Worker) -> Result<Pause> {
-        let mut has_worked = false;
-        while let Some(step) = schedule.steps.get(self.next) {
+    pub fn run(&mut self, worker: &mut Worker, shared: &mut Shared) -> Result<Pause> {
+        let Some(schedule) = &self.runnable() else { return Ok(Pause::Blocked) };
+        let mut should_yield = false;
+        while let Some(step) = schedule.steps.get(self.next_step) {
             match *step {
                 Step::Start(id) => {
-                    self.start(schedule, id, shared, worker)?;
-                    has_worked = true;
+                    self.start(worker, shared, schedule, id)?;
+                    should_yield = true;
                 }
-                Step::Wait(id) if self.transfers[id].stage == Stage::Done => {}
+                Step::Wait(id) if self.transfers[id].state == TransferState::Done => {}
                 Step::Wait(_) => return Ok(Pause::Blocked),
-                Step::Copy { to: out, .. } | Step::Combine { out, .. } if out.len >= HEAVY && has_worked => {
-                    return Ok(Pause::Yielded);
-                }
-                Step::Copy { from, to } => {
-                    // SAFETY: the spans lie in bound buffers, and the builder has waited for the transfers that use them.
-                    unsafe { std::ptr::copy(self.memory.local(from).ptr, self.memory.local(to).ptr, to.len) };
-                    has_worked |= to.len >= HEAVY;
-                }
-                Step::Combine { left, right, out } => {
-                    let [left, right, to] = [left, right, out].map(|span| self.memory.local(span).ptr);
-                    let reducer = self.reducer.as_ref().expect("a call that combines has a reducer");
-                    if reducer.is_user() {
-                        return Ok(Pause::Calls(Combination { left, right, out: to, len: out.len }));
+                Step::Local(step) => {
+                    let len = step.len();
+                    if len >= UNLOCKED_FROM || self.calls_program(step) {
+                        return Ok(Pause::Unlock(step));
                     }
-                    // SAFETY: as above, and algorithms cut at whole elements.
-                    self.starter.float_mode.run(|| unsafe { reducer.combine(left, right, to, out.len) });
-                    has_worked |= out.len >= HEAVY;
+                    if len >= YIELD_FROM && should_yield || shared.is_over_budget() {
+                        return Ok(Pause::Yielded);
+                    }
+                    // SAFETY: the memory is bound, and the schedule has waited for the transfers that use the spans.
+                    unsafe { self.memory.resolve(step).run(self.reducer.as_ref(), self.starter.float_mode) };
+                    should_yield |= len >= YIELD_FROM;
+                    shared.worked += len;
                 }
             }
-            self.next += 1;
+            self.next_step += 1;
         }
-        Ok(if self.open == 0 { Pause::Finished } else { Pause::Blocked })
+        Ok(if self.unfinished == 0 { Pause::Finished } else { Pause::Blocked })
+    }
+
+    #[inline(always)]
+    fn calls_program(&self, step: LocalStep) -> bool {
+        matches!(step, LocalStep::Combine { .. }) && self.reducer.as_ref().is_some_and(Reducer::is_user)
+    }
+
+    /// Pauses the operation until the step that [`Operation::run`] stopped at has been run by someone else.
+    pub fn unlock(&mut self, step: LocalStep) -> UnlockedStep {
+        if let Phase::Running(schedule) = std::mem::take(&mut self.phase) {
+            self.phase = Phase::Unlocked(schedule);
+        }
+        // SAFETY: the schedule has waited for the transfers that use the step's spans. The operation starts no other
+        // transfer, and keeps its memory, until it gets the `Returned`.
+        unsafe { UnlockedStep::new(self.memory.resolve(step), &self.reducer, self.starter.float_mode) }
+    }
+
+    /// Lets the operation go on behind the step that has run outside the lock. An error fails the operation.
+    pub fn relock(&mut self, worker: &Worker, returned: Returned) -> Result<()> {
+        if let Phase::Unlocked(schedule) = std::mem::take(&mut self.phase) {
+            if matches!(schedule.steps[self.next_step], Step::Local(step) if self.calls_program(step)) {
+                // A thread that has taken over from the starter also runs the next reduction, without waiting again.
+                self.starter.thread = self.starter.thread.map(|_| thread_id());
+            }
+            self.phase = Phase::Running(schedule);
+        }
+        self.next_step += 1;
+        ensure!(!returned.has_panicked, Operation, "the reduction panicked or threw an exception on {}", worker.rank());
+        Ok(())
     }
 
     #[inline]
     pub fn complete(&mut self, id: usize) {
-        self.transfers[id].stage = Stage::Done;
-        self.open -= 1;
+        self.transfers[id].state = TransferState::Done;
+        self.unfinished -= 1;
     }
 
-    /// Ends a transfer in which `filled` bytes have come.
+    /// Ends a transfer that has received `len` bytes.
     #[inline]
-    fn complete_receipt(&mut self, id: usize, transfer: &Transfer, filled: usize) {
-        if filled < transfer.span.len {
-            self.memory.preserve(transfer.span.part(filled..transfer.span.len));
+    fn complete_receive(&mut self, id: usize, transfer: &Transfer, len: usize) {
+        if len < transfer.span.len
+            && let Some(work) = self.memory.preserve(transfer.span.part(len..transfer.span.len))
+        {
+            // SAFETY: the span is this transfer's, and the peer has finished writing to it.
+            unsafe { work.run(None, self.starter.float_mode) };
         }
         self.complete(id);
     }
 
     #[inline]
-    fn head(&self, kind: u8, schedule: &Schedule, transfer: &Transfer) -> Head {
-        Head::new(kind, self.key, schedule.signature, transfer.ordinal)
+    fn header(&self, packet: Packet, schedule: &Schedule, transfer: &Transfer) -> Header {
+        Header::new(packet, self.call, schedule.signature, transfer.index)
     }
 
     #[inline]
-    fn start(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, worker: &mut Worker) -> Result<()> {
+    fn start(&mut self, worker: &mut Worker, shared: &mut Shared, schedule: &Schedule, id: usize) -> Result<()> {
+        use {Direction::*, Method::Eager, TransferState::*};
         let transfer = &schedule.transfers[id];
-        let Progress { stage, filled, is_whole, held_at } = self.transfers[id];
-        self.transfers[id].stage = Stage::Started;
-        match (transfer.sends, transfer.eager) {
-            (true, true) => self.send(schedule, id, shared, worker),
-            (_, _) if stage == Stage::Held && transfer.sends => {
-                let offer = split(&self.held[held_at..])?.0;
-                self.write(schedule, id, offer, shared, worker);
+        let (Progress { state, received, stored_at }, len) = (self.transfers[id], transfer.span.len as u64);
+        self.transfers[id].state = Started;
+        match (transfer.direction, transfer.method, state) {
+            (Send, Eager, _) => self.send_eagerly(worker, shared, schedule, id),
+            (Send, _, Stored) => self.write(worker, shared, schedule, id, split(&self.stored[stored_at..])?.0),
+            // If the receiver expects a short transfer by mistake, it sends no clear-to-send, and both would wait.
+            (Send, _, _) if !schedule.signature.has_length() => {
+                let header = self.header(Packet::ReadyToSend, schedule, transfer);
+                worker.send(transfer.peer, &header, bytemuck::bytes_of(&len));
             }
-            // A receiver that expects a short transfer makes no offer, and both would wait.
-            (true, false) if !schedule.signature.has_length() => {
-                let len = transfer.span.len as u64;
-                worker.send(transfer.peer, &self.head(wire::LENGTH, schedule, transfer), bytemuck::bytes_of(&len));
-            }
-            (false, _) if stage == Stage::Held => {
-                // SAFETY: no more than the span's length is ever held, and nothing else uses the span now.
-                unsafe { copy(self.held[held_at..].as_ptr(), self.memory.local(transfer.span).ptr, filled) };
-                if is_whole {
-                    self.complete_receipt(id, transfer, filled);
+            (Receive, _, Stored | StoredWhole) => {
+                // SAFETY: no more than the span's length is ever stored, and nothing else uses the span now.
+                unsafe { copy(self.stored[stored_at..].as_ptr(), self.memory.local(transfer.span).ptr, received) };
+                if state == StoredWhole {
+                    self.complete_receive(id, transfer, received);
                 }
             }
-            (false, false) => {
-                // Until the offer is out, no peer can touch the buffer.
-                self.transfers[id].stage = Stage::Untouched;
-                let to = self.memory.expose(worker, transfer.span, schedule.writes_far)?;
-                let offer = Offer { to, len: transfer.span.len as u64 };
-                worker.send(transfer.peer, &self.head(wire::OFFER, schedule, transfer), bytemuck::bytes_of(&offer));
-                self.transfers[id].stage = Stage::Started;
+            (Send, _, _) | (Receive, Eager, _) => {}
+            (Receive, _, _) => {
+                // If registering fails, no peer knows the buffer, and the abort need not wait for a reply.
+                self.transfers[id].state = Idle;
+                let body = ClearToSend::whole(
+                    self.memory.expose(worker, transfer.span, schedule.registers)?,
+                    transfer.span.len,
+                );
+                let header = self.header(Packet::ClearToSend, schedule, transfer);
+                worker.send(transfer.peer, &header, bytemuck::bytes_of(&body));
+                self.transfers[id].state = Started;
             }
-            _ => {}
         }
         Ok(())
     }
 
+    /// A sender without credit still sends, but its transfer then lasts until the receiver has entered. So nothing
+    /// deadlocks, and all that can pile up at a receiver is the credit and the data of the sender's pending operations.
     #[inline]
-    fn send(&mut self, schedule: &Schedule, id: usize, shared: &mut Shared, worker: &mut Worker) {
+    fn send_eagerly(&mut self, worker: &mut Worker, shared: &mut Shared, schedule: &Schedule, id: usize) {
         let transfer = &schedule.transfers[id];
-        let (peer, from) = (transfer.peer, self.memory.local(transfer.span));
-        // SAFETY: the span lies in a bound buffer, and nothing writes it now.
-        let mut data: &[u8] = if from.len == 0 { &[] } else { unsafe { slice::from_raw_parts(from.ptr, from.len) } };
-        let (mut head, room) =
-            (self.head(wire::DATA, schedule, transfer), worker.capabilities(peer).max_message - size_of::<Head>());
-        let mut is_covered = true;
-        loop {
-            let fragment;
-            (fragment, data) = data.split_at(data.len().min(room));
-            head.flags = if data.is_empty() { wire::LAST } else { 0 };
+        let (peer, mut header) = (transfer.peer, self.header(Packet::Data, schedule, transfer));
+        // SAFETY: the span lies in a bound buffer, and nothing writes it during this call.
+        let data = unsafe { SendBytes::new(self.memory.local(transfer.span)) }.as_slice();
+        let mut has_credit = true;
+        eager::send_fragments(worker, peer, data, 0..data.len(), |_, len, is_last| {
+            header.flags = wire::LAST * u8::from(is_last);
             if !schedule.synchronizes {
-                is_covered = is_covered && shared.credit.spend(worker, peer, fragment.len());
-                head.flags |= if is_covered { wire::ON_CREDIT } else { wire::WANTS_ANSWER * u8::from(data.is_empty()) };
+                has_credit = has_credit && shared.credits.try_spend(peer, len);
+                header.flags |= if has_credit { wire::ON_CREDIT } else { wire::WANTS_REPLY * u8::from(is_last) };
             }
-            worker.send(peer, &head, fragment);
-            if data.is_empty() {
-                break;
-            }
-        }
-        if is_covered {
+            header
+        });
+        if has_credit {
             self.complete(id);
         }
     }
 
-    /// The offer's length has been checked.
-    fn write(&mut self, schedule: &Schedule, id: usize, offer: Offer, shared: &mut Shared, worker: &mut Worker) {
+    /// Writes a rendezvous transfer into a buffer whose length has been checked.
+    fn write(&mut self, worker: &mut Worker, shared: &mut Shared, schedule: &Schedule, id: usize, clear: ClearToSend) {
         let transfer = &schedule.transfers[id];
-        // SAFETY: the operation keeps the source until the sequence number is complete, and the peer keeps what it has offered
-        // until the message below or the answer to an abort.
-        let sequence_number = unsafe { worker.write(transfer.peer, self.memory.local(transfer.span), offer.to) };
-        let len = transfer.span.len as u64;
-        worker.send(transfer.peer, &self.head(wire::WRITTEN, schedule, transfer), bytemuck::bytes_of(&len));
-        if worker.is_complete(sequence_number) {
-            self.complete(id);
-        } else {
-            self.transfers[id].stage = Stage::Writing;
-            shared.writes.push_back((sequence_number, self.id, id));
+        let (header, len) = (self.header(Packet::Written, schedule, transfer), transfer.span.len as u64);
+        // SAFETY: while the transfer is writing, the operation does not end and no step changes the span.
+        let data = unsafe { SendBytes::new(self.memory.local(transfer.span)) };
+        let write = rendezvous::write(worker, transfer.peer, data, clear.to, (&header, bytemuck::bytes_of(&len)));
+        match shared.writes.track(worker, transfer.peer, write, (self.slot, id)) {
+            Some(_) => self.complete(id),
+            None => self.transfers[id].state = TransferState::Writing,
         }
     }
 
-    /// Takes a message of a transfer. An error fails the operation.
+    /// Takes a packet of one of its transfers. An error fails the operation.
     #[inline]
-    pub fn accept(
+    pub fn receive(
         &mut self,
-        schedule: &Schedule,
-        (from, head, body): (Rank, &Head, &[u8]),
-        shared: &mut Shared,
         worker: &mut Worker,
+        shared: &mut Shared,
+        from: Rank,
+        header: &Header,
+        body: &[u8],
     ) -> Result<()> {
-        let own = worker.rank();
-        if !head.signature.agrees_with(schedule.signature) {
-            return Err(mismatch(self.key, (own, schedule.signature), (from, head.signature)));
+        use TransferState::*;
+        let (Some(schedule), None) = (&self.schedule().cloned(), &self.error) else { return Ok(()) };
+        let (own, call, packet) = (worker.rank(), schedule.signature, header.packet()?);
+        if !header.signature.agrees_with(call) {
+            return Err(mismatch(self.call, (own, call), (from, header.signature)));
         }
-        self.has_company = true;
-        let sends = matches!(head.kind, wire::OFFER | wire::TAKEN);
-        let differs =
-            || error!(Count, "in {}, {own} and {from} differ on what one sends the other", schedule.signature);
-        let id = schedule.find(from, sends, head.ordinal).ok_or_else(differs)?;
+        self.peer_has_entered = true;
+        let is_from_receiver = matches!(packet, Packet::ClearToSend | Packet::Acknowledge);
+        let direction = if is_from_receiver { Direction::Send } else { Direction::Receive };
+        let differs = || error!(Count, "in {call}, {own} and {from} differ on what one sends the other");
+        let id = schedule.find(from, direction, header.index).ok_or_else(differs)?;
         let (transfer, progress) = (&schedule.transfers[id], &mut self.transfers[id]);
-        let (len, is_roomy) = (transfer.span.len, schedule.signature.is_roomy());
-        let fits = |sent: usize, room: usize, is_roomy: bool| sent == room || sent < room && is_roomy;
-        match (head.kind, progress.stage) {
-            (wire::DATA, Stage::Untouched | Stage::Held | Stage::Started) => {
-                let (start, end) = (progress.filled, progress.filled + body.len());
-                let is_last = head.flags & wire::LAST != 0;
-                if if is_last { !fits(end, len, is_roomy) } else { end >= len } {
+        let (len, is_eager, allows_short) =
+            (transfer.span.len, transfer.method == Method::Eager, call.has_spare_room());
+        let fits = |sent: usize, room: usize, allows_short: bool| sent == room || sent < room && allows_short;
+        match (packet, progress.state) {
+            (Packet::Data, Idle | Stored | Started) => {
+                let (start, end) = (progress.received, progress.received + body.len());
+                let is_last = header.flags & wire::LAST != 0;
+                if if is_last { !fits(end, len, allows_short) } else { end >= len } {
                     return Err(wrong_length(schedule, from, end + usize::from(!is_last), own, len));
                 }
                 let most = len.min(schedule.eager_limit);
-                ensure!(end <= most && (transfer.eager || is_roomy), Settings, "{own} and {from} {OTHER_SETTINGS}");
-                (progress.filled, progress.is_whole) = (end, is_last);
-                if progress.stage == Stage::Started {
+                ensure!(end <= most && (is_eager || allows_short), Settings, "{own} and {from} {OTHER_SETTINGS}");
+                progress.received = end;
+                if progress.state == Started {
                     let to = self.memory.local(transfer.span).ptr.wrapping_add(start);
                     // SAFETY: the bytes lie within the span, which is this transfer's until it is done.
                     unsafe { copy(body.as_ptr(), to, body.len()) };
                     if is_last {
-                        self.complete_receipt(id, transfer, end);
-                        if !transfer.eager {
-                            head.answer(worker, from, wire::WITHDRAW);
+                        self.complete_receive(id, transfer, end);
+                        if !is_eager {
+                            header.reply(worker, from, Packet::Withdraw);
                         }
                     }
                 } else {
-                    if progress.stage == Stage::Untouched {
-                        (progress.stage, progress.held_at) = (Stage::Held, self.held.len());
-                        self.held.resize(self.held.len() + most, 0);
+                    if progress.state == Idle {
+                        progress.stored_at = self.stored.len();
+                        self.stored.resize(self.stored.len() + most, 0);
                     }
-                    self.held[progress.held_at + start..][..body.len()].copy_from_slice(body);
+                    progress.state = if is_last { StoredWhole } else { Stored };
+                    self.stored[progress.stored_at + start..][..body.len()].copy_from_slice(body);
                 }
             }
-            (wire::OFFER, stage) => {
-                let offer: Offer = split(body)?.0;
-                if !fits(len, offer.len as usize, head.signature.is_roomy()) {
-                    return Err(wrong_length(schedule, own, len, from, offer.len as usize));
+            (Packet::ClearToSend, state) => {
+                let clear: ClearToSend = split(body)?.0;
+                if !fits(len, clear.len as usize, header.signature.has_spare_room()) {
+                    return Err(wrong_length(schedule, own, len, from, clear.len as usize));
                 }
-                ensure!(!transfer.eager || offer.len > len as u64, Settings, "{own} and {from} {OTHER_SETTINGS}");
-                match stage {
-                    // The receiver has room for long data, and takes short data as it comes.
-                    _ if transfer.eager => {}
-                    Stage::Started => self.write(schedule, id, offer, shared, worker),
-                    Stage::Untouched => {
-                        (progress.stage, progress.held_at) = (Stage::Held, self.held.len());
-                        self.held.extend_from_slice(body);
+                ensure!(!is_eager || clear.len > len as u64, Settings, "{own} and {from} {OTHER_SETTINGS}");
+                match state {
+                    // The receiver has room for a long block, and takes this short one as it comes.
+                    _ if is_eager => {}
+                    Started => self.write(worker, shared, schedule, id, clear),
+                    Idle => {
+                        (progress.state, progress.stored_at) = (Stored, self.stored.len());
+                        self.stored.extend_from_slice(body);
                     }
                     _ => return Err(differs()),
                 }
             }
-            (wire::LENGTH, _) | (wire::WRITTEN, Stage::Started) => {
+            (Packet::ReadyToSend, _) | (Packet::Written, Started) => {
                 let sent = split::<u64>(body)?.0 as usize;
-                if !fits(sent, len, is_roomy) {
+                if !fits(sent, len, allows_short) {
                     return Err(wrong_length(schedule, from, sent, own, len));
                 }
-                ensure!(!transfer.eager, Settings, "{own} and {from} {OTHER_SETTINGS}");
-                if head.kind == wire::WRITTEN {
-                    self.complete_receipt(id, transfer, sent);
+                ensure!(!is_eager, Settings, "{own} and {from} {OTHER_SETTINGS}");
+                if packet == Packet::Written {
+                    self.complete_receive(id, transfer, sent);
                 }
             }
-            (wire::TAKEN, Stage::Started) if transfer.eager => self.complete(id),
+            (Packet::Acknowledge, Started) if is_eager => self.complete(id),
             _ => return Err(differs()),
         }
         Ok(())
     }
 
-    /// The peers that it cannot go on without.
-    pub fn awaited<'a>(&'a self, schedule: &'a Schedule) -> impl Iterator<Item = Rank> + 'a {
-        let is_running = self.error.is_none();
-        let transfers = schedule.transfers.iter().zip(&self.transfers);
-        let open =
-            transfers.filter(move |(_, it)| it.stage == Stage::Writing || is_running && it.stage == Stage::Started);
-        open.map(|(transfer, _)| transfer.peer).chain(self.unanswered.iter().copied())
+    /// Whether it has yet to receive a transfer from a peer.
+    pub fn expects(&self, peer: Rank, index: u32) -> bool {
+        let id = self.schedule().and_then(|schedule| schedule.find(peer, Direction::Receive, index));
+        id.is_some_and(|id| self.transfers[id].state != TransferState::Done)
     }
+
+    fn transfers(&self) -> impl Iterator<Item = (&Transfer, TransferState)> {
+        let transfers = self.schedule().into_iter().flat_map(|schedule| &schedule.transfers);
+        transfers.zip(self.transfers.iter().map(|progress| progress.state))
+    }
+
+    /// The peers that it cannot go on without.
+    pub fn awaited(&self) -> impl Iterator<Item = Rank> {
+        let waits = |state| state == TransferState::Writing || state == TransferState::Started && self.error.is_none();
+        let peers = self.transfers().filter(move |&(_, state)| waits(state)).map(|(transfer, _)| transfer.peer);
+        peers.chain(self.awaited_replies.iter().copied())
+    }
+
+    /// Fails a started operation, and tells its peers and `witness`. False if it is not started or has failed before.
+    #[cold]
+    pub fn fail(&mut self, worker: &mut Worker, error: &Error, witness: Option<Rank>) -> bool {
+        let (Some(schedule), None) = (self.schedule(), &self.error) else { return false };
+        let header = Header::new(Packet::Abort, self.call, schedule.signature, 0);
+        self.error = Some(error.clone());
+        let unfinished = self.transfers().filter(|&(_, state)| state != TransferState::Done);
+        let peers = unfinished.map(|(it, state)| {
+            (
+                it.peer,
+                it.direction == Direction::Receive && it.method != Method::Eager && state == TransferState::Started,
+            )
+        });
+        let mut peers: Vec<_> = peers.chain(witness.map(|peer| (peer, false))).collect();
+        peers.sort_unstable_by_key(|&(peer, may_write)| (peer, !may_write));
+        peers.dedup_by_key(|(peer, _)| *peer);
+        for (peer, may_write) in peers {
+            let mut header = header;
+            header.flags = if may_write { wire::WANTS_REPLY } else { 0 };
+            if worker.check(peer).is_ok() {
+                header.abort(worker, peer, error);
+                self.awaited_replies.extend(may_write.then_some(peer));
+            } else if may_write {
+                self.memory.abandon();
+            }
+        }
+        true
+    }
+
+    /// Notes that a peer has replied to its abort.
+    pub fn note_reply(&mut self, peer: Rank) {
+        self.awaited_replies.retain(|&other| other != peer);
+    }
+
+    /// Stops waiting for a lost peer's reply to its abort.
+    pub fn note_loss(&mut self, peer: Rank) {
+        if self.awaited_replies.contains(&peer) {
+            self.note_reply(peer);
+            self.memory.abandon();
+        }
+    }
+
+    /// Whether it has failed, and nothing touches its buffers any more.
+    #[cold]
+    pub fn is_drained(&self) -> bool {
+        matches!((&self.phase, &self.error), (Phase::Running(_), Some(_)))
+            && self.awaited_replies.is_empty()
+            && self.transfers.iter().all(|progress| progress.state != TransferState::Writing)
+    }
+
+    /// Ends an operation that has finished or is drained, and completes its request.
+    #[inline(always)]
+    pub fn end(&mut self, worker: &mut Worker, pool: &mut Pool) -> Option<Ended> {
+        let error = self.error.take();
+        self.memory.release(worker, pool);
+        self.completion.finish(worker, Outcome { error: error.clone(), ..Outcome::default() });
+        self.completion.drop_kept(worker);
+        if let Some(reducer) = self.reducer.take().filter(Reducer::is_user) {
+            worker.hints().drop_unlocked(reducer);
+        }
+        (self.phase, self.peer_has_entered) = (Phase::Unexpected, false);
+        self.stored.clear();
+        (self.owner != Owner::Nobody).then(|| Ended { owner: self.owner, call: self.call, error })
+    }
+
+    /// Frees the lists of an idle slot, if they hold more than `bytes`.
+    #[inline]
+    pub fn shrink(&mut self, bytes: usize) {
+        if self.stored.capacity() + self.unexpected.bytes.capacity() > bytes {
+            (self.stored, self.unexpected.bytes) = (Vec::new(), Vec::new());
+        }
+    }
+}
+
+/// What an operation works on.
+pub(super) struct Arguments<'a> {
+    pub call: Lent<&'a Call>,
+    pub starter: Starter,
+    /// The registrations that a plan has made beforehand.
+    pub registrations: Option<&'a Registrations>,
 }

@@ -1,19 +1,19 @@
-//! What the protocol keeps for persistent and partitioned collectives.
+//! Persistent and partitioned collectives.
 //!
-//! A plan takes one sequence number, and its operations are told apart by their instance, so that ranks may start their
-//! plans in any order. Each partition of a partitioned plan is an operation of its own, on the ordinary schedule.
+//! Making a *plan* takes one sequence number. Its operations are told apart by their instance, so ranks may start their
+//! plans in any order. Each partition of a partitioned plan is an operation of its own, on an ordinary schedule.
 
 use super::{
-    call::{Call, Kind, Root},
+    call::{Call, Root},
     compile::compile,
-    lane::{Kept, Started},
+    executor::Executor,
+    flag::{FlagCollectives, StoredCall},
     members::Members,
-    memory::{Pinned, pin},
-    protocol::Collectives,
-    reduction::{Mode, Starter},
+    memory::{Lent, Registrations},
+    operation::{Arguments, Ended, Owner, Started},
     schedule::Schedule,
-    signature::Signature,
-    wire::Key,
+    signature::{CallId, Kind, Signature},
+    work::{Mode, Starter},
 };
 use crate::{
     Error, Rank, Result,
@@ -21,324 +21,376 @@ use crate::{
     error::{ensure, error},
     sync::{AtomicU64, Ordering},
 };
+use rustc_hash::FxHashMap;
+use slab::Slab;
 use std::{rc::Rc, sync::Arc};
 
-/// Gives the call of one partition. All have the same lengths.
-pub(super) type Partitions = Box<dyn Fn(usize) -> Call + Send>;
+/// Gives the call of one partition. All have the same shape.
+pub(super) type CallOfPartition = Box<dyn Fn(usize) -> Lent<Call> + Send>;
 
-pub(super) struct Persistent {
-    key: Key,
-    members: Arc<Members>,
-    signature: Signature,
-    /// The rounds that have been started.
-    rounds: u64,
-    pub running: usize,
-    is_released: bool,
-    form: Form,
-}
-
-enum Form {
-    Short { call: Rc<Kept>, lane: usize },
-    Whole { schedule: Rc<Schedule>, call: Call, pinned: Pinned },
-    Partitioned(Round),
-}
-
-/// What the owner of a partitioned plan reads without the lock.
+/// What the handle of a partitioned plan reads without the lock.
 pub(super) struct Arrivals {
     pub round: AtomicU64,
     /// The last round in which each partition was finished.
     pub partitions: Box<[AtomicU64]>,
 }
 
-struct Round {
+struct Plan {
+    /// The call that made the plan.
+    id: CallId,
+    members: Arc<Members>,
+    signature: Signature,
+    /// The number of rounds that have been started.
+    rounds: u64,
+    /// The number of its operations that have not ended.
+    running: usize,
+    /// Its handle has been dropped, so it is freed when its operations have ended.
+    is_released: bool,
+    form: Form,
+}
+
+enum Form {
+    Flags { call: Lent<StoredCall>, queue: usize },
+    Scheduled { schedule: Rc<Schedule>, call: Lent<Call>, registrations: Registrations },
+    Partitioned(Partitions),
+}
+
+struct Partitions {
     schedule: Rc<Schedule>,
-    call_of: Partitions,
+    call_of: CallOfPartition,
     arrivals: Arc<Arrivals>,
     /// This rank only receives, so its partitions start with the round.
     is_passive: bool,
-    /// The thread that started the round, whichever ones mark its partitions.
+    /// The thread that started the round, whichever threads mark its partitions.
     starter: Starter,
     marked: Vec<bool>,
     unmarked: usize,
-    /// `None` between rounds.
-    completion: Option<Arc<Completion>>,
-    /// A plan that has failed stays failed, because its ranks are out of step.
-    failure: Option<Error>,
+    round: Round,
 }
 
-impl Persistent {
-    /// The request of a partitioned plan that is in a round.
-    pub fn open_round(&self) -> Option<&Arc<Completion>> {
-        if let Form::Partitioned(round) = &self.form { round.completion.as_ref() } else { None }
+/// A partitioned plan that has failed stays failed, because its ranks are out of step.
+enum Round {
+    Idle,
+    Open(Arc<Completion>),
+    /// The round has failed, and its request completes when its operations have ended.
+    Failing(Arc<Completion>, Error),
+    Failed(Error),
+}
+
+impl Round {
+    fn request(&self) -> Option<&Arc<Completion>> {
+        if let Self::Open(request) | Self::Failing(request, _) = self { Some(request) } else { None }
     }
 
-    fn round(&mut self) -> &mut Round {
-        match &mut self.form {
-            Form::Partitioned(round) => round,
-            _ => unreachable!("only a partitioned plan's handle has partitions"),
-        }
+    fn check(&self) -> Result<()> {
+        if let Self::Failing(_, error) | Self::Failed(error) = self { Err(error.clone()) } else { Ok(()) }
     }
 }
 
-impl Collectives {
-    fn add_plan(&mut self, members: &Arc<Members>, signature: Signature, form: Form) -> usize {
-        let (key, members) =
-            (self.ledgers.entry(members.context).or_default().record(members.context, signature), members.clone());
-        let plan = Persistent { key, members, signature, rounds: 0, running: 0, is_released: false, form };
-        *self.plan_ids.entry(key).insert_entry(self.plans.insert(plan)).get()
+impl Partitions {
+    fn first_unmarked(&self) -> Option<usize> {
+        self.marked.iter().position(|marked| !marked)
     }
 
-    pub(super) fn plan_short(&mut self, worker: &mut Worker, members: &Arc<Members>, call: Kept) -> Result<usize> {
-        let sequence = self.ledgers.entry(members.context).or_default().next;
-        let lane = self.open_lane(worker, members, Key { context: members.context, sequence, instance: 1 })?;
-        Ok(self.add_plan(members, call.signature(), Form::Short { call: Rc::new(call), lane }))
+    /// The round and the partition of an operation's instance.
+    fn locate(&self, instance: u64) -> (u64, usize) {
+        let count = self.marked.len() as u64;
+        ((instance - 1) / count + 1, ((instance - 1) % count) as usize)
+    }
+}
+
+impl Form {
+    fn partitions(&mut self) -> &mut Partitions {
+        let Self::Partitioned(partitions) = self else { unreachable!("only a partitioned plan has partitions") };
+        partitions
+    }
+}
+
+/// The plans of one rank.
+#[derive(Default)]
+pub(super) struct Plans {
+    plans: Slab<Plan>,
+    by_call: FxHashMap<CallId, usize>,
+    /// The number of partitioned plans that are in a round.
+    pub open_rounds: usize,
+}
+
+impl Plans {
+    fn add(&mut self, executor: &mut Executor, members: &Arc<Members>, signature: Signature, form: Form) -> usize {
+        let (id, members) = (executor.history.of(members.context).record(members.context, signature), members.clone());
+        let index = self.plans.insert(Plan { id, members, signature, rounds: 0, running: 0, is_released: false, form });
+        self.by_call.insert(id, index);
+        index
     }
 
-    /// # Safety
-    /// The call's buffers stay valid until the plan is released and its last round has ended.
-    pub(super) unsafe fn plan(&mut self, worker: &mut Worker, members: &Arc<Members>, call: Call) -> Result<usize> {
-        let ledger = self.ledgers.entry(members.context).or_default();
-        let schedule = ledger.schedule(worker, members, &call)?;
-        let mut pinned = Vec::new();
-        // SAFETY: by this function's contract.
-        if let Err(error) = unsafe { pin(worker, &call, &schedule, &mut pinned) } {
-            pinned.into_iter().for_each(|(_, region)| worker.deregister(region));
-            return Err(error);
-        }
-        Ok(self.add_plan(members, schedule.signature, Form::Whole { schedule, call, pinned }))
-    }
-
-    pub(super) fn plan_partitioned(
+    pub fn add_flag_collective(
         &mut self,
         worker: &mut Worker,
+        executor: &mut Executor,
+        flags: &mut FlagCollectives,
         members: &Arc<Members>,
-        call_of: Partitions,
+        call: Lent<StoredCall>,
+    ) -> Result<usize> {
+        let sequence = executor.history.of(members.context).next;
+        let queue = flags.open(worker, members, CallId { context: members.context, sequence, instance: 1 })?;
+        Ok(self.add(executor, members, call.get().signature(), Form::Flags { call, queue }))
+    }
+
+    pub fn add_scheduled(&mut self, executor: &mut Executor, schedule: Rc<Schedule>, call: Lent<Call>) -> usize {
+        let (members, signature) = (schedule.members.clone(), schedule.signature);
+        self.add(executor, &members, signature, Form::Scheduled { schedule, call, registrations: Default::default() })
+    }
+
+    /// Gives a new plan the registrations that all its rounds use.
+    pub fn keep_registrations(&mut self, index: usize, made: Registrations) {
+        if let Form::Scheduled { registrations, .. } = &mut self.plans[index].form {
+            *registrations = made;
+        }
+    }
+
+    pub fn add_partitioned(
+        &mut self,
+        worker: &mut Worker,
+        executor: &mut Executor,
+        members: &Arc<Members>,
+        call_of: CallOfPartition,
         arrivals: Arc<Arrivals>,
     ) -> Result<usize> {
-        let call = call_of(0);
+        let (call, count) = (call_of(0), arrivals.partitions.len());
         ensure!(matches!(call.kind, Kind::Allreduce | Kind::Broadcast), Unsupported, "this call cannot be partitioned");
         ensure!(members.remote.is_none(), Communicator, "an intercommunicator has no partitioned collectives");
-        let schedule = Rc::new(compile(worker, members, &call, Some(arrivals.partitions.len()))?);
-        let is_passive = call.kind == Kind::Broadcast && call.root != Root::At(members.position);
-        let (marked, starter) = (vec![false; arrivals.partitions.len()], Starter::default());
-        let round = Round {
-            schedule,
+        let partitions = Partitions {
+            schedule: Rc::new(compile(worker, members, &call, Some(count))?),
             call_of,
             arrivals,
-            is_passive,
-            starter,
-            marked,
+            is_passive: call.kind == Kind::Broadcast && call.root != Root::At(members.rank),
+            starter: Starter::default(),
+            marked: vec![false; count],
             unmarked: 0,
-            completion: None,
-            failure: None,
+            round: Round::Idle,
         };
-        Ok(self.add_plan(members, round.schedule.signature, Form::Partitioned(round)))
+        Ok(self.add(executor, members, partitions.schedule.signature, Form::Partitioned(partitions)))
     }
 
-    /// # Safety
-    /// The plan's buffers are left alone until the request is done; a partition's from when it is marked.
+    /// The request of a partitioned plan that is in a round.
+    pub fn open_round(&self, index: usize) -> Option<&Arc<Completion>> {
+        if let Form::Partitioned(partitions) = &self.plans[index].form { partitions.round.request() } else { None }
+    }
+
+    /// The number of a plan's operations that have not ended.
+    pub fn running(&self, index: usize) -> usize {
+        self.plans[index].running
+    }
+
     #[inline(always)]
-    pub(super) unsafe fn start_round(&mut self, worker: &mut Worker, id: usize) -> Result<Started> {
-        let plan = &mut self.plans[id];
-        let is_open = match &plan.form {
-            Form::Short { lane, .. } => !self.lanes[*lane].turns.is_empty(),
-            Form::Whole { .. } => plan.running > 0,
-            Form::Partitioned(round) => plan.running > 0 || round.completion.is_some(),
-        };
-        ensure!(!is_open, Request, "the last round of this {} has not ended", plan.signature);
-        plan.rounds += 1;
-        let key = Key { instance: plan.rounds, ..plan.key };
-        match &plan.form {
-            Form::Short { call, lane } => {
-                let (call, lane) = (call.clone(), *lane);
-                // SAFETY: by this function's contract.
-                Ok(unsafe { self.start_turn(worker, lane, key, call.get()) })
-            }
-            Form::Whole { schedule, call, pinned } => {
-                plan.running = 1;
-                let operation = self.operations.enter(key, schedule.clone(), Some(id));
-                // SAFETY: by this function's contract.
-                unsafe { operation.bind(worker, &mut self.shared.pool, call, Starter::this_thread(Mode::Nonblocking)) };
-                if operation.error.is_none() {
-                    operation.memory.adopt(pinned);
-                }
-                let slot = operation.id;
-                Ok(self.launch(worker, slot))
-            }
-            // SAFETY: by this function's contract.
-            Form::Partitioned(_) => unsafe { self.open_round(worker, id) },
-        }
-    }
-
-    unsafe fn open_round(&mut self, worker: &mut Worker, id: usize) -> Result<Started> {
-        let loss = self.loss_among(&self.plans[id].members);
-        let plan = &mut self.plans[id];
-        let (number, round, completion) = (plan.rounds, plan.round(), Completion::new());
-        if let Some(error) = round.failure.clone().or(loss) {
-            return Err(error);
-        }
-        round.marked.fill(false);
-        round.starter = Starter::this_thread(Mode::Nonblocking);
-        (round.unmarked, round.completion) = (round.marked.len(), Some(completion.clone()));
-        // Relaxed: whoever asks about this round has learnt of its start in another way.
-        round.arrivals.round.store(number, Ordering::Relaxed);
-        self.open_rounds += 1;
-        if round.is_passive {
-            for partition in 0..round.marked.len() {
-                // SAFETY: the caller of `start_round` lends the buffers of a rank that only receives from now on.
-                unsafe { self.start_partition(worker, id, partition, None) };
-            }
-        }
-        Ok(Some(completion))
-    }
-
-    /// Marks a partition ready, or gives it up with an error.
-    ///
-    /// # Safety
-    /// The partition's buffers are left alone until it has arrived or the round has ended.
-    pub(super) unsafe fn mark(
+    pub fn start_round(
         &mut self,
         worker: &mut Worker,
-        id: usize,
+        executor: &mut Executor,
+        flags: &mut FlagCollectives,
+        index: usize,
+    ) -> Result<Started> {
+        let plan = &mut self.plans[index];
+        let is_idle = match &plan.form {
+            Form::Flags { queue, .. } => flags.is_idle(*queue),
+            Form::Scheduled { .. } => plan.running == 0,
+            Form::Partitioned(partitions) => plan.running == 0 && partitions.round.request().is_none(),
+        };
+        ensure!(is_idle, Request, "the last round of this {} has not ended", plan.signature);
+        plan.rounds += 1;
+        let id = CallId { instance: plan.rounds, ..plan.id };
+        match &plan.form {
+            Form::Flags { call, queue } => Ok(flags.start_on(worker, executor, *queue, id, call.get())),
+            Form::Scheduled { schedule, call, registrations } => {
+                let starter = Starter::this_thread(Mode::Nonblocking);
+                let arguments = Arguments { call: call.as_ref(), starter, registrations: Some(registrations) };
+                let (request, ended) =
+                    executor.start(worker, (id, Owner::Plan(index)), schedule.clone(), Ok(arguments));
+                plan.running = usize::from(ended.is_none());
+                Ok(Some(request))
+            }
+            Form::Partitioned(_) => self.start_partitioned_round(worker, executor, index),
+        }
+    }
+
+    fn start_partitioned_round(
+        &mut self,
+        worker: &mut Worker,
+        executor: &mut Executor,
+        index: usize,
+    ) -> Result<Started> {
+        let Plan { members, rounds, form, .. } = &mut self.plans[index];
+        let (partitions, request) = (form.partitions(), Completion::new());
+        partitions.round.check()?;
+        executor.history.loss_among(members).map_or(Ok(()), Err)?;
+        partitions.marked.fill(false);
+        partitions.starter = Starter::this_thread(Mode::Nonblocking);
+        (partitions.unmarked, partitions.round) = (partitions.marked.len(), Round::Open(request.clone()));
+        // Relaxed: whoever asks about this round has learnt of its start in another way.
+        partitions.arrivals.round.store(*rounds, Ordering::Relaxed);
+        self.open_rounds += 1;
+        if partitions.is_passive {
+            for partition in 0..partitions.marked.len() {
+                self.start_partition(worker, executor, index, partition, Ok(()));
+            }
+        }
+        Ok(Some(request))
+    }
+
+    /// Marks a partition ready. With an error for `readiness`, it fails the round on every rank instead.
+    pub fn mark(
+        &mut self,
+        worker: &mut Worker,
+        executor: &mut Executor,
+        index: usize,
         partition: usize,
-        doom: Option<Error>,
+        readiness: Result<()>,
     ) -> Result<()> {
-        let round = self.plans[id].round();
-        round.failure.clone().map_or(Ok(()), Err)?;
-        let count = round.marked.len();
-        ensure!(partition < count, Argument, "there is no partition {partition}, only {count} from 0 on");
-        ensure!(!round.is_passive, Request, "only the root of a partitioned broadcast marks partitions ready");
-        ensure!(round.completion.is_some(), Request, "partition {partition} is marked ready, but no round is started");
-        ensure!(!round.marked[partition], Request, "partition {partition} is marked ready twice in one round");
-        // SAFETY: by this function's contract.
-        unsafe { self.start_partition(worker, id, partition, doom) };
+        let Partitions { round, marked, is_passive, .. } = self.plans[index].form.partitions();
+        round.check()?;
+        ensure!(
+            partition < marked.len(),
+            Argument,
+            "there is no partition {partition}, only {} from 0 on",
+            marked.len()
+        );
+        ensure!(!*is_passive, Request, "only the root of a partitioned broadcast marks partitions ready");
+        ensure!(round.request().is_some(), Request, "partition {partition} is marked ready, but no round is started");
+        ensure!(!marked[partition], Request, "partition {partition} is marked ready twice in one round");
+        self.start_partition(worker, executor, index, partition, readiness);
         Ok(())
     }
 
-    unsafe fn start_partition(&mut self, worker: &mut Worker, id: usize, partition: usize, doom: Option<Error>) {
-        let plan = &mut self.plans[id];
-        let (key, rounds) = (plan.key, plan.rounds);
+    fn start_partition(
+        &mut self,
+        worker: &mut Worker,
+        executor: &mut Executor,
+        index: usize,
+        partition: usize,
+        readiness: Result<()>,
+    ) {
+        let plan = &mut self.plans[index];
+        let partitions = plan.form.partitions();
         plan.running += 1;
-        let round = plan.round();
-        round.marked[partition] = true;
-        round.unmarked -= 1;
-        let instance = (rounds - 1) * round.marked.len() as u64 + partition as u64 + 1;
-        let operation = self.operations.enter(Key { instance, ..key }, round.schedule.clone(), Some(id));
-        match doom {
-            Some(error) => operation.error = Some(error),
-            // SAFETY: the caller lends the buffers, and every partition's call has the shape of the first.
-            None => unsafe {
-                operation.bind(worker, &mut self.shared.pool, &(round.call_of)(partition), round.starter)
-            },
+        partitions.marked[partition] = true;
+        partitions.unmarked -= 1;
+        let id =
+            CallId { instance: (plan.rounds - 1) * partitions.marked.len() as u64 + partition as u64 + 1, ..plan.id };
+        let call = (partitions.call_of)(partition);
+        let arguments =
+            readiness.map(|()| Arguments { call: call.as_ref(), starter: partitions.starter, registrations: None });
+        if let Some(ended) = executor.start(worker, (id, Owner::Plan(index)), partitions.schedule.clone(), arguments).1
+        {
+            self.note_end(worker, executor, index, ended);
         }
-        let slot = operation.id;
-        self.launch(worker, slot);
     }
 
     /// Takes note that an operation of a plan has ended.
     #[inline]
-    pub(super) fn note_end(&mut self, worker: &mut Worker, id: usize, key: Key, error: Option<Error>) {
-        let plan = &mut self.plans[id];
+    pub fn note_end(&mut self, worker: &mut Worker, executor: &mut Executor, index: usize, ended: Ended) {
+        let plan = &mut self.plans[index];
         plan.running -= 1;
-        match (&plan.form, error) {
-            (Form::Partitioned(_), Some(error)) => self.fail_round(worker, id, &error),
-            (Form::Partitioned(round), None) => {
-                let partition = (key.instance - 1) % round.marked.len() as u64;
+        match (&plan.form, ended.error) {
+            (Form::Partitioned(_), Some(error)) => self.fail_round(worker, executor, index, &error),
+            (Form::Partitioned(partitions), None) => {
+                let (_, partition) = partitions.locate(ended.call.instance);
                 // Pairs with the load in `PartitionedPlan::has_arrived`.
-                round.arrivals.partitions[partition as usize].store(plan.rounds, Ordering::Release);
-                self.tidy(worker, id);
+                partitions.arrivals.partitions[partition].store(plan.rounds, Ordering::Release);
+                self.tidy(worker, index);
             }
-            _ if plan.is_released => self.tidy(worker, id),
+            _ if plan.is_released => self.tidy(worker, index),
             _ => {}
         }
     }
 
     #[cold]
-    fn fail_round(&mut self, worker: &mut Worker, id: usize, error: &Error) {
-        let round = self.plans[id].round();
-        if round.failure.is_none() {
-            round.failure = Some(error.clone());
-            let running = self.operations.running().filter(|(operation, _)| operation.plan == Some(id));
-            for slot in running.map(|(operation, _)| operation.id).collect::<Vec<_>>() {
-                self.fail(worker, slot, error, None);
-            }
+    fn fail_round(&mut self, worker: &mut Worker, executor: &mut Executor, index: usize, error: &Error) {
+        let round = &mut self.plans[index].form.partitions().round;
+        if round.check().is_ok() {
+            *round = match round.request() {
+                Some(request) => Round::Failing(request.clone(), error.clone()),
+                None => Round::Failed(error.clone()),
+            };
+            executor.fail_all_of(worker, Owner::Plan(index), error);
         }
-        self.tidy(worker, id);
+        self.tidy(worker, index);
     }
 
-    pub(super) fn fail_rounds_with(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
-        let affected = self
-            .plans
-            .iter()
-            .filter(|(_, plan)| matches!(plan.form, Form::Partitioned(_)) && plan.members.contains(peer));
-        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.fail_round(worker, id, error);
-        }
+    /// Fails the partitioned plans that a lost peer takes part in.
+    pub fn lose(&mut self, worker: &mut Worker, executor: &mut Executor, peer: Rank, error: &Error) {
+        let is_affected = |plan: &Plan| matches!(plan.form, Form::Partitioned(_)) && plan.members.contains(peer);
+        let affected: Vec<_> =
+            self.plans.iter().filter(|(_, plan)| is_affected(plan)).map(|(index, _)| index).collect();
+        affected.into_iter().for_each(|index| self.fail_round(worker, executor, index, error));
     }
 
-    /// Ends a round that is over, and frees a released plan that is idle.
-    fn tidy(&mut self, worker: &mut Worker, id: usize) {
-        let plan = &mut self.plans[id];
+    /// If none of a plan's operations runs, this completes a round that is over, and frees the plan if it is released.
+    fn tidy(&mut self, worker: &mut Worker, index: usize) {
+        let plan = &mut self.plans[index];
         if plan.running > 0 {
             return;
         }
-        if let Form::Partitioned(round) = &mut plan.form
-            && let Some(completion) = round.completion.take_if(|_| round.unmarked == 0 || round.failure.is_some())
+        if let Form::Partitioned(Partitions { round, unmarked, .. }) = &mut plan.form
+            && let (Some(request), error) = (round.request(), round.check().err())
+            && (*unmarked == 0 || error.is_some())
         {
-            completion.finish(worker, Outcome { error: round.failure.clone(), ..Outcome::default() });
+            request.finish(worker, Outcome { error: error.clone(), ..Outcome::default() });
+            *round = error.map_or(Round::Idle, Round::Failed);
             self.open_rounds -= 1;
         }
-        if plan.is_released {
-            self.plan_ids.remove(&plan.key);
+        if !plan.is_released {
+            return;
         }
-        match plan.is_released.then(|| self.plans.remove(id).form) {
-            Some(Form::Short { lane, .. }) => self.release_lane(worker, lane),
-            Some(Form::Whole { pinned, call, .. }) => {
-                pinned.into_iter().for_each(|(_, region)| worker.deregister(region));
-                worker.drop_unlocked(call);
+        self.by_call.remove(&plan.id);
+        match self.plans.remove(index).form {
+            Form::Flags { .. } => {}
+            Form::Scheduled { call, mut registrations, .. } => {
+                registrations.release(worker);
+                worker.hints().drop_unlocked(call);
             }
-            Some(Form::Partitioned(round)) => worker.drop_unlocked(round.call_of),
-            None => {}
+            Form::Partitioned(partitions) => worker.hints().drop_unlocked(partitions.call_of),
         }
     }
 
-    /// Lets a round run to its end, or fails it if it never could, and then frees the plan.
-    pub(super) fn release_plan(&mut self, worker: &mut Worker, id: usize) {
-        if let Form::Partitioned(round @ Round { completion: Some(_), failure: None, .. }) = &self.plans[id].form
-            && let Some(partition) = round.marked.iter().position(|marked| !marked)
-        {
-            let error = error!(Request, "{} freed a request whose partition {partition} was not ready", worker.rank());
-            // SAFETY: a partition that is given up touches no buffer.
-            unsafe { self.start_partition(worker, id, partition, Some(error)) };
-        }
-        self.plans[id].is_released = true;
-        self.tidy(worker, id);
-    }
-
-    /// Whether this rank has started the operation of a plan that `key` names.
-    pub(super) fn has_started_instance(&self, key: Key) -> bool {
-        if key.instance == 0 {
-            return false;
-        }
-        let plan = self.plan_ids.get(&Key { instance: 0, ..key }).map(|&id| &self.plans[id]);
-        plan.is_some_and(|plan| match &plan.form {
-            Form::Partitioned(Round { marked, .. }) => {
-                let (round, partition) =
-                    ((key.instance - 1) / marked.len() as u64 + 1, (key.instance - 1) % marked.len() as u64);
-                round < plan.rounds || round == plan.rounds && marked[partition as usize]
+    /// Frees a plan when its round has ended. A round that lacks a partition could never end, so it fails.
+    pub fn release(&mut self, worker: &mut Worker, executor: &mut Executor, flags: &mut FlagCollectives, index: usize) {
+        match &self.plans[index].form {
+            Form::Flags { queue, .. } => flags.release(worker, *queue),
+            Form::Partitioned(partitions @ Partitions { round: Round::Open(_), .. }) => {
+                if let Some(partition) = partitions.first_unmarked() {
+                    let rank = worker.rank();
+                    let error = error!(Request, "{rank} freed a request whose partition {partition} was not ready");
+                    self.start_partition(worker, executor, index, partition, Err(error));
+                }
             }
-            _ => key.instance <= plan.rounds,
-        })
+            _ => {}
+        }
+        self.plans[index].is_released = true;
+        self.tidy(worker, index);
     }
 
-    pub(super) fn describe_rounds(&self, stall: &mut Stall) {
-        for (_, plan) in &self.plans {
-            if let Form::Partitioned(Round { completion: Some(_), marked, .. }) = &plan.form
-                && let Some(partition) = marked.iter().position(|marked| !marked)
+    /// Whether `id` names a round or a partition that this rank has started.
+    pub fn has_started(&self, id: CallId) -> bool {
+        let plan = || self.by_call.get(&CallId { instance: 0, ..id }).map(|&index| &self.plans[index]);
+        id.instance > 0
+            && plan().is_some_and(|plan| match &plan.form {
+                Form::Partitioned(partitions) => {
+                    let (round, partition) = partitions.locate(id.instance);
+                    round < plan.rounds || round == plan.rounds && partitions.marked[partition]
+                }
+                _ => id.instance <= plan.rounds,
+            })
+    }
+
+    /// Names the partitions that this rank's program has yet to mark.
+    pub fn describe(&self, stall: &mut Stall) {
+        for (_, Plan { signature, members, form, .. }) in &self.plans {
+            if let Form::Partitioned(partitions) = form
+                && let (Some(_), Some(partition)) = (partitions.round.request(), partitions.first_unmarked())
             {
-                let (call, members, count) = (plan.signature, &plan.members, marked.len());
+                let count = partitions.marked.len();
                 stall.causes(format!(
-                    "partitioned {call} on {members}: partition {partition} of {count} was never marked ready"
+                    "partitioned {signature} on {members}: partition {partition} of {count} was never marked ready"
                 ));
             }
         }

@@ -1,46 +1,85 @@
 //! The handles of persistent and partitioned collectives.
 
-use super::{Collectives, lane::Started, persistent::Arrivals, team::request};
+#![allow(unsafe_code)]
+
+use super::{
+    call::Call,
+    flag::StoredCall,
+    members::Members,
+    memory::{Lent, Registrations},
+    operation::Started,
+    persistent::{Arrivals, CallOfPartition},
+    protocol::Collectives,
+};
 use crate::{
     Error, Result,
     engine::{Engine, Request},
-    error::error,
-    sync::Ordering,
+    error::{ensure, error},
+    sync::{AtomicU64, Ordering},
 };
 use std::sync::Arc;
 
-/// The most passes that marking a partition makes while earlier ones are still under way.
-const CATCHING_UP: u32 = 256;
+/// Each partition is an operation of its own, which takes some hundred bytes while it runs.
+const MOST_PARTITIONS: usize = 1 << 20;
+/// The most passes that marking a partition makes while earlier partitions are still under way.
+const CATCH_UP_PASSES: u32 = 256;
 
-/// A persistent collective. It outlives its team, and dropping it lets a started round run to its end.
+#[inline(always)]
+pub(super) fn request(started: Started) -> Request {
+    started.map_or(Request::DONE, Request::Pending)
+}
+
+/// A persistent collective. It may outlive its communicator. If it is dropped, a started round still runs to its end.
 pub struct Plan {
-    pub(super) engine: Arc<Engine>,
-    pub(super) id: usize,
+    engine: Arc<Engine>,
+    index: usize,
 }
 
 impl Plan {
+    pub(super) fn on_flags(engine: &Arc<Engine>, members: &Arc<Members>, call: Lent<StoredCall>) -> Result<Self> {
+        let index = engine.with(|Collectives { executor, flags, plans, .. }: &mut Collectives, worker| {
+            plans.add_flag_collective(worker, executor, flags, members, call)
+        })?;
+        Ok(Self { engine: engine.clone(), index })
+    }
+
+    pub(super) fn scheduled(engine: &Arc<Engine>, members: &Arc<Members>, call: Lent<Call>) -> Result<Self> {
+        let (usage, network, index) =
+            engine.with(|Collectives { executor, plans, .. }: &mut Collectives, worker| {
+                let schedule = executor.history.of(members.context).schedule(worker, members, &call)?;
+                Ok::<_, Error>((
+                    schedule.usage.clone(),
+                    schedule.registers,
+                    plans.add_scheduled(executor, schedule, call.clone()),
+                ))
+            })?;
+        let (plan, mut registrations) = (Self { engine: engine.clone(), index }, Registrations::default());
+        let registered = registrations.add(engine, call.as_ref(), &usage, network);
+        engine.with(|it: &mut Collectives, _| it.plans.keep_registrations(index, registrations));
+        registered.map(|()| plan)
+    }
+
     /// Starts a round, after the last has ended. Nothing is allocated if the last round's request has been dropped.
     ///
     /// # Safety
     /// The buffers are left alone until the request is done.
     #[inline(always)]
     pub unsafe fn start(&self) -> Result<Request> {
-        // SAFETY: by this function's contract.
-        unsafe { self.start_round() }.map(request)
+        self.start_round().map(request)
     }
 
-    unsafe fn start_round(&self) -> Result<Started> {
+    fn start_round(&self) -> Result<Started> {
         self.engine.with(
             #[inline(always)]
-            // SAFETY: the caller of `start` lends the buffers.
-            |collectives: &mut Collectives, worker| unsafe { collectives.start_round(worker, self.id) },
+            |it: &mut Collectives, worker| it.plans.start_round(worker, &mut it.executor, &mut it.flags, self.index),
         )
     }
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        self.engine.with(|collectives: &mut Collectives, worker| collectives.release_plan(worker, self.id));
+        self.engine
+            .with(|it: &mut Collectives, worker| it.plans.release(worker, &mut it.executor, &mut it.flags, self.index));
     }
 }
 
@@ -48,12 +87,32 @@ impl Drop for Plan {
 ///
 /// Dropping it fails a round that has unmarked partitions.
 pub struct PartitionedPlan {
-    pub(super) plan: Plan,
-    pub(super) arrivals: Arc<Arrivals>,
-    pub(super) has_user_reduction: bool,
+    plan: Plan,
+    arrivals: Arc<Arrivals>,
+    has_user_reduction: bool,
 }
 
 impl PartitionedPlan {
+    pub(super) fn new(
+        engine: &Arc<Engine>,
+        members: &Arc<Members>,
+        partitions: usize,
+        call_of: CallOfPartition,
+    ) -> Result<Self> {
+        ensure!(
+            (1..=MOST_PARTITIONS).contains(&partitions),
+            Argument,
+            "a partitioned collective has from 1 to {MOST_PARTITIONS} partitions, not {partitions}"
+        );
+        let has_user_reduction = call_of(0).reducer.as_ref().is_some_and(|reducer| reducer.is_user());
+        let partitions = (0..partitions).map(|_| AtomicU64::new(0)).collect();
+        let arrivals = Arc::new(Arrivals { round: AtomicU64::new(0), partitions });
+        let index = engine.with(|it: &mut Collectives, worker| {
+            it.plans.add_partitioned(worker, &mut it.executor, members, call_of, arrivals.clone())
+        })?;
+        Ok(Self { plan: Plan { engine: engine.clone(), index }, arrivals, has_user_reduction })
+    }
+
     pub fn partitions(&self) -> usize {
         self.arrivals.partitions.len()
     }
@@ -72,18 +131,15 @@ impl PartitionedPlan {
     /// # Safety
     /// The partition's buffers are left alone until it has arrived or the round's request is done.
     pub unsafe fn ready(&self, partition: usize) -> Result<()> {
-        let Plan { engine, id } = &self.plan;
-        let lags = engine.with(|collectives: &mut Collectives, worker| {
-            // SAFETY: by this function's contract.
-            unsafe { collectives.mark(worker, *id, partition, None) }.map(|()| collectives.plans[*id].running > 1)
-        })?;
-        // An progress thread without a core of its own falls behind, and what it leaves would all come after the last partition.
-        let mut passes = if lags { CATCHING_UP } else { 0 };
+        let (engine, is_behind) = (&self.plan.engine, self.mark(partition, Ok(()))? > 1);
+        // A progress thread without a core of its own falls behind. Unless the marking thread helps, all that work
+        // would come after the last partition.
+        let mut passes = if is_behind { CATCH_UP_PASSES } else { 0 };
         while passes > 0 && engine.try_progress() == Some(true) {
             passes -= 1;
         }
-        // Nor can it run a reduction of the program's own.
-        if lags && self.has_user_reduction {
+        // Those passes, like the progress thread, run no user-defined reduction.
+        if is_behind && self.has_user_reduction {
             engine.progress();
         }
         Ok(())
@@ -91,13 +147,20 @@ impl PartitionedPlan {
 
     /// Fails the round on every rank, because this partition will never be ready.
     pub fn abandon(&self, partition: usize, error: Error) -> Result<()> {
-        // SAFETY: a partition that is given up touches no buffer.
-        self.plan
-            .engine
-            .with(|it: &mut Collectives, worker| unsafe { it.mark(worker, self.plan.id, partition, Some(error)) })
+        self.mark(partition, Err(error)).map(drop)
     }
 
-    /// Whether a partition of the latest round is finished on this rank; true before the first. Makes no progress.
+    /// Returns the number of partitions that are under way.
+    fn mark(&self, partition: usize, readiness: Result<()>) -> Result<usize> {
+        self.plan.engine.with(|Collectives { executor, plans, .. }: &mut Collectives, worker| {
+            plans.mark(worker, executor, self.plan.index, partition, readiness)?;
+            Ok(plans.running(self.plan.index))
+        })
+    }
+
+    /// Whether a partition of the latest round is finished on this rank. It is true before the first round.
+    ///
+    /// It takes no lock and makes no progress.
     #[inline]
     pub fn has_arrived(&self, partition: usize) -> Result<bool> {
         let count = self.partitions();
@@ -107,7 +170,7 @@ impl PartitionedPlan {
         Ok(flag.load(Ordering::Acquire) == self.arrivals.round.load(Ordering::Relaxed))
     }
 
-    /// As [`PartitionedPlan::has_arrived`], with progress if it has not. A failed round shows in its request.
+    /// As [`Self::has_arrived`], but it makes progress if need be. A failed round shows only in its request.
     #[inline]
     pub fn test_arrived(&self, partition: usize) -> Result<bool> {
         if !self.has_arrived(partition)? {

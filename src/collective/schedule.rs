@@ -1,26 +1,38 @@
 //! A rank's part in a collective, as a list of steps, and the builder that algorithms write it with.
 //!
 //! An algorithm is written as if every transfer finished at once. The builder tracks the memory that transfers use, and
-//! puts a wait before the first step that needs it. Such a wait cannot deadlock as long as all ranks go through the same
-//! stages, and within a stage start their receives before anything that may wait.
+//! puts a wait before the first step that needs that memory. Such a wait cannot deadlock as long as all ranks go through
+//! the same stages, and start the receives of a stage before anything in it that may wait.
+//!
+//! An algorithm also treats every buffer as contiguous. One that works in segments gets each segment of a noncontiguous
+//! buffer packed into scratch memory. For any other, the schedule packs the whole buffer into a staging copy first, and
+//! unpacks it last.
 
-use super::{members::Members, signature::Signature};
-use crate::{Rank, config::sections::collective::Collective as Tuning, engine::Worker};
+use super::{
+    call::Call,
+    members::{Levels, Members},
+    signature::Signature,
+};
+use crate::{
+    Rank,
+    config::sections::collective::Collective as Tuning,
+    datatype::Reducer,
+    engine::Worker,
+    transfer::{Method, MethodTable},
+};
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
 
-/// An operation that moves this much is worth handing to the progress thread, and not worth doing in the call that starts it.
+/// An operation that moves this many bytes is left to later passes, so that the call that starts it returns at once.
 const LONG: usize = 256 << 10;
 
-/// Over TCP, a large team lowers its eager limit so that what all ranks send one of them unasked stays near this.
-const UNASKED: usize = 16 << 20;
-
-/// The most pieces in one run of a reduction. The builder's time grows with the square of the transfers under way.
+/// The most pieces that one step of a reduction is cut into. Building takes time with the square of their number.
 const MOST_PIECES: usize = 1024;
 
-/// Bytes of one of an operation's buffers: scratch memory, then those that receive, then those that send.
+/// A range of the packed bytes of one of an operation's buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Span {
+    /// Buffer 0 is the scratch memory. The call's receive buffers follow, and then its send buffers.
     pub buffer: usize,
     pub offset: usize,
     pub len: usize,
@@ -30,7 +42,7 @@ impl Span {
     pub const EMPTY: Self = Self { buffer: 0, offset: 0, len: 0 };
 
     pub fn part(self, range: Range<usize>) -> Self {
-        // The steps of a schedule are run unchecked.
+        // This is the only check of the bounds, because the steps of a schedule run without one.
         assert!(range.start <= range.end && range.end <= self.len);
         Self { buffer: self.buffer, offset: self.offset + range.start, len: range.len() }
     }
@@ -41,31 +53,73 @@ impl Span {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Direction {
+    Receive,
+    Send,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Transfer {
     pub peer: Rank,
-    /// Its number among this schedule's transfers with the peer in the same direction.
-    pub ordinal: u32,
-    pub sends: bool,
-    /// It travels in messages, and not by a write.
-    pub eager: bool,
+    /// Its number among this schedule's transfers with the same peer in the same direction.
+    pub index: u32,
+    pub direction: Direction,
+    /// Any method but the eager one is a rendezvous and a single write.
+    pub method: Method,
     pub span: Span,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
-    /// Starts a transfer.
+    /// Starts the transfer with this number.
     Start(usize),
     Wait(usize),
+    Local(LocalStep),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum LocalStep {
     Copy {
         from: Span,
         to: Span,
     },
+    /// `out = left op right`.
     Combine {
         left: Span,
         right: Span,
         out: Span,
     },
+    /// Reads a noncontiguous buffer itself. Everywhere else, a span of such a buffer means its staging copy.
+    Pack {
+        from: Span,
+        to: Span,
+    },
+    /// Writes a noncontiguous buffer itself.
+    Unpack {
+        from: Span,
+        to: Span,
+    },
+}
+
+impl LocalStep {
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        let (Self::Copy { to, .. } | Self::Combine { out: to, .. } | Self::Pack { to, .. } | Self::Unpack { to, .. }) =
+            self;
+        to.len
+    }
+}
+
+/// What a schedule does with one buffer. The properties are independent of each other.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    /// The length of the buffer, if it is noncontiguous.
+    noncontiguous: Option<usize>,
+    /// A transfer, a copy or a reduction uses it, so it needs a staging copy if it is noncontiguous.
+    pub is_accessed: bool,
+    pub is_written: bool,
+    pub in_rendezvous: bool,
 }
 
 pub(super) struct Schedule {
@@ -73,35 +127,30 @@ pub(super) struct Schedule {
     pub signature: Signature,
     pub steps: Vec<Step>,
     pub transfers: Vec<Transfer>,
-    /// The transfers, sorted by [`address`].
-    index: Vec<(u64, usize)>,
+    /// The numbers of the transfers, sorted by their [`match_key`].
+    by_key: Vec<(u64, usize)>,
+    /// The bytes of scratch memory.
     pub scratch: usize,
-    /// Whether each buffer is written.
-    written: Vec<bool>,
-    /// The receive buffers hold input, or parts that stay as they are.
-    pub preloads: bool,
-    /// No rank finishes before all have started, so none can run ahead.
+    pub usage: Vec<Usage>,
+    /// No rank finishes before all have started, so none can run ahead and none needs credit.
     pub synchronizes: bool,
     pub is_long: bool,
     /// No peer sends more than this in one eager transfer.
     pub eager_limit: usize,
-    /// Some write goes over the network.
-    pub writes_far: bool,
+    /// The buffers of its rendezvous transfers have to be registered with the network.
+    pub registers: bool,
 }
 
-fn address(peer: Rank, sends: bool, ordinal: u32) -> u64 {
-    u64::from(peer.0) << 33 | u64::from(sends) << 32 | u64::from(ordinal)
+fn match_key(peer: Rank, direction: Direction, index: u32) -> u64 {
+    u64::from(peer.0) << 32 | (direction as u64) << 31 | u64::from(index % (1 << 31))
 }
 
 impl Schedule {
+    /// The number of the transfer that a packet belongs to.
     #[inline]
-    pub fn find(&self, peer: Rank, sends: bool, ordinal: u32) -> Option<usize> {
-        let found = self.index.binary_search_by_key(&address(peer, sends, ordinal), |entry| entry.0);
-        found.ok().map(|place| self.index[place].1)
-    }
-
-    pub fn writes(&self, buffer: usize) -> bool {
-        self.written.get(buffer) == Some(&true)
+    pub fn find(&self, peer: Rank, direction: Direction, index: u32) -> Option<usize> {
+        let found = self.by_key.binary_search_by_key(&match_key(peer, direction, index), |entry| entry.0);
+        found.ok().map(|found| self.by_key[found].1)
     }
 }
 
@@ -109,64 +158,87 @@ pub(super) struct Builder<'a> {
     worker: &'a Worker,
     pub tuning: &'a Tuning,
     pub members: &'a Members,
-    /// Reduced data is cut only at multiples of this.
+    /// Reduced data is cut only at multiples of this length.
     pub element: usize,
-    /// Or not at all.
+    /// Reduced data is not cut at all.
     pub whole_buffers: bool,
     /// The schedule is a partition's, whose steps are taken now and then between the program's own work.
     pub is_partition: bool,
+    /// The receive buffers hold input, or parts that stay as they are, so their staging copies have to be filled.
+    pub reads_receive_buffers: bool,
     pub schedule: Schedule,
-    ordinals: FxHashMap<(Rank, bool), u32>,
+    first_send_buffer: usize,
+    /// The number of transfers so far with each peer in each direction.
+    counts: FxHashMap<(Rank, Direction), u32>,
     /// The transfers that may still use their memory, oldest first.
-    open: Vec<usize>,
-    /// The first transfer of this batch.
+    unfinished: Vec<usize>,
+    /// The first transfer of the current batch.
     batch: usize,
     scratch_used: usize,
     moved: usize,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(worker: &'a Worker, members: &'a Arc<Members>, element: usize) -> Self {
+    pub fn new(worker: &'a Worker, members: &'a Arc<Members>, call: &Call) -> Self {
+        let receive = call.receive.buffers().iter().map(|it| it.as_contiguous().is_none().then_some(it.len()));
+        let send = call.send.buffers().iter().map(|it| it.as_contiguous().is_none().then_some(it.len()));
+        let buffers = std::iter::once(None).chain(receive).chain(send);
         let schedule = Schedule {
             members: members.clone(),
             signature: Signature::default(),
             steps: Vec::new(),
             transfers: Vec::new(),
-            index: Vec::new(),
+            by_key: Vec::new(),
             scratch: 0,
-            written: Vec::new(),
-            preloads: false,
+            usage: buffers.map(|noncontiguous| Usage { noncontiguous, ..Usage::default() }).collect(),
             synchronizes: false,
             is_long: false,
             eager_limit: 0,
-            writes_far: false,
+            registers: false,
         };
         Self {
             worker,
             tuning: &worker.settings().collective,
             members,
-            element,
-            whole_buffers: false,
+            element: call.reducer.as_ref().map_or(1, Reducer::element_size),
+            whole_buffers: call.reducer.as_ref().is_some_and(Reducer::needs_whole_buffers),
             is_partition: false,
+            reads_receive_buffers: call.in_place,
             schedule,
-            ordinals: FxHashMap::default(),
-            open: Vec::new(),
+            first_send_buffer: 1 + call.receive.buffers().len(),
+            counts: FxHashMap::default(),
+            unfinished: Vec::new(),
             batch: 0,
             scratch_used: 0,
             moved: 0,
         }
     }
 
-    pub fn finish(self) -> Schedule {
+    pub fn finish(mut self, signature: Signature) -> Schedule {
+        let mut packs = Vec::new();
+        for buffer in 0..self.schedule.usage.len() {
+            let Usage { noncontiguous: Some(len), is_accessed: true, is_written, .. } = self.schedule.usage[buffer]
+            else {
+                continue;
+            };
+            let whole = Span { buffer, offset: 0, len };
+            if buffer >= self.first_send_buffer || self.reads_receive_buffers {
+                packs.push(Step::Local(LocalStep::Pack { from: whole, to: whole }));
+            }
+            if is_written {
+                self.unpack(whole, whole);
+            }
+        }
+        self.schedule.steps.splice(..0, packs);
         let transfers = self.schedule.transfers.iter().enumerate();
-        let mut index: Vec<_> = transfers.map(|(id, t)| (address(t.peer, t.sends, t.ordinal), id)).collect();
-        index.sort_unstable();
-        Schedule { index, is_long: self.moved >= LONG, ..self.schedule }
+        let mut by_key: Vec<_> = transfers.map(|(id, it)| (match_key(it.peer, it.direction, it.index), id)).collect();
+        by_key.sort_unstable();
+        Schedule { signature, by_key, is_long: self.moved >= LONG, ..self.schedule }
     }
 
     /// See [`Members::levels`].
-    pub fn levels(&self, root: usize, in_order: bool) -> super::members::Levels {
-        self.members.levels(self.worker.fabric().hosts(), root, in_order)
+    pub fn levels(&self, root: usize, in_order: bool) -> Levels {
+        self.members.levels(self.worker.hosts(), root, in_order)
     }
 
     pub fn scratch(&mut self, len: usize) -> Span {
@@ -194,15 +266,52 @@ impl<'a> Builder<'a> {
         self.cut(len, self.tuning.piece.0.max(len / MOST_PIECES))
     }
 
-    /// Runs `stage` on one segment of `len` bytes after the other, with two under way at a time.
-    pub fn in_segments(&mut self, len: usize, size: usize, mut stage: impl FnMut(&mut Self, Range<usize>)) {
-        for segment in self.cut(len, size) {
+    /// Runs `stage` on one segment of `input` and `output` after the other, with two segments under way at a time.
+    ///
+    /// A rank may lack one of the two, and they may be the same span. `stage` must fill its segment of `output`, which
+    /// later stages of the schedule do not read.
+    pub fn in_segments(
+        &mut self,
+        [input, output]: [Option<Span>; 2],
+        size: usize,
+        mut stage: impl FnMut(&mut Self, Option<Span>, Option<Span>),
+    ) {
+        // A buffer that already has a staging copy goes on using it.
+        let is_unstaged = |usage: Usage| usage.noncontiguous.is_some() && !usage.is_accessed;
+        let [packs, unpacks] =
+            [input, output].map(|it| it.is_some_and(|it| is_unstaged(self.schedule.usage[it.buffer])));
+        for segment in self.cut(input.or(output).map_or(0, |span| span.len), size) {
             self.next_batch();
-            self.scoped(|builder| stage(builder, segment));
+            self.scoped(|b| {
+                let [input, output] = [input, output].map(|span| span.map(|span| span.part(segment.clone())));
+                let packed_input = input.map(|span| if packs { b.pack(span) } else { span });
+                let packed_output = match output {
+                    _ if output == input => packed_input,
+                    Some(span) if unpacks => Some(b.scratch(span.len)),
+                    _ => output,
+                };
+                stage(b, packed_input, packed_output);
+                if let (true, Some(from), Some(to)) = (unpacks, packed_output, output) {
+                    b.unpack(from, to);
+                }
+            });
         }
     }
 
-    /// Ends a batch of transfers, and waits for the one before it.
+    /// Packs a span of a noncontiguous buffer into scratch memory.
+    fn pack(&mut self, from: Span) -> Span {
+        let to = self.scratch(from.len);
+        self.will_write(to);
+        self.schedule.steps.push(Step::Local(LocalStep::Pack { from, to }));
+        to
+    }
+
+    fn unpack(&mut self, from: Span, to: Span) {
+        self.will_read(from);
+        self.schedule.steps.push(Step::Local(LocalStep::Unpack { from, to }));
+    }
+
+    /// Ends a batch of transfers, and waits for the batch before it.
     pub fn next_batch(&mut self) {
         let batch = std::mem::replace(&mut self.batch, self.schedule.transfers.len());
         self.wait_where(|id, _| id < batch);
@@ -210,7 +319,7 @@ impl<'a> Builder<'a> {
 
     fn wait_where(&mut self, needed: impl Fn(usize, &Transfer) -> bool) {
         let Schedule { steps, transfers, .. } = &mut self.schedule;
-        steps.extend(self.open.extract_if(.., |&mut id| needed(id, &transfers[id])).map(Step::Wait));
+        steps.extend(self.unfinished.extract_if(.., |&mut id| needed(id, &transfers[id])).map(Step::Wait));
     }
 
     pub fn wait(&mut self, transfer: usize) {
@@ -218,46 +327,47 @@ impl<'a> Builder<'a> {
     }
 
     fn will_read(&mut self, span: Span) {
-        self.wait_where(|_, transfer| !transfer.sends && transfer.span.overlaps(span));
+        self.wait_where(|_, transfer| transfer.direction == Direction::Receive && transfer.span.overlaps(span));
+        self.schedule.usage[span.buffer].is_accessed = true;
     }
 
     fn will_write(&mut self, span: Span) {
         self.wait_where(|_, transfer| transfer.span.overlaps(span));
-        let written = &mut self.schedule.written;
-        written.resize(written.len().max(span.buffer + 1), false);
-        written[span.buffer] = true;
+        let usage = &mut self.schedule.usage[span.buffer];
+        (usage.is_accessed, usage.is_written) = (true, true);
     }
 
-    fn start(&mut self, peer: Rank, sends: bool, span: Span) -> usize {
-        let far = self.worker.is_network(peer);
-        let is_tcp = self.worker.capabilities(peer).cpu_per_packet;
-        let usual = self.tuning.eager_limit.0;
+    fn start(&mut self, peer: Rank, direction: Direction, span: Span) -> usize {
+        let (capabilities, schedule) = (self.worker.capabilities(peer), &mut self.schedule);
         let ranks = self.members.group.size().max(self.members.peers().size());
-        let limit = if is_tcp { self.tuning.eager_limit_tcp.0.min(usual.max(UNASKED / ranks)) } else { usual };
-        let eager = span.len <= limit;
-        self.schedule.eager_limit = self.schedule.eager_limit.max(limit);
-        let ordinal = self.ordinals.entry((peer, sends)).or_insert(0);
-        let id = self.schedule.transfers.len();
-        self.schedule.transfers.push(Transfer { peer, ordinal: *ordinal, sends, eager, span });
-        *ordinal += 1;
-        self.schedule.steps.push(Step::Start(id));
-        self.schedule.writes_far |= far && !eager;
+        let table = MethodTable::for_collectives(capabilities, self.worker.settings(), ranks);
+        let (id, method) = (schedule.transfers.len(), table.choose(span.len, true));
+        let count = self.counts.entry((peer, direction)).or_insert(0);
+        schedule.transfers.push(Transfer { peer, index: *count, direction, method, span });
+        *count += 1;
+        schedule.steps.push(Step::Start(id));
+        schedule.eager_limit = schedule.eager_limit.max(table.eager_limit());
+        if method != Method::Eager {
+            schedule.usage[span.buffer].in_rendezvous = true;
+            schedule.registers |= capabilities.needs_registration;
+        }
         self.moved += span.len;
-        // A message is copied as it is sent.
-        if !(sends && eager) {
-            self.open.push(id);
+        // An eager send copies its data at once, so nothing needs to wait for it.
+        if (direction, method) != (Direction::Send, Method::Eager) {
+            self.unfinished.push(id);
         }
         id
     }
 
     pub fn send(&mut self, peer: Rank, span: Span) {
         self.will_read(span);
-        self.start(peer, true, span);
+        self.start(peer, Direction::Send, span);
     }
 
+    /// Returns the number of the transfer, for [`Builder::wait`].
     pub fn receive(&mut self, peer: Rank, span: Span) -> usize {
         self.will_write(span);
-        self.start(peer, false, span)
+        self.start(peer, Direction::Receive, span)
     }
 
     pub fn copy(&mut self, from: Span, to: Span) {
@@ -265,13 +375,13 @@ impl<'a> Builder<'a> {
         if from != to && from.len > 0 {
             self.will_read(from);
             self.will_write(to);
-            self.schedule.steps.push(Step::Copy { from, to });
+            self.schedule.steps.push(Step::Local(LocalStep::Copy { from, to }));
         }
     }
 
-    /// Copies to the start of `room`, and leaves the rest of that as it is.
+    /// Copies to the start of `room`, and leaves the rest of `room` as it is.
     pub fn copy_into(&mut self, from: Span, room: Span) {
-        self.schedule.preloads |= from.len < room.len;
+        self.reads_receive_buffers |= from.len < room.len;
         self.copy(from, room.part(0..from.len));
     }
 
@@ -282,7 +392,7 @@ impl<'a> Builder<'a> {
             self.will_read(left);
             self.will_read(right);
             self.will_write(out);
-            self.schedule.steps.push(Step::Combine { left, right, out });
+            self.schedule.steps.push(Step::Local(LocalStep::Combine { left, right, out }));
         }
     }
 }

@@ -1,16 +1,60 @@
-//! What all ranks of a call agree on. It travels in every message, so that calls that differ are noticed.
+//! What all ranks of a call agree on. It travels in every packet, so that calls that differ are noticed.
 
-use super::{
-    call::{Kind, NAMES},
-    wire::Key,
-};
 use crate::{
     Error, Rank,
     datatype::{Class, Operator, Primitive, Reducer},
     error::error,
+    group::Context,
 };
 use bytemuck::{Pod, Zeroable};
 use std::fmt;
+
+/// Identifies an operation, in the same way on all its ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct CallId {
+    pub context: Context,
+    /// The number of the call on its communicator. The rounds of a plan have that of the call that made the plan.
+    pub sequence: u64,
+    /// 0 without a plan. A plan counts its rounds, or the partitions of all its rounds, from 1 on.
+    pub instance: u64,
+}
+
+macro_rules! kinds {
+    ($($kind:ident $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub(super) enum Kind { $($kind,)* }
+
+        pub(super) const NAMES: &[&str] = &[$($name,)*];
+    };
+}
+
+kinds! {
+    Barrier "barrier",
+    Broadcast "broadcast",
+    Gather "gather",
+    Gatherv "gatherv",
+    Scatter "scatter",
+    Scatterv "scatterv",
+    Reduce "reduce",
+    Allgather "allgather",
+    Allgatherv "allgatherv",
+    Alltoall "alltoall",
+    Alltoallv "alltoallv",
+    Allreduce "allreduce",
+    ReduceScatter "reduce-scatter",
+    Scan "scan",
+    ExclusiveScan "exclusive scan",
+    NeighbourAllgather "neighbourhood allgather",
+    NeighbourAlltoall "neighbourhood alltoall",
+}
+
+impl Kind {
+    pub fn is_rooted(self) -> bool {
+        (Self::Broadcast as u8..=Self::Reduce as u8).contains(&(self as u8))
+    }
+}
 
 /// The kind of the elements and the operation on them, as far as they are known.
 ///
@@ -42,7 +86,7 @@ impl Operands {
         Operator::from_code(((self.0 >> 7) as u8).checked_sub(1)?)
     }
 
-    /// Bytes stand for any kind, and C's names for a kind count as that kind.
+    /// `None` for bytes, which stand for any kind. C's other names for a kind count as that kind.
     fn element(self) -> Option<Primitive> {
         match Primitive::from_code((self.0 as u8 & 63).checked_sub(1)?)? {
             Primitive::Byte => None,
@@ -74,19 +118,19 @@ impl Operands {
 #[repr(C)]
 pub(super) struct Signature {
     kind: u8,
-    /// [`ROOMY`], [`RELAYED`] and [`PARTITIONED`].
+    /// [`SPARE_ROOM`], [`RELAYED`] and [`PARTITIONED`].
     pub form: u8,
     pub operands: Operands,
-    /// `u32::MAX` without one.
+    /// `u32::MAX` if the call has no root.
     root: u32,
-    /// Of the data or of one block; 0 where ranks may differ, and `u32::MAX` for that many or more.
+    /// The length of the data or of one block. It is 0 where ranks may differ, and `u32::MAX` for that many or more.
     bytes: u32,
     /// The number of partitions, or a digest of the counts that every rank knows, or 0.
     pub counts: u32,
 }
 
-/// Blocks go straight to their receivers, and this rank takes blocks that are shorter than its room for them.
-pub(super) const ROOMY: u8 = 1;
+/// Blocks go straight to their receivers, and this rank accepts blocks that are shorter than its buffers for them.
+pub(super) const SPARE_ROOM: u8 = 1;
 /// Short blocks pass through other ranks, where long ones would not.
 pub(super) const RELAYED: u8 = 2;
 pub(super) const PARTITIONED: u8 = 4;
@@ -101,12 +145,17 @@ impl Signature {
     /// Whether ranks that agree on it also agree on the length of each transfer.
     #[inline]
     pub fn has_length(self) -> bool {
-        self.bytes != 0 && !self.is_roomy()
+        self.bytes != 0 && !self.has_spare_room()
     }
 
     #[inline]
-    pub fn is_roomy(self) -> bool {
-        self.form & ROOMY != 0
+    pub fn has_spare_room(self) -> bool {
+        self.form & SPARE_ROOM != 0
+    }
+
+    #[inline]
+    pub fn is_partitioned(self) -> bool {
+        self.form & PARTITIONED != 0
     }
 
     #[inline(always)]
@@ -116,21 +165,21 @@ impl Signature {
 
     #[inline(never)]
     fn is_compatible(self, other: Self) -> bool {
-        let fixed = |it: Self| (it.kind, it.form & !ROOMY, it.root, it.counts);
+        let fixed = |it: Self| (it.kind, it.form & !SPARE_ROOM, it.root, it.counts);
         fixed(self) == fixed(other)
             && self.operands.agree_with(other.operands)
-            && (self.bytes == other.bytes || self.is_roomy() || other.is_roomy())
+            && (self.bytes == other.bytes || self.has_spare_room() || other.has_spare_room())
     }
 
-    /// Between two groups, not every rank knows the root and the length.
+    /// On an intercommunicator only the kind is compared, because not every rank knows the root and the length.
     pub fn differs_from(self, other: Self, between_groups: bool) -> bool {
         if between_groups { self.kind != other.kind } else { !self.agrees_with(other) }
     }
 
-    /// The call, with whatever else sets it apart from `other`.
+    /// Describes the call, with whatever else sets it apart from `other`.
     fn contrast(self, other: Self) -> String {
         let mut text = self.to_string();
-        if self.form & PARTITIONED != 0 {
+        if self.is_partitioned() {
             text += &format!(" in each of {} partitions", self.counts);
         }
         if self.kind == other.kind && !self.operands.agree_with(other.operands) {
@@ -159,9 +208,9 @@ impl fmt::Display for Signature {
 }
 
 #[cold]
-pub(super) fn mismatch(key: Key, here: (Rank, Signature), there: (Rank, Signature)) -> Error {
+pub(super) fn mismatch(id: CallId, here: (Rank, Signature), there: (Rank, Signature)) -> Error {
     let [(a, first), (b, second)] = if here.0 < there.0 { [here, there] } else { [there, here] };
-    let (first, second, number) = (first.contrast(second), second.contrast(first), key.sequence.wrapping_add(1));
+    let (first, second, number) = (first.contrast(second), second.contrast(first), id.sequence.wrapping_add(1));
     let second = if first == second { "it with other counts" } else { &second };
     error!(
         Mismatch,

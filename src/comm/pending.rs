@@ -1,21 +1,24 @@
-//! Duplicating a communicator without waiting.
+//! Duplicating a communicator without waiting: the first rank broadcasts the new context.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
-
-use super::Comm;
-use crate::Result;
-use crate::collective::{Call, Root, Team};
-use crate::datatype::Sink;
-use crate::engine::Request;
-use crate::group::Context;
+use super::communicator::Comm;
+use crate::{
+    Result,
+    collective::{Call, CollectiveContext, Root},
+    datatype::Sink,
+    engine::Request,
+    group::Context,
+};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering},
+};
 
 /// A duplicate whose context may still be on its way.
 #[derive(Clone)]
 pub struct PendingComm(Arc<Pending>);
 
 struct Pending {
-    twin: Box<dyn Fn(Context) -> Comm + Send + Sync>,
+    duplicate: Box<dyn Fn(Context) -> Comm + Send + Sync>,
     request: Request,
     /// The request's buffer.
     context: Arc<AtomicU64>,
@@ -26,11 +29,11 @@ impl PendingComm {
     /// The duplicate, once its request has ended without an error.
     #[inline]
     pub fn get(&self) -> Option<&Comm> {
-        let Pending { twin, request, context, made } = &*self.0;
+        let Pending { duplicate, request, context, made } = &*self.0;
         made.get().or_else(|| {
             request.outcome()?.into_result().ok()?;
             // Relaxed: seeing the request done has acquired what it wrote.
-            Some(made.get_or_init(|| twin(Context(context.load(Ordering::Relaxed)))))
+            Some(made.get_or_init(|| duplicate(Context(context.load(Ordering::Relaxed)))))
         })
     }
 }
@@ -38,23 +41,19 @@ impl PendingComm {
 impl Comm {
     /// Starts a `dup`, and waits for nobody.
     pub fn idup(&self) -> Result<(PendingComm, Request)> {
-        let (team, first) = match self.remote {
-            None => (&self.team, self.group.member(0)),
-            Some(_) => {
-                let everyone = self.everyone();
-                let (first, me) = (everyone.member(0), everyone.rank_of(self.engine.rank()).unwrap_or_default());
-                let make = || Box::new(Team::new(self.engine.clone(), self.context.hidden(), everyone, me, None));
-                (&**self.both_sides.get_or_init(make), first)
-            }
-        };
-        let context =
-            Arc::new(AtomicU64::new(if first == self.engine.rank() { self.job.fresh_context()?.0 } else { 0 }));
+        let (engine, everyone) = (self.engine(), self.everyone());
+        let rank = everyone.rank_of(engine.rank()).unwrap_or_default();
+        let merge = || Box::new(CollectiveContext::new(engine.clone(), self.context().hidden(), everyone, rank, None));
+        let collectives = if self.is_inter() { self.both_groups.get_or_init(merge) } else { self.collectives() };
+        let context = Arc::new(AtomicU64::new(if rank == 0 { self.job().fresh_context()?.0 } else { 0 }));
+        #[allow(unsafe_code)]
         // SAFETY: the request keeps the word, which nobody looks at before it is done.
-        let request = unsafe { team.start(&Call::broadcast(Sink::bytes(context.as_ptr().cast(), 8), Root::At(0)))? };
+        let request =
+            unsafe { collectives.start(&Call::broadcast(Sink::bytes(context.as_ptr().cast(), 8), Root::At(0)))? };
         if let Request::Pending(completion) = &request {
-            completion.keep(&self.engine, Box::new(context.clone()));
+            engine.keep(completion, Box::new(context.clone()));
         }
-        let pending = Pending { twin: Box::new(self.twin()), request: request.clone(), context, made: OnceLock::new() };
-        Ok((PendingComm(Arc::new(pending)), request))
+        let (duplicate, made) = (Box::new(self.duplicator()), OnceLock::new());
+        Ok((PendingComm(Arc::new(Pending { duplicate, request: request.clone(), context, made })), request))
     }
 }

@@ -7,7 +7,7 @@ use crate::error::ensure;
 /// How alike two groups or communicators are, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Similarity {
-    /// The same members in the same order; of communicators, the same one.
+    /// Two groups with the same members in the same order, or one and the same communicator.
     Identical,
     /// Two communicators with the same members in the same order.
     Congruent,
@@ -17,7 +17,7 @@ pub enum Similarity {
     Unequal,
 }
 
-/// The positions `first`, `first + stride` and so on, not past `last`.
+/// The ranks `first`, `first + stride` and so on, not past `last`.
 #[derive(Clone, Copy, Debug)]
 pub struct IndexRange {
     pub first: i64,
@@ -41,7 +41,7 @@ impl Group {
         self.iter().all(|rank| other.contains(rank))
     }
 
-    /// Where the member at `index` stands in `other`.
+    /// The rank in `other` of the member at `index`.
     pub fn translate(&self, index: usize, other: &Self) -> Result<Option<usize>> {
         self.check_index(index)?;
         Ok(other.rank_of(self.member(index)))
@@ -62,13 +62,13 @@ impl Group {
         self.iter().filter(|&rank| !other.contains(rank)).collect()
     }
 
-    /// The members at these distinct positions, in the order given.
+    /// The members with these distinct ranks, in the order given.
     pub fn include(&self, indices: &[usize]) -> Result<Self> {
         self.mark(indices)?;
         Ok(indices.iter().map(|&index| self.member(index)).collect())
     }
 
-    /// The members that are not at these distinct positions.
+    /// The members that do not have these distinct ranks.
     pub fn exclude(&self, indices: &[usize]) -> Result<Self> {
         let marked = self.mark(indices)?;
         Ok(self.iter().zip(marked).filter_map(|(rank, marked)| (!marked).then_some(rank)).collect())
@@ -82,7 +82,7 @@ impl Group {
         self.exclude(&self.expand(ranges)?)
     }
 
-    /// Fails unless `index` is the position of a member.
+    /// Fails unless `index` is the rank of a member.
     #[inline]
     pub fn check_index(&self, index: usize) -> Result<()> {
         ensure!(index < self.size(), Rank, "rank {} is not in a group of {}", index as isize, self.size());

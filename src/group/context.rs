@@ -10,8 +10,8 @@ use crate::{Rank, Result};
 
 /// Keeps one communicator's traffic apart from another's. A context is never used twice.
 ///
-/// Each rank owns the contexts whose upper half is its number plus one, so a new communicator needs no agreement: one
-/// member makes the context up and tells the others.
+/// Each rank owns the contexts whose upper half is its world rank plus one, so a new communicator needs no agreement: one
+/// member chooses the context and tells the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct Context(pub u64);
@@ -33,7 +33,7 @@ impl Context {
         Self(self.0 | 0b10 << 62)
     }
 
-    /// The context on which ranks meet that share nothing but a name.
+    /// The context for ranks that have no communicator in common, only a name.
     pub fn named(name: &str) -> Self {
         Self(FxBuildHasher.hash_one(name) | 0b11 << 62)
     }

@@ -1,4 +1,8 @@
-//! Ordered sets of ranks, and the contexts that keep communicators apart.
+//! Ordered sets of processes, and the contexts that keep communicators apart.
+//!
+//! A [`Rank`] is a world rank. A `usize` is a rank in a group, which is the index of a member.
+
+#![deny(unsafe_code)]
 
 mod algebra;
 mod context;
@@ -12,7 +16,7 @@ pub use context::{Context, Contexts};
 
 use crate::Rank;
 
-/// An ordered set of ranks. Cloning is cheap, and evenly spaced ranks take no memory.
+/// An ordered set of world ranks. Cloning is cheap, and evenly spaced ranks take no memory.
 ///
 /// A set has one representation, so equal groups are equal field by field.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,13 +30,13 @@ enum Members {
         step: i32,
         size: u32,
     },
-    Listed(Arc<Listed>),
+    Irregular(Arc<Irregular>),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Listed {
+struct Irregular {
     ranks: Box<[Rank]>,
-    /// The positions, in the order of their ranks.
+    /// The ranks in the group, sorted by their world ranks.
     by_rank: Box<[u32]>,
 }
 
@@ -61,8 +65,8 @@ impl Group {
             return Self(Members::Spaced { first, step, size: ranks.len() as u32 });
         }
         let mut by_rank: Box<[u32]> = (0..ranks.len() as u32).collect();
-        by_rank.sort_unstable_by_key(|&position| ranks[position as usize]);
-        Self(Members::Listed(Arc::new(Listed { ranks: ranks.into(), by_rank })))
+        by_rank.sort_unstable_by_key(|&index| ranks[index as usize]);
+        Self(Members::Irregular(Arc::new(Irregular { ranks: ranks.into(), by_rank })))
     }
 
     /// How many members there are.
@@ -70,21 +74,21 @@ impl Group {
     pub fn size(&self) -> usize {
         match &self.0 {
             Members::Spaced { size, .. } => *size as usize,
-            Members::Listed(listed) => listed.ranks.len(),
+            Members::Irregular(list) => list.ranks.len(),
         }
     }
 
-    /// The member at `index`, which must be less than the size.
+    /// The world rank of the member at `index`, which must be less than the size.
     #[inline]
     pub fn member(&self, index: usize) -> Rank {
         debug_assert!(index < self.size());
         match &self.0 {
             Members::Spaced { first, step, .. } => Rank(first.wrapping_add_signed(step.wrapping_mul(index as i32))),
-            Members::Listed(listed) => listed.ranks[index],
+            Members::Irregular(list) => list.ranks[index],
         }
     }
 
-    /// Where `rank` stands, if it is a member.
+    /// The rank in this group of a world rank, if that is a member.
     #[inline]
     pub fn rank_of(&self, rank: Rank) -> Option<usize> {
         match self.0 {
@@ -93,9 +97,9 @@ impl Group {
                 let index = if step == 1 { distance } else { (distance % step == 0).then(|| distance / step)? };
                 (0..i64::from(size)).contains(&index).then_some(index as usize)
             }
-            Members::Listed(ref listed) => {
-                let found = listed.by_rank.binary_search_by_key(&rank, |&position| listed.ranks[position as usize]);
-                found.ok().map(|found| listed.by_rank[found] as usize)
+            Members::Irregular(ref list) => {
+                let found = list.by_rank.binary_search_by_key(&rank, |&index| list.ranks[index as usize]);
+                found.ok().map(|found| list.by_rank[found] as usize)
             }
         }
     }

@@ -5,7 +5,7 @@ fn group(ranks: &[u32]) -> Group {
 }
 
 #[test]
-fn members_and_positions_agree_with_a_list() {
+fn members_and_ranks_agree_with_a_list() {
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..2000 {
         let mut ranks: Vec<u32> = (0..8).collect();
@@ -31,7 +31,7 @@ fn set_operations_keep_the_first_groups_order() {
 }
 
 #[test]
-fn ranges_select_and_bad_positions_are_refused() {
+fn ranges_select_and_bad_ranks_are_refused() {
     let world = Group::world(8);
     let range = |first, last, stride| IndexRange { first, last, stride };
     assert_eq!(world.include_ranges(&[range(7, 2, -2), range(0, 8, 6)]), Ok(group(&[7, 5, 3, 0, 6])));

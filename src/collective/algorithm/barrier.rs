@@ -1,33 +1,35 @@
 //! The barrier: up a tree within each host, recursive doubling between hosts, and down again.
 //!
-//! Where hosts do not matter, its hops are those of a short allreduce, in the order that [`Cube`] lays down.
+//! On a single host, a short allreduce takes the same hops, and so reduces in the order that [`Doubling`] defines.
 
-use super::{Cube, Role, Tree, distances};
+use super::pattern::{BinomialTree, Doubling, Role, distances};
 use crate::{
     Rank,
     collective::{
-        members::{Circle, Levels, Members},
+        members::{Levels, Members, Subgroup},
         schedule::{Builder, Span},
     },
 };
 
-/// What data that comes with a signal is to this rank's.
+/// How the data that comes with a signal is merged with this rank's partial result.
 #[derive(Clone, Copy, Debug)]
 pub enum Merge {
+    /// It is the left operand.
     Left,
     Right,
-    /// The result.
-    Whole,
+    /// It is the final result.
+    Replace,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Hop {
     /// Tells a partner that this rank has come so far.
     Signal(usize),
-    Await(usize, Merge),
+    /// Waits for the signal of a partner.
+    Wait(usize, Merge),
 }
 
-/// A rank's part in a barrier. It signals each partner once, and awaits each once.
+/// A rank's part in a barrier. It signals each partner once, and waits for each once.
 #[derive(Default)]
 pub struct Barrier {
     pub partners: Vec<Rank>,
@@ -41,23 +43,24 @@ impl Barrier {
             (None, _) => {}
             (Some(leaders), None) => barrier.doubling(leaders),
             (Some(leaders), Some(remote)) => barrier.through_root(leaders, |barrier| {
-                if leaders.me == leaders.root {
-                    barrier.meet(remote.member(0), Merge::Whole);
+                if leaders.rank == leaders.root {
+                    barrier.exchange(remote.member(0), Merge::Replace);
                 }
             }),
         });
         barrier
     }
 
-    /// Runs it on messages, which carry `len` bytes for each partner from buffer 2 to buffer 1.
-    pub fn by_messages(&self, b: &mut Builder, len: usize) {
+    /// Adds the barrier to a schedule. Each signal is a packet with `len` bytes, from the block that the send buffer has
+    /// for the partner to the block that the partner's receive buffer has for this rank.
+    pub fn by_packets(&self, b: &mut Builder, len: usize) {
         let record = |buffer, partner| if len == 0 { Span::EMPTY } else { Span { buffer, offset: partner * len, len } };
         for &hop in &self.hops {
             match hop {
                 Hop::Signal(partner) => b.send(self.partners[partner], record(2, partner)),
-                Hop::Await(partner, _) => {
-                    let receipt = b.receive(self.partners[partner], record(1, partner));
-                    b.wait(receipt);
+                Hop::Wait(partner, _) => {
+                    let receive = b.receive(self.partners[partner], record(1, partner));
+                    b.wait(receive);
                 }
             }
         }
@@ -76,37 +79,40 @@ impl Barrier {
         self.hops.push(Hop::Signal(partner));
     }
 
-    fn expect(&mut self, peer: Rank, merge: Merge) {
+    fn wait(&mut self, peer: Rank, merge: Merge) {
         let partner = self.partner(peer);
-        self.hops.push(Hop::Await(partner, merge));
+        self.hops.push(Hop::Wait(partner, merge));
     }
 
-    fn meet(&mut self, peer: Rank, merge: Merge) {
+    fn exchange(&mut self, peer: Rank, merge: Merge) {
         self.signal(peer);
-        self.expect(peer, merge);
+        self.wait(peer, merge);
     }
 
-    /// Runs `between` on the root when all have arrived, and lets them go afterwards.
-    fn through_root(&mut self, circle: &Circle, between: impl FnOnce(&mut Self)) {
-        let tree = Tree::new(circle);
-        tree.children.iter().for_each(|(child, _)| self.expect(*child, Merge::Right));
+    /// Gathers the signals at the root, runs `between` there, and then releases all ranks.
+    fn through_root(&mut self, group: &Subgroup, between: impl FnOnce(&mut Self)) {
+        let tree = BinomialTree::new(group);
+        tree.children.iter().for_each(|(child, _)| self.wait(*child, Merge::Right));
         match tree.parent {
-            Some(parent) => self.meet(parent, Merge::Whole),
+            Some(parent) => self.exchange(parent, Merge::Replace),
             None => between(self),
         }
         tree.children.iter().rev().for_each(|(child, _)| self.signal(*child));
     }
 
-    fn doubling(&mut self, circle: &Circle) {
-        let cube = Cube::new(circle);
-        let paired = match cube.role {
-            Role::LeavesTo(other) => return self.meet(other, Merge::Whole),
-            Role::ActsFor(place) => Some(circle.rank(place)),
-            Role::Alone => None,
+    fn doubling(&mut self, group: &Subgroup) {
+        let doubling = Doubling::new(group);
+        let paired = match doubling.role {
+            Role::Extra(other) => return self.exchange(other, Merge::Replace),
+            Role::Proxy(rank) => Some(group.world_rank(rank)),
+            Role::Unpaired => None,
         };
-        paired.into_iter().for_each(|other| self.expect(other, Merge::Right));
-        for distance in distances(cube.corners) {
-            self.meet(cube.across(distance), if cube.corner & distance == 0 { Merge::Right } else { Merge::Left });
+        paired.into_iter().for_each(|other| self.wait(other, Merge::Right));
+        for distance in distances(doubling.size) {
+            self.exchange(
+                doubling.partner(distance),
+                if doubling.virtual_rank & distance == 0 { Merge::Right } else { Merge::Left },
+            );
         }
         paired.into_iter().for_each(|other| self.signal(other));
     }

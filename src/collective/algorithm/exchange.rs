@@ -1,9 +1,9 @@
 //! Blocks that go straight from their sender to their receiver, and the alltoall of small blocks.
 
-use super::distances;
+use super::pattern::distances;
 use crate::collective::{
     call::Neighbourhood,
-    members::Circle,
+    members::Subgroup,
     schedule::{Builder, Span},
 };
 
@@ -11,21 +11,21 @@ use crate::collective::{
 const BATCH: usize = 16;
 
 /// The block for each peer, unless it is empty.
-pub fn filled(blocks: &[Span]) -> impl Fn(usize) -> Option<Span> {
-    |place| blocks.get(place).copied().filter(|block| block.len > 0)
+fn filled(blocks: &[Span]) -> impl Fn(usize) -> Option<Span> {
+    |rank| blocks.get(rank).copied().filter(|block| block.len > 0)
 }
 
-/// As [`pairwise`], for blocks of any lengths. Two ranks that have data for each other in one direction send an empty block
-/// in the other, so that one of them notices if they differ on that. Ranks with none exchange nothing.
-pub fn varied(b: &mut Builder, send: &[Span], receive: &[Span]) {
-    let has_data = |place| filled(send)(place).or(filled(receive)(place));
-    pairwise(b, |place| has_data(place).map(|_| send[place]), |place| has_data(place).map(|_| receive[place]));
+/// As [`pairwise`], for blocks of any lengths. If two ranks have data in one direction only, an empty block travels in
+/// the other, so that one of them notices if their counts differ. Two ranks without data exchange nothing.
+pub fn varying(b: &mut Builder, send: &[Span], receive: &[Span]) {
+    let has_data = |rank| filled(send)(rank).or(filled(receive)(rank));
+    pairwise(b, |rank| has_data(rank).map(|_| send[rank]), |rank| has_data(rank).map(|_| receive[rank]));
 }
 
 /// Sends each peer the block that `send` gives for it, and fills the one that `receive` gives. A rank's block for itself
 /// is copied last, while the others travel.
 pub fn pairwise(b: &mut Builder, send: impl Fn(usize) -> Option<Span>, receive: impl Fn(usize) -> Option<Span>) {
-    let (members, me) = (b.members, b.members.position);
+    let (members, me) = (b.members, b.members.rank);
     let (size, is_inter) = (members.group.size().max(members.peers().size()), members.remote.is_some());
     for shift in usize::from(!is_inter)..size {
         if shift.is_multiple_of(BATCH) {
@@ -44,9 +44,9 @@ pub fn pairwise(b: &mut Builder, send: impl Fn(usize) -> Option<Span>, receive: 
     }
 }
 
-/// Bruck's alltoall: a block travels by the binary digits of its distance, in the company of others.
-pub fn bruck(b: &mut Builder, circle: &Circle, send: Span, receive: Span) {
-    let (size, me) = (circle.size(), circle.me);
+/// Bruck's alltoall: in step `k`, all blocks whose distance has bit `k` set move on together by `2^k` ranks.
+pub fn bruck(b: &mut Builder, group: &Subgroup, send: Span, receive: Span) {
+    let (size, me) = (group.size(), group.rank);
     let block = send.len / size;
     let run = |span: Span, first: usize, count: usize| span.part(first * block..(first + count) * block);
     let work = b.scratch(send.len);
@@ -58,9 +58,9 @@ pub fn bruck(b: &mut Builder, circle: &Circle, send: Span, receive: Span) {
         let moving: Vec<_> = firsts.map(|first| run(work, first, distance.min(size - first))).collect();
         let packed = |span: Span, index: usize| run(span, index * distance, moving[index].len / block);
         let len = moving.iter().map(|span| span.len).sum();
-        b.receive(circle.rank((me + size - distance) % size), incoming.part(0..len));
+        b.receive(group.world_rank((me + size - distance) % size), incoming.part(0..len));
         moving.iter().enumerate().for_each(|(index, &span)| b.copy(span, packed(outgoing, index)));
-        b.send(circle.rank((me + distance) % size), outgoing.part(0..len));
+        b.send(group.world_rank((me + distance) % size), outgoing.part(0..len));
         moving.iter().enumerate().for_each(|(index, &span)| b.copy(packed(incoming, index), span));
     }
     (0..size).for_each(|distance| b.copy(run(work, distance, 1), run(receive, (me + size - distance) % size, 1)));

@@ -1,13 +1,17 @@
-//! Reduce, allreduce and reduce-scatter, all in the order that [`Cube`] lays down, first within hosts and then between.
+//! Reduce, allreduce and reduce-scatter. They work first within hosts and then between them, and all combine the ranks
+//! in the order that [`Doubling`] defines.
 //!
-//! Short data crosses each dimension of the cube whole. Long data is halved in each, so that every rank reduces a share,
-//! and the shares are then gathered (Rabenseifner's algorithm).
+//! Short data is exchanged whole in each step. Long data is halved in each step, so that every rank reduces a share, and
+//! the shares are then gathered (Rabenseifner's algorithm).
 
-use super::{Cube, Role, distances, spread::broadcast_among};
+use super::{
+    distribute::broadcast_among,
+    pattern::{Doubling, Role, distances},
+};
 use crate::{
     Rank,
     collective::{
-        members::{Circle, Levels},
+        members::{Levels, Subgroup},
         schedule::{Builder, Span},
     },
 };
@@ -15,8 +19,8 @@ use std::ops::Range;
 
 /// `output` may be `input`.
 pub fn allreduce(b: &mut Builder, levels: &Levels, input: Span, output: Span) {
-    b.in_segments(input.len, b.tuning.segment.0, |b, segment| {
-        let (input, output) = (input.part(segment.clone()), output.part(segment));
+    b.in_segments([Some(input), Some(output)], b.tuning.segment.0, |b, input, output| {
+        let [input, output] = [input, output].map(|span| span.unwrap_or(Span::EMPTY));
         let partial = reduce_among(b, &levels.host, input, output);
         if let Some(leaders) = &levels.leaders {
             allreduce_among(b, leaders, partial, output);
@@ -27,9 +31,10 @@ pub fn allreduce(b: &mut Builder, levels: &Levels, input: Span, output: Span) {
 
 /// The root alone has an `output`, which may be `input`.
 pub fn reduce(b: &mut Builder, levels: &Levels, input: Span, output: Option<Span>) {
-    b.in_segments(input.len, b.tuning.segment.0, |b, segment| {
-        let work = output.map_or_else(|| b.scratch(segment.len()), |output| output.part(segment.clone()));
-        let mut partial = reduce_among(b, &levels.host, input.part(segment), work);
+    b.in_segments([Some(input), output], b.tuning.segment.0, |b, input, output| {
+        let input = input.unwrap_or(Span::EMPTY);
+        let work = output.unwrap_or_else(|| b.scratch(input.len));
+        let mut partial = reduce_among(b, &levels.host, input, work);
         if let Some(leaders) = &levels.leaders {
             partial = reduce_among(b, leaders, partial, work);
         }
@@ -40,31 +45,31 @@ pub fn reduce(b: &mut Builder, levels: &Levels, input: Span, output: Option<Span
 }
 
 /// Rank `i` gets the bytes from `bounds[i]` to `bounds[i + 1]`.
-pub fn reduce_scatter(b: &mut Builder, circle: &Circle, input: Span, bounds: &[usize], output: Span) {
-    let (cube, work) = (Cube::new(circle), b.scratch(input.len));
-    let reduced = pair_up(b, &cube, input, work).map(|partial| halve(b, &cube, partial, work));
-    let common = |a: Range<usize>, place: usize| a.start.max(bounds[place])..a.end.min(bounds[place + 1]);
-    let start = bounds[circle.me];
-    for corner in 0..cube.corners {
-        let bytes = common(share(b, input.len, corner, cube.corners), circle.me);
+pub fn reduce_scatter(b: &mut Builder, group: &Subgroup, input: Span, bounds: &[usize], output: Span) {
+    let (doubling, work) = (Doubling::new(group), b.scratch(input.len));
+    let reduced = pair_up(b, &doubling, input, work).map(|partial| halve(b, &doubling, partial, work));
+    let common = |a: Range<usize>, rank: usize| a.start.max(bounds[rank])..a.end.min(bounds[rank + 1]);
+    let start = bounds[group.rank];
+    for virtual_rank in 0..doubling.size {
+        let bytes = common(share(b, input.len, virtual_rank, doubling.size), group.rank);
         if !bytes.is_empty() {
             let to = output.part(bytes.start - start..bytes.end - start);
-            match reduced.filter(|_| corner == cube.corner) {
+            match reduced.filter(|_| virtual_rank == doubling.virtual_rank) {
                 Some(reduced) => b.copy(reduced.part(bytes), to),
-                None => _ = b.receive(cube.rank(corner), to),
+                None => _ = b.receive(doubling.world_rank(virtual_rank), to),
             }
         }
     }
-    let own = share(b, input.len, cube.corner, cube.corners);
-    for place in (0..circle.size()).filter(|&place| place != circle.me) {
-        if let (Some(reduced), false) = (reduced, common(own.clone(), place).is_empty()) {
-            b.send(circle.rank(place), reduced.part(common(own.clone(), place)));
+    let own = share(b, input.len, doubling.virtual_rank, doubling.size);
+    for rank in (0..group.size()).filter(|&rank| rank != group.rank) {
+        if let (Some(reduced), false) = (reduced, common(own.clone(), rank).is_empty()) {
+            b.send(group.world_rank(rank), reduced.part(common(own.clone(), rank)));
         }
     }
     // A rank with no share must still learn that everyone has entered.
-    match cube.role {
-        Role::ActsFor(place) if bounds[place] == bounds[place + 1] => b.send(circle.rank(place), Span::EMPTY),
-        Role::LeavesTo(other) if output.len == 0 => _ = b.receive(other, Span::EMPTY),
+    match doubling.role {
+        Role::Proxy(rank) if bounds[rank] == bounds[rank + 1] => b.send(group.world_rank(rank), Span::EMPTY),
+        Role::Extra(other) if output.len == 0 => _ = b.receive(other, Span::EMPTY),
         _ => {}
     }
 }
@@ -73,111 +78,130 @@ pub fn is_large(b: &Builder, len: usize) -> bool {
     len >= b.tuning.large_from.0 && !b.whole_buffers
 }
 
-fn allreduce_among(b: &mut Builder, circle: &Circle, input: Span, output: Span) {
-    let cube = Cube::new(circle);
-    let Some(mut partial) = pair_up(b, &cube, input, output) else {
-        b.receive(cube.rank(cube.corner), output);
+fn allreduce_among(b: &mut Builder, group: &Subgroup, input: Span, output: Span) {
+    let doubling = Doubling::new(group);
+    let Some(mut partial) = pair_up(b, &doubling, input, output) else {
+        b.receive(doubling.world_rank(doubling.virtual_rank), output);
         return;
     };
     // Between two ranks, halving moves as much in twice the steps. It only saves half the arithmetic.
-    if is_large(b, input.len) && (cube.corners > 2 || !b.is_partition) {
-        partial = halve(b, &cube, partial, output);
-        for distance in distances(cube.corners).rev() {
-            let shares = [cube.corner ^ distance, cube.corner].map(|at| share(b, input.len, at, 2 * distance));
+    if is_large(b, input.len) && (doubling.size > 2 || !b.is_partition) {
+        partial = halve(b, &doubling, partial, output);
+        for distance in distances(doubling.size).rev() {
+            let shares = [doubling.virtual_rank ^ distance, doubling.virtual_rank]
+                .map(|at| share(b, input.len, at, 2 * distance));
             let [theirs, mine] = shares.map(|bytes| output.part(bytes));
             for piece in b.pieces(theirs.len) {
-                b.receive(cube.across(distance), theirs.part(piece));
+                b.receive(doubling.partner(distance), theirs.part(piece));
             }
-            b.pieces(mine.len).for_each(|piece| b.send(cube.across(distance), mine.part(piece)));
+            b.pieces(mine.len).for_each(|piece| b.send(doubling.partner(distance), mine.part(piece)));
         }
     } else {
-        for distance in distances(cube.corners) {
-            absorb(b, cube.across(distance), cube.corner & distance != 0, Some(partial), partial, output);
+        for distance in distances(doubling.size) {
+            receive_and_combine(
+                b,
+                doubling.partner(distance),
+                doubling.virtual_rank & distance != 0,
+                Some(partial),
+                partial,
+                output,
+            );
             partial = output;
         }
     }
     b.copy(partial, output);
-    if let Role::ActsFor(place) = cube.role {
-        b.send(circle.rank(place), output);
+    if let Role::Proxy(rank) = doubling.role {
+        b.send(group.world_rank(rank), output);
     }
 }
 
-/// Says where the root has the result: in `work`, or still in `input` if it is alone.
-fn reduce_among(b: &mut Builder, circle: &Circle, input: Span, work: Span) -> Span {
-    let cube = Cube::new(circle);
-    let Some(mut partial) = pair_up(b, &cube, input, work) else { return work };
-    let leaves = |distance: usize| (cube.corner ^ cube.corner_of(circle.root)) & distance != 0;
-    if cube.corners > 2 && is_large(b, input.len) {
-        partial = halve(b, &cube, partial, work);
-        for distance in distances(cube.corners).rev() {
-            if leaves(distance) {
-                b.send(cube.across(distance), work.part(share(b, input.len, cube.corner, 2 * distance)));
+/// Returns where the root has the result: in `work`, or still in `input` if it is alone.
+fn reduce_among(b: &mut Builder, group: &Subgroup, input: Span, work: Span) -> Span {
+    let doubling = Doubling::new(group);
+    let Some(mut partial) = pair_up(b, &doubling, input, work) else { return work };
+    let drops_out = |distance: usize| (doubling.virtual_rank ^ doubling.virtual_rank_of(group.root)) & distance != 0;
+    if doubling.size > 2 && is_large(b, input.len) {
+        partial = halve(b, &doubling, partial, work);
+        for distance in distances(doubling.size).rev() {
+            if drops_out(distance) {
+                b.send(doubling.partner(distance), work.part(share(b, input.len, doubling.virtual_rank, 2 * distance)));
                 break;
             }
-            b.receive(cube.across(distance), work.part(share(b, input.len, cube.corner ^ distance, 2 * distance)));
+            b.receive(
+                doubling.partner(distance),
+                work.part(share(b, input.len, doubling.virtual_rank ^ distance, 2 * distance)),
+            );
         }
     } else {
-        for distance in distances(cube.corners) {
-            if leaves(distance) {
-                give(b, cube.across(distance), partial);
+        for distance in distances(doubling.size) {
+            if drops_out(distance) {
+                send_pieces(b, doubling.partner(distance), partial);
                 break;
             }
-            absorb(b, cube.across(distance), cube.corner & distance != 0, None, partial, work);
+            receive_and_combine(
+                b,
+                doubling.partner(distance),
+                doubling.virtual_rank & distance != 0,
+                None,
+                partial,
+                work,
+            );
             partial = work;
         }
     }
     partial
 }
 
-/// Reduces within pairs, and says where this corner's data is, unless the other rank of the pair has it.
-fn pair_up(b: &mut Builder, cube: &Cube, input: Span, work: Span) -> Option<Span> {
-    match cube.role {
-        Role::Alone => Some(input),
-        Role::ActsFor(place) => {
-            absorb(b, cube.circle.rank(place), place < cube.circle.me, None, input, work);
+/// Reduces within pairs, and returns where the result is. The extra rank of a pair gets `None`.
+fn pair_up(b: &mut Builder, doubling: &Doubling, input: Span, work: Span) -> Option<Span> {
+    match doubling.role {
+        Role::Unpaired => Some(input),
+        Role::Proxy(rank) => {
+            receive_and_combine(b, doubling.group.world_rank(rank), rank < doubling.group.rank, None, input, work);
             Some(work)
         }
-        Role::LeavesTo(other) => {
-            give(b, other, input);
+        Role::Extra(other) => {
+            send_pieces(b, other, input);
             None
         }
     }
 }
 
-/// Leaves this corner's [`share`] fully reduced, in the span that it returns.
-fn halve(b: &mut Builder, cube: &Cube, mut partial: Span, work: Span) -> Span {
-    for distance in distances(cube.corners) {
-        let [theirs, mine] = [cube.corner ^ distance, cube.corner].map(|at| share(b, work.len, at, 2 * distance));
-        let (peer, is_left) = (cube.across(distance), cube.corner & distance != 0);
-        absorb(b, peer, is_left, Some(partial.part(theirs)), partial.part(mine.clone()), work.part(mine));
+/// Recursive halving. This rank's [`share`] of the returned span is fully reduced.
+fn halve(b: &mut Builder, doubling: &Doubling, mut partial: Span, work: Span) -> Span {
+    for distance in distances(doubling.size) {
+        let [theirs, mine] =
+            [doubling.virtual_rank ^ distance, doubling.virtual_rank].map(|at| share(b, work.len, at, 2 * distance));
+        let (peer, is_left) = (doubling.partner(distance), doubling.virtual_rank & distance != 0);
+        receive_and_combine(b, peer, is_left, Some(partial.part(theirs)), partial.part(mine.clone()), work.part(mine));
         partial = work;
     }
     partial
 }
 
-/// The bytes that a corner keeps once the data has been halved into `shares`.
-fn share(b: &Builder, len: usize, corner: usize, shares: usize) -> Range<usize> {
+/// The bytes that a virtual rank keeps once the data has been halved into `shares`.
+fn share(b: &Builder, len: usize, virtual_rank: usize, shares: usize) -> Range<usize> {
     let elements = distances(shares).fold(0..len / b.element, |run, distance| {
         let middle = run.start.midpoint(run.end);
-        if corner & distance == 0 { run.start..middle } else { middle..run.end }
+        if virtual_rank & distance == 0 { run.start..middle } else { middle..run.end }
     });
     elements.start * b.element..elements.end * b.element
 }
 
-/// The counterpart of [`absorb`].
-fn give(b: &mut Builder, peer: Rank, data: Span) {
+/// Sends data in the pieces that [`receive_and_combine`] expects.
+fn send_pieces(b: &mut Builder, peer: Rank, data: Span) {
     b.pieces(data.len).for_each(|piece| b.send(peer, data.part(piece)));
 }
 
-/// Combines a peer's data with `mine` into `out`, piece by piece as it arrives, and gives the peer `gift` meanwhile.
-fn absorb(b: &mut Builder, peer: Rank, peer_is_left: bool, gift: Option<Span>, mine: Span, out: Span) {
+/// Combines a peer's data with `mine` into `out`, piece by piece as it arrives, and sends the peer `outgoing` meanwhile.
+fn receive_and_combine(b: &mut Builder, peer: Rank, peer_is_left: bool, outgoing: Option<Span>, mine: Span, out: Span) {
     b.scoped(|b| {
         let (theirs, pieces) = (b.scratch(mine.len), b.pieces(mine.len));
-        let receipts: Vec<_> = pieces.clone().map(|piece| b.receive(peer, theirs.part(piece))).collect();
-        gift.into_iter().for_each(|gift| give(b, peer, gift));
+        let receives: Vec<_> = pieces.clone().map(|piece| b.receive(peer, theirs.part(piece))).collect();
+        outgoing.into_iter().for_each(|outgoing| send_pieces(b, peer, outgoing));
         let (left, right) = if peer_is_left { (theirs, mine) } else { (mine, theirs) };
-        for (piece, receipt) in pieces.zip(receipts) {
-            b.wait(receipt);
+        for (piece, receive) in pieces.zip(receives) {
+            b.wait(receive);
             b.combine(left.part(piece.clone()), right.part(piece.clone()), out.part(piece));
         }
     });

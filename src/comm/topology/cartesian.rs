@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::error::{ensure, error};
 
-/// One direction of a grid.
+/// One dimension of a grid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Axis {
     pub length: usize,
@@ -59,11 +59,11 @@ impl Cartesian {
     }
 
     /// The grid of the kept axes, and the ranks of the one such grid that holds `rank`.
-    pub(super) fn slice(&self, rank: usize, keep: &[bool]) -> Result<(Self, Vec<usize>)> {
+    pub fn slice(&self, rank: usize, keep: &[bool]) -> Result<(Self, Vec<usize>)> {
         ensure!(keep.len() == self.0.len(), Dimensions, "the grid has {} axes, not {}", self.0.len(), keep.len());
         let kept = || (0..keep.len()).filter(|&axis| keep[axis]);
-        let corner = kept().fold(rank, |corner, axis| corner - self.coordinate(rank, axis) * self.stride(axis));
-        let ranks = kept().fold(vec![corner], |ranks, axis| {
+        let origin = kept().fold(rank, |origin, axis| origin - self.coordinate(rank, axis) * self.stride(axis));
+        let ranks = kept().fold(vec![origin], |ranks, axis| {
             let (length, stride) = (self.0[axis].length, self.stride(axis));
             ranks.into_iter().flat_map(|first| (0..length).map(move |at| first + at * stride)).collect()
         });
@@ -109,7 +109,8 @@ pub fn dims_create(ranks: usize, lengths: &mut [usize]) -> Result<()> {
     Ok(())
 }
 
-/// Looks for the factors whose largest and smallest differ least. Factors fall, and the ones at the end are left out.
+/// Looks for the factors whose largest and smallest differ least. Each list of factors is in falling order,
+/// and leaves out those that are 1.
 struct Factoring<'a> {
     divisors: &'a [usize],
     slots: usize,

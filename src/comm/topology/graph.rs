@@ -1,9 +1,8 @@
-//! Graphs of ranks: whole on every rank, or each rank's own edges.
+//! Graphs of ranks. Every rank knows all of a [`Graph`], but only its own edges of a distributed graph.
 
-use crate::Result;
-use crate::error::ensure;
+use crate::{Result, error::ensure};
 
-/// A graph that every rank knows whole.
+/// A graph that every rank has a copy of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Graph {
     ends: Box<[usize]>,
@@ -51,12 +50,12 @@ impl Graph {
 /// The far end of an edge. The weight means nothing in a graph without weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Neighbour {
-    /// `None` is no rank: `MPI_PROC_NULL`.
+    /// `None` is `MPI_PROC_NULL`.
     pub rank: Option<usize>,
     pub weight: u32,
 }
 
-/// An edge that any rank may declare. An end that is `None` is no rank.
+/// An edge that any rank may declare. An end that is `None` is `MPI_PROC_NULL`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {
     pub source: Option<usize>,
@@ -72,7 +71,7 @@ pub struct Adjacency {
     pub weighted: bool,
 }
 
-pub(super) fn check_ranks(ranks: impl IntoIterator<Item = usize>, size: usize) -> Result<()> {
+pub fn check_ranks(ranks: impl IntoIterator<Item = usize>, size: usize) -> Result<()> {
     for rank in ranks {
         ensure!(rank < size, Rank, "rank {} is not in a graph of {size}", rank as isize);
     }

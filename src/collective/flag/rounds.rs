@@ -1,0 +1,217 @@
+//! The memory of a queue of flag collectives, and the steps of one round.
+
+#![allow(unsafe_code)]
+
+use super::{
+    call::{FlagCall, ShortAllreduce, StoredCall, compare_labels},
+    mailbox::{self, Mailbox},
+};
+use crate::{
+    Rank, Result,
+    collective::{
+        algorithm::barrier::{Barrier, Hop, Merge},
+        call::{Blocks, Call},
+        members::Members,
+        memory::Lent,
+        schedule::{Builder, Schedule},
+        signature::{CallId, Signature},
+    },
+    datatype::{FloatMode, Sink, Source},
+    engine::Worker,
+    error::error,
+    fabric::{Op, Remote, copy},
+    memory::Block,
+};
+use bytemuck::Zeroable;
+use std::{
+    slice,
+    sync::{Arc, atomic::Ordering},
+};
+
+/// The distance between two counters, so that each has a cache line to itself.
+const COUNTER_SPACING: usize = 128;
+
+impl Lent<FlagCall<'_>> {
+    #[inline(always)]
+    pub fn store(self) -> Lent<StoredCall> {
+        // SAFETY: it is the same call.
+        unsafe { Lent::new((*self).store()) }
+    }
+}
+
+impl Lent<StoredCall> {
+    #[inline(always)]
+    pub fn get(&self) -> Lent<FlagCall<'_>> {
+        // SAFETY: it is the same call.
+        unsafe { Lent::new((**self).get()) }
+    }
+}
+
+/// What a round has reduced so far. It is aligned for the vector instructions of the reductions.
+#[repr(align(64))]
+struct Partial([u8; mailbox::LONGEST]);
+
+pub struct Rounds {
+    barrier: Barrier,
+    block: Block,
+    /// The address of each partner's entry in this rank's block, and of this rank's entry in each partner's block.
+    own: Vec<Remote>,
+    theirs: Vec<Remote>,
+    /// There is one for each partner, or none if the entries are counters.
+    mailboxes: Vec<Mailbox>,
+    /// The round that runs or will run next, counted from 1, and the next hop in it.
+    round: u64,
+    next_hop: usize,
+    partial: Box<Partial>,
+}
+
+impl Rounds {
+    pub(in crate::collective) fn new(worker: &mut Worker, members: &Members) -> Result<Self> {
+        let barrier = Barrier::new(members, worker.hosts());
+        let partners = barrier.partners.len();
+        let spacing = if members.all_mapped { mailbox::SIZE } else { COUNTER_SPACING };
+        let block = worker.memory().allocate(partners * spacing)?;
+        let own = (0..partners).map(|partner| block.remote().at(partner * spacing)).collect();
+        let (theirs, partial) = (vec![Remote::zeroed(); partners], Box::new(Partial([0; mailbox::LONGEST])));
+        Ok(Self { barrier, block, own, theirs, mailboxes: Vec::new(), round: 1, next_hop: 0, partial })
+    }
+
+    /// The operation that exchanges addresses with the partners. Its queue keeps `self` until it has ended.
+    pub(super) fn setup(
+        &mut self,
+        worker: &Worker,
+        members: &Arc<Members>,
+        signature: Signature,
+    ) -> (Schedule, Lent<Call>) {
+        let len = size_of_val(&*self.own);
+        // SAFETY: a queue neither runs a round nor drops this while it is being set up, so nothing else uses the lists.
+        let call = unsafe {
+            let own = Blocks::Even(Source::bytes(self.own.as_ptr().cast(), len));
+            Lent::new(Call::alltoall(Some(own), Blocks::Even(Sink::bytes(self.theirs.as_mut_ptr().cast(), len))))
+        };
+        let mut builder = Builder::new(worker, members, &call);
+        self.barrier.by_packets(&mut builder, size_of::<Remote>());
+        (builder.finish(signature), call)
+    }
+
+    /// Finds the mailbox that this rank shares with each partner. It lies in the block of the lower rank.
+    pub fn map_mailboxes(&mut self, worker: &mut Worker) -> Result<()> {
+        for (partner, &peer) in self.barrier.partners.iter().enumerate() {
+            let is_lower = worker.rank() < peer;
+            let base = match is_lower {
+                true => Some(self.block.local().part(partner * mailbox::SIZE, mailbox::SIZE).ptr),
+                false => worker.memory().map(peer, &self.theirs[partner], mailbox::SIZE)?,
+            };
+            let base = base.ok_or_else(|| error!(Internal, "the memory of {peer} cannot be mapped"))?;
+            // SAFETY: its owner allocated it for this pair, and keeps it until both have closed their queues.
+            self.mailboxes.push(unsafe { Mailbox::new(base, is_lower) });
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn has_mailboxes(&self) -> bool {
+        !self.mailboxes.is_empty()
+    }
+
+    pub fn partners(&self) -> &[Rank] {
+        &self.barrier.partners
+    }
+
+    /// The partner that the next hop waits for.
+    pub fn awaited(&self) -> Option<Rank> {
+        let Hop::Wait(partner, _) = *self.barrier.hops.get(self.next_hop)? else { return None };
+        Some(self.barrier.partners[partner])
+    }
+
+    /// A value that changes with every hop.
+    #[inline(always)]
+    pub fn progress(&self) -> (u64, usize) {
+        (self.round, self.next_hop)
+    }
+
+    pub fn into_block(self) -> Block {
+        self.block
+    }
+
+    /// Takes hops until one has to wait. True if the round has ended; if not, the next call must be the same.
+    ///
+    /// `float_mode` is that of the thread that started the call, or `None` if that thread is doing so right now.
+    #[inline(always)]
+    pub(super) fn run(
+        &mut self,
+        worker: &mut Worker,
+        id: CallId,
+        call: Lent<FlagCall>,
+        float_mode: Option<FloatMode>,
+    ) -> Result<bool> {
+        let (len, partial, round) = (call.bytes(), self.partial.0.as_mut_ptr(), self.round);
+        if let (Some(ShortAllreduce { input, output, .. }), 0) = (call.allreduce(), self.next_hop) {
+            // SAFETY: the input is lent, and a flag collective's data fits `partial`.
+            unsafe {
+                match input.map_or_else(|| output.as_contiguous().map(<*mut u8>::cast_const), Source::as_contiguous) {
+                    Some(input) => copy(input, partial, len),
+                    None => input.unwrap_or(&output.as_source()).read(0, slice::from_raw_parts_mut(partial, len)),
+                }
+            }
+        }
+        while let Some(&hop) = self.barrier.hops.get(self.next_hop) {
+            let (Hop::Signal(partner) | Hop::Wait(partner, _)) = hop;
+            let peer = self.barrier.partners[partner];
+            match (hop, self.mailboxes.get(partner)) {
+                (Hop::Signal(_), Some(mailbox)) => {
+                    // SAFETY: `partial` has `len` bytes, and every round signals and waits for every partner.
+                    unsafe { mailbox.post(round, call.label(id), partial, len) };
+                    worker.signal_waiter(peer);
+                }
+                (Hop::Wait(_, merge), Some(mailbox)) => {
+                    let Some((data, theirs)) = mailbox.poll(round, len) else { return Ok(false) };
+                    if theirs != call.label(id) {
+                        compare_labels(id, (worker.rank(), call.label(id)), (peer, theirs))?;
+                    }
+                    if let Some(ShortAllreduce { reducer, .. }) = call.allreduce() {
+                        // SAFETY: the labels agree, so both sides have `len` bytes, which are whole elements.
+                        let merge = || unsafe {
+                            match merge {
+                                Merge::Left => reducer.combine(data, partial, partial, len),
+                                Merge::Right => reducer.combine(partial, data, partial, len),
+                                Merge::Replace => copy(data, partial, len),
+                            }
+                        };
+                        match float_mode {
+                            Some(mode) => mode.run(merge),
+                            None => merge(),
+                        }
+                    }
+                }
+                (Hop::Signal(_), None) => self.advance_counter(worker, partner),
+                // Pairs with the partner's signal, which the fabric orders after all that the partner did before.
+                (Hop::Wait(..), None)
+                    if self.block.word(partner * COUNTER_SPACING).load(Ordering::Acquire) >= round => {}
+                (Hop::Wait(..), None) => return Ok(false),
+            }
+            self.next_hop += 1;
+        }
+        if let Some(ShortAllreduce { output, .. }) = call.allreduce() {
+            // SAFETY: the output is lent, and has `len` bytes.
+            unsafe {
+                match output.as_contiguous() {
+                    Some(output) => copy(partial, output, len),
+                    None => output.write(0, slice::from_raw_parts(partial, len)),
+                }
+            }
+        }
+        (self.round, self.next_hop) = (round + 1, 0);
+        Ok(true)
+    }
+
+    /// Over a network, the signals of two rounds may land in either order, and only adding keeps the counter rising.
+    #[inline(never)]
+    fn advance_counter(&self, worker: &mut Worker, partner: usize) {
+        let (peer, at) = (self.barrier.partners[partner], self.theirs[partner]);
+        let is_mapped = worker.capabilities(peer).mapped_memory;
+        let op = if is_mapped { Op::Signal { at, value: self.round } } else { Op::Add { at, value: 1 } };
+        // SAFETY: the partner keeps the word until this rank closes its queue.
+        unsafe { worker.post(peer, op) };
+    }
+}

@@ -1,0 +1,124 @@
+//! The blocking collectives by which ranks construct a communicator. They run along binomial trees, on hidden messages.
+//!
+//! They need no set-up, so the ranks may be any subset of a communicator, or both groups of an intercommunicator.
+
+use crate::{
+    Rank, Result,
+    datatype::Source,
+    engine::Engine,
+    error::{ensure, error},
+    group::{Context, Group},
+    message::{self, Envelope, Mode, Pattern, Sender},
+};
+use bytemuck::Pod;
+
+/// Messages that no receive of the program can match.
+#[derive(Clone, Copy)]
+pub(super) struct Hidden<'a> {
+    pub engine: &'a Engine,
+    pub context: Context,
+    pub tag: i32,
+}
+
+impl Hidden<'_> {
+    /// Sends `data` to one rank, while `meanwhile` runs.
+    fn send_during<T: Pod, R>(&self, to: Rank, data: &[T], meanwhile: impl FnOnce() -> Result<R>) -> Result<R> {
+        let envelope = Envelope { context: self.context, source: 0, tag: self.tag };
+        #[allow(unsafe_code)]
+        // SAFETY: `data` is borrowed until the wait below has ended.
+        let request = unsafe {
+            let data = Source::bytes(data.as_ptr().cast(), size_of_val(data));
+            message::send(self.engine, to, envelope, &data, Mode::Standard)?
+        };
+        let result = meanwhile();
+        request.wait(self.engine).into_result().and(result)
+    }
+
+    fn send<T: Pod>(&self, to: Rank, data: &[T]) -> Result<()> {
+        self.send_during(to, data, || Ok(()))
+    }
+
+    fn receive<T: Pod>(&self, from: Rank) -> Result<Vec<T>> {
+        let pattern = Pattern { context: self.context, sender: Sender::One(from), tag: Some(self.tag) };
+        Ok(message::receive_vec(self.engine, &pattern)?.0)
+    }
+
+    pub fn send_receive<T: Pod>(&self, to: Rank, data: &[T], from: Rank) -> Result<Vec<T>> {
+        self.send_during(to, data, || self.receive(from))
+    }
+}
+
+/// Ranks that make the same calls in the same order.
+pub(super) struct Exchange<'a> {
+    hidden: Hidden<'a>,
+    members: &'a Group,
+    /// This process's rank among the members.
+    pub rank: usize,
+}
+
+impl<'a> Exchange<'a> {
+    /// `None` unless this rank is a member.
+    pub fn new(hidden: Hidden<'a>, members: &'a Group) -> Option<Self> {
+        Some(Self { hidden, members, rank: members.rank_of(hidden.engine.rank())? })
+    }
+
+    /// The member `distance` ranks after `origin`, wrapping around at the end.
+    fn after(&self, origin: usize, distance: usize) -> Rank {
+        self.members.member((origin + distance) % self.members.size())
+    }
+
+    /// The distances to the children of a node of the tree, nearest first.
+    fn children(&self, node: usize) -> impl DoubleEndedIterator<Item = usize> {
+        let size = self.members.size();
+        (0..node.trailing_zeros().min(u32::BITS)).map(|bit| 1 << bit).filter(move |step| node + step < size)
+    }
+
+    /// Gives every member the root's `data`.
+    pub fn broadcast<T: Pod>(&self, root: usize, mut data: Vec<T>) -> Result<Vec<T>> {
+        let node = (self.rank + self.members.size() - root) % self.members.size();
+        if node > 0 {
+            data = self.hidden.receive(self.after(root, node & (node - 1)))?;
+        }
+        self.children(node).rev().try_for_each(|step| self.hidden.send(self.after(self.rank, step), &data))?;
+        Ok(data)
+    }
+
+    /// Gives every member's `item`, in order.
+    pub fn allgather<T: Pod>(&self, item: T) -> Result<Vec<T>> {
+        let mut items = vec![item];
+        for step in self.children(self.rank) {
+            items.extend(self.hidden.receive::<T>(self.after(self.rank, step))?);
+        }
+        if self.rank > 0 {
+            self.hidden.send(self.members.member(self.rank & (self.rank - 1)), &items)?;
+        }
+        let items = self.broadcast(0, items)?;
+        ensure!(items.len() == self.members.size(), Mismatch, "{DIFFERENT_CALLS}");
+        Ok(items)
+    }
+
+    /// Takes each item to the member at its `destination`, in rounds that each cover one bit of the distance.
+    pub fn route<T: Pod>(&self, mut items: Vec<T>, destination: impl Fn(&T) -> usize) -> Result<Vec<T>> {
+        let size = self.members.size();
+        for step in self.children(0) {
+            let leaves = |item: &mut T| ((destination(item) + size - self.rank) % size) & step != 0;
+            let leaving: Vec<_> = items.extract_if(.., leaves).collect();
+            items.extend(self.hidden.send_receive(
+                self.after(self.rank, step),
+                &leaving,
+                self.after(self.rank, size - step),
+            )?);
+        }
+        Ok(items)
+    }
+
+    /// A context that the first member chooses with `fresh`.
+    pub fn agree(&self, fresh: impl FnOnce() -> Result<Context>) -> Result<Context> {
+        match self.broadcast(0, Vec::from_iter((self.rank == 0).then(fresh).transpose()?))?[..] {
+            [context] => Ok(context),
+            _ => Err(error!(Mismatch, "{DIFFERENT_CALLS}")),
+        }
+    }
+}
+
+const DIFFERENT_CALLS: &str = "the ranks did not all call the same constructor of a communicator";
