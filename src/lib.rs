@@ -50,6 +50,7 @@ mod fuzz;
 mod group;
 mod memory;
 mod message;
+#[cfg(feature = "mpi")]
 mod mpi;
 mod partitioned;
 mod rank;

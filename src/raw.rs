@@ -22,7 +22,9 @@ layers! {
     memory
     transfer
     runtime
-    mpi
 }
+
+#[cfg(feature = "mpi")]
+layers!(mpi);
 
 pub use crate::rank::Rank;

@@ -99,7 +99,7 @@ fn prototypes(area: &Area) -> String {
 
 fn callbacks() -> String {
     let mut text = String::new();
-    for item in parse("src/callbacks.rs").items {
+    for item in parse("../src/mpi/callbacks.rs").items {
         let Item::Type(item) = item else { continue };
         let Type::BareFn(callback) = &*item.ty else { continue };
         let result = if matches!(callback.output, syn::ReturnType::Default) { "void" } else { "int" };
@@ -116,7 +116,7 @@ fn callbacks() -> String {
 /// A constant is a number, another constant, or a number wrapped in a handle or a pointer.
 fn constants() -> String {
     let mut text = String::new();
-    for item in parse("src/constants.rs").items {
+    for item in parse("../src/mpi/constants.rs").items {
         let Item::Const(item) = item else { continue };
         if let Some(title) = summary(&item.attrs) {
             text += &format!("\n/* {title} */\n");

@@ -41,7 +41,7 @@ pub enum Body {
 }
 
 pub fn read_areas() -> Vec<Area> {
-    let modules = parse("src/calls/mod.rs").items.into_iter().filter_map(|item| match item {
+    let modules = parse("../src/mpi/calls/mod.rs").items.into_iter().filter_map(|item| match item {
         Item::Mod(module) => Some(module.ident.to_string()),
         _ => None,
     });
@@ -49,12 +49,12 @@ pub fn read_areas() -> Vec<Area> {
 }
 
 fn read_area(module: String) -> Area {
-    let file = parse(format!("src/calls/{module}.rs"));
+    let file = parse(format!("../src/mpi/calls/{module}.rs"));
     let title = summary(&file.attrs).expect("a module of calls opens with its title");
     let mut area = Area { module, title: title.trim_end_matches('.').to_owned(), entries: Vec::new() };
     for item in file.items {
         match item {
-            Item::Fn(item) if matches!(item.vis, syn::Visibility::Public(_)) => {
+            Item::Fn(item) if matches!(item.vis, syn::Visibility::Public(_)) && item.sig.ident != "answer" => {
                 expand(&mut area, &item.sig, summary(&item.attrs), true);
             }
             Item::Macro(item) if item.mac.path.is_ident("not_offered") => {

@@ -35,7 +35,7 @@ fn summary(attributes: &[syn::Attribute]) -> Option<String> {
 }
 
 fn main() {
-    println!("cargo::rerun-if-changed=src");
+    println!("cargo::rerun-if-changed=../src/mpi");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
 
     let areas = entry::read_areas();

@@ -14,37 +14,10 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("the C ABI is built for 64-bit targets only");
 
-mod arguments;
-mod callbacks;
-mod calls;
-mod constants;
-mod failure;
-mod handle;
-mod lifecycle;
-mod objects;
-mod ordered_map;
-mod status;
-
-/// The vocabulary of a signature.
-mod prelude {
-    pub use partita::raw::datatype::{Datatype as Layout, Sink, Source};
-
-    pub(crate) use crate::failure::{ensure, failure};
-    pub use crate::{
-        arguments::*,
-        callbacks::*,
-        constants::*,
-        failure::{Failure, Result},
-        handle::*,
-        objects::*,
-        status::Status,
-    };
-}
-
 // A call that is not offered ignores its arguments.
 #[allow(non_snake_case, unused_variables, clippy::redundant_closure, clippy::unnecessary_cast)]
 mod exports {
-    use crate::{
+    use partita::raw::mpi::{
         calls::{self, collectives::Form, messages::SendForm},
         failure::stop_panics,
         prelude::*,

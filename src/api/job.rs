@@ -44,12 +44,12 @@ pub struct World {
 impl World {
     #[doc(hidden)]
     pub fn new(job: Arc<Job>) -> Self {
-        Self { communicator: Arc::new(Communicator::new(job.world())), runtime: None }
+        Self { communicator: Arc::new(Communicator::new(Comm::world(job))), runtime: None }
     }
 
     fn shared(runtime: &Runtime) -> &'static Arc<Communicator> {
         static ALL_RANKS: OnceLock<Arc<Communicator>> = OnceLock::new();
-        ALL_RANKS.get_or_init(|| Arc::new(Communicator::new(runtime.job().world())))
+        ALL_RANKS.get_or_init(|| Arc::new(Communicator::new(Comm::world(runtime.job().clone()))))
     }
 
     /// The process's communicator of all ranks. `MPI_COMM_WORLD` is the same one, so that collectives through the two

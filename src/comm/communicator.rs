@@ -39,6 +39,18 @@ impl Comm {
         Self { job, engine, context, group, remote, rank, collectives, both_groups: OnceLock::new(), topology: None }
     }
 
+    /// The communicator of all ranks. A rank makes it once.
+    pub fn world(job: Arc<Job>) -> Self {
+        let group = Group::world(job.engine().hosts().len());
+        Self::new(job, Context::WORLD, group, None)
+    }
+
+    /// The communicator of this rank alone. A rank makes it once.
+    pub fn alone(job: Arc<Job>) -> Self {
+        let group = Group::single(job.engine().rank());
+        Self::new(job, Context::SELF, group, None)
+    }
+
     pub(super) fn with_topology(self, topology: Topology) -> Self {
         let neighbours = topology.neighbours(self.rank);
         Self { topology: Some(Arc::new((topology, neighbours))), ..self }

@@ -6,7 +6,6 @@
 #![deny(unsafe_code)]
 
 mod claim;
-mod old_names;
 mod process;
 mod progress_thread;
 mod protocols;

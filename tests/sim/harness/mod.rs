@@ -28,7 +28,6 @@ use partita::{
     World,
     raw::{
         Rank,
-        comm::Job,
         config::Settings,
         engine::{Engine, Pace},
         fabric::{
@@ -290,7 +289,7 @@ impl Sim {
 
 /// A rank's life, from joining the job to leaving it.
 fn live(engine: Arc<Engine>, body: impl FnOnce(&World)) {
-    let (rank, job) = (engine.rank(), Job::over(engine.clone()));
+    let (rank, job) = (engine.rank(), partita::raw::runtime::simulated_job(engine.clone()));
     let has_progress_thread = Rc::new(Cell::new(false));
     let start_progress_thread = || {
         if !has_progress_thread.replace(true) {

@@ -1,0 +1,189 @@
+//! What a call returns when it fails, and how that reaches an error handler.
+
+use std::{cell::RefCell, fmt};
+
+use crate::ErrorKind;
+
+use crate::mpi::{lifecycle, objects::errhandler, prelude::*};
+
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+/// One pointer wide, so that a `Result` comes back in a register.
+pub struct Failure(Box<Details>);
+
+struct Details {
+    code: i32,
+    message: String,
+    scope: Option<Scope>,
+    /// Whether the call returns `MPI_ERR_IN_STATUS`. The error handler gets `code` all the same (MPI 5.0, section 9.3.1).
+    in_status: bool,
+}
+
+thread_local! {
+    /// The codes that this thread's last failing call raised and returned, and its message.
+    static LAST: RefCell<([i32; 2], String)> = const { RefCell::new(([MPI_SUCCESS; 2], String::new())) };
+}
+
+/// The message behind `code`, if this thread's last failing call raised it.
+pub fn last_message(code: i32) -> Option<String> {
+    let message =
+        LAST.try_with(|last| Some(last.borrow().clone()).filter(|last| last.0.contains(&code) && code != MPI_SUCCESS));
+    Some(message.ok()??.1)
+}
+
+impl Failure {
+    #[cold]
+    #[inline(never)]
+    pub fn new(code: i32, message: fmt::Arguments) -> Self {
+        Self(Box::new(Details { code, message: message.to_string(), scope: None, in_status: false }))
+    }
+
+    #[cold]
+    pub fn not_offered() -> Self {
+        failure!(MPI_ERR_UNSUPPORTED_OPERATION, "Partita does not offer this call")
+    }
+
+    /// Turns the code that a callback of the program returned into a result.
+    pub fn from_callback(code: i32, what: &'static str) -> Result {
+        ensure!(code == MPI_SUCCESS, code, "{what} returned the error code {code}");
+        Ok(())
+    }
+
+    pub fn code(&self) -> i32 {
+        self.0.code
+    }
+
+    #[cold]
+    pub fn with_code(mut self, code: i32) -> Self {
+        self.0.code = code;
+        self
+    }
+
+    /// Sends the failure to `scope`, whatever handles the call has.
+    #[cold]
+    pub fn on(mut self, scope: Scope) -> Self {
+        self.0.scope = Some(scope);
+        self
+    }
+
+    /// Marks the failure of one request in a call that completes several.
+    #[cold]
+    pub fn in_status(mut self) -> Self {
+        self.0.in_status = true;
+        self
+    }
+
+    /// Calls the error handler, and gives the code for `call` to return.
+    ///
+    /// The library holds no lock and owns nothing while the handler runs, so the handler may leave by `longjmp`.
+    #[cold]
+    #[inline(never)]
+    pub fn raise(self, call: &str, scope: Scope) -> i32 {
+        let code = self.0.code;
+        if code == MPI_ERR_OP {
+            crate::mpi::objects::op::rethrow();
+        }
+        let returned = if self.0.in_status { MPI_ERR_IN_STATUS } else { code };
+        let handler = stop_panics(call, move || {
+            let Details { message, scope: chosen, .. } = *self.0;
+            let message = format!("{call}: {message}");
+            let handler = errhandler::choose(chosen.unwrap_or(scope), code, &message);
+            // A thread that is ending has no storage left, and loses only the detail in `MPI_Error_string`.
+            let _ = LAST.try_with(|last| last.replace(([code, returned], message)));
+            handler
+        });
+        handler.call(code);
+        returned
+    }
+}
+
+/// Runs the body of `call`. A panic ends the job here, while an exception from the program's code unwinds on.
+///
+/// `catch_unwind` cannot tell the two apart: it aborts the process on an exception of another language.
+#[inline(always)]
+pub fn stop_panics<R>(call: &str, body: impl FnOnce() -> R) -> R {
+    struct Guard<'a>(&'a str);
+
+    impl Drop for Guard<'_> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            abort_if_panicking(self.0);
+        }
+    }
+
+    let guard = Guard(call);
+    let result = body();
+    std::mem::forget(guard);
+    result
+}
+
+#[cold]
+#[inline(never)]
+fn abort_if_panicking(call: &str) {
+    if std::thread::panicking() {
+        lifecycle::abort(MPI_ERR_INTERN, &format!("{call}: a fault in Partita (MPI_ERR_INTERN)"));
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl From<crate::Error> for Failure {
+    #[cold]
+    #[inline(never)]
+    fn from(error: crate::Error) -> Self {
+        let class = match error.kind() {
+            ErrorKind::Argument | ErrorKind::Settings => MPI_ERR_ARG,
+            ErrorKind::Buffer => MPI_ERR_BUFFER,
+            ErrorKind::Count => MPI_ERR_COUNT,
+            ErrorKind::Datatype => MPI_ERR_TYPE,
+            ErrorKind::Tag => MPI_ERR_TAG,
+            ErrorKind::Communicator => MPI_ERR_COMM,
+            ErrorKind::Group => MPI_ERR_GROUP,
+            ErrorKind::Rank => MPI_ERR_RANK,
+            ErrorKind::Root => MPI_ERR_ROOT,
+            ErrorKind::Operation => MPI_ERR_OP,
+            ErrorKind::Topology => MPI_ERR_TOPOLOGY,
+            ErrorKind::Dimensions => MPI_ERR_DIMS,
+            ErrorKind::Request => MPI_ERR_REQUEST,
+            ErrorKind::Truncated => MPI_ERR_TRUNCATE,
+            ErrorKind::Window => MPI_ERR_WIN,
+            ErrorKind::Range => MPI_ERR_RMA_RANGE,
+            ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
+            ErrorKind::Attach => MPI_ERR_RMA_ATTACH,
+            ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
+            ErrorKind::Resources => MPI_ERR_NO_MEM,
+            ErrorKind::PeerLost => MPI_ERR_PROC_ABORTED,
+            ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
+            ErrorKind::Internal => MPI_ERR_INTERN,
+            _ => MPI_ERR_OTHER,
+        };
+        failure!(class, "{error}")
+    }
+}
+
+/// Runs `make` out of line, so that the values that it needs cost the fast path no stack slots.
+#[cold]
+#[inline(never)]
+pub fn cold<R>(make: impl FnOnce() -> R) -> R {
+    make()
+}
+
+/// Makes a [`Failure`]: `failure!(MPI_ERR_COUNT, "{count} is negative")`.
+macro_rules! failure {
+    ($code:expr, $($message:tt)+) => { $crate::mpi::failure::Failure::new($code, format_args!($($message)+)) };
+}
+
+/// Returns a [`Failure`] unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $code:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err($crate::mpi::failure::cold(move || $crate::mpi::failure::Failure::new($code, format_args!($($message)+))));
+        }
+    };
+}
+
+pub(crate) use {ensure, failure};

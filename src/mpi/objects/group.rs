@@ -1,0 +1,32 @@
+//! Groups.
+
+use std::{ops::Deref, sync::Arc};
+
+use super::buffer::Attachment;
+use crate::mpi::prelude::*;
+
+/// A group, and the session that it came from.
+pub struct SessionGroup {
+    pub members: GroupObject,
+    /// The session's buffer, which serves the buffered sends of a communicator that is made from the group.
+    pub session: Option<Arc<Attachment>>,
+}
+
+impl Deref for SessionGroup {
+    type Target = GroupObject;
+
+    fn deref(&self) -> &GroupObject {
+        &self.members
+    }
+}
+
+impl Kind for SessionGroup {
+    const NAME: &str = "group";
+    const CLASS: i32 = MPI_ERR_GROUP;
+    const NULL: Group = MPI_GROUP_NULL;
+
+    fn predefined(handle: Group) -> Option<&'static Self> {
+        static EMPTY: SessionGroup = SessionGroup { members: GroupObject::empty(), session: None };
+        (handle == MPI_GROUP_EMPTY).then_some(&EMPTY)
+    }
+}

@@ -1,0 +1,112 @@
+//! Info objects: ordered keys with values, both of which are bytes in any encoding.
+
+use std::{
+    os::unix::ffi::OsStringExt,
+    sync::{LazyLock, Mutex},
+};
+
+use crate::mpi::{ordered_map::OrderedMap, prelude::*};
+
+#[derive(Default)]
+pub struct InfoObject(Mutex<OrderedMap<Vec<u8>, Vec<u8>>>);
+
+impl Kind for InfoObject {
+    const NAME: &str = "info object";
+    const CLASS: i32 = MPI_ERR_INFO;
+    const NULL: Info = MPI_INFO_NULL;
+
+    fn predefined(handle: Info) -> Option<&'static Self> {
+        static ENVIRONMENT: LazyLock<InfoObject> = LazyLock::new(|| InfoObject::environment(None));
+        (handle == MPI_INFO_ENV).then(|| &*ENVIRONMENT)
+    }
+}
+
+impl Info {
+    /// For an argument that only carries hints, and so may be null.
+    #[inline]
+    pub fn hints<'call>(self) -> Result<&'call InfoObject> {
+        static NONE: InfoObject = InfoObject(Mutex::new(OrderedMap::new()));
+        if self == MPI_INFO_NULL { Ok(&NONE) } else { self.get() }
+    }
+}
+
+impl<K: ToString, V: ToString> FromIterator<(K, V)> for InfoObject {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let info = Self::default();
+        pairs.into_iter().for_each(|(key, value)| info.set(key.to_string(), value.to_string()));
+        info
+    }
+}
+
+impl Clone for InfoObject {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(lock(&self.0).clone()))
+    }
+}
+
+impl InfoObject {
+    /// Describes how the process was started, with the command line `words` or else its own.
+    pub fn environment(words: Option<Vec<Vec<u8>>>) -> Self {
+        let words = words.unwrap_or_else(|| std::env::args_os().map(OsStringExt::into_vec).collect());
+        let pairs = [
+            ("command", words.first().cloned()),
+            ("argv", words.get(1..).filter(|rest| !rest.is_empty()).map(|rest| rest.join(&b' '))),
+            ("host", Some(rustix::system::uname().nodename().to_bytes().into())),
+            ("arch", Some(std::env::consts::ARCH.into())),
+            ("wdir", std::env::current_dir().ok().map(|path| path.into_os_string().into_vec())),
+        ];
+        let info = Self::default();
+        for (key, value) in pairs {
+            if let Some(value) = value.filter(|value| value.len() < MPI_MAX_INFO_VAL as usize) {
+                info.set(key, value);
+            }
+        }
+        info
+    }
+
+    pub fn len(&self) -> usize {
+        lock(&self.0).len()
+    }
+
+    pub fn key(&self, index: usize) -> Option<Vec<u8>> {
+        Some(lock(&self.0).nth(index)?.0.clone())
+    }
+
+    pub fn bytes(&self, key: &[u8]) -> Option<Vec<u8>> {
+        lock(&self.0).get(key).cloned()
+    }
+
+    /// The value of a hint that the library reads. One that is not UTF-8 means nothing to it.
+    pub fn get(&self, key: &str) -> Option<String> {
+        String::from_utf8(self.bytes(key.as_bytes())?).ok()
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| value.trim() == "true")
+    }
+
+    pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        lock(&self.0).insert(key.as_ref().into(), value.as_ref().into());
+    }
+
+    /// Takes from `hints` the values of the keys that this has: an object reports only hints that it knows.
+    pub fn update(&self, hints: &Self) {
+        if hints.len() == 0 {
+            return;
+        }
+        let keys: Vec<_> = lock(&self.0).iter().map(|(key, _)| key.clone()).collect();
+        // The kinds of memory are the library's to state.
+        for key in keys.iter().filter(|&key| key != MEMORY_KINDS.0.as_bytes()) {
+            if let Some(value) = hints.bytes(key) {
+                self.set(key, value);
+            }
+        }
+    }
+
+    pub fn remove(&self, key: &[u8]) -> bool {
+        lock(&self.0).remove(key).is_some()
+    }
+}
+
+/// The hint that every session, communicator and window reports.
+pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
