@@ -3,7 +3,10 @@
 use quote::ToTokens;
 use syn::{GenericArgument, Item, PathArguments, Type, parse_quote};
 
-use crate::{entry::Area, parse, summary};
+use crate::{
+    entry::{Area, read_callbacks},
+    parse, summary,
+};
 
 /// The name of a type, without its argument.
 pub fn head(kind: &Type) -> String {
@@ -99,16 +102,11 @@ fn prototypes(area: &Area) -> String {
 
 fn callbacks() -> String {
     let mut text = String::new();
-    for item in parse("../src/mpi/callbacks.rs").items {
-        let Item::Type(item) = item else { continue };
-        let Type::BareFn(callback) = &*item.ty else { continue };
-        let result = if matches!(callback.output, syn::ReturnType::Default) { "void" } else { "int" };
-        let parameters = callback
-            .inputs
-            .iter()
-            .map(|input| declare(&input.ty, &input.name.as_ref().map_or(String::new(), |(name, _)| name.to_string())));
-        let result = format!("typedef {result} {}", type_name(&item.ident.to_string()));
-        text += &function(&result, parameters.collect(), callback.variadic.is_some());
+    for callback in read_callbacks() {
+        let result = if callback.returns_code { "int" } else { "void" };
+        let parameters = callback.parameters.iter().map(|kind| declare(kind, "")).collect();
+        text +=
+            &function(&format!("typedef {result} {}", type_name(&callback.name)), parameters, callback.is_variadic());
     }
     text
 }
@@ -116,7 +114,7 @@ fn callbacks() -> String {
 /// A constant is a number, another constant, or a number wrapped in a handle or a pointer.
 fn constants() -> String {
     let mut text = String::new();
-    for item in parse("../src/mpi/constants.rs").items {
+    for item in ["../src/mpi/constants.rs", "../src/mpi/predefined.rs"].into_iter().flat_map(|file| parse(file).items) {
         let Item::Const(item) = item else { continue };
         if let Some(title) = summary(&item.attrs) {
             text += &format!("\n/* {title} */\n");

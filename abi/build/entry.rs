@@ -4,7 +4,7 @@ use syn::{Item, Signature, parse::ParseStream, parse_quote};
 
 use crate::{c, parse, summary};
 
-/// One module of `src/calls/`.
+/// One module of `src/mpi/calls/`.
 pub struct Area {
     pub module: String,
     pub title: String,
@@ -40,6 +40,32 @@ pub enum Body {
     Answer(String),
 }
 
+/// The type of a function that the program supplies.
+pub struct Callback {
+    pub name: String,
+    pub parameters: Vec<syn::Type>,
+    pub returns_code: bool,
+}
+
+impl Callback {
+    pub fn is_variadic(&self) -> bool {
+        self.name.ends_with("ErrhandlerFunction")
+    }
+}
+
+pub fn read_callbacks() -> impl Iterator<Item = Callback> {
+    parse("../src/mpi/callbacks.rs").items.into_iter().filter_map(|item| {
+        let Item::Type(item) = item else { return None };
+        let syn::Type::BareFn(adapter) = *item.ty else { return None };
+        Some(Callback {
+            name: item.ident.to_string(),
+            // An adapter's first parameter is the function's address.
+            parameters: adapter.inputs.into_iter().skip(1).map(|input| input.ty).collect(),
+            returns_code: !matches!(adapter.output, syn::ReturnType::Default),
+        })
+    })
+}
+
 pub fn read_areas() -> Vec<Area> {
     let modules = parse("../src/mpi/calls/mod.rs").items.into_iter().filter_map(|item| match item {
         Item::Mod(module) => Some(module.ident.to_string()),
@@ -54,7 +80,7 @@ fn read_area(module: String) -> Area {
     let mut area = Area { module, title: title.trim_end_matches('.').to_owned(), entries: Vec::new() };
     for item in file.items {
         match item {
-            Item::Fn(item) if matches!(item.vis, syn::Visibility::Public(_)) && item.sig.ident != "answer" => {
+            Item::Fn(item) if matches!(item.vis, syn::Visibility::Public(_)) => {
                 expand(&mut area, &item.sig, summary(&item.attrs), true);
             }
             Item::Macro(item) if item.mac.path.is_ident("not_offered") => {

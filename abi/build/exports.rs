@@ -1,4 +1,6 @@
-//! Writes the exported functions.
+//! Writes the exported functions, and the adapters that call the program's functions.
+//!
+//! [`import`] and [`adapter`] are where this ABI's values become those of `src/mpi`, and the reverse.
 
 use std::fmt::Write;
 
@@ -6,22 +8,48 @@ use quote::ToTokens;
 
 use crate::{
     c,
-    entry::{Area, Body, Entry},
+    entry::{Area, Body, Callback, Entry, read_callbacks},
 };
 
 pub fn source(areas: &[Area]) -> String {
-    let mut source = String::new();
+    let mut source: String = read_callbacks().map(|callback| adapter(&callback)).collect();
     for entry in areas.iter().flat_map(|area| &area.entries) {
         write_entry(&mut source, entry).expect("a string takes any text");
     }
     source
 }
 
+/// The declaration of a parameter in this ABI, and the statement that converts it. Handles, constants and statuses have
+/// the same form in the standard ABI as in `src/mpi`, so only a callback needs one.
+fn import(name: &str, kind: &syn::Type) -> (String, String) {
+    match (c::head(kind).as_str(), c::inner(kind).map(c::head)) {
+        ("Callback", Some(function)) => {
+            (format!("{name}: usize, "), format!("let {name} = callback::<{function}>({name}, call_{function});"))
+        }
+        _ => (format!("{name}: {}, ", kind.to_token_stream()), String::new()),
+    }
+}
+
+/// The function that calls a C function of this type. Its `unsafe` is sound because the program has passed the address as
+/// such a function.
+fn adapter(callback: &Callback) -> String {
+    let parameters = || callback.parameters.iter().map(ToTokens::to_token_stream).enumerate();
+    let declared: String = parameters().map(|(index, kind)| format!("p{index}: {kind}, ")).collect();
+    let passed: String = parameters().map(|(index, _)| format!("p{index}, ")).collect();
+    let result = if callback.returns_code { "-> i32" } else { "" };
+    let (name, rest) = (&callback.name, if callback.is_variadic() { "..." } else { "" });
+    format!(
+        "fn call_{name}(code: Code, {declared}) {result} {{
+             type C = unsafe extern \"C-unwind\" fn({declared}{rest}) {result};
+             unsafe {{ std::mem::transmute::<*const (), C>(std::ptr::with_exposed_provenance(code.0))({passed}) }}
+         }}\n"
+    )
+}
+
 /// Both names jump to one private function, so neither depends on what a profiler does to the other.
 fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
     let Entry { name, parameters, .. } = entry;
-    let declared: String =
-        parameters.iter().map(|(name, kind)| format!("{name}: {}, ", kind.to_token_stream())).collect();
+    let (declared, conversions): (String, String) = parameters.iter().map(|(name, kind)| import(name, kind)).unzip();
     let passed: String = parameters.iter().map(|(name, _)| format!("{name}, ")).collect();
     let result = entry.result.as_ref().map_or("i32".to_owned(), |result| result.to_token_stream().to_string());
     let scope = scope(entry);
@@ -48,12 +76,15 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
             arguments.join(", ")
         )),
         Body::Unsupported => Some(format!("Failure::not_offered().raise({called:?}, {scope})")),
-        Body::Answer(code) => Some(format!("calls::tools::answer({code})")),
+        Body::Answer(code) => Some(format!("answer({code})")),
     };
     // Only a call that returns an error code can run the program's code, which may throw.
     let abi = if entry.result.is_none() { "C-unwind" } else { "C" };
     if let Some(body) = body {
-        writeln!(source, "#[inline(never)] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {body} }}")?;
+        writeln!(
+            source,
+            "#[inline(never)] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {conversions} {body} }}"
+        )?;
     }
     for twin in ["", "P"] {
         writeln!(
@@ -64,7 +95,7 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
     Ok(())
 }
 
-/// The expression for the object whose error handler hears of a failure.
+/// The expression for the object whose error handler is called for a failure.
 fn scope(entry: &Entry) -> String {
     let has_handler = |kind: &syn::Type| matches!(c::head(kind).as_str(), "Comm" | "Win" | "Session" | "File");
     let scope = entry.parameters.iter().find_map(|(name, kind)| match c::inner(kind) {

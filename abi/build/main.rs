@@ -1,6 +1,6 @@
-//! Derives the exported symbols, the C headers and the coverage page from the declarations in `src/`.
+//! Derives the exported symbols, the C headers and the coverage page from the declarations in `src/mpi/`.
 //!
-//! Every `pub fn` under `src/calls/` is one entry point, named after it: `comm_rank` is `MPI_Comm_rank`, and has a
+//! Every `pub fn` under `src/mpi/calls/` is one entry point, named after it: `comm_rank` is `MPI_Comm_rank`, and has a
 //! `PMPI_` twin. Its signature says the rest:
 //!
 //! | In the signature | Yields |
@@ -19,7 +19,7 @@ mod exports;
 
 use std::{env, fs, path::Path};
 
-/// Parses a source file of this crate.
+/// Parses a source file.
 fn parse(path: impl AsRef<Path>) -> syn::File {
     let path = path.as_ref();
     let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));

@@ -1,27 +1,33 @@
 //! `libmpi_abi.so.1`: the MPI 5.0 standard ABI.
 //!
-//! This crate converts handles, checks arguments and calls `partita::raw`. It holds no protocol.
-//!
-//! - `calls/` has one plain function for each entry point. The build script derives the exported symbols, the headers
-//!   and the coverage page from them: see `build/main.rs`.
-//! - `arguments`, `handle`, `status`, `callbacks` and `constants` are the C types and values.
-//! - `objects/` is what handles refer to, and `lifecycle` joins and leaves the job.
-//! - `failure` takes an error to its handler.
-
-// The standard fixes the signatures.
-#![allow(clippy::too_many_arguments)]
+//! This crate is a front end to `src/mpi`, and holds no MPI logic. The build script generates its exported functions, the
+//! headers and the coverage page from the signatures in `src/mpi/calls`: see `build/main.rs`.
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("the C ABI is built for 64-bit targets only");
 
-// A call that is not offered ignores its arguments.
-#[allow(non_snake_case, unused_variables, clippy::redundant_closure, clippy::unnecessary_cast)]
+/// The loader runs it after the program's exit handlers and static destructors.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = partita::raw::mpi::lifecycle::at_exit;
+
+// A call that is not offered ignores its arguments, and the standard fixes the signatures.
+#[allow(non_snake_case, unused_variables, dead_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod exports {
     use partita::raw::mpi::{
         calls::{self, collectives::Form, messages::SendForm},
-        failure::stop_panics,
+        objects::tools::answer,
         prelude::*,
+        raise::stop_panics,
     };
+
+    /// This ABI names the predefined callbacks by the addresses 0 and 1.
+    fn callback<F>(address: usize, adapter: F) -> Callback<F> {
+        match address {
+            0 | 1 => Callback::Predefined(address),
+            _ => Callback::Given(Function { code: Code(address), adapter }),
+        }
+    }
 
     include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 }

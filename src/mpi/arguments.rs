@@ -1,20 +1,19 @@
-//! The pointers and integers that cross the C boundary.
+//! The pointers and integers that a program passes to a call.
 //!
 //! A value of a pointer type here comes from the calling program, which the MPI standard obliges to make it valid for
 //! the access, and for the length, that the call describes. That is the one premise of every `unsafe` block in this
 //! file. Null is the only invalid address that can be seen, and is refused.
 
+#![allow(unsafe_code)]
+
 use std::{
     borrow::Cow,
     ffi::{CStr, c_char},
     fmt::Display,
-    marker::PhantomData,
     ptr, slice,
 };
 
-use crate::mpi::prelude::*;
-
-pub type Offset = i64;
+use super::{constants::*, failure::*};
 
 /// `int`, `MPI_Aint` or `MPI_Count`.
 pub trait Int: Copy + Display + TryFrom<i64> + 'static {
@@ -285,31 +284,5 @@ impl TextOut {
         let length = text.len().min(room);
         Out(self.0.cast::<u8>()).fill(text[..length].iter().copied().chain([0]))?;
         Ok(length as i32)
-    }
-}
-
-/// A pointer to a function of type `F`, or one of the small numbers that name a predefined one.
-#[repr(transparent)]
-#[derive(Clone, Copy)]
-pub struct Callback<F>(usize, PhantomData<F>);
-
-impl<F: Copy> Callback<F> {
-    pub const fn at(address: usize) -> Self {
-        Self(address, PhantomData)
-    }
-
-    pub fn address(self) -> usize {
-        self.0
-    }
-
-    /// `None` for a predefined callback.
-    pub fn function(self) -> Option<F> {
-        const { assert!(size_of::<F>() == size_of::<usize>()) };
-        // SAFETY: `F` is a function pointer type, and by the premise of this file the address is such a function.
-        (self.0 > 1).then(|| unsafe { std::mem::transmute_copy(&ptr::with_exposed_provenance::<()>(self.0)) })
-    }
-
-    pub fn required(self) -> Result<F> {
-        self.function().ok_or_else(|| failure!(MPI_ERR_ARG, "the function pointer is null"))
     }
 }

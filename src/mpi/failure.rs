@@ -1,10 +1,9 @@
-//! What a call returns when it fails, and how that reaches an error handler.
+//! What a call returns when it fails.
 
-use std::{cell::RefCell, fmt};
+use std::fmt;
 
+use super::{constants::*, handle::Scope};
 use crate::ErrorKind;
-
-use crate::mpi::{lifecycle, objects::errhandler, prelude::*};
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -17,18 +16,6 @@ struct Details {
     scope: Option<Scope>,
     /// Whether the call returns `MPI_ERR_IN_STATUS`. The error handler gets `code` all the same (MPI 5.0, section 9.3.1).
     in_status: bool,
-}
-
-thread_local! {
-    /// The codes that this thread's last failing call raised and returned, and its message.
-    static LAST: RefCell<([i32; 2], String)> = const { RefCell::new(([MPI_SUCCESS; 2], String::new())) };
-}
-
-/// The message behind `code`, if this thread's last failing call raised it.
-pub fn last_message(code: i32) -> Option<String> {
-    let message =
-        LAST.try_with(|last| Some(last.borrow().clone()).filter(|last| last.0.contains(&code) && code != MPI_SUCCESS));
-    Some(message.ok()??.1)
 }
 
 impl Failure {
@@ -53,6 +40,16 @@ impl Failure {
         self.0.code
     }
 
+    /// The code for the call to return.
+    pub fn returned_code(&self) -> i32 {
+        if self.0.in_status { MPI_ERR_IN_STATUS } else { self.0.code }
+    }
+
+    /// The scope that [`Failure::on`] has chosen.
+    pub fn scope(&self) -> Option<Scope> {
+        self.0.scope
+    }
+
     #[cold]
     pub fn with_code(mut self, code: i32) -> Self {
         self.0.code = code;
@@ -71,57 +68,6 @@ impl Failure {
     pub fn in_status(mut self) -> Self {
         self.0.in_status = true;
         self
-    }
-
-    /// Calls the error handler, and gives the code for `call` to return.
-    ///
-    /// The library holds no lock and owns nothing while the handler runs, so the handler may leave by `longjmp`.
-    #[cold]
-    #[inline(never)]
-    pub fn raise(self, call: &str, scope: Scope) -> i32 {
-        let code = self.0.code;
-        if code == MPI_ERR_OP {
-            crate::mpi::objects::op::rethrow();
-        }
-        let returned = if self.0.in_status { MPI_ERR_IN_STATUS } else { code };
-        let handler = stop_panics(call, move || {
-            let Details { message, scope: chosen, .. } = *self.0;
-            let message = format!("{call}: {message}");
-            let handler = errhandler::choose(chosen.unwrap_or(scope), code, &message);
-            // A thread that is ending has no storage left, and loses only the detail in `MPI_Error_string`.
-            let _ = LAST.try_with(|last| last.replace(([code, returned], message)));
-            handler
-        });
-        handler.call(code);
-        returned
-    }
-}
-
-/// Runs the body of `call`. A panic ends the job here, while an exception from the program's code unwinds on.
-///
-/// `catch_unwind` cannot tell the two apart: it aborts the process on an exception of another language.
-#[inline(always)]
-pub fn stop_panics<R>(call: &str, body: impl FnOnce() -> R) -> R {
-    struct Guard<'a>(&'a str);
-
-    impl Drop for Guard<'_> {
-        #[inline(always)]
-        fn drop(&mut self) {
-            abort_if_panicking(self.0);
-        }
-    }
-
-    let guard = Guard(call);
-    let result = body();
-    std::mem::forget(guard);
-    result
-}
-
-#[cold]
-#[inline(never)]
-fn abort_if_panicking(call: &str) {
-    if std::thread::panicking() {
-        lifecycle::abort(MPI_ERR_INTERN, &format!("{call}: a fault in Partita (MPI_ERR_INTERN)"));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Joining and leaving the job.
+//! When MPI starts and stops using the process's runtime.
 //!
 //! A process joins once, in `MPI_Init` or its first `MPI_Session_init`, and may open a session at any later time. So
 //! where the launcher takes a rank back, the transports stay open until the process exits:
@@ -13,30 +13,20 @@ use std::{
     thread::{self, ThreadId},
 };
 
-use crate::{
-    Rank, comm,
-    config::Settings,
-    engine::Engine,
-    runtime::{Departure, Runtime},
-};
-
-use crate::mpi::{
+use super::{
     objects::{
         attributes,
         buffer::Attachment,
-        comm::{self as comms, State},
+        comm::{self as comms, CommObject, State},
     },
     prelude::*,
+    process,
 };
-
-struct Joined {
-    runtime: &'static Runtime,
-    engine: &'static Engine,
-    /// They serve as `MPI_COMM_WORLD` and `MPI_COMM_SELF` between `MPI_Init` and `MPI_Finalize`.
-    predefined: [CommObject; 2],
-    program_number: Option<i32>,
-    universe_size: i32,
-}
+use crate::{
+    comm,
+    config::Settings,
+    runtime::{Departure, Runtime},
+};
 
 /// How `MPI_Init` was called.
 pub struct Start {
@@ -59,39 +49,19 @@ impl Users {
     }
 }
 
-static JOINED: OnceLock<Joined> = OnceLock::new();
+/// The objects behind `MPI_COMM_WORLD` and `MPI_COMM_SELF`. The handles are valid between `MPI_Init` and `MPI_Finalize`.
+static PREDEFINED: OnceLock<[CommObject; 2]> = OnceLock::new();
 static STARTED: OnceLock<Start> = OnceLock::new();
 static USERS: Mutex<Users> =
     Mutex::new(Users { sessions: Vec::new(), has_used_sessions: false, finalized: false, exiting: false });
 
-#[inline(always)]
-fn joined() -> Result<&'static Joined> {
-    JOINED.get().ok_or_else(|| failure!(MPI_ERR_OTHER, "neither MPI_Init nor MPI_Session_init has been called"))
-}
-
-#[inline(always)]
-pub fn engine() -> Result<&'static Engine> {
-    Ok(joined()?.engine)
+fn predefined() -> Result<&'static [CommObject; 2]> {
+    PREDEFINED.get().ok_or_else(process::not_joined)
 }
 
 /// All ranks, also for a program that uses only sessions.
 pub fn world() -> Result<&'static comm::Comm> {
-    joined()?.predefined[0].comm()
-}
-
-/// This rank, and the number of ranks.
-pub fn place() -> Option<(Rank, usize)> {
-    JOINED.get().map(|joined| (joined.engine.rank(), joined.engine.hosts().len()))
-}
-
-/// The value of `MPI_APPNUM`.
-pub fn program_number() -> Option<&'static i32> {
-    JOINED.get()?.program_number.as_ref()
-}
-
-/// The value of `MPI_UNIVERSE_SIZE`.
-pub fn universe_size() -> Option<&'static i32> {
-    Some(&JOINED.get()?.universe_size)
+    predefined()?[0].comm()
 }
 
 pub fn started() -> Option<&'static Start> {
@@ -104,35 +74,29 @@ pub fn is_finalized() -> bool {
 
 /// The buffer of `MPI_Buffer_attach`.
 pub fn process_buffer() -> Result<&'static Arc<Attachment>> {
-    Ok(&joined()?.predefined[0].outer_buffer)
+    Ok(&predefined()?[0].outer_buffer)
 }
 
 /// Enters the runtime, unless MPI is using it already.
-fn join(users: &Users) -> Result<&'static Joined> {
+fn join(users: &Users) -> Result<&'static [CommObject; 2]> {
     if !users.has_nothing_open() {
-        return joined();
+        return predefined();
     }
-    let runtime = Runtime::enter(Settings::load)?;
-    let (engine, launcher, environment) = (runtime.engine(), runtime.launcher(), MPI_INFO_ENV.get()?);
-    Ok(JOINED.get_or_init(|| {
-        environment.set("maxprocs", engine.hosts().len().to_string());
-        let states =
-            [State::World(crate::World::all_ranks(runtime)), State::Ready(comm::Comm::alone(runtime.job().clone()))];
+    let (runtime, environment) = (Runtime::enter(Settings::load)?, MPI_INFO_ENV.get()?);
+    process::set(runtime);
+    Ok(PREDEFINED.get_or_init(|| {
+        environment.set("maxprocs", runtime.engine().hosts().len().to_string());
+        let alone = comm::Comm::alone(runtime.job().clone());
+        let states = [State::World(crate::World::all_ranks(runtime)), State::Ready(alone)];
         let buffer = Arc::<Attachment>::default();
-        Joined {
-            runtime,
-            engine,
-            predefined: states.map(|state| CommObject::new(state, buffer.clone())),
-            program_number: launcher.program_number().and_then(|number| number.try_into().ok()),
-            universe_size: launcher.universe_size().try_into().unwrap_or(i32::MAX),
-        }
+        states.map(|state| CommObject::new(state, buffer.clone()))
     }))
 }
 
 pub fn initialize(level: i32) -> Result {
     let users = lock(&USERS);
     ensure!(STARTED.get().is_none(), MPI_ERR_OTHER, "a process calls MPI_Init only once");
-    let [world, own] = &join(&users)?.predefined;
+    let [world, own] = join(&users)?;
     world.handler.register(Scope::Comm(MPI_COMM_WORLD));
     own.handler.register(Scope::Comm(MPI_COMM_SELF));
     comms::publish(Some([world, own]));
@@ -149,7 +113,7 @@ pub fn finalize() -> Result {
     process_buffer()?.flush();
     let mut users = lock(&USERS);
     users.finalized = true;
-    let runtime = joined()?.runtime;
+    let runtime = process::get()?.runtime;
     match (runtime.launcher().rejoin().is_some(), users.sessions.is_empty()) {
         (true, false) => runtime.await_peers()?,
         (false, false) => runtime.engine().settle(),
@@ -164,7 +128,7 @@ pub fn finalize() -> Result {
     Ok(())
 }
 
-/// Gives the buffer of the new session, which also names it.
+/// Returns the buffer of the new session. Its address identifies the session.
 pub fn open_session() -> Result<Arc<Attachment>> {
     let mut users = lock(&USERS);
     join(&users)?;
@@ -181,26 +145,18 @@ pub fn close_session(buffer: &Arc<Attachment>) -> Result {
     if !users.has_nothing_open() {
         return Ok(());
     }
-    let runtime = joined()?.runtime;
+    let runtime = process::get()?.runtime;
     runtime.exit(Departure::Idle)?;
     if users.exiting { Ok(runtime.leave_at_exit()?) } else { Ok(()) }
 }
 
-/// The loader runs it after the program's exit handlers and static destructors, which may still use MPI.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = at_exit;
-
+/// A front end calls this after the program's exit handlers and static destructors, which may still use MPI.
+///
 /// A rank that exits with anything still open does not wait for its peers: the launcher reports it.
-extern "C" fn at_exit() {
+pub extern "C" fn at_exit() {
     let Ok(mut users) = USERS.try_lock() else { return };
     users.exiting = true;
-    if let Some(Err(error)) = JOINED.get().map(|joined| joined.runtime.leave_at_exit()) {
-        abort(1, &format!("cannot leave the job: {error}"));
+    if let Ok(Err(error)) = process::get().map(|process| process.runtime.leave_at_exit()) {
+        Runtime::abort(1, &format!("cannot leave the job: {error}"));
     }
-}
-
-/// Ends the whole job, or this process if it is in none.
-pub fn abort(status: i32, reason: &str) -> ! {
-    Runtime::abort(status, reason)
 }

@@ -2,7 +2,7 @@
 
 use crate::engine;
 
-use crate::mpi::prelude::*;
+use super::{arguments::Out, constants::*, failure::Result};
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -49,6 +49,11 @@ impl From<engine::Status> for Status {
 }
 
 impl Out<Status> {
+    /// Writes the status of a request that is null or inactive.
+    pub fn report_empty(self) -> Result {
+        self.optional().map_or(Ok(()), |status| status.set(Status::EMPTY))
+    }
+
     /// Writes all but the error field, which belongs to the calls that complete several requests. Null is "ignore".
     #[inline(always)]
     pub fn report(self, new: Status) -> Result {

@@ -15,6 +15,11 @@ fn local_objects_behave() {
 }
 
 #[test]
+fn freed_and_invented_handles_are_errors() {
+    c_program("abi_handles").run();
+}
+
+#[test]
 fn every_send_mode_and_every_completion_call_works() {
     c_program("abi_messages").on_every_transport();
 }

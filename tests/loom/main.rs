@@ -50,6 +50,8 @@ mod rank;
 mod ring;
 #[path = "../../src/fabric/shm/share.rs"]
 mod share;
+#[path = "../../src/mpi/table.rs"]
+mod table;
 #[path = "../../src/topology/mod.rs"]
 mod topology;
 #[path = "../../src/transfer/mod.rs"]
@@ -57,6 +59,7 @@ mod transfer;
 #[path = "../../src/window/mod.rs"]
 mod window;
 
+mod handles;
 mod progress;
 mod structures;
 mod sync;
@@ -96,6 +99,9 @@ fn main() {
         progress::a_sleeping_task_is_woken: 3,
         progress::a_waiter_sees_the_outcome_whoever_finishes: 2,
         progress::a_thread_that_cannot_take_the_lock_is_served: 2,
+        handles::a_lookup_during_growth_finds_nothing_or_the_whole_object: 3,
+        handles::a_freed_handle_never_finds_a_later_object_of_its_slot: 3,
+        handles::the_last_reference_drops_the_object_after_every_use: 3,
     };
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     for (name, model, preemptions) in models.into_iter().filter(|(name, ..)| name.contains(&filter)) {

@@ -15,7 +15,7 @@ pub fn comm_create_keyval(
 }
 
 pub fn comm_free_keyval(keyval: InOut<i32>) -> Result {
-    attributes::free_key::<CommObject>(keyval)
+    attributes::free_key::<CommKind>(keyval)
 }
 
 pub fn comm_set_attr(comm: Comm, keyval: i32, value: Opaque) -> Result {
@@ -48,7 +48,7 @@ pub fn type_create_keyval(
 }
 
 pub fn type_free_keyval(keyval: InOut<i32>) -> Result {
-    attributes::free_key::<DatatypeObject>(keyval)
+    attributes::free_key::<DatatypeKind>(keyval)
 }
 
 pub fn type_set_attr(datatype: Datatype, keyval: i32, value: Opaque) -> Result {
@@ -81,7 +81,7 @@ pub fn win_create_keyval(
 }
 
 pub fn win_free_keyval(keyval: InOut<i32>) -> Result {
-    attributes::free_key::<WinObject>(keyval)
+    attributes::free_key::<WinKind>(keyval)
 }
 
 pub fn win_set_attr(win: Win, keyval: i32, value: Opaque) -> Result {

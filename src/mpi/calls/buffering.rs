@@ -2,7 +2,7 @@
 
 use crate::mpi::{
     lifecycle::process_buffer,
-    objects::{buffer::Attachment, errhandler::Origin, request::Compound},
+    objects::{buffer::Attachment, request::Compound},
     prelude::*,
 };
 

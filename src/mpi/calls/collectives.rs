@@ -2,13 +2,15 @@
 //!
 //! An argument that means nothing on this rank may hold anything, and is not looked at.
 
+#![allow(unsafe_code)]
+
 use crate::{
     collective::{Blocks, Call, Mode, Neighbourhood, Root, Team},
     comm::Neighbours,
 };
 
 use crate::mpi::{
-    objects::request::{Class, Started},
+    objects::{outcome::Class, request::Started},
     prelude::*,
 };
 

@@ -5,7 +5,11 @@ use crate::comm::{self, Domain};
 use super::{groups, sessions};
 use crate::mpi::{
     lifecycle,
-    objects::{attributes, comm::State},
+    objects::{
+        attributes,
+        comm::{CommObject, State},
+        info::InfoObject,
+    },
     prelude::*,
 };
 
@@ -29,7 +33,7 @@ pub fn comm_test_inter(comm: Comm, flag: Out<i32>) -> Result {
     flag.set(comm.comm()?.is_inter().into())
 }
 
-fn remote<'call>(comm: Comm) -> Result<&'call GroupObject> {
+fn remote<'call>(comm: Comm) -> Result<&'call crate::group::Group> {
     comm.comm()?.remote_group().ok_or_else(|| failure!(MPI_ERR_COMM, "this is not an intercommunicator"))
 }
 
@@ -166,10 +170,10 @@ pub fn intercomm_merge(intercomm: Comm, high: i32, newintracomm: Out<Comm>) -> R
 
 pub fn comm_free(comm: InOut<Comm>) -> Result {
     let handle = comm.get()?;
-    let object = handle.get()?;
+    handle.get()?;
     ensure!(!handle.is_constant(), MPI_ERR_COMM, "a predefined communicator cannot be freed");
     attributes::delete_all(handle)?;
-    object.buffer.flush();
+    handle.get()?.buffer.flush();
     comm.free()
 }
 

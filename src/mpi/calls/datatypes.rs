@@ -10,7 +10,8 @@ use crate::datatype::{Distribution, Order};
 use crate::mpi::{
     objects::{
         attributes,
-        datatype::{Ingredient, Recipe},
+        datatype::{DatatypeObject, Ingredient, Recipe},
+        kind::Shared,
     },
     prelude::*,
 };
@@ -178,7 +179,7 @@ pub fn type_create_resized<W: Int>(oldtype: Datatype, lb: W, extent: W, newtype:
 pub fn type_dup(oldtype: Datatype, newtype: Out<Datatype>) -> Result {
     let copy = Recipe::new(MPI_COMBINER_DUP).make(&[oldtype], oldtype.layout()?.clone())?;
     copy.committed.store(oldtype.committed().is_ok(), Relaxed);
-    let copy = Datatype::new(copy).adopt()?;
+    let copy = Shared::new(copy);
     newtype.set(MPI_DATATYPE_NULL)?;
     attributes::copy(oldtype, copy.handle())?;
     newtype.set(copy.into_handle())

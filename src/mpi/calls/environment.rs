@@ -1,12 +1,14 @@
 //! Start-up, queries, time and memory.
 
+#![allow(unsafe_code)]
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{LazyLock, Mutex, OnceLock},
     time::Instant,
 };
 
-use crate::mpi::{lifecycle, prelude::*};
+use crate::mpi::{lifecycle, objects::info::InfoObject, prelude::*};
 
 pub fn init(argc: Out<i32>, argv: Out<Out<TextOut>>) -> Result {
     init_thread(argc, argv, MPI_THREAD_SINGLE, Out::to(&mut 0))
@@ -42,7 +44,7 @@ pub fn is_thread_main(flag: Out<i32>) -> Result {
 
 /// Ends the whole job, whichever communicator is named.
 pub fn abort(_comm: Comm, errorcode: i32) -> Result {
-    lifecycle::abort(errorcode, "the program called MPI_Abort")
+    crate::runtime::Runtime::abort(errorcode, "the program called MPI_Abort")
 }
 
 pub fn pcontrol(_level: i32) -> Result {

@@ -1,13 +1,18 @@
 //! Beyond MPI 5.0.
 
+#![allow(unsafe_code)]
+
 use crate::{collective::Call, partitioned::Next, window};
 
 use super::{
     one_sided::place,
-    partitioned::{End, Partitioned, whole},
+    partitioned::{give, whole},
     windows::on_target,
 };
-use crate::mpi::{objects::request::Round, prelude::*};
+use crate::mpi::{
+    objects::{outcome::Round, partitioned::End},
+    prelude::*,
+};
 
 /// Hands out an arrived partition, each once a round. After the last, *flag is true and *partition is MPI_UNDEFINED.
 pub fn parrived_any(request: Request, partition: Out<i32>, flag: Out<i32>) -> Result {
@@ -55,7 +60,7 @@ fn plan(
     let (_, request) = (info.hints()?, request.required()?);
     // SAFETY: the program keeps the buffers while the request lives.
     let plan = unsafe { comm.comm()?.team().plan_partitioned(partitions as usize, call_of) }?;
-    Partitioned::give(End::Collective(plan, Round::default()), comm, request)
+    give(End::Collective(plan, Round::default()), comm, request)
 }
 
 /// An allreduce of partitions of count elements each, which MPI_Pready and MPI_Parrived drive.
@@ -92,7 +97,7 @@ pub fn pbcast_init(
     plan(partitions, comm, info, request, move |partition| Call::broadcast(part(partition), root as usize))
 }
 
-const _: () = assert!(window::COUNTERS == 32, "build/mpi_ext.h.in states MPIX_WIN_NOTIFY_COUNTERS");
+const _: () = assert!(window::COUNTERS == 32, "abi/build/mpi_ext.h.in states MPIX_WIN_NOTIFY_COUNTERS");
 
 /// MPI_Put, which then adds 1 to a counter of the target. It needs no flush to arrive.
 pub fn put_notify<N: Int>(

@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::group::{IndexRange, Similarity};
-
-use crate::mpi::{lifecycle, objects::buffer::Attachment, prelude::*};
+use crate::{
+    group::{Group as GroupObject, IndexRange, Similarity},
+    mpi::{
+        objects::{buffer::Attachment, group::SessionGroup},
+        prelude::*,
+        process,
+    },
+};
 
 pub(super) fn give(members: GroupObject, out: Out<Group>) -> Result {
     give_in(None, members, out)
@@ -33,7 +38,7 @@ pub(super) fn similarity(similarity: Similarity) -> i32 {
     }
 }
 
-/// A position in a group, whose upper limit the layers below check.
+/// A rank as an index. The layers below check its upper limit.
 #[inline(always)]
 pub(super) fn index(rank: i32) -> Result<usize> {
     ensure!(rank >= 0, MPI_ERR_RANK, "{rank} is not a valid rank here");
@@ -55,7 +60,7 @@ pub fn group_size(group: Group, size: Out<i32>) -> Result {
 
 pub fn group_rank(group: Group, rank: Out<i32>) -> Result {
     let group = group.get()?;
-    rank.set(Int::or_undefined(lifecycle::place().and_then(|(own, _)| group.rank_of(own))))
+    rank.set(Int::or_undefined(process::engine().ok().and_then(|engine| group.rank_of(engine.rank()))))
 }
 
 pub fn group_translate_ranks(group1: Group, n: i32, ranks1: In<i32>, group2: Group, ranks2: Out<i32>) -> Result {

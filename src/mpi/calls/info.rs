@@ -1,6 +1,6 @@
 //! Info objects.
 
-use crate::mpi::prelude::*;
+use crate::mpi::{objects::info::InfoObject, prelude::*};
 
 fn checked<'call>(key: Text) -> Result<&'call [u8]> {
     let key = key.bytes()?;

@@ -1,21 +1,25 @@
 //! Messages.
 
+#![allow(unsafe_code)]
+
 use std::sync::{Arc, Mutex};
 
 use crate::{
     Rank,
     engine::{self, Engine},
-    message::{self, Envelope, Matched, Mode, Pattern},
+    message::{self, Envelope, Mode, Pattern},
 };
 
 use crate::mpi::{
     lifecycle,
     objects::{
         buffer::Attachment,
-        errhandler::Origin,
-        request::{Class, Compound, Started, conclude},
+        message::MessageObject,
+        outcome::{Class, FROM_NOBODY, conclude},
+        request::{Compound, Started},
     },
     prelude::*,
+    process,
 };
 
 /// Which of `MPI_Send`, `MPI_Isend` and `MPI_Send_init` was called.
@@ -24,10 +28,6 @@ pub enum SendForm {
     Nonblocking(Out<Request>),
     Persistent(Out<Request>),
 }
-
-/// What a receive from `MPI_PROC_NULL` takes.
-pub(super) const FROM_NOBODY: engine::Status =
-    engine::Status { source: MPI_PROC_NULL as u32, tag: MPI_ANY_TAG, bytes: 0, cancelled: false };
 
 /// A checked send. It has no destination if that is `MPI_PROC_NULL`.
 struct Outgoing {
@@ -443,23 +443,6 @@ pub fn iprobe(source: i32, tag: i32, comm: Comm, flag: Out<i32>, status: Out<Sta
     flag.set(look(source, tag, comm, false, status)?.into())
 }
 
-/// A message that a matched probe took.
-pub struct MessageObject {
-    matched: Mutex<Option<Matched>>,
-    origin: Origin,
-}
-
-impl Kind for MessageObject {
-    const NAME: &str = "message";
-    const CLASS: i32 = MPI_ERR_REQUEST;
-    const NULL: Message = MPI_MESSAGE_NULL;
-
-    fn predefined(handle: Message) -> Option<&'static Self> {
-        static NO_PROC: MessageObject = MessageObject { matched: Mutex::new(None), origin: Origin::NONE };
-        (handle == MPI_MESSAGE_NO_PROC).then_some(&NO_PROC)
-    }
-}
-
 /// Takes a matching message, and says whether there was one.
 fn take(source: i32, tag: i32, comm: Comm, wait: bool, out: Out<Message>, status: Out<Status>) -> Result<bool> {
     let Some(pattern) = pattern(source, tag, comm)? else {
@@ -498,7 +481,7 @@ pub fn imrecv<N: Int>(
     let buffer = buf.sink(count, datatype).map_err(|failure| failure.on(Scope::Origin(object.origin)))?;
     let started = match lock(&object.matched).take() {
         // SAFETY: the program leaves a receive buffer alone until the receive is complete.
-        Some(matched) => unsafe { message::receive_matched(lifecycle::engine()?, matched, buffer) },
+        Some(matched) => unsafe { message::receive_matched(process::engine()?, matched, buffer) },
         None => Started::Done(FROM_NOBODY),
     };
     request.set(Request::once(object.origin, Class::Receive, started))?;

@@ -1,6 +1,6 @@
-//! The entry points. Each `pub fn` here is exported; `build/main.rs` says how.
+//! The calls. A front end exports each `pub fn` here; `abi/build/main.rs` says how.
 
-/// Declares entry points that have no body. Only the build script reads them. A result names the code to return.
+/// Declares calls that have no body. Only a front end's build script reads them. A result names the code to return.
 macro_rules! not_offered {
     ($($signatures:tt)*) => {};
 }

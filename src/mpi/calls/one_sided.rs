@@ -3,6 +3,8 @@
 //! The program leaves an origin's buffers alone until the operation is locally complete. That is the premise of each
 //! `unsafe` block here.
 
+#![allow(unsafe_code)]
+
 use crate::{
     datatype::{Operator, Primitive},
     window::Place,
@@ -11,7 +13,7 @@ use crate::{
 use super::windows::on_target;
 use crate::mpi::{
     failure::cold,
-    objects::request::{Class, Started},
+    objects::{outcome::Class, request::Started},
     prelude::*,
 };
 

@@ -1,8 +1,10 @@
 //! Reduction operations.
 
+#![allow(unsafe_code)]
+
 use crate::datatype::{self, Reduction};
 
-use crate::mpi::prelude::*;
+use crate::mpi::{objects::op::OpObject, prelude::*};
 
 pub fn op_create(user_fn: Callback<UserFunction>, commute: i32, op: Out<Op>) -> Result {
     op.create(OpObject::User { function: user_fn.required()?, commutative: commute != 0 })

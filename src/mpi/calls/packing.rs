@@ -1,5 +1,7 @@
 //! Packing.
 
+#![allow(unsafe_code)]
+
 use crate::mpi::prelude::*;
 
 /// Takes the next `length` bytes of a packed buffer of `size`, and moves `position` past them.

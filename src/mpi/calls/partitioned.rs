@@ -1,122 +1,18 @@
 //! Partitioned transfers.
 
-use std::cell::Cell;
+#![allow(unsafe_code)]
 
-use crate::{collective::PartitionedPlan, partitioned};
-
-use super::messages::FROM_NOBODY;
-use crate::mpi::{
-    failure::cold,
-    objects::request::{Class, Phase, Round, Started, conclude, phase},
-    prelude::*,
+use crate::{
+    mpi::{
+        objects::partitioned::{End, Partitioned},
+        prelude::*,
+    },
+    partitioned,
 };
 
-/// A request with partitions. Other threads mark and poll them through `end` alone.
-pub struct Partitioned {
-    end: End,
-    /// Started, and not yet completed by a test or a wait.
-    is_active: Cell<bool>,
-}
-
-pub(super) enum End {
-    Send(partitioned::Send),
-    Receive { receive: partitioned::Receive, from_nobody: bool },
-    Collective(PartitionedPlan, Round),
-}
-
-impl Partitioned {
-    pub(super) fn give(end: End, comm: Comm, request: Out<Request>) -> Result {
-        request.set(Request::partitioned(comm.get()?.handler.origin(), Self { end, is_active: Cell::new(false) }))
-    }
-
-    #[inline(always)]
-    fn is_done(&self) -> bool {
-        match &self.end {
-            End::Send(send) => send.completion().is_done(),
-            End::Receive { receive, .. } => receive.completion().is_done(),
-            End::Collective(_, round) => round.get().is_none_or(Started::is_done),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn phase(&self) -> Phase {
-        if self.is_active.get() { phase(self.is_done()) } else { Phase::Inactive }
-    }
-
-    #[inline(always)]
-    pub(crate) fn start(&self) -> Result {
-        ensure!(!self.is_active.get(), MPI_ERR_REQUEST, "the request is active: complete it before the next start");
-        // SAFETY: the program lets no other thread use a request that it is starting.
-        unsafe {
-            match &self.end {
-                End::Send(send) => send.start()?,
-                End::Receive { receive, .. } => receive.start()?,
-                End::Collective(plan, round) => {
-                    round.set(None);
-                    round.set(Some(plan.start()?));
-                }
-            }
-        }
-        self.is_active.set(true);
-        Ok(())
-    }
-
-    /// The result of a round that is done.
-    #[inline(always)]
-    pub(crate) fn report(&self, status: Out<Status>) -> Result {
-        let (outcome, class) = match &self.end {
-            End::Send(send) => (send.completion().outcome(), Class::Send),
-            End::Receive { from_nobody: true, .. } => (Some(FROM_NOBODY.into()), Class::Receive),
-            End::Receive { receive, .. } => (receive.completion().outcome(), Class::Receive),
-            End::Collective(_, round) => (round.get().and_then(Started::outcome), Class::Collective),
-        };
-        conclude(outcome.unwrap_or_default(), class, status)
-    }
-
-    #[inline(always)]
-    pub(crate) fn complete(&self, status: Out<Status>) -> Result {
-        if self.is_active.replace(false) { self.report(status) } else { MPI_REQUEST_NULL.peek(status) }
-    }
-
-    /// Marks `partitions` of a collective, or has `mark` do it on a send.
-    #[inline(always)]
-    fn ready(
-        &self,
-        partitions: impl IntoIterator<Item = usize>,
-        mark: impl FnOnce(&partitioned::Send) -> crate::Result<()>,
-    ) -> Result {
-        match &self.end {
-            End::Collective(plan, _) => cold(move || {
-                // SAFETY: the program leaves a ready partition alone until it has arrived.
-                partitions.into_iter().try_for_each(|partition| Ok(unsafe { plan.ready(partition) }?))
-            }),
-            _ => Ok(mark(self.as_send()?)?),
-        }
-    }
-
-    #[inline(always)]
-    fn arrived(&self, partition: usize) -> Result<bool> {
-        match &self.end {
-            End::Collective(plan, _) => cold(move || Ok(plan.test_arrived(partition)?)),
-            _ => Ok(self.as_receive()?.arrived(partition)?),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn as_send(&self) -> Result<&partitioned::Send> {
-        match &self.end {
-            End::Send(send) => Ok(send),
-            _ => Err(failure!(MPI_ERR_REQUEST, "the request is not a partitioned send")),
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn as_receive(&self) -> Result<&partitioned::Receive> {
-        match &self.end {
-            End::Receive { receive, .. } => Ok(receive),
-            _ => Err(failure!(MPI_ERR_REQUEST, "the request is not a partitioned receive")),
-        }
-    }
+/// Gives the program a request for `end`.
+pub(super) fn give(end: End, comm: Comm, request: Out<Request>) -> Result {
+    request.set(Request::partitioned(comm.get()?.handler.origin(), Partitioned::new(end)))
 }
 
 /// The whole buffer, and the number of its partitions.
@@ -141,7 +37,7 @@ pub fn psend_init(
     let to = (dest != MPI_PROC_NULL).then_some(dest as usize);
     // SAFETY: the program keeps the buffer while the request lives, and leaves a ready partition alone.
     let send = unsafe { partitioned::Send::new(comm.comm()?, to, tag, data.as_source(), partitions) }?;
-    Partitioned::give(End::Send(send), comm, request)
+    give(End::Send(send), comm, request)
 }
 
 pub fn precv_init(
@@ -160,7 +56,7 @@ pub fn precv_init(
     let from = (source != MPI_PROC_NULL).then_some(source as usize);
     // SAFETY: the program keeps the buffer while the request lives, and leaves a partition alone until it arrives.
     let receive = unsafe { partitioned::Receive::new(comm.comm()?, from, tag, buffer, partitions) }?;
-    Partitioned::give(End::Receive { receive, from_nobody: from.is_none() }, comm, request)
+    give(End::Receive { receive, from_nobody: from.is_none() }, comm, request)
 }
 
 /// The plain form already takes an `MPI_Count`, but some headers for the ABI declare this one too.

@@ -8,9 +8,9 @@ use std::cell::Cell;
 use crate::message;
 
 use crate::mpi::{
-    lifecycle,
-    objects::request::{Generalized, Phase},
+    objects::{generalized::Generalized, outcome::Phase, request::RequestObject},
     prelude::*,
+    process,
 };
 
 /// How a call treats the requests that it looks at.
@@ -33,7 +33,7 @@ impl Manner {
         if ready() {
             return Ok(true);
         }
-        let engine = lifecycle::engine()?;
+        let engine = process::engine()?;
         if self == Wait {
             engine.wait_until(ready);
             return Ok(true);
@@ -100,7 +100,7 @@ impl Requests {
         BOOKMARKS.set(marks);
     }
 
-    /// Makes progress until one is done, and gives the first such. `Err` says what they all are otherwise.
+    /// Makes progress until one is done, and gives the first such. If none is, `Err` says whether any is pending.
     fn find_done(self, manner: Manner) -> Result<Result<usize, Phase>> {
         let mut found = Err(Phase::Inactive);
         manner.drive(|| {
@@ -130,7 +130,7 @@ impl Requests {
         let search = |steps: std::ops::Range<usize>| steps.map(index).find(|&index| self.phase(index) == Phase::Done);
         for step in (0..self.count).step_by(HANDLES_PER_PASS) {
             let mut found = search(step..self.count.min(step + HANDLES_PER_PASS));
-            if found.is_none() && lifecycle::engine()?.progress() {
+            if found.is_none() && process::engine()?.progress() {
                 found = search(0..SHORT);
             }
             if found.is_some() {
@@ -154,7 +154,7 @@ impl Requests {
         result.map_err(Failure::in_status)
     }
 
-    /// Completes the first requests while they are usual ones and succeed soon, and gives the number of those.
+    /// Completes the leading requests by the fast path for as long as they succeed quickly, and returns how many did.
     #[inline(always)]
     fn complete_usual(self, statuses: Out<Status>) -> usize {
         let mut next = 0;
@@ -168,7 +168,7 @@ impl Requests {
             (*next < self.count).then(|| self.first.nth(*next).get().ok()?.sender()).flatten()
         };
         if let Some(peer) = take(&mut next)
-            && let Ok(engine) = lifecycle::engine()
+            && let Ok(engine) = process::engine()
         {
             message::direct::drain(engine, peer, || take(&mut next) != Some(peer));
             take(&mut next);
@@ -222,7 +222,7 @@ impl Requests {
         flag.set((found != Err(Phase::Pending)).into())?;
         match found {
             Ok(index) => manner.collect(self.first.nth(index), status),
-            Err(Phase::Inactive) => MPI_REQUEST_NULL.peek(status),
+            Err(Phase::Inactive) => status.report_empty(),
             Err(_) => Ok(()),
         }
     }
@@ -230,11 +230,11 @@ impl Requests {
     fn some(self, manner: Manner, outcount: Out<i32>, indices: Out<i32>, statuses: Out<Status>) -> Result {
         // A request that is always done must not keep the others from being seen.
         if (0..self.count).any(|index| self.phase(index) == Phase::Done) {
-            lifecycle::engine()?.progress();
+            process::engine()?.progress();
         }
         // The call has to search the whole array, so it makes progress in proportion.
         for _ in 0..self.count / HANDLES_PER_PASS {
-            lifecycle::engine()?.progress();
+            process::engine()?.progress();
         }
         let first = match self.find_done(manner)? {
             Ok(first) => first,

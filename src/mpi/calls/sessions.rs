@@ -1,9 +1,10 @@
 //! Sessions.
 
 use super::groups;
+use crate::group::Group as GroupObject;
 use crate::mpi::{
     lifecycle,
-    objects::{errhandler::Handler, info::MEMORY_KINDS},
+    objects::{errhandler::Handler, info::MEMORY_KINDS, session::SessionObject},
     prelude::*,
 };
 
@@ -40,13 +41,13 @@ pub fn session_get_info(session: Session, info_used: Out<Info>) -> Result {
     info_used.create([("thread_level", "MPI_THREAD_MULTIPLE"), MEMORY_KINDS].into_iter().collect())
 }
 
-pub fn session_get_num_psets(session: Session, _info: Info, npset_names: Out<i32>) -> Result {
-    session.get()?;
+pub fn session_get_num_psets(session: Session, info: Info, npset_names: Out<i32>) -> Result {
+    session.get().and(info.hints())?;
     npset_names.set(PROCESS_SETS.len() as i32)
 }
 
-pub fn session_get_nth_pset(session: Session, _info: Info, n: i32, pset_len: InOut<i32>, pset_name: TextOut) -> Result {
-    session.get()?;
+pub fn session_get_nth_pset(session: Session, info: Info, n: i32, pset_len: InOut<i32>, pset_name: TextOut) -> Result {
+    session.get().and(info.hints())?;
     let name = PROCESS_SETS.get(n as usize).ok_or_else(|| failure!(MPI_ERR_ARG, "there is no process set {n}"))?;
     pset_name.set(name, pset_len.get()?)?;
     pset_len.set(name.len() as i32 + 1)

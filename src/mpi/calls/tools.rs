@@ -2,20 +2,15 @@
 //!
 //! It starts and stops, and has no variables, events or categories. Its calls return codes and use no error handler.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::mpi::prelude::*;
-
-/// Starts that no finalize has ended. It guards no other data.
-static STARTS: AtomicUsize = AtomicUsize::new(0);
+use crate::mpi::{
+    objects::tools::{STARTS, answer},
+    prelude::*,
+};
 
 /// A session holds nothing, so all share one handle.
 const SESSION: TPvarSession = TPvarSession::at(1);
-
-#[doc(hidden)]
-pub fn answer(code: i32) -> i32 {
-    if STARTS.load(Relaxed) == 0 { MPI_T_ERR_NOT_INITIALIZED } else { code }
-}
 
 fn report<T>(out: Out<T>, value: T) -> i32 {
     answer(out.set(value).map_or(MPI_T_ERR_INVALID, |()| MPI_SUCCESS))

@@ -1,14 +1,20 @@
 //! Windows and their epochs.
 
+#![allow(unsafe_code)]
+
 use crate::window::{Assertions, Flavor, Lock, Options, Terms, Window};
 
 use super::groups;
 use crate::mpi::{
-    objects::{attributes, window::INTEGERS_ONLY},
+    objects::{
+        attributes,
+        window::{INTEGERS_ONLY, WinObject},
+    },
     prelude::*,
 };
 
-/// A bad size or unit goes down as it is, so that every rank hears of it; this one with the class that names it.
+/// An invalid size or unit is passed to `construct`, so that every rank gets an error. This rank then reports it with
+/// the class for that argument.
 fn make(
     size: isize,
     unit: i64,

@@ -1,4 +1,4 @@
-//! What a program hangs on a communicator, a datatype or a window: attributes and a name.
+//! The attributes and the name of a communicator, a datatype or a window.
 //!
 //! No lock is held while a callback runs, since it may call the library on the same object. A callback that throws
 //! leaves its attribute in place, as one that returns an error does.
@@ -8,17 +8,21 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
+use super::kind::Kind;
 use crate::mpi::{ordered_map::OrderedMap, prelude::*};
 
-type CopyOf<T> = Callback<unsafe extern "C-unwind" fn(Handle<T>, i32, Opaque, Opaque, OpaqueOut, Out<i32>) -> i32>;
-type DeleteOf<T> = Callback<unsafe extern "C-unwind" fn(Handle<T>, i32, Opaque, Opaque) -> i32>;
+type CopyOf<K> = Callback<fn(Code, Handle<K>, i32, Opaque, Opaque, OpaqueOut, Out<i32>) -> i32>;
+type DeleteOf<K> = Callback<fn(Code, Handle<K>, i32, Opaque, Opaque) -> i32>;
+
+/// A key's callback. It takes the value of the object's handle, and that of the attribute.
+type Hook<R> = Box<dyn Fn(usize, Opaque) -> Result<R> + Send + Sync>;
 
 /// A kind of object that has attributes and a name.
 pub trait Owner: Kind {
-    fn labels(&self) -> &Labels;
+    fn labels(object: &Self::Object) -> &Labels;
 
     /// `None` if `keyval` is not predefined for this kind; `Some(None)` if it is, but has no value here.
-    fn predefined_attribute(&self, _keyval: i32) -> Option<Option<Opaque>> {
+    fn predefined_attribute(_object: &Self::Object, _keyval: i32) -> Option<Option<Opaque>> {
         None
     }
 
@@ -43,11 +47,11 @@ struct Attribute {
 /// Lives until the program has freed it and its last attribute is gone.
 struct Key {
     keyval: i32,
-    /// [`Kind::NAME`] of the objects that it is for, which also fixes the types of the callbacks.
+    /// [`Kind::NAME`] of the objects that it is for.
     kind: &'static str,
-    copy: usize,
-    delete: usize,
-    extra_state: Opaque,
+    /// Returns the duplicate's value, if it is to have one.
+    copy: Hook<Option<Opaque>>,
+    delete: Hook<()>,
 }
 
 /// Each key, with the program's reference until it frees the key.
@@ -64,22 +68,35 @@ impl Drop for Key {
     }
 }
 
-pub fn create_key<T: Owner>(copy: CopyOf<T>, delete: DeleteOf<T>, extra_state: Opaque) -> i32 {
+pub fn create_key<K: Owner>(copy: CopyOf<K>, delete: DeleteOf<K>, extra_state: Opaque) -> i32 {
     let mut keys = lock(&KEYS);
     let keyval = keys.last_key_value().map_or(LAST_RESERVED, |(keyval, _)| *keyval) + 1;
-    let key = Arc::new(Key { keyval, kind: T::NAME, copy: copy.address(), delete: delete.address(), extra_state });
+    let copy = Box::new(move |handle, value| match copy {
+        Callback::Predefined(number) => Ok((number != 0).then_some(value)),
+        Callback::Given(Function { code, adapter }) => {
+            let (mut copy, mut flag) = (value, 0);
+            let returned =
+                adapter(code, Handle::at(handle), keyval, extra_state, value, Out::to(&mut copy), Out::to(&mut flag));
+            Failure::from_callback(returned, "a copy callback").map(|()| (flag != 0).then_some(copy))
+        }
+    });
+    let delete = Box::new(move |handle, value| {
+        let Some(Function { code, adapter }) = delete.function() else { return Ok(()) };
+        Failure::from_callback(adapter(code, Handle::at(handle), keyval, value, extra_state), "a delete callback")
+    });
+    let key = Arc::new(Key { keyval, kind: K::NAME, copy, delete });
     keys.insert(keyval, (Arc::downgrade(&key), Some(key)));
     keyval
 }
 
-fn find_key<T: Owner>(keyval: i32) -> Result<Arc<Key>> {
+fn find_key<K: Owner>(keyval: i32) -> Result<Arc<Key>> {
     let key = lock(&KEYS).get(&keyval).and_then(|(key, _)| key.upgrade());
-    key.filter(|key| key.kind == T::NAME)
-        .ok_or_else(|| failure!(MPI_ERR_KEYVAL, "{keyval} is not a key that the program made for a {}", T::NAME))
+    key.filter(|key| key.kind == K::NAME)
+        .ok_or_else(|| failure!(MPI_ERR_KEYVAL, "{keyval} is not a key that the program made for a {}", K::NAME))
 }
 
-pub fn free_key<T: Owner>(keyval: InOut<i32>) -> Result {
-    let key = find_key::<T>(keyval.get()?)?;
+pub fn free_key<K: Owner>(keyval: InOut<i32>) -> Result {
+    let key = find_key::<K>(keyval.get()?)?;
     lock(&KEYS).entry(key.keyval).and_modify(|(_, held)| *held = None);
     keyval.set(MPI_KEYVAL_INVALID)
 }
@@ -100,76 +117,66 @@ impl Labels {
 }
 
 /// Spaces at the end of a name do not count (MPI 5.0, section 7.8).
-pub fn set_name<T: Owner>(object: Handle<T>, name: Text) -> Result {
+pub fn set_name<K: Owner>(object: Handle<K>, name: Text) -> Result {
     let name = name.bytes()?;
     let spaces = name.iter().rev().take_while(|&&byte| byte == b' ').count();
-    *lock(&object.get()?.labels().given_name) = Some(name[..name.len() - spaces].into());
+    *lock(&K::labels(object.get()?).given_name) = Some(name[..name.len() - spaces].into());
     Ok(())
 }
 
-pub fn get_name<T: Owner>(object: Handle<T>, name: TextOut, length: Out<i32>) -> Result {
-    let given = if object == T::NULL { None } else { lock(&object.get()?.labels().given_name).clone() };
-    length.set(name.set(given.unwrap_or_else(|| T::default_name(object).into()), MPI_MAX_OBJECT_NAME)?)
+pub fn get_name<K: Owner>(object: Handle<K>, name: TextOut, length: Out<i32>) -> Result {
+    let given = if object == K::NULL { None } else { lock(&K::labels(object.get()?).given_name).clone() };
+    length.set(name.set(given.unwrap_or_else(|| K::default_name(object).into()), MPI_MAX_OBJECT_NAME)?)
 }
 
 /// Runs the delete callback, and keeps the attribute if that fails.
-fn remove<T: Owner>(object: Handle<T>, Attribute { key, value }: &Attribute) -> Result {
-    if let Some(delete) = DeleteOf::<T>::at(key.delete).function() {
-        // SAFETY: the program gave this function as the delete callback of a key for objects of kind `T`.
-        Failure::from_callback(unsafe { delete(object, key.keyval, *value, key.extra_state) }, "a delete callback")?;
-    }
-    lock(&object.get()?.labels().attributes).remove(&key.keyval);
+fn remove<K: Owner>(object: Handle<K>, Attribute { key, value }: &Attribute) -> Result {
+    (key.delete)(object.value(), *value)?;
+    lock(&K::labels(object.get()?).attributes).remove(&key.keyval);
     Ok(())
 }
 
-pub fn set<T: Owner>(object: Handle<T>, keyval: i32, value: Opaque) -> Result {
-    let key = find_key::<T>(keyval)?;
+pub fn set<K: Owner>(object: Handle<K>, keyval: i32, value: Opaque) -> Result {
+    let key = find_key::<K>(keyval)?;
     delete(object, keyval)?;
-    object.get()?.labels().add(Attribute { key, value });
+    K::labels(object.get()?).add(Attribute { key, value });
     Ok(())
 }
 
-pub fn get<T: Owner>(object: Handle<T>, keyval: i32, value: OpaqueOut, flag: Out<i32>) -> Result {
+pub fn get<K: Owner>(object: Handle<K>, keyval: i32, value: OpaqueOut, flag: Out<i32>) -> Result {
     let object = object.get()?;
-    let found = match object.predefined_attribute(keyval) {
+    let found = match K::predefined_attribute(object, keyval) {
         Some(found) => found,
-        None => object.labels().find(find_key::<T>(keyval)?.keyval).map(|attribute| attribute.value),
+        None => K::labels(object).find(find_key::<K>(keyval)?.keyval).map(|attribute| attribute.value),
     };
     flag.set(found.is_some().into())?;
     found.map_or(Ok(()), |found| value.set(found))
 }
 
-pub fn delete<T: Owner>(object: Handle<T>, keyval: i32) -> Result {
-    let found = object.get()?.labels().find(find_key::<T>(keyval)?.keyval);
+pub fn delete<K: Owner>(object: Handle<K>, keyval: i32) -> Result {
+    let found = K::labels(object.get()?).find(find_key::<K>(keyval)?.keyval);
     found.map_or(Ok(()), |attribute| remove(object, &attribute))
 }
 
 /// Deletes every attribute, the newest first.
-pub fn delete_all<T: Owner>(object: Handle<T>) -> Result {
-    let labels = object.get()?.labels();
+pub fn delete_all<K: Owner>(object: Handle<K>) -> Result {
+    let labels = K::labels(object.get()?);
     std::iter::from_fn(|| labels.newest()).try_for_each(|attribute| remove(object, &attribute))
 }
 
 /// Gives the duplicate `to` what the copy callbacks choose. If one fails, `to` is left with no attributes.
-pub fn copy<T: Owner>(from: Handle<T>, to: Handle<T>) -> Result {
-    let labels = from.get()?.labels();
+pub fn copy<K: Owner>(from: Handle<K>, to: Handle<K>) -> Result {
+    let labels = K::labels(from.get()?);
     let keyvals: Vec<_> = lock(&labels.attributes).iter().map(|(keyval, _)| *keyval).collect();
     // Each is looked up in its turn, since an earlier callback may have changed or deleted it.
-    for Attribute { key, mut value } in keyvals.into_iter().filter_map(|keyval| labels.find(keyval)) {
-        let mut copied = i32::from(key.copy == MPI_DUP_FN.address());
-        if let Some(copy) = CopyOf::<T>::at(key.copy).function() {
-            // SAFETY: the program gave this function as the copy callback of a key for objects of kind `T`.
-            let code =
-                unsafe { copy(from, key.keyval, key.extra_state, value, Out::to(&mut value), Out::to(&mut copied)) };
-            if let Err(failure) = Failure::from_callback(code, "a copy callback") {
-                // The first failure is the one to report.
-                let _ = delete_all(to);
-                return Err(failure);
-            }
+    for Attribute { key, value } in keyvals.into_iter().filter_map(|keyval| labels.find(keyval)) {
+        // The first failure is the one to report.
+        let copied = (key.copy)(from.value(), value).inspect_err(|_| _ = delete_all(to))?;
+        if let Some(value) = copied {
+            K::labels(to.get()?).add(Attribute { key, value });
         }
-        if copied != 0 {
-            to.get()?.labels().add(Attribute { key, value });
-        }
+        // The callback may have freed the original.
+        from.get()?;
     }
     Ok(())
 }

@@ -4,8 +4,10 @@
 
 use std::{collections::VecDeque, sync::Mutex};
 
-use super::request::Started;
-use crate::mpi::{lifecycle, prelude::*};
+use crate::{
+    engine::Request as Started,
+    mpi::{prelude::*, process},
+};
 
 #[derive(Default)]
 pub struct Attachment(Mutex<Option<Attached>>);
@@ -17,7 +19,7 @@ struct Attached {
     used: usize,
     /// Roughly the oldest first.
     sends: VecDeque<(Started, usize)>,
-    /// The length of `sends` at which all of them are looked at, so that those that are done do not pile up.
+    /// When `sends` grows to this length, all of them are checked, so that those that are done do not pile up.
     sweep_at: usize,
 }
 
@@ -79,7 +81,7 @@ impl Attachment {
     }
 
     pub fn flush(&self) {
-        if let Ok(engine) = lifecycle::engine() {
+        if let Ok(engine) = process::engine() {
             self.sends().iter().for_each(|send| engine.wait_until(|| send.is_done()));
         }
     }
@@ -90,7 +92,7 @@ impl Attachment {
         if attached.as_mut().is_some_and(|attached| !attached.make_room(bytes)) {
             // Progress may run the program's code, so the lock is released for it.
             drop(attached);
-            lifecycle::engine()?.catch_up();
+            process::engine()?.catch_up();
             attached = lock(&self.0);
         }
         let Some(attached) = &mut *attached else {

@@ -1,5 +1,7 @@
 //! Communicators.
 
+#![allow(unsafe_code)]
+
 use std::{
     ptr,
     sync::{
@@ -14,9 +16,10 @@ use super::{
     attributes::{Labels, Owner},
     buffer::Attachment,
     errhandler::Handler,
-    info::MEMORY_KINDS,
+    info::{InfoObject, MEMORY_KINDS},
+    kind::{Kind, Shared, kind},
 };
-use crate::mpi::{calls::errors, prelude::*};
+use crate::mpi::{error_codes, prelude::*, process};
 
 pub struct CommObject {
     state: State,
@@ -48,13 +51,11 @@ pub fn publish(world_and_self: Option<[&'static CommObject; 2]>) {
     }
 }
 
-impl Kind for CommObject {
-    const NAME: &str = "communicator";
-    const CLASS: i32 = MPI_ERR_COMM;
-    const NULL: Comm = MPI_COMM_NULL;
+impl Kind for CommKind {
+    kind!(CommObject, "communicator", MPI_ERR_COMM, MPI_COMM_NULL, CommKind);
 
     #[inline(always)]
-    fn predefined(handle: Comm) -> Option<&'static Self> {
+    fn predefined(handle: Comm) -> Option<&'static CommObject> {
         // Pairs with the store in `publish`.
         let object = PREDEFINED.get(handle.value().wrapping_sub(MPI_COMM_WORLD.value()))?.load(Ordering::Acquire);
         // SAFETY: it is null or came from a `'static` reference.
@@ -62,20 +63,20 @@ impl Kind for CommObject {
     }
 }
 
-impl Owner for CommObject {
-    fn labels(&self) -> &Labels {
-        &self.labels
+impl Owner for CommKind {
+    fn labels(object: &CommObject) -> &Labels {
+        &object.labels
     }
 
-    fn predefined_attribute(&self, keyval: i32) -> Option<Option<Opaque>> {
+    fn predefined_attribute(_: &CommObject, keyval: i32) -> Option<Option<Opaque>> {
         Some(match keyval {
             MPI_TAG_UB => Some(Opaque::of(&i32::MAX)),
             MPI_IO => Some(Opaque::of(&MPI_ANY_SOURCE)),
             MPI_HOST => Some(Opaque::of(&MPI_PROC_NULL)),
             MPI_WTIME_IS_GLOBAL => Some(Opaque::of(&0i32)),
-            MPI_LASTUSEDCODE => Some(Opaque::of(&errors::LAST_USED)),
-            MPI_APPNUM => crate::mpi::lifecycle::program_number().map(Opaque::of),
-            MPI_UNIVERSE_SIZE => crate::mpi::lifecycle::universe_size().map(Opaque::of),
+            MPI_LASTUSEDCODE => Some(Opaque::of(&error_codes::LAST_USED)),
+            MPI_APPNUM => process::get().ok().and_then(|process| process.program_number.as_ref()).map(Opaque::of),
+            MPI_UNIVERSE_SIZE => process::get().ok().map(|process| Opaque::of(&process.universe_size)),
             _ => return None,
         })
     }
@@ -107,16 +108,16 @@ impl CommObject {
     }
 
     /// Makes the handle of a new communicator.
-    pub fn finish(self, errhandler: Errhandler, hints: &InfoObject) -> Result<Shared<Self>> {
+    pub fn finish(self, errhandler: Errhandler, hints: &InfoObject) -> Result<Shared<CommKind>> {
         self.handler.set(errhandler)?;
         self.hints.update(hints);
-        let handle = Comm::new(self);
-        handle.get()?.handler.register(Scope::Comm(handle));
-        handle.adopt()
+        let comm = Shared::<CommKind>::new(self);
+        comm.handle().get()?.handler.register(Scope::Comm(comm.handle()));
+        Ok(comm)
     }
 
     /// A new communicator that inherits this one's error handler.
-    pub fn child(&self, state: State, hints: &InfoObject) -> Result<Shared<Self>> {
+    pub fn child(&self, state: State, hints: &InfoObject) -> Result<Shared<CommKind>> {
         Self::new(state, self.outer_buffer.clone()).finish(self.handler.get().handle(), hints)
     }
 

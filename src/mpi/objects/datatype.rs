@@ -1,10 +1,13 @@
 //! Datatypes: a layout, and how it was made.
 
+#![allow(unsafe_code)]
+
 use std::sync::{
     Arc, LazyLock,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use super::kind::{Kind, kind};
 use crate::datatype::Primitive;
 
 use super::attributes::{Labels, Owner};
@@ -180,21 +183,19 @@ impl DatatypeObject {
     }
 }
 
-impl Kind for DatatypeObject {
-    const NAME: &str = "datatype";
-    const CLASS: i32 = MPI_ERR_TYPE;
-    const NULL: Datatype = MPI_DATATYPE_NULL;
+impl Kind for DatatypeKind {
+    kind!(DatatypeObject, "datatype", MPI_ERR_TYPE, MPI_DATATYPE_NULL, DatatypeKind);
 
-    fn predefined(handle: Datatype) -> Option<&'static Self> {
+    fn predefined(handle: Datatype) -> Option<&'static DatatypeObject> {
         static OBJECTS: LazyLock<[Option<DatatypeObject>; 256]> =
             LazyLock::new(|| LAYOUTS.map(|layout| Recipe::new(MPI_COMBINER_NAMED).make(&[], layout?.clone()).ok()));
         OBJECTS.get(slot(handle))?.as_ref()
     }
 }
 
-impl Owner for DatatypeObject {
-    fn labels(&self) -> &Labels {
-        &self.labels
+impl Owner for DatatypeKind {
+    fn labels(object: &DatatypeObject) -> &Labels {
+        &object.labels
     }
 
     fn default_name(handle: Datatype) -> &'static str {

@@ -1,4 +1,4 @@
-//! Error handlers, and the choice of the one that hears of a failure.
+//! Error handlers, and how an object holds one.
 
 use std::{
     collections::BTreeMap,
@@ -9,69 +9,40 @@ use std::{
     },
 };
 
-use crate::mpi::{calls::errors, lifecycle, prelude::*};
+use super::kind::{Kind, Shared, kind};
+use crate::mpi::prelude::*;
 
 #[derive(Clone, Copy)]
 pub enum ErrhandlerObject {
     Fatal,
     Return,
-    Comm(CommErrhandlerFunction),
-    File(FileErrhandlerFunction),
-    Session(SessionErrhandlerFunction),
-    Win(WinErrhandlerFunction),
+    Comm(Function<CommErrhandlerFunction>),
+    File(Function<FileErrhandlerFunction>),
+    Session(Function<SessionErrhandlerFunction>),
+    Win(Function<WinErrhandlerFunction>),
 }
 
-impl Kind for ErrhandlerObject {
-    const NAME: &str = "error handler";
-    const CLASS: i32 = MPI_ERR_ERRHANDLER;
-    const NULL: Errhandler = MPI_ERRHANDLER_NULL;
+impl Kind for ErrhandlerKind {
+    kind!(ErrhandlerObject, "error handler", MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL, ErrhandlerKind);
 
-    fn predefined(handle: Errhandler) -> Option<&'static Self> {
+    fn predefined(handle: Errhandler) -> Option<&'static ErrhandlerObject> {
         // A job does not outlive any of its ranks, so to abort a communicator is to abort the job.
         if handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT {
-            return Some(&Self::Fatal);
+            return Some(&ErrhandlerObject::Fatal);
         }
-        (handle == MPI_ERRORS_RETURN).then_some(&Self::Return)
+        (handle == MPI_ERRORS_RETURN).then_some(&ErrhandlerObject::Return)
     }
 }
 
 /// There are no files, but the null handle has an error handler.
 pub enum FileObject {}
 
-impl Kind for FileObject {
-    const NAME: &str = "file";
-    const CLASS: i32 = MPI_ERR_FILE;
-    const NULL: File = MPI_FILE_NULL;
+impl Kind for FileKind {
+    kind!(FileObject, "file", MPI_ERR_FILE, MPI_FILE_NULL, FileKind);
 }
 
-static FILES: Handler = Handler::new(MPI_ERRORS_RETURN);
-
-/// Where a failure is raised.
-#[derive(Clone, Copy)]
-pub enum Scope {
-    /// The call has no object with a handler.
-    Process,
-    Comm(Comm),
-    File(File),
-    Session(Session),
-    Win(Win),
-    /// The call was given a handler for the object that it failed to make.
-    Given(Errhandler),
-    /// The object that a request came from.
-    Origin(Origin),
-}
-
-/// Names a communicator or a window without keeping it alive, so that a request needs no reference count.
-///
-/// It holds a serial number and, in the lowest bits, the place of the object's handler in [`KNOWN`]: that handler hears of
-/// a failure once the object is gone.
-#[derive(Clone, Copy)]
-pub struct Origin(u64);
-
-impl Origin {
-    pub const NONE: Self = Self(0);
-}
-
+// An `Origin` holds an object's serial number and, in its lowest bits, the place of the object's handler in `KNOWN`. That
+// handler is called for a request's failure once the object is gone.
 const HANDLER_BITS: u32 = 16;
 const HANDLER_MASK: u64 = (1 << HANDLER_BITS) - 1;
 
@@ -83,14 +54,14 @@ impl ErrhandlerObject {
         match self {
             Self::Return => 0,
             Self::Fatal => 1,
-            Self::Comm(function) => function as usize,
-            Self::File(function) => function as usize,
-            Self::Session(function) => function as usize,
-            Self::Win(function) => function as usize,
+            Self::Comm(function) => function.code.0,
+            Self::File(function) => function.code.0,
+            Self::Session(function) => function.code.0,
+            Self::Win(function) => function.code.0,
         }
     }
 
-    /// Past the last place, a function counts as returning errors.
+    /// Its place in [`KNOWN`]. If that list is full, the function gets the place of `MPI_ERRORS_RETURN`.
     fn place(self) -> u64 {
         if let predefined @ 0..2 = self.address() {
             return predefined as u64;
@@ -119,10 +90,22 @@ impl ErrhandlerObject {
 /// The live objects that have a serial number.
 static ORIGINS: Mutex<BTreeMap<u64, Scope>> = Mutex::new(BTreeMap::new());
 
+impl Origin {
+    /// The communicator or window, if it still exists.
+    pub fn owner(self) -> Option<Scope> {
+        lock(&ORIGINS).get(&(self.0 >> HANDLER_BITS)).copied()
+    }
+
+    /// The handler that the object had when the request was made.
+    pub fn last_handler(self) -> ErrhandlerObject {
+        ErrhandlerObject::at_place(self.0 & HANDLER_MASK)
+    }
+}
+
 /// The error handler of one object.
 pub struct Handler {
-    /// With whether the program chose it.
-    current: Mutex<(Shared<ErrhandlerObject>, bool)>,
+    /// The handler, and whether the program has set it.
+    current: Mutex<(Shared<ErrhandlerKind>, bool)>,
     /// An [`Origin`]. It guards no other data.
     origin: AtomicU64,
 }
@@ -146,7 +129,11 @@ impl Handler {
         Origin(self.origin.load(Relaxed))
     }
 
-    pub fn get(&self) -> Shared<ErrhandlerObject> {
+    pub fn was_set(&self) -> bool {
+        lock(&self.current).1
+    }
+
+    pub fn get(&self) -> Shared<ErrhandlerKind> {
         lock(&self.current).0.clone()
     }
 
@@ -162,89 +149,5 @@ impl Handler {
 impl Drop for Handler {
     fn drop(&mut self) {
         lock(&ORIGINS).remove(&(*self.origin.get_mut() >> HANDLER_BITS));
-    }
-}
-
-impl Scope {
-    pub fn handler<'call>(self) -> Result<&'call Handler> {
-        match self {
-            Self::Comm(comm) => Ok(&comm.get()?.handler),
-            Self::Win(win) => Ok(&win.get()?.handler),
-            Self::Session(session) => Ok(&session.get()?.handler),
-            Self::File(file) if file == MPI_FILE_NULL => Ok(&FILES),
-            _ => Err(failure!(MPI_ERR_FILE, "no file is open")),
-        }
-    }
-
-    /// Whether `errhandler` is predefined or made for this kind of object.
-    pub fn check(self, errhandler: Errhandler) -> Result {
-        use ErrhandlerObject as Made;
-        let fits = matches!(
-            (errhandler.get()?, self),
-            (Made::Fatal | Made::Return, _)
-                | (Made::Comm(_), Self::Comm(_))
-                | (Made::File(_), Self::File(_))
-                | (Made::Session(_), Self::Session(_))
-                | (Made::Win(_), Self::Win(_))
-        );
-        ensure!(fits, MPI_ERR_ERRHANDLER, "the error handler was made for another kind of object");
-        Ok(())
-    }
-
-    /// The handler, and the value of the handle to call it with.
-    fn resolve(self) -> Chosen {
-        let current = |handler: &Handler, handle| Some(Chosen(*handler.get().handle().get().ok()?, handle));
-        let owned = |handle: usize| current(self.handler().ok()?, Some(handle));
-        let found = match self {
-            Self::Comm(comm) => owned(comm.value()),
-            Self::Win(win) => owned(win.value()),
-            Self::Session(session) => owned(session.value()),
-            Self::File(_) => current(&FILES, None),
-            Self::Given(errhandler) => errhandler.get().ok().map(|errhandler| Chosen(*errhandler, None)),
-            Self::Origin(Origin(0)) => None,
-            Self::Origin(Origin(word)) => {
-                let owner = lock(&ORIGINS).get(&(word >> HANDLER_BITS)).copied();
-                Some(owner.map_or_else(|| Chosen(ErrhandlerObject::at_place(word & HANDLER_MASK), None), Self::resolve))
-            }
-            // Since MPI 4.0 this is MPI_COMM_SELF. Older programs choose a handler for MPI_COMM_WORLD alone.
-            Self::Process => Some(match MPI_COMM_SELF.get() {
-                Ok(own) if lock(&own.handler.current).1 => Self::Comm(MPI_COMM_SELF).resolve(),
-                Ok(_) if MPI_COMM_WORLD.get().is_ok() => Self::Comm(MPI_COMM_WORLD).resolve(),
-                _ => Chosen(ErrhandlerObject::Fatal, None),
-            }),
-        };
-        found.unwrap_or_else(|| Self::Process.resolve())
-    }
-}
-
-/// An error handler that is ready to be called, with the value of the handle to pass to it.
-#[derive(Clone, Copy)]
-pub struct Chosen(ErrhandlerObject, Option<usize>);
-
-/// Finds the handler of `scope`. If that is a fatal one, this ends the job with `message`.
-pub fn choose(scope: Scope, code: i32, message: &str) -> Chosen {
-    match scope.resolve() {
-        Chosen(ErrhandlerObject::Fatal, _) => {
-            let class = errors::class_of(code).filter(|class| (1..256).contains(class));
-            lifecycle::abort(class.unwrap_or(1), &format!("{message} ({})", errors::class_name(code)))
-        }
-        chosen => chosen,
-    }
-}
-
-impl Chosen {
-    pub fn call(self, code: i32) {
-        match self.0 {
-            ErrhandlerObject::Fatal | ErrhandlerObject::Return => {}
-            ErrhandlerObject::Comm(function) => self.run(function, code),
-            ErrhandlerObject::File(function) => self.run(function, code),
-            ErrhandlerObject::Session(function) => self.run(function, code),
-            ErrhandlerObject::Win(function) => self.run(function, code),
-        }
-    }
-
-    fn run<T: Kind>(self, function: unsafe extern "C-unwind" fn(Out<Handle<T>>, Out<i32>, ...), mut code: i32) {
-        // SAFETY: the program gave this function as an error handler, and both pointers are to locals.
-        unsafe { function(Out::to(&mut self.1.map_or(T::NULL, Handle::at)), Out::to(&mut code)) }
     }
 }

@@ -3,7 +3,8 @@
 use std::{ops::Deref, sync::Arc};
 
 use super::buffer::Attachment;
-use crate::mpi::prelude::*;
+use super::kind::{Kind, kind};
+use crate::{group::Group as GroupObject, mpi::prelude::*};
 
 /// A group, and the session that it came from.
 pub struct SessionGroup {
@@ -20,12 +21,10 @@ impl Deref for SessionGroup {
     }
 }
 
-impl Kind for SessionGroup {
-    const NAME: &str = "group";
-    const CLASS: i32 = MPI_ERR_GROUP;
-    const NULL: Group = MPI_GROUP_NULL;
+impl Kind for GroupKind {
+    kind!(SessionGroup, "group", MPI_ERR_GROUP, MPI_GROUP_NULL, GroupKind);
 
-    fn predefined(handle: Group) -> Option<&'static Self> {
+    fn predefined(handle: Group) -> Option<&'static SessionGroup> {
         static EMPTY: SessionGroup = SessionGroup { members: GroupObject::empty(), session: None };
         (handle == MPI_GROUP_EMPTY).then_some(&EMPTY)
     }

@@ -5,17 +5,16 @@ use std::{
     sync::{LazyLock, Mutex},
 };
 
+use super::kind::{Kind, kind};
 use crate::mpi::{ordered_map::OrderedMap, prelude::*};
 
 #[derive(Default)]
 pub struct InfoObject(Mutex<OrderedMap<Vec<u8>, Vec<u8>>>);
 
-impl Kind for InfoObject {
-    const NAME: &str = "info object";
-    const CLASS: i32 = MPI_ERR_INFO;
-    const NULL: Info = MPI_INFO_NULL;
+impl Kind for InfoKind {
+    kind!(InfoObject, "info object", MPI_ERR_INFO, MPI_INFO_NULL, InfoKind);
 
-    fn predefined(handle: Info) -> Option<&'static Self> {
+    fn predefined(handle: Info) -> Option<&'static InfoObject> {
         static ENVIRONMENT: LazyLock<InfoObject> = LazyLock::new(|| InfoObject::environment(None));
         (handle == MPI_INFO_ENV).then(|| &*ENVIRONMENT)
     }

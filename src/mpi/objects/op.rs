@@ -2,6 +2,7 @@
 
 mod exception;
 
+use super::kind::{Kind, kind};
 use crate::datatype::{Operator, Reducer, Reduction};
 pub use exception::rethrow;
 
@@ -10,8 +11,8 @@ use crate::mpi::prelude::*;
 #[derive(Clone, Copy)]
 pub enum OpObject {
     Builtin(Operator),
-    User { function: UserFunction, commutative: bool },
-    LargeUser { function: UserFunctionC, commutative: bool },
+    User { function: Function<UserFunction>, commutative: bool },
+    LargeUser { function: Function<UserFunctionC>, commutative: bool },
 }
 
 /// The predefined operations, from `MPI_OP_NULL` on.
@@ -42,13 +43,11 @@ static PREDEFINED: [Option<OpObject>; 32] = {
     table
 };
 
-impl Kind for OpObject {
-    const NAME: &str = "operation";
-    const CLASS: i32 = MPI_ERR_OP;
-    const NULL: Op = MPI_OP_NULL;
+impl Kind for OpKind {
+    kind!(OpObject, "operation", MPI_ERR_OP, MPI_OP_NULL, OpKind);
 
     #[inline(always)]
-    fn predefined(handle: Op) -> Option<&'static Self> {
+    fn predefined(handle: Op) -> Option<&'static OpObject> {
         PREDEFINED.get(handle.value().wrapping_sub(MPI_OP_NULL.value()))?.as_ref()
     }
 }
@@ -102,7 +101,7 @@ fn catching(function: std::sync::Arc<crate::datatype::UserFunction>, commutative
 /// valid even if the program frees it.
 #[inline(never)]
 fn user<N: Int>(
-    function: unsafe extern "C-unwind" fn(Buffer, Buffer, Out<N>, Out<Datatype>),
+    function: Function<fn(Code, Buffer, Buffer, Out<N>, Out<Datatype>)>,
     commutative: bool,
     datatype: Datatype,
     most: usize,
@@ -112,8 +111,7 @@ fn user<N: Int>(
         for done in (0..count).step_by(most) {
             let [input, inout] = [input.cast_mut(), inout].map(|base| Buffer(base).offset(done as isize * extent));
             let mut length = N::or_undefined(Some(most.min(count - done)));
-            // SAFETY: the program gave this function as an operation, and both buffers hold `length` elements.
-            unsafe { function(input, inout, Out::to(&mut length), Out::to(&mut datatype.handle())) };
+            (function.adapter)(function.code, input, inout, Out::to(&mut length), Out::to(&mut datatype.handle()));
         }
     };
     Ok(Reduction::user(apply, commutative))

@@ -1,42 +1,30 @@
 //! Requests.
 //!
-//! A request has one owner, so it has no reference count. Each thread keeps a few spare objects, and a send that is
-//! complete at once shares one static object. So the usual request costs no allocation and no atomic operation.
+//! A request has one owner, so its reference count is not used. Each thread keeps a few vacant slots of the table, and all
+//! sends that are complete at once share one handle. So the usual request costs no allocation and no atomic update.
 
-use std::{
-    cell::{Cell, UnsafeCell},
-    collections::VecDeque,
-    sync::{
-        Mutex,
-        atomic::{AtomicU8, Ordering},
-    },
+#![allow(unsafe_code)]
+
+use std::{cell::Cell, collections::VecDeque, sync::Mutex};
+
+use super::{
+    generalized::Generalized,
+    kind::{Kind, kind},
+    outcome::{Class, Phase, Round, conclude, phase},
+    partitioned::Partitioned,
 };
-
 pub use crate::engine::Request as Started;
 use crate::{
     Rank,
-    engine::{Completion, Engine, Outcome},
+    engine::{Completion, Engine},
     message,
+    mpi::{
+        failure::cold,
+        prelude::*,
+        process,
+        table::{Holder, Slot, Vacant},
+    },
 };
-
-use super::errhandler::Origin;
-use crate::mpi::{calls::partitioned::Partitioned, lifecycle, prelude::*};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Class {
-    Send,
-    Receive,
-    Collective,
-    OneSided,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Phase {
-    /// Null, or persistent and not started.
-    Inactive,
-    Pending,
-    Done,
-}
 
 pub struct RequestObject {
     origin: Origin,
@@ -47,7 +35,7 @@ type Starter = dyn Fn(&Engine) -> Result<Started>;
 
 enum Work {
     Once(Class, Started),
-    /// A receive from this rank. The engine finishes the completion where it lies, so the object must outlast that.
+    /// A receive from this rank. The engine holds the address of the completion, so the object must live until it is done.
     Posted(Rank, Completion),
     Persistent(Class, Box<Starter>, Round),
     Partitioned(Box<Partitioned>),
@@ -55,92 +43,10 @@ enum Work {
     Generalized(Generalized),
 }
 
-/// The running round of a persistent request.
-#[derive(Default)]
-pub struct Round(UnsafeCell<Option<Started>>);
-
-impl Round {
-    #[inline(always)]
-    pub fn get(&self) -> Option<&Started> {
-        // SAFETY: only a start or a completion writes it, and the program lets neither overlap another use.
-        unsafe { (*self.0.get()).as_ref() }
-    }
-
-    #[inline(always)]
-    pub fn set(&self, round: Option<Started>) {
-        // SAFETY: as in `get`, and no caller holds a reference from there across this call.
-        unsafe { *self.0.get() = round };
-    }
-}
-
 /// Several messages that complete as one request, with the status of the receive.
 pub struct Compound {
     pub receive: Option<Started>,
     pub sends: Vec<Started>,
-}
-
-/// A request whose operation is the program's own.
-pub struct Generalized {
-    query: Option<GrequestQueryFunction>,
-    free: Option<GrequestFreeFunction>,
-    cancel: Option<GrequestCancelFunction>,
-    extra_state: Opaque,
-    /// `COMPLETE` and `ABANDONED`. Whoever sets the second one ends the request. All accesses pair with each other.
-    events: AtomicU8,
-}
-
-const COMPLETE: u8 = 1;
-const ABANDONED: u8 = 2;
-
-impl Generalized {
-    pub fn new(
-        query: Callback<GrequestQueryFunction>,
-        free: Callback<GrequestFreeFunction>,
-        cancel: Callback<GrequestCancelFunction>,
-        extra_state: Opaque,
-    ) -> Self {
-        Self {
-            query: query.function(),
-            free: free.function(),
-            cancel: cancel.function(),
-            extra_state,
-            events: AtomicU8::new(0),
-        }
-    }
-
-    fn is_complete(&self) -> bool {
-        self.events.load(Ordering::Acquire) & COMPLETE != 0
-    }
-
-    fn query(&self, out: Out<Status>) -> Result {
-        let mut status = Status::EMPTY;
-        // SAFETY: the program gave this function for this request, and the status is a local.
-        let code = self.query.map_or(0, |query| unsafe { query(self.extra_state, Out::to(&mut status)) });
-        out.report(status).and(Failure::from_callback(code, "the query callback"))
-    }
-
-    fn cancel(&self) -> Result {
-        // SAFETY: the program gave this function for this request.
-        let code = self.cancel.map_or(0, |cancel| unsafe { cancel(self.extra_state, self.is_complete().into()) });
-        Failure::from_callback(code, "the cancel callback")
-    }
-
-    fn free(&self) -> Result {
-        // SAFETY: the program gave this function for this request.
-        Failure::from_callback(self.free.map_or(0, |free| unsafe { free(self.extra_state) }), "the free callback")
-    }
-}
-
-/// Reports how an operation ended.
-#[inline(always)]
-pub fn conclude(outcome: Outcome, class: Class, status: Out<Status>) -> Result {
-    if status.optional().is_some() {
-        let cancelled = outcome.status.cancelled;
-        let mut filled = if class == Class::Receive && !cancelled { outcome.status.into() } else { Status::EMPTY };
-        filled.cancelled = cancelled.into();
-        status.report(filled)?;
-    }
-    outcome.error.map_or(Ok(()), |error| Err(error.into()))
 }
 
 #[inline(always)]
@@ -153,15 +59,21 @@ fn report_receive(completion: &Completion, status: Out<Status>) -> Result {
     conclude(completion.outcome().unwrap_or_default(), Class::Receive, status)
 }
 
-#[inline(always)]
-pub fn phase(is_done: bool) -> Phase {
-    if is_done { Phase::Done } else { Phase::Pending }
+#[cold]
+fn already_freed() -> Failure {
+    failure!(MPI_ERR_REQUEST, "the generalized request has been freed, and can only be completed")
 }
 
-impl Kind for RequestObject {
-    const NAME: &str = "request";
-    const CLASS: i32 = MPI_ERR_REQUEST;
-    const NULL: Request = MPI_REQUEST_NULL;
+impl Kind for RequestKind {
+    kind!(RequestObject, "request", MPI_ERR_REQUEST, MPI_REQUEST_NULL, RequestKind);
+    const PREDEFINED_FIRST: bool = false;
+
+    #[inline(always)]
+    fn predefined(handle: Request) -> Option<&'static RequestObject> {
+        static DONE: Constant =
+            Constant(RequestObject { origin: Origin::NONE, work: Work::Once(Class::Send, Started::DONE) });
+        (handle == COMPLETE_AT_ONCE).then_some(&DONE.0)
+    }
 }
 
 impl RequestObject {
@@ -181,7 +93,8 @@ impl RequestObject {
         match &self.work {
             // The newest send is the likeliest to be pending, which ends the search.
             Work::Compound(parts) => parts.receive.iter().chain(parts.sends.iter().rev()).all(Started::is_done),
-            Work::Generalized(generalized) => generalized.is_complete(),
+            // A wait on a freed request must go on to report that, and not block.
+            Work::Generalized(generalized) => generalized.is_complete() || generalized.is_abandoned(),
             _ => false,
         }
     }
@@ -190,7 +103,7 @@ impl RequestObject {
     #[inline(never)]
     fn peek(&self, status: Out<Status>) -> Result {
         match &self.work {
-            _ if self.phase() == Phase::Inactive => MPI_REQUEST_NULL.peek(status),
+            _ if self.phase() == Phase::Inactive => status.report_empty(),
             Work::Once(class, started) => report(started, *class, status),
             Work::Posted(_, completion) => report_receive(completion, status),
             Work::Persistent(class, _, round) => round.get().map_or(Ok(()), |round| report(round, *class, status)),
@@ -201,6 +114,7 @@ impl RequestObject {
                     .map_or_else(|| status.report(Status::EMPTY), |receive| report(receive, Class::Receive, status));
                 sends.iter().fold(received, |result, send| result.and(report(send, Class::Send, MPI_STATUS_IGNORE)))
             }
+            Work::Generalized(generalized) if generalized.is_abandoned() => Err(already_freed()),
             Work::Generalized(generalized) => generalized.query(status),
         }
     }
@@ -215,7 +129,7 @@ impl RequestObject {
                     MPI_ERR_REQUEST,
                     "the request is active: complete it before the next start"
                 );
-                round.set(Some(start(lifecycle::engine()?)?));
+                round.set(Some(start(process::engine()?)?));
                 Ok(())
             }
             _ => Err(failure!(MPI_ERR_REQUEST, "only a persistent request can be started")),
@@ -225,7 +139,7 @@ impl RequestObject {
     pub fn cancel(&self) -> Result {
         let cancel = |started: &Started| {
             // The thread that waits may end the request as soon as it is cancelled.
-            message::cancel(lifecycle::engine()?, &started.clone());
+            message::cancel(process::engine()?, &started.clone());
             Ok(())
         };
         match &self.work {
@@ -238,9 +152,10 @@ impl RequestObject {
             Work::Once(_, started) => cancel(started),
             Work::Posted(_, completion) => {
                 let completion = std::ptr::from_ref(completion);
-                lifecycle::engine().map(|engine| message::direct::cancel(engine, completion))
+                process::engine().map(|engine| message::direct::cancel(engine, completion))
             }
             Work::Persistent(.., round) => round.get().map_or(Ok(()), cancel),
+            Work::Generalized(generalized) if generalized.is_abandoned() => Err(already_freed()),
             Work::Generalized(generalized) => generalized.cancel(),
         }
     }
@@ -254,44 +169,55 @@ impl RequestObject {
     }
 }
 
-/// Stands for every send or one-sided operation that was complete at once.
-static COMPLETE_AT_ONCE: Constant =
-    Constant(Object::new(RequestObject { origin: Origin::NONE, work: Work::Once(Class::Send, Started::DONE) }));
+/// The handle of every send or one-sided operation that was complete at once. It is an arbitrary constant above the
+/// range that the standard reserves.
+const COMPLETE_AT_ONCE: Request = Request::at(0x3c0_11e7);
 
-struct Constant(Object<RequestObject>);
+struct Constant(RequestObject);
 
 // SAFETY: the one value of this type holds no cell and no closure.
 unsafe impl Sync for Constant {}
 
-/// How many ended requests a thread keeps for reuse.
+/// How many vacant slots a thread keeps for reuse.
 const SPARES: usize = 256;
 
+struct Spares(Cell<Vec<Vacant<RequestObject>>>);
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|slot| RequestKind::table().recycle(slot));
+    }
+}
+
 thread_local! {
-    /// Boxed, because a handle is the address.
-    #[allow(clippy::vec_box)]
-    static SPARE: Cell<Vec<Box<Object<RequestObject>>>> = const { Cell::new(Vec::new()) };
+    static SPARE: Spares = const { Spares(Cell::new(Vec::new())) };
 }
 
-/// Runs `change` on this thread's spare requests, unless the thread is ending.
+/// Runs `change` on this thread's vacant slots, unless the thread is ending.
 #[inline(always)]
-fn with_spares<R>(change: impl FnOnce(&mut Vec<Box<Object<RequestObject>>>) -> R) -> Option<R> {
+fn with_spares<R>(change: impl FnOnce(&mut Vec<Vacant<RequestObject>>) -> R) -> Option<R> {
     // SAFETY: the list is this thread's, and no `change` comes back here.
-    SPARE.try_with(|spare| change(unsafe { &mut *spare.as_ptr() })).ok()
+    SPARE.try_with(|spares| change(unsafe { &mut *spares.0.as_ptr() })).ok()
 }
 
-/// Keeps an ended request, which holds nothing to drop, for reuse.
+/// Keeps a slot for this thread, or returns it to the table if the thread has enough.
 #[inline(always)]
-fn spare(object: Box<Object<RequestObject>>) {
-    with_spares(|spares| spares.extend((spares.len() < SPARES).then_some(object)));
+fn spare(slot: Vacant<RequestObject>) {
+    let mut slot = Some(slot);
+    with_spares(|spares| spares.extend(slot.take_if(|_| spares.len() < SPARES)));
+    if let Some(slot) = slot {
+        cold(move || RequestKind::table().recycle(slot));
+    }
 }
 
-/// Receives that were freed while pending, in the order in which they are looked at again.
+/// Receives that were freed while pending, in the order in which they are checked again.
 static ORPHANS: Mutex<VecDeque<Request>> = Mutex::new(VecDeque::new());
 
-/// Keeps a freed receive until it is done. Each one pays for a look at two others, so those that are done do not pile up.
+/// Keeps a freed receive until it is done, under a handle that the program does not have. Each call also checks two
+/// earlier ones, so that those that are done do not pile up.
 #[cold]
-fn adopt_orphan(request: Request) {
-    let mut orphans = crate::mpi::handle::lock(&ORPHANS);
+fn adopt_orphan(slot: &Slot<RequestObject>) {
+    let mut orphans = lock(&ORPHANS);
     for _ in 0..2 {
         match orphans.pop_front() {
             Some(orphan) if orphan.phase() == Phase::Pending => orphans.push_back(orphan),
@@ -299,28 +225,26 @@ fn adopt_orphan(request: Request) {
             None => break,
         }
     }
-    orphans.push_back(request);
-}
-
-#[cold]
-fn blank() -> Box<Object<RequestObject>> {
-    Box::new(Object::new(RequestObject { origin: Origin::NONE, work: Work::Once(Class::Send, Started::DONE) }))
+    slot.hide();
+    orphans.push_back(Request::of(slot));
 }
 
 impl Request {
     #[inline(always)]
+    fn insert(origin: Origin, work: impl FnOnce() -> Work) -> &'static Slot<RequestObject> {
+        let slot = with_spares(Vec::pop).flatten().unwrap_or_else(|| cold(|| RequestKind::table().reserve()));
+        slot.fill(Holder::Program, || RequestObject { origin, work: work() })
+    }
+
+    #[inline(always)]
     fn make(origin: Origin, work: impl FnOnce() -> Work) -> Self {
-        let mut object = with_spares(Vec::pop).flatten().unwrap_or_else(blank);
-        object.origin = origin;
-        // Made last, so that it is written straight into its place. A spare holds nothing to drop.
-        std::mem::forget(std::mem::replace(&mut object.work, work()));
-        Self::of_box(object)
+        Self::of(Self::insert(origin, work))
     }
 
     #[inline(always)]
     pub fn once(origin: Origin, class: Class, started: Started) -> Self {
         match (class, started) {
-            (Class::Send | Class::OneSided, Started::Done(_)) => Self::of_static(&COMPLETE_AT_ONCE.0),
+            (Class::Send | Class::OneSided, Started::Done(_)) => COMPLETE_AT_ONCE,
             (_, Started::Done(status)) => Self::make(origin, || Work::Once(class, Started::Done(status))),
             (_, Started::Pending(completion)) => Self::make(origin, || Work::Once(class, Started::Pending(completion))),
         }
@@ -329,8 +253,9 @@ impl Request {
     /// A receive from `peer`, if `post` hands its completion to the engine.
     #[inline(always)]
     pub fn posted(origin: Origin, peer: Rank, post: impl FnOnce(&Completion) -> bool) -> Option<Self> {
-        let request = Self::make(origin, || Work::Posted(peer, Completion::default()));
-        if matches!(request.get(), Ok(RequestObject { work: Work::Posted(_, completion), .. }) if post(completion)) {
+        let slot = Self::insert(origin, || Work::Posted(peer, Completion::default()));
+        let request = Self::of(slot);
+        if matches!(&slot.value().work, Work::Posted(_, completion) if post(completion)) {
             return Some(request);
         }
         request.recycle();
@@ -340,7 +265,7 @@ impl Request {
     /// The sender of a request that [`Request::posted`] has made.
     #[inline(always)]
     pub fn sender(self) -> Option<Rank> {
-        if let Work::Posted(peer, _) = self.get().ok()?.work { Some(peer) } else { None }
+        if let Work::Posted(peer, _) = self.slot()?.value().work { Some(peer) } else { None }
     }
 
     #[inline(always)]
@@ -367,7 +292,7 @@ impl Request {
     /// Refuses a handle that is neither valid nor null.
     #[inline(always)]
     pub fn check(self) -> Result {
-        if self == MPI_REQUEST_NULL { Ok(()) } else { self.get().map(drop) }
+        if self == MPI_REQUEST_NULL || self == COMPLETE_AT_ONCE { Ok(()) } else { self.get().map(drop) }
     }
 
     /// Runs `work`, whose failure goes to the handler of the object that the request came from.
@@ -381,16 +306,17 @@ impl Request {
     /// Makes no progress, and does not call the engine.
     #[inline(always)]
     pub fn phase(self) -> Phase {
-        match (!self.is_constant()).then(|| self.get()) {
-            Some(Ok(object)) => object.phase(),
-            _ => Phase::Inactive,
+        match self.slot() {
+            Some(slot) => slot.value().phase(),
+            None if self == COMPLETE_AT_ONCE => Phase::Done,
+            None => Phase::Inactive,
         }
     }
 
     /// Gives the result of a request that is not pending, and leaves it as it is.
     pub fn peek(self, status: Out<Status>) -> Result {
         match self == MPI_REQUEST_NULL {
-            true => status.optional().map_or(Ok(()), |status| status.set(Status::EMPTY)),
+            true => status.report_empty(),
             false => self.with(|object| object.peek(status)),
         }
     }
@@ -398,16 +324,10 @@ impl Request {
     /// Ends the request. The program does not use the handle again.
     #[inline(always)]
     fn recycle(self) {
-        if self == Self::of_static(&COMPLETE_AT_ONCE.0) {
-            return;
+        if let Some(slot) = self.slot() {
+            // SAFETY: each caller has given up the handle, and is done with the object.
+            spare(unsafe { slot.remove() });
         }
-        // SAFETY: every other request came from `make`, and each caller has given up the handle.
-        let mut object = unsafe { self.into_box() };
-        match &mut object.work {
-            Work::Once(_, started) => *started = Started::DONE,
-            other => *other = Work::Once(Class::Send, Started::DONE),
-        }
-        spare(object);
     }
 
     /// Ends the request, also if the free callback of a generalized one throws.
@@ -429,24 +349,25 @@ impl Request {
         let Work::Generalized(generalized) = &self.get()?.work else {
             return Err(failure!(MPI_ERR_REQUEST, "the request did not come from MPI_Grequest_start"));
         };
-        if generalized.events.fetch_or(COMPLETE, Ordering::AcqRel) == ABANDONED { self.end() } else { Ok(()) }
+        if generalized.complete() { self.end() } else { Ok(()) }
     }
 }
 
 impl InOut<Request> {
-    /// Completes one of the usual requests if it has succeeded, and gives its status. Any other stays as it is.
+    /// The fast path of completion. Ends a send that was complete at once, or a posted receive that has succeeded, and
+    /// returns its status. Any other request stays as it is.
     #[inline(always)]
     pub fn complete_usual(self) -> Option<Status> {
-        let handle = self.get().ok().filter(|handle| !handle.is_constant())?;
-        let status = match &handle.get().ok()?.work {
-            _ if handle == Request::of_static(&COMPLETE_AT_ONCE.0) => Status::EMPTY,
-            Work::Posted(_, completion) => {
-                let status = completion.success().filter(|status| !status.cancelled)?;
-                // SAFETY: the request came from `make`, and the program's handle is cleared below.
-                spare(unsafe { handle.into_box() });
-                status.into()
-            }
-            _ => return None,
+        let handle = self.get().ok()?;
+        let status = if handle == COMPLETE_AT_ONCE {
+            Status::EMPTY
+        } else {
+            let slot = handle.slot()?;
+            let Work::Posted(_, completion) = &slot.value().work else { return None };
+            let status = completion.success().filter(|status| !status.cancelled)?;
+            // SAFETY: the program's handle is cleared below. A completion that has succeeded holds nothing to drop.
+            spare(unsafe { slot.forget() });
+            status.into()
         };
         self.set(MPI_REQUEST_NULL).ok().map(|()| status)
     }
@@ -475,6 +396,7 @@ impl InOut<Request> {
                 round.set(None);
                 result
             }
+            Work::Generalized(generalized) if generalized.is_abandoned() => Err(already_freed()),
             // The handle is cleared before the free callback runs, which may release the memory that holds it.
             _ => object.peek(status).and(self.set(MPI_REQUEST_NULL)).and(handle.end()),
         };
@@ -486,9 +408,10 @@ impl InOut<Request> {
     pub fn abandon(self) -> Result {
         let handle = self.get()?;
         let is_last = match &handle.get()?.work {
-            Work::Generalized(generalized) => generalized.events.fetch_or(ABANDONED, Ordering::AcqRel) == COMPLETE,
+            Work::Generalized(generalized) if generalized.is_abandoned() => return Err(already_freed()),
+            Work::Generalized(generalized) => generalized.abandon(),
             Work::Posted(_, completion) if !completion.is_done() => {
-                adopt_orphan(handle);
+                handle.slot().inspect(|slot| adopt_orphan(slot));
                 false
             }
             _ => true,

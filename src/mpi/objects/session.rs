@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{buffer::Attachment, errhandler::Handler};
+use super::{
+    buffer::Attachment,
+    errhandler::Handler,
+    kind::{Kind, kind},
+};
 use crate::mpi::prelude::*;
 
 pub struct SessionObject {
@@ -11,8 +15,6 @@ pub struct SessionObject {
     pub buffer: Arc<Attachment>,
 }
 
-impl Kind for SessionObject {
-    const NAME: &str = "session";
-    const CLASS: i32 = MPI_ERR_SESSION;
-    const NULL: Session = MPI_SESSION_NULL;
+impl Kind for SessionKind {
+    kind!(SessionObject, "session", MPI_ERR_SESSION, MPI_SESSION_NULL, SessionKind);
 }

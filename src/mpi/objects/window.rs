@@ -1,5 +1,7 @@
 //! Windows.
 
+#![allow(unsafe_code)]
+
 use std::{
     cell::UnsafeCell,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,7 +12,8 @@ use crate::window::{Flavor, Window};
 use super::{
     attributes::{Labels, Owner},
     errhandler::Handler,
-    info::MEMORY_KINDS,
+    info::{InfoObject, MEMORY_KINDS},
+    kind::{Kind, kind},
 };
 use crate::mpi::prelude::*;
 
@@ -32,23 +35,21 @@ pub struct WinObject {
     flavor: i32,
 }
 
-impl Kind for WinObject {
-    const NAME: &str = "window";
-    const CLASS: i32 = MPI_ERR_WIN;
-    const NULL: Win = MPI_WIN_NULL;
+impl Kind for WinKind {
+    kind!(WinObject, "window", MPI_ERR_WIN, MPI_WIN_NULL, WinKind);
 }
 
-impl Owner for WinObject {
-    fn labels(&self) -> &Labels {
-        &self.labels
+impl Owner for WinKind {
+    fn labels(object: &WinObject) -> &Labels {
+        &object.labels
     }
 
-    fn predefined_attribute(&self, keyval: i32) -> Option<Option<Opaque>> {
+    fn predefined_attribute(object: &WinObject, keyval: i32) -> Option<Option<Opaque>> {
         Some(Some(match keyval {
-            MPI_WIN_BASE => self.base,
-            MPI_WIN_SIZE => Opaque::of(&self.size),
-            MPI_WIN_DISP_UNIT => Opaque::of(&self.unit),
-            MPI_WIN_CREATE_FLAVOR => Opaque::of(&self.flavor),
+            MPI_WIN_BASE => object.base,
+            MPI_WIN_SIZE => Opaque::of(&object.size),
+            MPI_WIN_DISP_UNIT => Opaque::of(&object.unit),
+            MPI_WIN_CREATE_FLAVOR => Opaque::of(&object.flavor),
             MPI_WIN_MODEL => Opaque::of(&MPI_WIN_UNIFIED),
             _ => return None,
         }))

@@ -7,6 +7,8 @@
 //! Rust cannot catch a foreign exception, so one frame has a personality routine of its own, which takes every exception
 //! (Itanium C++ ABI, exception handling, level I).
 
+#![allow(unsafe_code)]
+
 use std::{
     cell::Cell,
     ffi::{c_int, c_void},
