@@ -84,7 +84,7 @@ fn blocks<T: Pod, B>(
     of: fn(&mut [T]) -> B,
 ) -> Result<Blocks<B>> {
     match counts {
-        Some(counts) => Ok(Blocks::Listed(cut(data, counts)?.into_iter().map(of).collect())),
+        Some(counts) => Ok(Blocks::Varying(cut(data, counts)?.into_iter().map(of).collect())),
         None => {
             ensure!(data.len().is_multiple_of(ranks), Count, "{} elements are not {ranks} equal blocks", data.len());
             Ok(Blocks::Even(of(data)))
@@ -114,8 +114,8 @@ impl<T: Pod> Collective<'_, T> {
             Self::Alltoall => Call::alltoall(None, blocks(data, ranks, None, sink)?),
             Self::AlltoallVaried { send, receive } => {
                 let mut outgoing = cut(data, &[send, receive].concat())?;
-                let incoming = Blocks::Listed(outgoing.split_off(send.len()).into_iter().map(sink).collect());
-                Call::alltoall(Some(Blocks::Listed(outgoing.into_iter().map(to_send).collect())), incoming)
+                let incoming = Blocks::Varying(outgoing.split_off(send.len()).into_iter().map(sink).collect());
+                Call::alltoall(Some(Blocks::Varying(outgoing.into_iter().map(to_send).collect())), incoming)
             }
             Self::Reduce { ref reduction, root } if root == me => {
                 Call::reduce(None, sink(data), reducer(reduction)?, root)
@@ -138,8 +138,9 @@ impl<T: Pod> Collective<'_, T> {
 
 /// # Collectives
 ///
-/// All ranks make the same collective calls on a communicator, in the same order, with the same roots, types of number and
-/// reductions, and with matching lengths. Calls that differ fail with an error that names both, at the latest when the stall is reported.
+/// All ranks make the same collective calls on a communicator, in the same order, with the same roots, element types and
+/// reductions, and with matching lengths. Calls that differ fail with an error that names both, at the latest when the
+/// stall is reported.
 ///
 /// ```
 /// use partita::Reduction;
@@ -155,7 +156,7 @@ impl<T: Pod> Collective<'_, T> {
 impl Communicator {
     /// Waits until every rank has called it.
     pub fn barrier(&self) -> Result<()> {
-        self.raw().team().barrier()
+        self.raw().collectives().barrier()
     }
 
     /// Copies the root's `data` to every rank's.
@@ -165,7 +166,7 @@ impl Communicator {
 
     /// Combines all ranks' `data`, element by element, into every rank's.
     pub fn allreduce<T: Pod>(&self, data: &mut [T], reduction: Reduction<T>) -> Result<()> {
-        let (team, reducer) = (self.raw().team(), reduction.reducer.as_ref().map_err(Clone::clone)?);
+        let (team, reducer) = (self.raw().collectives(), reduction.reducer.as_ref().map_err(Clone::clone)?);
         let lent = Lent(self.raw().job());
         // SAFETY: `data` is borrowed until the operation has ended.
         let request = unsafe { team.start_allreduce(Mode::Blocking, None, &sink(data), reducer) };
@@ -176,16 +177,16 @@ impl Communicator {
     pub fn collective<T: Pod>(&self, collective: &Collective<'_, T>, data: &mut [T]) -> Result<()> {
         let (call, lent) = (collective.call(self, data)?, Lent(self.raw().job()));
         // SAFETY: `data` is borrowed until the operation has ended.
-        lent.end(unsafe { self.raw().team().run(&call) })
+        lent.end(unsafe { self.raw().collectives().run(&call) })
     }
 
     /// Starts a barrier. The request ends when every rank has started it.
     pub fn start_barrier(&self) -> Result<Request<()>> {
-        Ok(Request::new(self.raw().engine(), self.raw().team().start_barrier()?, drop))
+        Ok(Request::new(self.raw().engine(), self.raw().collectives().start_barrier()?, drop))
     }
 
-    /// Starts any collective. It finishes while the ranks compute, unless it needs a [`Reduction::new`] run, and the request
-    /// gives `data` back.
+    /// Starts any collective. It finishes while the ranks compute, unless it has to run a closure from
+    /// [`Reduction::new`]. The request gives `data` back.
     pub fn start_collective<T: Pod + Send>(
         &self,
         collective: &Collective<'_, T>,
@@ -193,7 +194,7 @@ impl Communicator {
     ) -> Result<Request<Vec<T>>> {
         let call = collective.call(self, &mut data)?;
         // SAFETY: the request owns `data` until the operation has ended.
-        let raw = unsafe { self.raw().team().start(&call) }?;
+        let raw = unsafe { self.raw().collectives().start(&call) }?;
         Ok(Request::new(self.raw().engine(), raw, move |_| data))
     }
 
@@ -215,7 +216,7 @@ impl Communicator {
     pub fn plan_collective<T: Pod + Send>(&self, collective: &Collective<'_, T>, mut data: Vec<T>) -> Result<Plan<T>> {
         let call = collective.call(self, &mut data)?;
         // SAFETY: the plan owns `data`, and leaves it to a round that outlives it.
-        let raw = Some(unsafe { self.raw().team().plan(call) }?);
+        let raw = Some(unsafe { self.raw().collectives().plan(call) }?);
         Ok(Plan { engine: self.raw().engine().clone(), raw, round: engine::Request::DONE, data })
     }
 }
@@ -258,7 +259,7 @@ impl<T: Send> Plan<T> {
 pub(super) fn poll_round(round: &engine::Request, engine: &Engine, context: &mut Context<'_>) -> Poll<Result<()>> {
     match round {
         engine::Request::Done(_) => Poll::Ready(Ok(())),
-        engine::Request::Pending(round) => round.poll(engine, context).map(|outcome| outcome.into_result().map(drop)),
+        engine::Request::Pending(round) => engine.poll(round, context).map(|outcome| outcome.into_result().map(drop)),
     }
 }
 
@@ -274,7 +275,7 @@ impl<T: Send> Drop for Plan<T> {
     fn drop(&mut self) {
         self.raw = None;
         if let engine::Request::Pending(completion) = &self.round {
-            completion.keep(&self.engine, Box::new(std::mem::take(&mut self.data)));
+            self.engine.keep(completion, Box::new(std::mem::take(&mut self.data)));
         }
     }
 }

@@ -71,7 +71,7 @@ impl Communicator {
         // SAFETY: the plan holds the memory, and a partition is lent to the program only while it is not under way.
         let plan = unsafe {
             let call_of = move |partition| call(Sink::bytes(memory.as_ptr().add(partition * bytes), bytes));
-            self.raw().team().plan_partitioned(partitions, call_of)?
+            self.raw().collectives().plan_partitioned(partitions, call_of)?
         };
         let shared = Arc::new(Shared { engine, plan, buffer });
         Ok(PartitionedCollective { shared, contributes, round: engine::Request::DONE })
@@ -155,7 +155,7 @@ pub struct Contribution<T> {
 }
 
 impl<T> Contribution<T> {
-    /// Its place among the partitions, from 0.
+    /// Its index among the partitions, from 0.
     pub fn index(&self) -> usize {
         self.index
     }
@@ -169,7 +169,7 @@ impl<T> Contribution<T> {
 impl<T> Drop for Contribution<T> {
     fn drop(&mut self) {
         let (Shared { engine, plan, .. }, index) = (&*self.shared, self.index);
-        // Only a round that has failed refuses a token, and it has its error.
+        // Marking fails only if the round has failed, and `wait` reports that error.
         let _ = match self.is_ready {
             // SAFETY: this was the partition's only token.
             true => unsafe { plan.ready(index) },

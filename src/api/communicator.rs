@@ -54,7 +54,7 @@ impl Communicator {
         &self.comm
     }
 
-    /// This rank's number, from 0.
+    /// This process's rank, from 0.
     pub fn rank(&self) -> usize {
         self.comm.rank()
     }
@@ -74,7 +74,7 @@ impl Communicator {
         self.in_turn(Comm::dup).map(Self::new)
     }
 
-    /// The ranks that pass this `color`, ordered by `key` and then by their number here. Collective.
+    /// The ranks that pass this `color`, ordered by `key` and then by their rank here. Collective.
     pub fn split(&self, color: u32, key: i64) -> Result<Self> {
         self.in_turn(|comm| comm.split(Some(color), key)).map(Self::joined)
     }

@@ -29,7 +29,7 @@ pub struct Grid<const N: usize> {
 }
 
 impl Communicator {
-    /// All the ranks as a [`Grid`], with the same numbers. Collective.
+    /// All the ranks as a [`Grid`], in the same order. Collective.
     ///
     /// Each 0 in `shape` is chosen so that the grid is as near a cube as can be. An axis that is `periodic` wraps around.
     pub fn grid<const N: usize>(&self, mut shape: [usize; N], periodic: [bool; N]) -> Result<Grid<N>> {
@@ -50,12 +50,12 @@ impl<const N: usize> Grid<N> {
         array::from_fn(|axis| self.cartesian.axes()[axis].length)
     }
 
-    /// This rank's place.
+    /// This rank's coordinates.
     pub fn coordinates(&self) -> [usize; N] {
         self.coordinates
     }
 
-    /// The rank at a place, or `None` beyond the end of an axis that does not wrap around.
+    /// The rank at these coordinates, or `None` beyond the end of an axis that does not wrap around.
     pub fn rank_at(&self, coordinates: [isize; N]) -> Option<usize> {
         self.cartesian.rank(&coordinates).ok()
     }
@@ -68,7 +68,7 @@ impl<const N: usize> Grid<N> {
         self.cartesian.shift(self.rank(), axis, steps).unwrap_or_else(|error| panic!("{error}")).into()
     }
 
-    /// The ranks whose places differ from this one's only on the kept axes, such as its row. Collective.
+    /// The ranks whose coordinates differ from this one's only on the kept axes, such as its row. Collective.
     pub fn slice(&self, keep: [bool; N]) -> Result<Communicator> {
         self.in_turn(|comm| comm.cartesian_sub(&keep)).map(Communicator::new)
     }

@@ -21,7 +21,7 @@ impl Group {
         self.0.size()
     }
 
-    /// The members with these numbers, in the order given. The numbers must differ.
+    /// The members with these ranks, in the order given. The ranks must differ.
     pub fn include(&self, ranks: &[usize]) -> Result<Self> {
         self.0.include(ranks).map(Self)
     }
@@ -41,7 +41,7 @@ impl Group {
         Self(self.0.difference(&other.0))
     }
 
-    /// The number in `other` of this group's member `rank`, if it is in both.
+    /// The rank in `other` of this group's member `rank`, if it is in both.
     pub fn translate(&self, rank: usize, other: &Self) -> Option<usize> {
         self.0.translate(rank, &other.0).ok()?
     }

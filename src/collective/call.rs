@@ -22,12 +22,6 @@ pub enum Root {
     ProcNull,
 }
 
-#[allow(non_upper_case_globals)]
-impl Root {
-    pub const Here: Self = Self::ThisRank;
-    pub const Beside: Self = Self::ProcNull;
-}
-
 impl From<usize> for Root {
     #[inline]
     fn from(rank: usize) -> Self {
@@ -48,11 +42,6 @@ pub enum Blocks<B> {
 }
 
 impl<B> Blocks<B> {
-    #[allow(non_snake_case)]
-    pub fn Listed(blocks: Vec<B>) -> Self {
-        Self::Varying(blocks)
-    }
-
     #[inline]
     pub(super) fn buffers(&self) -> &[B] {
         match self {

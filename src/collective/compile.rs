@@ -186,7 +186,7 @@ impl Compiler<'_> {
         let (b, group) = (&mut self.b, self.members.whole_group(self.root));
         let len = blocks.get(me).unwrap_or(&own).len;
         self.is_relayed = !all.is_varying && size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&len);
-        // The root's own block may be shorter than the room for it.
+        // The root copies its own block apart, because that may be shorter than the room for it.
         match (gathers, blocks.get(me)) {
             _ if !self.is_relayed => linear(b, gathers, all.is_varying, self.root, Some(own), &blocks),
             (true, Some(&block)) => {

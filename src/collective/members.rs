@@ -43,7 +43,7 @@ pub(super) struct Subgroup {
     root_world_rank: Rank,
 }
 
-/// The two stages of a hierarchical algorithm. If it has only one, every rank leads a host of its own.
+/// The two stages of a hierarchical algorithm. Where a hierarchy is of no use, each rank counts as a host of its own.
 pub(super) struct Levels {
     /// The ranks on this host. Their root is the host's leader.
     pub host: Subgroup,

@@ -33,6 +33,7 @@ mod history;
 mod inquiry;
 mod members;
 mod memory;
+mod old_names;
 mod operation;
 mod persistent;
 mod plan;
@@ -44,7 +45,7 @@ mod work;
 
 pub use call::{Blocks, Call, Neighbourhood, Root};
 pub use context::CollectiveContext;
-pub use context::CollectiveContext as Team;
+pub use old_names::Team;
 pub use plan::{PartitionedPlan, Plan};
 pub use protocol::Collectives;
 pub use work::Mode;

@@ -25,9 +25,9 @@ use crate::{
 };
 use std::{rc::Rc, sync::Arc};
 
-/// Before a local step of this length, the operation yields once, so that what it has posted leaves first.
+/// Before a local step of at least this length, the operation yields once, so that what it has posted leaves first.
 const YIELD_FROM: usize = 32 << 10;
-/// A local step of this length runs outside the engine's lock.
+/// A local step of at least this length runs outside the engine's lock.
 const UNLOCKED_FROM: usize = 256 << 10;
 /// The bytes of shorter local steps after which a pass takes no further one.
 const PASS_BUDGET: usize = 256 << 10;
@@ -443,7 +443,8 @@ impl Operation {
             (Packet::Data, Idle | Stored | Started) => {
                 let (start, end) = (progress.received, progress.received + body.len());
                 let is_last = header.flags & wire::LAST != 0;
-                if if is_last { !fits(end, len, allows_short) } else { end >= len } {
+                let has_room = if is_last { fits(end, len, allows_short) } else { end < len };
+                if !has_room {
                     return Err(wrong_length(schedule, from, end + usize::from(!is_last), own, len));
                 }
                 let most = len.min(schedule.eager_limit);
@@ -581,7 +582,7 @@ impl Operation {
         }
         (self.phase, self.peer_has_entered) = (Phase::Unexpected, false);
         self.stored.clear();
-        (self.owner != Owner::Nobody).then(|| Ended { owner: self.owner, call: self.call, error })
+        (self.owner != Owner::Nobody).then_some(Ended { owner: self.owner, call: self.call, error })
     }
 
     /// Frees the lists of an idle slot, if they hold more than `bytes`.

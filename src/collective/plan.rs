@@ -59,7 +59,7 @@ impl Plan {
         registered.map(|()| plan)
     }
 
-    /// Starts a round, after the last has ended. Nothing is allocated if the last round's request has been dropped.
+    /// Starts a round, after the last has ended. It reuses the last round's completion if that request has been dropped.
     ///
     /// # Safety
     /// The buffers are left alone until the request is done.

@@ -72,12 +72,6 @@ impl Comm {
         &self.collectives
     }
 
-    /// The old name of [`Comm::collectives`].
-    #[inline]
-    pub fn team(&self) -> &CollectiveContext {
-        &self.collectives
-    }
-
     pub fn job(&self) -> &Arc<Job> {
         &self.job
     }

@@ -52,7 +52,7 @@ const NO_RANK: u32 = u32::MAX;
 impl Comm {
     /// The same groups and topology, with a new context.
     pub fn dup(&self) -> Result<Self> {
-        let context = self.exchange_among(&self.everyone()).agree(|| self.job().fresh_context())?;
+        let context = self.exchange_among(&self.everyone()).agree(self.job())?;
         Ok(self.duplicator()(context))
     }
 
@@ -105,7 +105,7 @@ impl Comm {
 
     fn create_over(&self, hidden: Hidden<'_>, group: &Group) -> Result<Option<Self>> {
         let Some(exchange) = Exchange::new(hidden, group) else { return Ok(None) };
-        let context = exchange.agree(|| self.job().fresh_context())?;
+        let context = exchange.agree(self.job())?;
         Ok(Some(Self::new(self.job().clone(), context, group.clone(), None)))
     }
 

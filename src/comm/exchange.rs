@@ -2,6 +2,7 @@
 //!
 //! They need no set-up, so the ranks may be any subset of a communicator, or both groups of an intercommunicator.
 
+use super::job::Job;
 use crate::{
     Rank, Result,
     datatype::Source,
@@ -112,9 +113,9 @@ impl<'a> Exchange<'a> {
         Ok(items)
     }
 
-    /// A context that the first member chooses with `fresh`.
-    pub fn agree(&self, fresh: impl FnOnce() -> Result<Context>) -> Result<Context> {
-        match self.broadcast(0, Vec::from_iter((self.rank == 0).then(fresh).transpose()?))?[..] {
+    /// A fresh context, which the first member chooses.
+    pub fn agree(&self, job: &Job) -> Result<Context> {
+        match self.broadcast(0, Vec::from_iter((self.rank == 0).then(|| job.fresh_context()).transpose()?))?[..] {
             [context] => Ok(context),
             _ => Err(error!(Mismatch, "{DIFFERENT_CALLS}")),
         }

@@ -23,8 +23,10 @@ int main(void) {
     feenableexcept(FE_OVERFLOW);
     begin(MPI_THREAD_SINGLE);
     fedisableexcept(FE_OVERFLOW);
-    static double data[50000];
-    for (int count = 1; count <= 50000; count *= 200) {
+    // The last is so long that it is reduced outside the engine's lock.
+    static double data[200000];
+    for (int step = 0; step < 4; step++) {
+        int count = (int[]){1, 200, 40000, 200000}[step];
         for (int i = 0; i < count; i++) data[i] = rank ? 1e-30 : 1;
         sum(data, count, MPI_DOUBLE, FE_UPWARD);
         for (int i = 0; i < count; i++) CHECK(data[i] == 1 + DBL_EPSILON, "not rounded up");

@@ -8,7 +8,13 @@ use crate::{
     support::{Job, Path, c_program, in_world, job},
 };
 use model::{awkward, within_group};
-use partita::{Collective, ErrorKind, Reduction};
+use partita::{
+    Collective, ErrorKind, Reduction,
+    raw::{
+        collective::Call,
+        datatype::{Datatype, Operator, Primitive, Reducer, Sink},
+    },
+};
 use std::{thread, time::Duration};
 
 /// Thresholds so low that short data takes the paths of long data.
@@ -66,6 +72,35 @@ fn long_data_matches_the_model() {
             in_world(|world| (0..rounds(2)).for_each(|seed| within_group(world.raw(), seed, 20_000, || ())));
         });
     }
+}
+
+/// The most memory that this process has had resident, in KiB.
+fn peak_memory() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_broadcast_or_allreduce_of_matrix_rows_makes_no_packed_copy_of_the_whole() {
+    const ROWS: usize = 512;
+    const ROW: usize = 8 << 10;
+    job(2).env("PARTITA_COLLECTIVE_SEGMENT", "1048576").run(|| {
+        in_world(|world| {
+            let mut matrix = vec![world.rank() as u64 + 1; ROWS * (ROW + 1)];
+            let rows = Datatype::of(Primitive::U64).vector(ROWS, ROW, ROW as isize + 1).unwrap();
+            let sum = Reducer::new(&Operator::Sum.into(), Datatype::of(Primitive::U64)).unwrap();
+            let before = peak_memory();
+            // SAFETY: the matrix holds the rows, and outlives both calls.
+            unsafe {
+                let data = Sink::new(matrix.as_mut_ptr().cast(), 1, &rows);
+                world.raw().collectives().run(&Call::broadcast(data.clone(), 1)).unwrap();
+                world.raw().collectives().run(&Call::allreduce(None, data, sum)).unwrap();
+            }
+            assert!(peak_memory() - before < 16 << 10, "the 32 MiB were staged whole");
+            let is_right = |row: &[u64]| row[..ROW] == [4; ROW] && row[ROW] == world.rank() as u64 + 1;
+            assert!(matrix.chunks(ROW + 1).all(is_right));
+        });
+    });
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! Every rank derives the same cases from a seed, and works out its own result from everyone's input.
 
 use partita::raw::{
-    collective::{Blocks, Call, Neighbourhood, Root, Team},
+    collective::{Blocks, Call, CollectiveContext, Neighbourhood, Root},
     comm::Comm,
     datatype::{Datatype, Operator, Primitive, Reducer, Reduction, Sink, Source},
     engine::Request,
@@ -34,7 +34,7 @@ pub enum Kind {
 }
 use Kind::*;
 
-/// Those of an intercommunicator come first.
+/// The kinds that an intercommunicator has come first.
 pub const KINDS: [Kind; 13] = [
     Barrier,
     Broadcast,
@@ -51,7 +51,7 @@ pub const KINDS: [Kind; 13] = [
     NeighbourAlltoall,
 ];
 
-/// One rank's view of a team. Ranks are numbered through both groups of an intercommunicator.
+/// One rank's view of a communicator. Ranks are numbered through both groups of an intercommunicator.
 pub struct Seat {
     pub me: usize,
     pub group: Range<usize>,
@@ -109,15 +109,15 @@ impl Buffer {
         self.run(0, self.memory.len() / self.stride)
     }
 
-    fn blocks<B>(&mut self, listed: bool, of: fn(Sink) -> B) -> Blocks<B> {
+    fn blocks<B>(&mut self, varying: bool, of: fn(Sink) -> B) -> Blocks<B> {
         let mut first = 0;
         let block = |count| {
             first += count;
             (first - count, count)
         };
         let runs: Vec<_> = self.counts.iter().copied().map(block).collect();
-        match listed {
-            true => Blocks::Listed(runs.into_iter().map(|(first, count)| of(self.run(first, count))).collect()),
+        match varying {
+            true => Blocks::Varying(runs.into_iter().map(|(first, count)| of(self.run(first, count))).collect()),
             false => Blocks::Even(of(self.whole())),
         }
     }
@@ -262,8 +262,8 @@ impl Case {
 
         let root = match self.root {
             root if peers.contains(&root) => Root::At(root - peers.start),
-            root if root == me => Root::Here,
-            _ => Root::Beside,
+            root if root == me => Root::ThisRank,
+            _ => Root::ProcNull,
         };
         let (source, sink) = (send.whole().as_source(), receive.whole());
         let sources: Blocks<Source> = send.blocks(self.varied, |sink| sink.as_source());
@@ -295,7 +295,7 @@ impl Case {
 }
 
 /// Runs every kind of collective once, each in a random form: blocking, among other started ones, or persistent.
-fn exercise(comm: &Comm, team: &Team, seat: &Seat, seed: u64, longest: usize, pause: fn()) {
+fn exercise(comm: &Comm, collectives: &CollectiveContext, seat: &Seat, seed: u64, longest: usize, pause: fn()) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut kinds = KINDS[..if seat.group == seat.peers { 13 } else { 9 }].to_vec();
     rng.shuffle(&mut kinds);
@@ -307,11 +307,11 @@ fn exercise(comm: &Comm, team: &Team, seat: &Seat, seed: u64, longest: usize, pa
         unsafe {
             match rng.u8(..3) {
                 0 => {
-                    team.run(&prepared.call).unwrap();
+                    collectives.run(&prepared.call).unwrap();
                     prepared.verify(seat.me);
                 }
-                1 => started.push((team.start(&prepared.call).unwrap(), prepared)),
-                _ => planned.push((team.plan(prepared.call.clone()).unwrap(), prepared)),
+                1 => started.push((collectives.start(&prepared.call).unwrap(), prepared)),
+                _ => planned.push((collectives.plan(prepared.call.clone()).unwrap(), prepared)),
             }
         }
     }
@@ -332,7 +332,7 @@ fn exercise(comm: &Comm, team: &Team, seat: &Seat, seed: u64, longest: usize, pa
 
 /// `longest` is the most elements in a block, and `pause` runs between calls.
 pub fn within_group(comm: &Comm, seed: u64, longest: usize, pause: fn()) {
-    exercise(comm, comm.team(), &Seat::of(comm), seed, longest, pause);
+    exercise(comm, comm.collectives(), &Seat::of(comm), seed, longest, pause);
 }
 
 /// The same between the first ranks of the world and the rest. No two calls in a job have the same seed.
@@ -341,8 +341,14 @@ pub fn between_groups(world: &Comm, seed: u64, longest: usize, pause: fn()) {
     let (group, peers) = if me < cut { (0..cut, cut..world.size()) } else { (cut..world.size(), 0..cut) };
     let members = |places: &Range<usize>| places.clone().map(|place| world.group().member(place)).collect::<Group>();
     let context = Context(1 << 63 | seed);
-    let team = Team::new(world.engine().clone(), context, members(&group), me - group.start, Some(members(&peers)));
-    exercise(world, &team, &Seat { me, group, peers }, seed, longest, pause);
+    let collectives = CollectiveContext::new(
+        world.engine().clone(),
+        context,
+        members(&group),
+        me - group.start,
+        Some(members(&peers)),
+    );
+    exercise(world, &collectives, &Seat { me, group, peers }, seed, longest, pause);
 }
 
 /// Runs barriers and short allreduces back to back, often with several under way.
@@ -353,7 +359,7 @@ pub fn short_calls(comm: &Comm, calls: usize) {
         let kind = if rng.u8(..4) == 0 { Barrier } else { Allreduce };
         let prepared = Case::random(&mut rng, kind, comm.size(), 15).prepare(&Seat::of(comm));
         // SAFETY: the buffers are kept beside the request.
-        started.push((unsafe { comm.team().start(&prepared.call) }.unwrap(), prepared));
+        started.push((unsafe { comm.collectives().start(&prepared.call) }.unwrap(), prepared));
         if rng.bool() {
             Started(std::mem::take(&mut started)).finish(comm);
         }
@@ -366,9 +372,15 @@ pub struct Started(Vec<(Request, Prepared)>);
 
 impl Started {
     pub fn every_kind(comm: &Comm, count: usize) -> Self {
-        let prepared = KINDS.map(|kind| Case { ordered: false, ..Case::plain(kind, count) }.prepare(&Seat::of(comm)));
+        Self::predefined(comm, count, 1)
+    }
+
+    /// Starts every kind of call, with a predefined operation. `salt` chooses the data and which buffers have gaps.
+    pub fn predefined(comm: &Comm, count: usize, salt: u64) -> Self {
+        let case = |kind| Case { ordered: false, salt, ..Case::plain(kind, count) };
+        let prepared = KINDS.map(|kind| case(kind).prepare(&Seat::of(comm)));
         // SAFETY: the buffers are kept beside the request.
-        Self(prepared.into_iter().map(|it| (unsafe { comm.team().start(&it.call) }.unwrap(), it)).collect())
+        Self(prepared.into_iter().map(|it| (unsafe { comm.collectives().start(&it.call) }.unwrap(), it)).collect())
     }
 
     /// Makes no progress.
@@ -388,14 +400,14 @@ impl Started {
 pub fn around_powers_of_two(world: &Communicator, seed: u64, pause: fn()) {
     let (wraps, mut made) = (world.duplicate().unwrap(), 0);
     for boundary in [1 << 16, 1 << 24, 1 << 32] {
-        wraps.raw().team().skip(boundary - 6 - made);
+        wraps.raw().collectives().skip(boundary - 6 - made);
         within_group(wraps.raw(), seed ^ boundary, 20, pause);
         made = boundary - 6 + KINDS.len() as u64;
     }
     // Two calls whose numbers agree in their low 32 bits are pending together.
     let sum = Collective::Allreduce(partita::Reduction::sum());
     let first = wraps.start_collective(&sum, vec![1]).unwrap();
-    wraps.raw().team().skip((1 << 32) - 1);
+    wraps.raw().collectives().skip((1 << 32) - 1);
     let second = wraps.start_collective(&sum, vec![10]).unwrap();
     assert_eq!([second.wait().unwrap(), first.wait().unwrap()], [[10 * world.size()], [world.size()]]);
 }

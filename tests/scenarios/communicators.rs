@@ -28,13 +28,13 @@ fn check(comm: &Comm, local: &Group, remote: Option<&Group>) {
         )
     };
     let sends: Vec<_> = comm.peers().iter().map(send).collect();
-    for (position, peer) in comm.peers().iter().enumerate() {
+    for (rank, peer) in comm.peers().iter().enumerate() {
         let mut heard = Rank(u32::MAX);
-        let pattern = comm.pattern(Some(position), None).unwrap();
+        let pattern = comm.pattern(Some(rank), None).unwrap();
         // SAFETY: `heard` outlives the wait.
         let request = unsafe { message::receive(engine, pattern, Sink::bytes((&raw mut heard).cast(), 4)) };
         let status = request.unwrap().wait(engine).into_result().unwrap();
-        assert_eq!((heard, status.source as usize, status.tag), (peer, position, 3));
+        assert_eq!((heard, status.source as usize, status.tag), (peer, rank, 3));
     }
     sends.into_iter().for_each(|send| _ = send.unwrap().wait(engine).into_result().unwrap());
 }

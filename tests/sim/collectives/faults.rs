@@ -107,6 +107,28 @@ fn a_slow_reduction_holds_up_nothing_else_and_keeps_its_buffer_past_a_death() {
     });
 }
 
+#[test]
+fn a_death_during_a_long_reduction_ends_it_and_frees_its_buffer() {
+    seeds(12, |seed| {
+        Sim::new(seed).ranks(3).run(|world| {
+            world.barrier().unwrap();
+            let mut data = vec![1u64; 200_000];
+            if world.rank() == 2 {
+                let _sum = world.start_collective(&Collective::Allreduce(Reduction::sum()), data).unwrap();
+                compute(Duration::from_micros(1 << (seed % 12)));
+                die();
+            }
+            match world.allreduce(&mut data, Reduction::sum()) {
+                Ok(()) => assert!(data.iter().all(|&sum| sum == 3)),
+                Err(error) => assert_eq!(error.kind(), ErrorKind::PeerLost, "{error}"),
+            }
+            data.fill(7);
+            compute(Duration::from_millis(5));
+            assert!(data.iter().all(|&element| element == 7));
+        });
+    });
+}
+
 fn reports_without(ranks: usize, absent: &[usize]) -> Vec<String> {
     let outcome = Sim::new(0).ranks(ranks).inspect(|world| {
         world.barrier().unwrap();

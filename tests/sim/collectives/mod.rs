@@ -54,6 +54,16 @@ fn every_collective_matches_the_model_under_many_settings() {
 }
 
 #[test]
+fn collectives_whose_steps_run_outside_the_lock_match_the_model() {
+    seeds(4, |seed| {
+        Sim::new(seed).ranks(seed as usize % 2 + 3).run(|world| {
+            dawdle();
+            model::Started::predefined(world.raw(), 70_000, seed).finish(world.raw());
+        });
+    });
+}
+
+#[test]
 fn collectives_between_two_groups_match_the_model() {
     seeds(40, |seed| {
         job(seed, seed as usize % 10 + 2).run(|world| model::between_groups(world.raw(), seed, 12, dawdle));

@@ -17,7 +17,7 @@ fn waits_for(sim: &Sim, case: &Case, late: usize) -> Vec<bool> {
         world.barrier().unwrap();
         compute(if world.rank() == late { LATE } else { Duration::ZERO });
         // SAFETY: the buffers outlive the call.
-        unsafe { world.raw().team().run(&prepared.call) }.unwrap();
+        unsafe { world.raw().collectives().run(&prepared.call) }.unwrap();
         prepared.verify(world.rank());
         now() >= LATE
     })
@@ -77,7 +77,7 @@ fn neighbourhood_collectives_imply_the_entry_of_their_sources() {
 }
 
 #[test]
-fn the_listed_forms_imply_the_entry_of_just_the_ranks_that_data_comes_from() {
+fn the_v_variants_imply_the_entry_of_just_the_ranks_that_data_comes_from() {
     let left_late = Sim::new(0).ranks(3).run(|world| {
         compute(if world.rank() == 0 { LATE } else { Duration::ZERO });
         // Rank 0 sends to rank 1, and that is all.
