@@ -103,7 +103,7 @@ pub unsafe fn post(
     engine.with(
         #[inline(always)]
         |messages: &mut Messages, worker| {
-            if messages.queues.has_unexpected(context) || worker.first_loss().is_some() {
+            if messages.queues.has_unexpected(context) || worker.health().first_loss().is_some() {
                 return false;
             }
             messages.queues.post_with(context, || Posted {

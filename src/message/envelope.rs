@@ -83,7 +83,7 @@ impl Pattern {
     /// Fails if a rank that could send the message is lost.
     #[inline(always)]
     pub(super) fn check(&self, worker: &Worker) -> Result<()> {
-        if worker.first_loss().is_none() { Ok(()) } else { self.find_loss(worker) }
+        if worker.health().first_loss().is_none() { Ok(()) } else { self.find_loss(worker) }
     }
 
     #[cold]

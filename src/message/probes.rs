@@ -27,7 +27,9 @@ impl Probes {
     /// Forgets the probes that the program has not repeated for a whole period between two checks.
     #[inline]
     pub fn expire(&mut self, worker: &Worker) {
-        if !self.polled.is_empty() && std::mem::replace(&mut self.checks, worker.checks()) != worker.checks() {
+        if !self.polled.is_empty()
+            && std::mem::replace(&mut self.checks, worker.health().checks()) != worker.health().checks()
+        {
             self.polled.retain(|_, (_, is_repeated)| std::mem::take(is_repeated));
         }
     }

@@ -4,7 +4,7 @@ use super::{
     envelope::{Envelope, Pattern, Sender},
     matching::{Content, Match, Posted, Queues, Receipt, Unexpected},
     probes::Probes,
-    rendezvous::{Rendezvous, SendToken, finish_send},
+    rendezvous::Rendezvous,
     returned::{Relay, Returned},
     wire::{self, Control, Header, Ready},
 };
@@ -17,7 +17,7 @@ use crate::{
     fabric::split,
     transfer::{
         Batch, Credits, LONGEST_PLACED, Method, MethodTable, MethodTables, Placements, ReceiveBuffer, SendBuffer,
-        Writes, eager, placement,
+        eager, placement, rendezvous::LONG,
     },
 };
 use rustc_hash::FxHashSet;
@@ -54,9 +54,8 @@ pub struct Messages {
     pub(super) credits: Credits,
     pub(super) inline_limit: usize,
     methods: MethodTables,
-    rendezvous: Rendezvous,
+    rendezvous: Rendezvous<Self>,
     placements: Placements<Announced>,
-    writes: Writes<SendToken>,
     batch: Batch,
     /// The receives that take their data from a receive that was given up.
     relays: Vec<Relay>,
@@ -114,10 +113,12 @@ impl Messages {
     fn send_placed(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: &SendBuffer) -> Request {
         let (len, completion) = ((data.len() as u64).to_ne_bytes(), Completion::new());
         let packets = ((&Header::new(wire::ANNOUNCE, envelope), &len[..]), (&Control::new(wire::PLACED, 0), &[][..]));
-        if placement::send(worker, peer, data, packets, (&mut self.writes, Some(completion.clone()))).is_some() {
+        if placement::send(worker, peer, data, packets, (&mut self.rendezvous.writes, Some(completion.clone())))
+            .is_some()
+        {
             return Request::DONE;
         }
-        worker.arm_handover();
+        worker.hints().arm_handover();
         Request::Pending(completion)
     }
 
@@ -154,6 +155,9 @@ impl Messages {
         notice: impl FnOnce() -> Notice,
     ) -> Option<Outcome> {
         match content {
+            Content::Data(data) if data.len() >= LONG => {
+                Self::deliver_in_task(worker, (from, envelope), data.into_vec(), buffer, notice());
+            }
             Content::Data(data) => return Some(self.deliver(worker, from, &envelope, &data, &buffer)),
             Content::Ready(ready) => self.rendezvous.start_receive(worker, (from, envelope), ready, buffer, notice()),
             Content::Returned(returned) => self.relay(worker, Relay::new(from, envelope, returned, buffer, notice())),
@@ -226,6 +230,23 @@ impl Messages {
         envelope.outcome(from, data.len(), buffer.len())
     }
 
+    /// As [`Messages::deliver`], for a long message. The copy is made without the lock.
+    #[inline(never)]
+    fn deliver_in_task(
+        worker: &mut Worker,
+        (from, envelope): (Rank, Envelope),
+        data: Vec<u8>,
+        buffer: ReceiveBuffer,
+        completion: Notice,
+    ) {
+        let (len, outcome) = (data.len(), envelope.outcome(from, data.len(), buffer.len()));
+        let copy = move || buffer.unpack(0, &data[..len.min(buffer.len())]);
+        worker.run_unlocked(copy, move |this: &mut Self, worker, ()| {
+            this.consume(worker, from, 1, len);
+            completion.finish(worker, outcome);
+        });
+    }
+
     /// Delivers a message that has arrived whole, or keeps it for its receive.
     #[inline(always)]
     fn arrive<D>(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: D)
@@ -288,15 +309,27 @@ impl Messages {
                     self.consume(worker, from, 1, len);
                     receive.completion.finish(worker, envelope.status(len));
                 }
+                (Announced { envelope, len: len @ LONG.., .. }, staged) => {
+                    match self.queues.take_posted(from, &envelope, len) {
+                        Some(to) => Self::deliver_in_task(worker, (from, envelope), staged, to.buffer, to.completion),
+                        None => self.queues.add_unexpected(from, envelope, Content::Data(staged.into())),
+                    }
+                }
                 (Announced { envelope, .. }, staged) => self.arrive(worker, from, envelope, staged),
             },
-            wire::CLEAR_TO_SEND => self.rendezvous.write(worker, from, number, split(body)?.0, &mut self.writes)?,
+            wire::CLEAR_TO_SEND => self.rendezvous.write(worker, from, number, split(body)?.0)?,
             wire::WRITTEN => self.rendezvous.written(worker, from, number, body)?,
             wire::WITHDRAWN | wire::RECEIVED => {
                 self.rendezvous.end_send(worker, from, number, kind == wire::WITHDRAWN)?
             }
             wire::CREDIT => self.credits.refund(from, number as u32),
-            wire::CONFIRM => _ = worker.send(from, &Control::new(wire::CONFIRMED, 0), &[]),
+            // The answer waits behind the tasks that earlier packets have started.
+            wire::CONFIRM => worker.run_unlocked(
+                || (),
+                move |_: &mut Self, worker, ()| {
+                    worker.send(from, &Control::new(wire::CONFIRMED, 0), &[]);
+                },
+            ),
             wire::CONFIRMED => _ = self.unconfirmed.remove(&from),
             wire::WITHDRAW => {
                 if self.queues.withdraw(from, number) {
@@ -315,6 +348,12 @@ impl Messages {
     }
 }
 
+impl AsMut<Rendezvous<Self>> for Messages {
+    fn as_mut(&mut self) -> &mut Rendezvous<Self> {
+        &mut self.rendezvous
+    }
+}
+
 impl Installed for Messages {
     const CHANNEL: Channel = Channel::Message;
 
@@ -322,9 +361,8 @@ impl Installed for Messages {
         Self {
             queues: Queues::default(),
             probes: Probes::default(),
-            rendezvous: Rendezvous::default(),
+            rendezvous: Rendezvous::new(),
             placements: Placements::default(),
-            writes: Writes::default(),
             batch: Batch::default(),
             relays: Vec::new(),
             unconfirmed: FxHashSet::default(),
@@ -350,7 +388,7 @@ impl Protocol for Messages {
     fn advance(&mut self, worker: &mut Worker) -> Activity {
         self.probes.expire(worker);
         let relayed = !self.relays.is_empty() && self.advance_relays(worker);
-        let written = !self.writes.is_empty() && self.writes.poll(worker, finish_send);
+        let written = self.rendezvous.poll_writes(worker);
         Activity::new(written | self.batch.end(worker) | relayed, self.is_busy())
     }
 
@@ -364,7 +402,6 @@ impl Protocol for Messages {
     #[inline]
     fn is_settled(&self) -> bool {
         !self.rendezvous.is_busy()
-            && self.writes.is_empty()
             && self.placements.is_empty()
             && self.batch.is_empty()
             && self.relays.is_empty()
@@ -381,7 +418,6 @@ impl Protocol for Messages {
             named
         });
         self.rendezvous.awaited(|peer| senders.contains(&peer), visit);
-        self.writes.peers().for_each(|peer| visit(peer, Need::Arrival));
         self.placements.iter().for_each(|(peer, _)| visit(peer, Need::Service));
         self.unconfirmed.iter().for_each(|&peer| visit(peer, Need::Service));
     }
@@ -418,7 +454,6 @@ impl Protocol for Messages {
         }
         self.unconfirmed.remove(&peer);
         self.rendezvous.peer_lost(worker, peer, error);
-        self.writes.remove_peer(peer).flatten().for_each(|send| send.finish(worker, error.clone()));
         if let Ok((Announced { receive: Some(receive), .. }, _)) = self.placements.end(worker, peer) {
             receive.completion.finish(worker, error.clone());
         }

@@ -1,4 +1,6 @@
 //! The sends and receives that are in a rendezvous. Each has a number, by which the packets of its peer name it.
+//!
+//! Long packing, unpacking and registering run in tasks. A task finds its way back here through the protocol of type `P`.
 
 use super::{
     envelope::Envelope,
@@ -10,14 +12,17 @@ use crate::{
     Error, Rank, Result,
     engine::{Completion, Need, Notice, Outcome, Request, Stall, Status, Worker},
     error::error,
-    transfer::{Inbound, ReadyToSend, ReceiveBuffer, SendBuffer, Writes},
+    transfer::{
+        Inbound, ReadyToSend, ReceiveBuffer, SendBuffer, Writes,
+        rendezvous::{self, LONG},
+    },
 };
-use std::sync::Arc;
+use std::{any::Any, marker::PhantomData, sync::Arc};
 
 /// What a pending write stands for: the completion of a send if it is that send's last write, and otherwise nothing.
-pub(super) type SendToken = Option<Arc<Completion>>;
+type SendToken = Option<Arc<Completion>>;
 
-pub(super) fn finish_send(worker: &mut Worker, token: SendToken) {
+fn finish_send(worker: &mut Worker, token: SendToken) {
     token.inspect(|completion| completion.finish(worker, Status::default()));
 }
 
@@ -40,6 +45,13 @@ struct Send {
     completion: Arc<Completion>,
 }
 
+impl Send {
+    /// Whether tasks pack its segments, when the receiver takes so many bytes in all.
+    fn packs_in_tasks(&self, total: usize) -> bool {
+        total >= LONG && self.data.contiguous().is_none()
+    }
+}
+
 struct Receive {
     /// The sender's number for the message.
     send: u64,
@@ -48,15 +60,17 @@ struct Receive {
     completion: Notice,
 }
 
-#[derive(Default)]
-pub(super) struct Rendezvous {
+pub(super) struct Rendezvous<P> {
     /// Numbers are never reused, so that a late withdrawal cannot meet another send.
     last_number: u64,
     /// The sends that no receive has answered yet.
     unmatched: Queue<Numbered<Send>>,
-    /// The sends whose receiver has asked for some segments, but not yet for the last.
+    /// The matched sends whose last segment has not been posted.
     sending: Queue<Numbered<Send>>,
     receiving: Queue<Numbered<Receive>>,
+    /// The writes that still read their buffers, those of direct placement included.
+    pub writes: Writes<SendToken>,
+    protocol: PhantomData<fn(P)>,
 }
 
 /// Takes the entry that a peer's message names, if it is that peer's and the message `fits` it.
@@ -69,7 +83,12 @@ fn claim<T>(queue: &mut Queue<Numbered<T>>, peer: Rank, number: u64, fits: impl 
         .ok_or_else(|| error!(Internal, "the message fits no transfer with the number {number}"))
 }
 
-impl Rendezvous {
+impl<P: Any + AsMut<Self>> Rendezvous<P> {
+    pub fn new() -> Self {
+        let (unmatched, sending, receiving, writes) = Default::default();
+        Self { last_number: 0, unmatched, sending, receiving, writes, protocol: PhantomData }
+    }
+
     #[inline(never)]
     pub fn start_send(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: SendBuffer) -> Request {
         self.last_number += 1;
@@ -90,16 +109,24 @@ impl Rendezvous {
         buffer: ReceiveBuffer,
         completion: Notice,
     ) {
-        let mut outcome = envelope.outcome(peer, transfer.bytes(), buffer.len());
+        let outcome = envelope.outcome(peer, transfer.bytes(), buffer.len());
         if let Some(data) = transfer.data() {
             buffer.unpack(0, &data[..outcome.status.bytes]);
             worker.send(peer, &Control::new(wire::RECEIVED, send), &[]);
             return completion.finish(worker, outcome);
         }
-        let (transfer, registered) = Inbound::open(worker, peer, &transfer, buffer);
-        outcome.error = registered.err().or(outcome.error);
         self.last_number += 1;
-        self.request_segments(worker, peer, self.last_number, Receive { send, transfer, outcome, completion });
+        let number = self.last_number;
+        let opened = move |this: &mut Self, worker: &mut Worker, (transfer, registered): (Inbound, Result<()>)| {
+            let outcome = Outcome { status: outcome.status, error: registered.err().or(outcome.error) };
+            this.request_segments(worker, peer, number, Receive { send, transfer, outcome, completion });
+        };
+        if Inbound::is_slow_to_open(worker, peer, &transfer, &buffer) {
+            Inbound::open_in_task(worker, transfer, buffer, |all: &mut P, worker, it| opened(all.as_mut(), worker, it));
+        } else {
+            let inbound = Inbound::open(worker, peer, &transfer, buffer);
+            opened(self, worker, inbound);
+        }
     }
 
     /// Asks for the segments that there is room for, and keeps the receive until one is written.
@@ -118,29 +145,65 @@ impl Rendezvous {
         peer: Rank,
         number: u64,
         Clear { receive, segment }: Clear,
-        writes: &mut Writes<SendToken>,
     ) -> Result<()> {
         let queue = if segment.offset == 0 { &mut self.unmatched } else { &mut self.sending };
         let entry = claim(queue, peer, number, |send| segment.fits(&send.data))?;
         let (token, written) =
             (segment.is_last().then(|| entry.completion.clone()), Control::new(wire::WRITTEN, receive));
-        let token = segment.answer(worker, peer, &entry.data, &written, (writes, token));
-        finish_send(worker, token.flatten());
-        if !segment.is_last() {
-            self.sending.push_with(|| Numbered { number, peer, entry });
+        if entry.packs_in_tasks(segment.total as usize) {
+            let data = entry.data.clone();
+            worker.run_unlocked(
+                move || data.packed(segment.range()),
+                move |all: &mut P, worker, packed| {
+                    let this = all.as_mut();
+                    // If the peer has been lost, a later task fails the send.
+                    if segment.is_last() && claim(&mut this.sending, peer, number, |_| true).is_err() {
+                        return;
+                    }
+                    let token = this.writes.post_packed(worker, peer, packed, token, |worker, bytes| {
+                        rendezvous::write(worker, peer, bytes, segment.to, (&written, &[]))
+                    });
+                    finish_send(worker, token.flatten());
+                },
+            );
+        } else {
+            let token = segment.answer(worker, peer, &entry.data, &written, (&mut self.writes, token));
+            finish_send(worker, token.flatten());
+            if segment.is_last() {
+                return Ok(());
+            }
         }
+        self.sending.push_with(|| Numbered { number, peer, entry });
         Ok(())
     }
 
+    /// Takes a segment that the sender has written.
     pub fn written(&mut self, worker: &mut Worker, peer: Rank, number: u64, body: &[u8]) -> Result<()> {
         let mut entry = claim(&mut self.receiving, peer, number, |receive| receive.transfer.expects(body))?;
-        if entry.transfer.receive(body) {
-            entry.transfer.close(worker);
-            entry.completion.finish(worker, entry.outcome);
-        } else {
-            self.request_segments(worker, peer, number, entry);
+        if !entry.transfer.unpacks_in_tasks() {
+            let is_last = entry.transfer.receive(body);
+            self.after_segment(worker, peer, number, entry, is_last);
+            return Ok(());
         }
+        let unpack = entry.transfer.unpacking();
+        self.receiving.push_with(|| Numbered { number, peer, entry });
+        let unpack = unpack.ok_or_else(|| error!(Internal, "a segment has come that was not asked for"))?;
+        worker.run_unlocked(unpack, move |all: &mut P, worker, ()| {
+            // If the peer has been lost, a later task fails the receive.
+            if let Ok(mut entry) = claim(&mut all.as_mut().receiving, peer, number, |_| true) {
+                let is_last = entry.transfer.unpacked();
+                all.as_mut().after_segment(worker, peer, number, entry, is_last);
+            }
+        });
         Ok(())
+    }
+
+    fn after_segment(&mut self, worker: &mut Worker, peer: Rank, number: u64, entry: Receive, is_last: bool) {
+        if !is_last {
+            return self.request_segments(worker, peer, number, entry);
+        }
+        entry.transfer.close(worker);
+        entry.completion.finish(worker, entry.outcome);
     }
 
     /// Asks the receiver to drop the send that has this completion, unless a receive has matched it.
@@ -164,10 +227,16 @@ impl Rendezvous {
         !self.unmatched.is_empty()
     }
 
-    /// Whether a matched message waits for a packet of its peer.
+    /// Whether a matched message is still under way.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        !self.sending.is_empty() || !self.receiving.is_empty()
+        !self.sending.is_empty() || !self.receiving.is_empty() || !self.writes.is_empty()
+    }
+
+    /// Ends the sends whose writes are complete. True if any write was.
+    #[inline]
+    pub fn poll_writes(&mut self, worker: &mut Worker) -> bool {
+        !self.writes.is_empty() && self.writes.poll(worker, finish_send)
     }
 
     /// A peer that `is_expected` to send a message will answer a ready to send in that call. Waking it would only delay it.
@@ -177,6 +246,7 @@ impl Rendezvous {
         });
         self.sending.sample(&Numbered::BY_PEER, |send| visit(send.peer, Need::Service));
         self.receiving.sample(&Numbered::BY_PEER, |receive| visit(receive.peer, Need::Service));
+        self.writes.peers().for_each(|peer| visit(peer, Need::Arrival));
     }
 
     pub fn describe(&self, stall: &mut Stall) {
@@ -190,13 +260,23 @@ impl Rendezvous {
     }
 
     pub fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
+        self.writes.remove_peer(peer).flatten().for_each(|send| send.finish(worker, error.clone()));
         let sends = [&mut self.unmatched, &mut self.sending].into_iter();
         for Numbered { entry, .. } in sends.flat_map(|queue| queue.extract(|send| send.peer == peer)) {
-            entry.completion.finish(worker, error.clone());
+            let (error, has_tasks) = (error.clone(), entry.packs_in_tasks(entry.data.len()));
+            Self::after_tasks(worker, has_tasks, move |worker| entry.completion.finish(worker, error));
         }
         for Numbered { entry, .. } in self.receiving.extract(|receive| receive.peer == peer) {
-            entry.transfer.close(worker);
-            entry.completion.finish(worker, error.clone());
+            let error = error.clone();
+            Self::after_tasks(worker, entry.transfer.unpacks_in_tasks(), move |worker| {
+                entry.transfer.close(worker);
+                entry.completion.finish(worker, error);
+            });
         }
+    }
+
+    /// Runs `end` now or, if tasks may still use the buffer, after all of them.
+    fn after_tasks(worker: &mut Worker, has_tasks: bool, end: impl FnOnce(&mut Worker) + std::marker::Send + 'static) {
+        if has_tasks { worker.run_unlocked(|| (), |_: &mut P, worker, ()| end(worker)) } else { end(worker) }
     }
 }

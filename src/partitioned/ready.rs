@@ -14,14 +14,14 @@ pub(super) fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
-/// What a mark came to. All but `Twice` are hints: two threads that finish a word at once may both miss that, and a
-/// slow thread may count its word in the next round, whose hints then come early. The engine drains whatever is marked
-/// in any case.
+/// The result of a mark. All but `Twice` are only hints for when to send, and the engine drains every mark regardless.
+/// Two threads that finish a word at once may both miss that it is full, and a slow thread may count its word in the
+/// next round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marked {
-    /// Others of its word are missing.
+    /// Other partitions of its word are still unmarked.
     Some,
-    /// It completed a word, which makes this many full ones: in its group of 64, or in whole groups if that is full too.
+    /// It filled a word. The number counts the full words of its group of 64 or, if that is full too, of all full groups.
     Word(usize),
     /// It was the round's last.
     All,
@@ -169,13 +169,13 @@ impl ReadySet {
 
     /// Whether a drain would find anything.
     #[inline]
-    pub fn has_news(&self, drained: &Drained) -> bool {
-        let is_news = |word: usize| self.words[word].load() != drained.seen[word];
-        drained.finished.iter().enumerate().any(|(group, &finished)| self.open_words(group, finished).any(is_news))
+    pub fn has_new_marks(&self, drained: &Drained) -> bool {
+        let is_new = |word: usize| self.words[word].load() != drained.seen[word];
+        drained.finished.iter().enumerate().any(|(group, &finished)| self.open_words(group, finished).any(is_new))
     }
 
-    /// Hands out each run of newly marked partitions once, as long as possible. It stops early, at a convenient place,
-    /// once `take` has answered false.
+    /// Gives the newly marked partitions to `take`, once each, in runs that are as long as possible. After `take` has
+    /// answered false, it stops at the end of the current group of words.
     #[inline]
     pub fn drain(&self, drained: &mut Drained, mut take: impl FnMut(Range<usize>) -> bool) {
         let (mut run, mut more) = (0..0, true);

@@ -42,7 +42,7 @@ impl Batch {
             self.last = Some((peer, now(), sends));
             return request;
         }
-        worker.arm_handover();
+        worker.hints().arm_handover();
         self.last = Some((peer, time, sends));
         match request {
             Request::Done(_) => Request::Pending(self.held.push_mut(Completion::new()).clone()),

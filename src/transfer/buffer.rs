@@ -5,11 +5,12 @@
 use crate::{
     Rank, Result,
     datatype::{Sink, Source},
-    engine::{SequenceNumber, Worker},
+    engine::{Engine, SequenceNumber, Worker},
     error::error,
-    fabric::{self, Access, Local, Region, Remote},
+    fabric::{self, Access, Local, Remote},
+    memory::Region,
 };
-use std::{marker::PhantomData, mem::ManuallyDrop, ops::Range, slice};
+use std::{any::Any, marker::PhantomData, mem::ManuallyDrop, ops::Range, slice};
 
 /// The data of a send, in any layout. Offsets count its packed bytes.
 #[derive(Clone)]
@@ -55,6 +56,13 @@ impl SendBuffer {
         // SAFETY: the buffer is lent for reading, so `out` is other memory. `read` checks the range.
         unsafe { self.0.read(offset, out) }
     }
+
+    /// A copy of a range of the packed bytes.
+    pub fn packed(&self, range: Range<usize>) -> Vec<u8> {
+        let mut packed = vec![0; range.len()];
+        self.pack(range.start, &mut packed);
+        packed
+    }
 }
 
 /// Contiguous data of a send, with its registration if it has one.
@@ -77,6 +85,11 @@ impl<'a> SendBytes<'a> {
     }
 
     #[inline(always)]
+    pub fn local(self) -> Local {
+        self.0
+    }
+
+    #[inline(always)]
     pub fn as_slice(self) -> &'a [u8] {
         // SAFETY: the bytes are lent for reading. The pointer may be null only if there are none.
         if self.0.len == 0 { &[] } else { unsafe { slice::from_raw_parts(self.0.ptr, self.0.len) } }
@@ -88,6 +101,13 @@ impl<'a> SendBytes<'a> {
         // SAFETY: the bytes are lent until the write is complete, and the peer answers for its own memory.
         unsafe { worker.write(peer, self.0, to) }
     }
+}
+
+/// Changes a flag that the peer has named for this rank, behind all earlier writes. See [`Worker::set_flag`].
+#[inline(always)]
+pub fn set_flag(worker: &mut Worker, peer: Rank, at: Remote, old: u64, new: u64) -> SequenceNumber {
+    // SAFETY: no local memory is lent, and the peer answers for its own.
+    unsafe { worker.set_flag(peer, at, old, new) }
 }
 
 /// The room of a receive, in any layout. Offsets count its packed bytes.
@@ -156,7 +176,36 @@ impl Target {
     ) -> Result<Self> {
         let network = worker.capabilities(peer).needs_registration;
         // SAFETY: `new` passes memory that stays valid until the target is released.
-        Self::new(buffer.part(0..len), staged, |to| unsafe { worker.register(to.ptr, to.len, Access::Target, network) })
+        Self::new(buffer.part(0..len), staged, |to| unsafe {
+            worker.memory().register(to.ptr, to.len, Access::Target, network)
+        })
+    }
+
+    /// Registers a whole buffer, unless it has gaps, for a caller that does not hold the engine's lock.
+    pub fn register_unlocked(engine: &Engine, peer: Rank, buffer: &ReceiveBuffer) -> Option<Result<Self>> {
+        let (whole, network) = (buffer.part(0..buffer.len())?, engine.capabilities(peer).needs_registration);
+        // SAFETY: the buffer is lent until the target is released.
+        Some(Self::new(Some(whole), 0, |to| unsafe { engine.register(to.ptr, to.len, Access::Target, network) }))
+    }
+
+    /// Registers the first `len` bytes of a buffer without gaps with the network, in a task that runs without the lock.
+    pub(super) fn register_in_task<P: Any>(
+        worker: &mut Worker,
+        buffer: ReceiveBuffer,
+        len: usize,
+        then: impl FnOnce(&mut P, &mut Worker, ReceiveBuffer, Result<Self>) + Send + 'static,
+    ) {
+        let registry = worker.memory().registry.clone();
+        let pin = move || {
+            let to = buffer.part(0..len).expect("the buffer has no gaps");
+            // SAFETY: the buffer is lent until the target is released.
+            (unsafe { registry.pin(to.ptr, to.len, Access::Target, true) }, buffer)
+        };
+        worker.run_unlocked(pin, |protocol, worker, (pinned, buffer)| {
+            let memory = worker.memory();
+            let region = pinned.and_then(|pinned| memory.registry.expose(memory.fabric, pinned));
+            then(protocol, worker, buffer, region.map(|region| Self { region, staging: ManuallyDrop::default() }));
+        });
     }
 
     /// Directs the next placed write of `peer` at a range of a buffer. If there is no buffer, or it has gaps or is too short,
@@ -199,9 +248,23 @@ impl Target {
         buffer.unpack(offset, unsafe { slice::from_raw_parts(self.region.local.ptr.add(range.start), range.len()) });
     }
 
+    /// As [`Target::unpack`], as work for a task. The target must not be released before that has run.
+    pub(super) fn unpacking(
+        &self,
+        range: Range<usize>,
+        buffer: &ReceiveBuffer,
+        offset: usize,
+    ) -> impl FnOnce() + Send + use<> {
+        assert!(range.start <= range.end && range.end <= self.staging.len());
+        // SAFETY: the range lies in the staging memory, which stays until the release. So does the loan of the buffer.
+        let from = SendBuffer(unsafe { Source::bytes(self.region.local.ptr.add(range.start), range.len()) });
+        let buffer = ReceiveBuffer(buffer.0.clone());
+        move || from.contiguous().into_iter().for_each(|bytes| buffer.unpack(offset, bytes.as_slice()))
+    }
+
     /// Ends the registration, and gives the staging memory.
     pub fn release(self, worker: &mut Worker) -> Vec<u8> {
-        worker.deregister(self.region);
+        worker.memory().deregister(self.region);
         ManuallyDrop::into_inner(self.staging)
     }
 }

@@ -79,11 +79,10 @@ impl MethodTable {
     /// The table for a message in the standard mode. A synchronous send, or one without credit, takes a rendezvous.
     pub fn for_messages(capabilities: &Capabilities, settings: &Settings) -> Self {
         let limit = settings.message.eager_limit.0;
-        // In mapped memory, a long write needs the receiver's address, so that the kernel can copy it in one step.
-        let (behind_backlog, placed) = match capabilities.places_from {
-            _ if capabilities.mapped_memory => ((4 << 10) + 1, (16 << 10) + 1..32 << 10),
-            Some(least) => (least, least..usize::MAX),
-            None => (usize::MAX, NEVER),
+        let (behind_backlog, placed) = match (capabilities.places_short, capabilities.places_from) {
+            (Some(short), _) => (short.above_if_backlogged + 1, short.above + 1..short.below),
+            (None, Some(least)) => (least, least..usize::MAX),
+            (None, None) => (usize::MAX, NEVER),
         };
         Self {
             inline_below: Self::inline_limit(settings) + 1,
@@ -116,7 +115,7 @@ impl MethodTable {
             _ => 4 << 10,
         };
         let limit = settings.partitioned.slot_limit.map_or(usual, |limit| limit.0);
-        let places = capabilities.places_from.is_some() && !capabilities.mapped_memory;
+        let places = capabilities.places_from.is_some();
         Self::new(limit, if places { SHORTEST_PLACED_RUN..limit.saturating_add(1) } else { NEVER })
     }
 
@@ -219,11 +218,12 @@ fn find_kind(kinds: &mut Vec<MethodTable>, worker: &Worker, peer: Rank) -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fabric::shm;
 
     #[test]
     fn the_table_of_shared_memory_prints_each_method_once() {
         assert_eq!(
-            MethodTable::for_messages(&Capabilities::mapped(16448), &Settings::default()).to_string(),
+            MethodTable::for_messages(&shm::CAPABILITIES, &Settings::default()).to_string(),
             "0 to 1024 bytes: inline\n1025 to 16384 bytes: eager\n16385 to 32767 bytes: direct placement\n\
              32768 bytes and more: zero copy, or pipelined copy with gaps\n"
         );
@@ -231,8 +231,7 @@ mod tests {
 
     #[test]
     fn the_rows_cover_all_lengths_and_agree_with_the_choice() {
-        let kinds =
-            [Capabilities::mapped(16448), Capabilities::software(8192, Some(700)), Capabilities::offloaded(8448)];
+        let kinds = [shm::CAPABILITIES, Capabilities::software(8192, Some(700)), Capabilities::offloaded(8448)];
         for (capabilities, limit) in kinds.iter().flat_map(|kind| [0, 900, 20_000, usize::MAX].map(|it| (kind, it))) {
             let mut settings = Settings::default();
             (settings.message.eager_limit.0, settings.collective.eager_limit.0) = (limit, limit);

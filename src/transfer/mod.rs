@@ -28,7 +28,7 @@ pub mod rendezvous;
 mod writes;
 
 pub use batch::Batch;
-pub use buffer::{ReceiveBuffer, SendBuffer, SendBytes, Target};
+pub use buffer::{ReceiveBuffer, SendBuffer, SendBytes, Target, set_flag};
 pub use credit::Credits;
 pub use method::{INLINE, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Row};
 pub use placement::Placements;

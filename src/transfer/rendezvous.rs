@@ -8,6 +8,8 @@
 //! - A message takes all three steps. Very short data rides in the first packet, and short data in the last.
 //! - If either buffer has gaps, the receiver asks for segments, a few at a time. So neither side needs a packed copy of the
 //!   whole, and packing, transfer and unpacking overlap.
+//! - Long packing, unpacking and registering can run in tasks, without the engine's lock. Tasks run in order, so an owner
+//!   that gives up such a transfer returns its buffer from one more task.
 //! - The receiver of a collective knows the length, so it sends its clear to send unasked, which saves a trip.
 //! - A partitioned request takes the first two steps once, and uses their result in every round.
 
@@ -22,15 +24,20 @@ use crate::{
     fabric::Remote,
 };
 use bytemuck::{NoUninit, Pod, Zeroable};
+use std::{any::Any, ops::Range};
 
 /// Data of up to this length rides in the last packet, and needs no registration.
 const CARRIED: usize = 2048;
-/// From this length on, the progress thread should take over soon from a caller that leaves.
-const LONG: usize = 128 << 10;
+/// From this length on, data is not copied under the lock, and the progress thread takes over soon from a caller that leaves.
+pub const LONG: usize = 128 << 10;
 /// The length of a segment.
 pub const SEGMENT: usize = 256 << 10;
 /// This many segments of one transfer may be on their way.
 const DEPTH: usize = 4;
+/// The most staging memory of one transfer.
+pub const STAGED: usize = DEPTH * SEGMENT;
+/// From this length on, a NIC takes so long to register a buffer that a task should do it.
+const SLOW_TO_REGISTER: usize = 1 << 20;
 
 /// A protocol's header, and the body that follows it.
 pub type Packet<'a, H> = (&'a H, &'a [u8]);
@@ -48,13 +55,18 @@ pub struct ReadyToSend {
 
 impl ReadyToSend {
     pub fn new(worker: &mut Worker, data: &SendBuffer) -> Self {
-        let mut this = Self { len: data.len() as u64, data: [0; _], has_gaps: data.contiguous().is_none().into() };
+        let mut this = Self::without_data(data);
         if let Some(room) = this.data.get_mut(..data.len()) {
             data.pack(0, room);
         } else if data.len() >= LONG {
-            worker.arm_handover();
+            worker.hints().arm_handover();
         }
         this
+    }
+
+    /// Describes a buffer whose data is not ready yet. Its receiver does not call [`ReadyToSend::data`].
+    pub fn without_data(data: &SendBuffer) -> Self {
+        Self { len: data.len() as u64, data: [0; _], has_gaps: data.contiguous().is_none().into() }
     }
 
     /// The length of the data.
@@ -92,6 +104,11 @@ impl ClearToSend {
         self.offset.saturating_add(self.len) <= self.total && self.total <= data.len() as u64
     }
 
+    /// The bytes that it asks for.
+    pub fn range(&self) -> Range<usize> {
+        self.offset as usize..(self.offset + self.len) as usize
+    }
+
     /// Whether the receiver asks for nothing after this.
     pub fn is_last(&self) -> bool {
         self.total <= CARRIED as u64 || self.offset + self.len == self.total
@@ -111,8 +128,7 @@ impl ClearToSend {
             eager::send(worker, peer, written, data, 0..self.total as usize);
             return Some(token);
         }
-        let segment = self.offset as usize..(self.offset + self.len) as usize;
-        writes.post(worker, peer, (data, segment), token, |worker, bytes| {
+        writes.post(worker, peer, (data, self.range()), token, |worker, bytes| {
             write(worker, peer, bytes, self.to, (written, &[]))
         })
     }
@@ -138,8 +154,9 @@ pub struct Inbound {
     target: Option<Target>,
     len: usize,
     segment_len: usize,
-    /// The number of segments that have been asked for, and of those that have come.
+    /// The numbers of segments that have been asked for, that have been given to tasks, and that are in the buffer.
     requested: usize,
+    unpacking: usize,
     received: usize,
 }
 
@@ -148,16 +165,46 @@ impl Inbound {
     /// that, so that the send ends.
     pub fn open(worker: &mut Worker, peer: Rank, ready: &ReadyToSend, buffer: ReceiveBuffer) -> (Self, Result<()>) {
         let len = ready.bytes().min(buffer.len());
-        let target = (len > CARRIED).then(|| Target::register(worker, peer, &buffer, len, len.min(DEPTH * SEGMENT)));
+        let target = (len > CARRIED).then(|| Target::register(worker, peer, &buffer, len, len.min(STAGED)));
+        Self::with_target(worker, ready, buffer, target)
+    }
+
+    /// Whether [`Inbound::open_in_task`] should open the transfer, because registering the buffer is slow.
+    pub fn is_slow_to_open(worker: &Worker, peer: Rank, ready: &ReadyToSend, buffer: &ReceiveBuffer) -> bool {
+        ready.bytes().min(buffer.len()) >= SLOW_TO_REGISTER
+            && buffer.as_contiguous().is_some()
+            && worker.capabilities(peer).offload
+    }
+
+    /// As [`Inbound::open`], for a buffer without gaps. `then` gets the result, and the protocol of type `P`.
+    pub fn open_in_task<P: Any>(
+        worker: &mut Worker,
+        ready: ReadyToSend,
+        buffer: ReceiveBuffer,
+        then: impl FnOnce(&mut P, &mut Worker, (Self, Result<()>)) + Send + 'static,
+    ) {
+        let len = ready.bytes().min(buffer.len());
+        Target::register_in_task(worker, buffer, len, move |protocol, worker, buffer, target| {
+            let opened = Self::with_target(worker, &ready, buffer, Some(target));
+            then(protocol, worker, opened);
+        });
+    }
+
+    fn with_target(
+        worker: &mut Worker,
+        ready: &ReadyToSend,
+        buffer: ReceiveBuffer,
+        target: Option<Result<Target>>,
+    ) -> (Self, Result<()>) {
         let (target, len, result) = match target.transpose() {
-            Ok(target) => (target, len, Ok(())),
+            Ok(target) => (target, ready.bytes().min(buffer.len()), Ok(())),
             Err(error) => (None, 0, Err(error)),
         };
         if len >= LONG {
-            worker.arm_handover();
+            worker.hints().arm_handover();
         }
         let segment_len = if ready.has_gaps != 0 || buffer.as_contiguous().is_none() { SEGMENT } else { len.max(1) };
-        (Self { buffer, target, len, segment_len, requested: 0, received: 0 }, result)
+        (Self { buffer, target, len, segment_len, requested: 0, unpacking: 0, received: 0 }, result)
     }
 
     /// The bytes that it takes.
@@ -198,6 +245,25 @@ impl Inbound {
             Some(target) if target.staging_len() > 0 => target.unpack(place..place + len, &self.buffer, offset),
             Some(_) => {}
         }
+        self.unpacked()
+    }
+
+    /// Whether tasks should unpack its segments, by [`Inbound::unpacking`].
+    pub fn unpacks_in_tasks(&self) -> bool {
+        self.len >= LONG && self.buffer.as_contiguous().is_none()
+    }
+
+    /// In place of [`Inbound::receive`], gives the work that unpacks the next segment, if one has been asked for. After
+    /// that has run, and before the transfer is closed, the owner calls [`Inbound::unpacked`].
+    pub fn unpacking(&mut self) -> Option<impl FnOnce() + Send + use<>> {
+        let target = self.target.as_ref().filter(|_| self.unpacking < self.requested)?;
+        let (offset, len, place) = self.segment(self.unpacking);
+        self.unpacking += 1;
+        Some(target.unpacking(place..place + len, &self.buffer, offset))
+    }
+
+    /// Counts a segment that is in the buffer. True if it was the last.
+    pub fn unpacked(&mut self) -> bool {
         self.received += 1;
         self.received == self.segments()
     }

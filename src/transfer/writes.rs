@@ -59,14 +59,25 @@ impl<T> Writes<T> {
         token: T,
         write: impl FnOnce(&mut Worker, SendBytes<'_>) -> SequenceNumber,
     ) -> Option<T> {
-        let mut packed = ManuallyDrop::<Vec<u8>>::default();
-        let bytes = data.contiguous().map(|bytes| bytes.part(range.clone())).unwrap_or_else(|| {
-            *packed = vec![0; range.len()];
-            data.pack(range.start, &mut packed);
-            // SAFETY: the entry keeps the copy until the sequence number is complete.
-            unsafe { SendBytes::new(Local::new(packed.as_ptr(), packed.len())) }
-        });
-        let sequence_number = write(worker, bytes);
+        let Some(bytes) = data.contiguous() else {
+            return self.post_packed(worker, peer, data.packed(range), token, write);
+        };
+        let sequence_number = write(worker, bytes.part(range));
+        self.track(worker, peer, sequence_number, token)
+    }
+
+    /// As [`Writes::post`], for data that has been packed.
+    pub fn post_packed(
+        &mut self,
+        worker: &mut Worker,
+        peer: Rank,
+        packed: Vec<u8>,
+        token: T,
+        write: impl FnOnce(&mut Worker, SendBytes<'_>) -> SequenceNumber,
+    ) -> Option<T> {
+        let packed = ManuallyDrop::new(packed);
+        // SAFETY: the entry keeps the copy until the sequence number is complete.
+        let sequence_number = write(worker, unsafe { SendBytes::new(Local::new(packed.as_ptr(), packed.len())) });
         self.add(worker, peer, Write { sequence_number, token, packed })
     }
 

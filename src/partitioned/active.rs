@@ -1,6 +1,6 @@
 //! The requests whose round is under way, and which of them one pass of the engine looks at.
 //!
-//! Nothing announces that a log entry or a credit has landed, so each request has to be looked at. A pass looks at all
+//! Nothing announces that a log entry or a credit has arrived, so each request has to be looked at. A pass looks at all
 //! of them while they are few. Otherwise it takes the oldest and the newest, which programs tend to wait for, and the
 //! next stretch of a sweep through the rest. So the cost of a pass does not grow with their number.
 
@@ -8,11 +8,12 @@ use crate::{Rank, engine::Need};
 use rustc_hash::FxHashMap;
 use std::iter::successors;
 
-/// The waiting requests that a pass looks at on each end of the list, and in its stretch of the sweep.
+/// A pass looks at this many waiting requests at each end of the list.
 const ENDS: usize = 16;
+/// A pass moves the sweep on by this many requests.
 const STRETCH: usize = 256;
 
-/// A request's neighbours in the list, as places. A request's place is its number plus one, and place 0 closes the ring.
+/// A node of a circular, doubly linked list. A request's place is its number plus one, and place 0 is the list's head.
 #[derive(Clone, Copy, Default)]
 struct Node {
     older: u32,
