@@ -28,6 +28,7 @@ on_every_transport! {
     p2p_many_short_sends
     part_early_arrival
     part_halo_startall
+    part_long_strided
     part_overlap_map
     part_parrived_inactive
     part_proc_null
