@@ -247,6 +247,22 @@ impl Messages {
         });
     }
 
+    /// Delivers a message whose write has been placed, or keeps it for its receive.
+    fn placed(&mut self, worker: &mut Worker, from: Rank) -> Result<()> {
+        let (Announced { envelope, len, receive }, staged) = self.placements.end(worker, from)?;
+        if let Some(receive) = receive {
+            self.consume(worker, from, 1, len);
+            receive.completion.finish(worker, envelope.status(len));
+        } else if len < LONG {
+            self.arrive(worker, from, envelope, staged);
+        } else if let Some(receive) = self.queues.take_posted(from, &envelope, len) {
+            Self::deliver_in_task(worker, (from, envelope), staged, receive.buffer, receive.completion);
+        } else {
+            self.queues.add_unexpected(from, envelope, Content::Data(staged.into()));
+        }
+        Ok(())
+    }
+
     /// Delivers a message that has arrived whole, or keeps it for its receive.
     #[inline(always)]
     fn arrive<D>(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: D)
@@ -304,19 +320,7 @@ impl Messages {
         }
         let (Control { number, .. }, body) = split(message)?;
         match kind {
-            wire::PLACED => match self.placements.end(worker, from)? {
-                (Announced { envelope, len, receive: Some(receive) }, _) => {
-                    self.consume(worker, from, 1, len);
-                    receive.completion.finish(worker, envelope.status(len));
-                }
-                (Announced { envelope, len: len @ LONG.., .. }, staged) => {
-                    match self.queues.take_posted(from, &envelope, len) {
-                        Some(to) => Self::deliver_in_task(worker, (from, envelope), staged, to.buffer, to.completion),
-                        None => self.queues.add_unexpected(from, envelope, Content::Data(staged.into())),
-                    }
-                }
-                (Announced { envelope, .. }, staged) => self.arrive(worker, from, envelope, staged),
-            },
+            wire::PLACED => self.placed(worker, from)?,
             wire::CLEAR_TO_SEND => self.rendezvous.write(worker, from, number, split(body)?.0)?,
             wire::WRITTEN => self.rendezvous.written(worker, from, number, body)?,
             wire::WITHDRAWN | wire::RECEIVED => {

@@ -180,26 +180,27 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     /// Takes a segment that the sender has written.
     pub fn written(&mut self, worker: &mut Worker, peer: Rank, number: u64, body: &[u8]) -> Result<()> {
         let mut entry = claim(&mut self.receiving, peer, number, |receive| receive.transfer.expects(body))?;
-        if !entry.transfer.unpacks_in_tasks() {
-            let is_last = entry.transfer.receive(body);
-            self.after_segment(worker, peer, number, entry, is_last);
-            return Ok(());
-        }
-        let unpack = entry.transfer.unpacking();
-        self.receiving.push_with(|| Numbered { number, peer, entry });
-        let unpack = unpack.ok_or_else(|| error!(Internal, "a segment has come that was not asked for"))?;
-        worker.run_unlocked(unpack, move |all: &mut P, worker, ()| {
-            // If the peer has been lost, a later task fails the receive.
-            if let Ok(mut entry) = claim(&mut all.as_mut().receiving, peer, number, |_| true) {
-                let is_last = entry.transfer.unpacked();
-                all.as_mut().after_segment(worker, peer, number, entry, is_last);
+        match entry.transfer.receive(body) {
+            Some(unpack) if entry.transfer.unpacks_in_tasks() => {
+                self.receiving.push_with(|| Numbered { number, peer, entry });
+                worker.run_unlocked(unpack, move |all: &mut P, worker, ()| {
+                    // If the peer has been lost, a later task fails the receive.
+                    if let Ok(entry) = claim(&mut all.as_mut().receiving, peer, number, |_| true) {
+                        all.as_mut().finish_segment(worker, peer, number, entry);
+                    }
+                });
             }
-        });
+            unpack => {
+                unpack.into_iter().for_each(|unpack| unpack());
+                self.finish_segment(worker, peer, number, entry);
+            }
+        }
         Ok(())
     }
 
-    fn after_segment(&mut self, worker: &mut Worker, peer: Rank, number: u64, entry: Receive, is_last: bool) {
-        if !is_last {
+    /// Goes on after a segment has reached the buffer.
+    fn finish_segment(&mut self, worker: &mut Worker, peer: Rank, number: u64, mut entry: Receive) {
+        if !entry.transfer.finish_segment() {
             return self.request_segments(worker, peer, number, entry);
         }
         entry.transfer.close(worker);

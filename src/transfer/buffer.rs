@@ -240,15 +240,8 @@ impl Target {
         self.staging.len()
     }
 
-    /// Unpacks a range of the staging memory, which the peer has finished writing, into `buffer` from `offset` on.
-    #[inline]
-    pub fn unpack(&self, range: Range<usize>, buffer: &ReceiveBuffer, offset: usize) {
-        assert!(range.start <= range.end && range.end <= self.staging.len());
-        // SAFETY: the range lies in the staging memory. The slice leaves out the rest, which the peer may be writing.
-        buffer.unpack(offset, unsafe { slice::from_raw_parts(self.region.local.ptr.add(range.start), range.len()) });
-    }
-
-    /// As [`Target::unpack`], as work for a task. The target must not be released before that has run.
+    /// Gives the work that unpacks a range of the staging memory, which the peer has finished writing, into `buffer` from
+    /// `offset` on. The target must not be released before that has run.
     pub(super) fn unpacking(
         &self,
         range: Range<usize>,

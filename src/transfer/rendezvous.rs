@@ -154,9 +154,9 @@ pub struct Inbound {
     target: Option<Target>,
     len: usize,
     segment_len: usize,
-    /// The numbers of segments that have been asked for, that have been given to tasks, and that are in the buffer.
+    /// The numbers of segments that have been asked for, that have been written, and that are in the buffer.
     requested: usize,
-    unpacking: usize,
+    written: usize,
     received: usize,
 }
 
@@ -204,7 +204,7 @@ impl Inbound {
             worker.hints().arm_handover();
         }
         let segment_len = if ready.has_gaps != 0 || buffer.as_contiguous().is_none() { SEGMENT } else { len.max(1) };
-        (Self { buffer, target, len, segment_len, requested: 0, unpacking: 0, received: 0 }, result)
+        (Self { buffer, target, len, segment_len, requested: 0, written: 0, received: 0 }, result)
     }
 
     /// The bytes that it takes.
@@ -232,38 +232,30 @@ impl Inbound {
         })
     }
 
-    /// Whether a "written" packet may have this body.
+    /// Whether a "written" packet is due, and may have this body.
     pub fn expects(&self, body: &[u8]) -> bool {
-        body.len() == if self.target.is_none() { self.len } else { 0 }
+        self.written < self.requested && body.len() == if self.target.is_none() { self.len } else { 0 }
     }
 
-    /// Takes the next segment, given the [expected](Inbound::expects) body of its "written" packet. True if it was the last.
-    pub fn receive(&mut self, body: &[u8]) -> bool {
-        let (offset, len, place) = self.segment(self.received);
-        match &self.target {
-            None => self.buffer.unpack(0, body),
-            Some(target) if target.staging_len() > 0 => target.unpack(place..place + len, &self.buffer, offset),
-            Some(_) => {}
-        }
-        self.unpacked()
+    /// Takes the next segment, given the [expected](Inbound::expects) body of its "written" packet. If the segment is staged,
+    /// it gives the work that unpacks it. The owner runs that, and then calls [`Inbound::finish_segment`].
+    pub fn receive(&mut self, body: &[u8]) -> Option<impl FnOnce() + Send + use<>> {
+        let (offset, len, place) = self.segment(self.written);
+        self.written += 1;
+        let Some(target) = &self.target else {
+            self.buffer.unpack(0, body);
+            return None;
+        };
+        (target.staging_len() > 0).then(|| target.unpacking(place..place + len, &self.buffer, offset))
     }
 
-    /// Whether tasks should unpack its segments, by [`Inbound::unpacking`].
+    /// Whether tasks should do the unpacking.
     pub fn unpacks_in_tasks(&self) -> bool {
         self.len >= LONG && self.buffer.as_contiguous().is_none()
     }
 
-    /// In place of [`Inbound::receive`], gives the work that unpacks the next segment, if one has been asked for. After
-    /// that has run, and before the transfer is closed, the owner calls [`Inbound::unpacked`].
-    pub fn unpacking(&mut self) -> Option<impl FnOnce() + Send + use<>> {
-        let target = self.target.as_ref().filter(|_| self.unpacking < self.requested)?;
-        let (offset, len, place) = self.segment(self.unpacking);
-        self.unpacking += 1;
-        Some(target.unpacking(place..place + len, &self.buffer, offset))
-    }
-
     /// Counts a segment that is in the buffer. True if it was the last.
-    pub fn unpacked(&mut self) -> bool {
+    pub fn finish_segment(&mut self) -> bool {
         self.received += 1;
         self.received == self.segments()
     }

@@ -9,6 +9,7 @@ mod futures;
 mod fuzz;
 mod harness;
 mod health;
+mod long_transfers;
 mod messages;
 mod model;
 mod network;
