@@ -166,11 +166,11 @@ impl Communicator {
 
     /// Combines all ranks' `data`, element by element, into every rank's.
     pub fn allreduce<T: Pod>(&self, data: &mut [T], reduction: Reduction<T>) -> Result<()> {
-        let (team, reducer) = (self.raw().collectives(), reduction.reducer.as_ref().map_err(Clone::clone)?);
+        let (collectives, reducer) = (self.raw().collectives(), reduction.reducer.as_ref().map_err(Clone::clone)?);
         let lent = Lent(self.raw().job());
         // SAFETY: `data` is borrowed until the operation has ended.
-        let request = unsafe { team.start_allreduce(Mode::Blocking, None, &sink(data), reducer) };
-        lent.end(request.and_then(|request| team.wait(request)))
+        let request = unsafe { collectives.start_allreduce(Mode::Blocking, None, &sink(data), reducer) };
+        lent.end(request.and_then(|request| collectives.wait(request)))
     }
 
     /// Runs any collective, and returns when this rank's part is done.

@@ -33,7 +33,6 @@ mod history;
 mod inquiry;
 mod members;
 mod memory;
-mod old_names;
 mod operation;
 mod persistent;
 mod plan;
@@ -45,7 +44,6 @@ mod work;
 
 pub use call::{Blocks, Call, Neighbourhood, Root};
 pub use context::CollectiveContext;
-pub use old_names::Team;
 pub use plan::{PartitionedPlan, Plan};
 pub use protocol::Collectives;
 pub use work::Mode;

@@ -8,13 +8,11 @@ mod communicator;
 mod construct;
 mod exchange;
 mod job;
-mod old_names;
 mod pending;
 mod topology;
 
 pub use communicator::Comm;
 pub use construct::Domain;
 pub use job::Job;
-pub use old_names::Neighbours;
 pub use pending::PendingComm;
 pub use topology::{Adjacency, Axis, Cartesian, Edge, Graph, Neighbour, Topology, dims_create};

@@ -206,7 +206,7 @@ impl Window {
         check_communicator(comm)?;
         let terms = terms.into();
         let card = Card { size: terms.options.size as u64, ..Card::zeroed() };
-        let sizes = comm.team().allgather_value(&Proposal::new(MEASURE_SHARED, &terms, card, 0))?;
+        let sizes = comm.collectives().allgather_value(&Proposal::new(MEASURE_SHARED, &terms, card, 0))?;
         Proposal::check(&sizes, MEASURE_SHARED)?;
         let host = |rank: crate::Rank| comm.engine().hosts()[rank.index()];
         if let Some(far) = comm.group().iter().position(|rank| host(rank) != host(comm.group().member(0))) {
@@ -251,7 +251,7 @@ impl Window {
             Flavor::Shared => MAKE_SHARED,
         };
         let card = own.as_ref().map_or(Card::zeroed(), |card| *card);
-        let proposals = comm.team().allgather_value(&Proposal::new(step, &terms, card, len));
+        let proposals = comm.collectives().allgather_value(&Proposal::new(step, &terms, card, len));
         let number = own?.window;
         // After a failed exchange a peer may have the window, so this rank's part stays. All ranks refuse alike.
         let cards = agree(&proposals?, step)

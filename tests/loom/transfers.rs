@@ -123,7 +123,10 @@ pub fn a_finished_partition_of_a_collective_follows_its_data() {
     // SAFETY: there are no bytes, and each partition is marked at most once.
     unsafe {
         let plan = Rc::new(
-            world.team().plan_partitioned(2, move |_| Call::allreduce(None, Sink::empty(), sum.clone())).unwrap(),
+            world
+                .collectives()
+                .plan_partitioned(2, move |_| Call::allreduce(None, Sink::empty(), sum.clone()))
+                .unwrap(),
         );
         let (_round, shared) = (plan.start().unwrap(), plan.clone());
         hand_over(|| plan.ready(0).unwrap(), move || shared.test_arrived(0).unwrap());

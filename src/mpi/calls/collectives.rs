@@ -4,10 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::{
-    collective::{Blocks, Call, Mode, Neighbourhood, Root, Team},
-    comm::Neighbours,
-};
+use crate::collective::{Blocks, Call, CollectiveContext, Mode, Neighbourhood, Root};
 
 use crate::mpi::{
     objects::{outcome::Class, request::Started},
@@ -26,21 +23,21 @@ pub enum Form {
 fn launch_by(
     comm: Comm,
     form: Form,
-    start: impl FnOnce(&Team, Mode) -> crate::Result<Started>,
+    start: impl FnOnce(&CollectiveContext, Mode) -> crate::Result<Started>,
     call: impl FnOnce() -> Call,
 ) -> Result {
     let object = comm.get()?;
-    let (team, origin) = (object.comm()?.team(), object.handler.origin());
+    let (collectives, origin) = (object.comm()?.collectives(), object.handler.origin());
     match form {
-        Form::Blocking => Ok(team.wait(start(team, Mode::Blocking)?)?),
+        Form::Blocking => Ok(collectives.wait(start(collectives, Mode::Blocking)?)?),
         Form::Nonblocking(request) => {
-            request.required()?.set(Request::collective(origin, start(team, Mode::Nonblocking)?))
+            request.required()?.set(Request::collective(origin, start(collectives, Mode::Nonblocking)?))
         }
         Form::Persistent(info, request) => {
             let (_, request) = (info.hints()?, request.required()?);
             // SAFETY: the program keeps the buffers while the collective may be started, and leaves them alone while it runs.
             unsafe {
-                let plan = team.plan(call())?;
+                let plan = collectives.plan(call())?;
                 request.set(Request::persistent(origin, Class::Collective, move |_| Ok(plan.start()?)))
             }
         }
@@ -52,7 +49,7 @@ fn launch(comm: Comm, form: Form, mut call: Call) -> Result {
     // MPI asks for counts that match, but programs pass the capacity of their receive buffers, which other libraries allow.
     call.allow_spare_room();
     // SAFETY: the program leaves the buffers alone while the collective runs.
-    launch_by(comm, form, |team, mode| unsafe { team.start_as(mode, &call) }, || call.clone())
+    launch_by(comm, form, |collectives, mode| unsafe { collectives.start_as(mode, &call) }, || call.clone())
 }
 
 /// What this rank does in a collective with a root.
@@ -69,8 +66,8 @@ impl Role {
         let comm = comm.comm()?;
         let size = comm.peers().size();
         Ok(match root {
-            MPI_ROOT if comm.is_inter() => Self { root: Root::Here, is_root: true, is_leaf: false },
-            MPI_PROC_NULL if comm.is_inter() => Self { root: Root::Beside, is_root: false, is_leaf: false },
+            MPI_ROOT if comm.is_inter() => Self { root: Root::ThisRank, is_root: true, is_leaf: false },
+            MPI_PROC_NULL if comm.is_inter() => Self { root: Root::ProcNull, is_root: false, is_leaf: false },
             _ => {
                 ensure!((root as usize) < size, MPI_ERR_ROOT, "the root is {root}, but there are {size} ranks");
                 let is_root = !comm.is_inter() && root as usize == comm.rank();
@@ -150,7 +147,7 @@ fn varied<B: Block>(
         buffer.check(layout, if buffer == MPI_BOTTOM && displs[index].wide() != 0 { 0 } else { count })?;
         B::of(buffer.offset((displs[index].wide() as isize).wrapping_mul(layout.extent())), counts[index], datatype)
     };
-    (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Listed)
+    (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Varying)
 }
 
 /// Blocks with a datatype each, at displacements in bytes: the `w` forms.
@@ -166,7 +163,7 @@ fn typed<B: Block>(
         0 => Ok(B::none()),
         count => B::of(buffer.offset(displs[index].wide() as isize), count, types[index]),
     };
-    (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Listed)
+    (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Varying)
 }
 
 #[inline(always)]
@@ -175,7 +172,7 @@ pub fn barrier(comm: Comm, form: Form) -> Result {
         comm,
         form,
         #[inline(always)]
-        |team, _| team.start_barrier(),
+        |collectives, _| collectives.start_barrier(),
         Call::barrier,
     )
 }
@@ -183,7 +180,7 @@ pub fn barrier(comm: Comm, form: Form) -> Result {
 #[inline(always)]
 pub fn bcast<N: Int>(buffer: Buffer, count: N, datatype: Datatype, root: i32, comm: Comm, form: Form) -> Result {
     let Role { root, .. } = Role::new(comm, root)?;
-    let buffer = if root == Root::Beside { Sink::empty() } else { buffer.sink(count, datatype)? };
+    let buffer = if root == Root::ProcNull { Sink::empty() } else { buffer.sink(count, datatype)? };
     launch(comm, form, Call::broadcast(buffer, root))
 }
 
@@ -345,7 +342,7 @@ pub fn reduce<N: Int>(
     form: Form,
 ) -> Result {
     let role = Role::new(comm, root)?;
-    let reducer = if role.root == Root::Beside { MPI_BOR.reducer(MPI_BYTE) } else { op.reducer(datatype) }?;
+    let reducer = if role.root == Root::ProcNull { MPI_BOR.reducer(MPI_BYTE) } else { op.reducer(datatype) }?;
     let result = if role.is_root { recvbuf.sink(count, datatype)? } else { Sink::empty() };
     launch(comm, form, Call::reduce(role.leaf(sendbuf, count, datatype)?, result, reducer, role.root))
 }
@@ -368,7 +365,7 @@ pub fn allreduce<N: Int>(
         form,
         #[inline(always)]
         // SAFETY: the program leaves the buffers alone while the collective runs.
-        |team, mode| unsafe { team.start_allreduce(mode, send.as_ref(), &receive, &reducer) },
+        |collectives, mode| unsafe { collectives.start_allreduce(mode, send.as_ref(), &receive, &reducer) },
         || Call::allreduce(send.clone(), receive.clone(), reducer.clone()),
     )
 }
@@ -449,9 +446,9 @@ pub fn exscan<N: Int>(
 
 /// The neighbourhood, and how many blocks come in and go out.
 fn neighbours(comm: Comm) -> Result<(Neighbourhood, usize, usize)> {
-    let Neighbours { sources, destinations, cartesian } = comm.comm()?.neighbours()?.clone();
-    let (incoming, outgoing) = (sources.len(), destinations.len());
-    Ok((Neighbourhood { sources, destinations, cartesian }, incoming, outgoing))
+    let neighbours = comm.comm()?.neighbours()?.clone();
+    let (incoming, outgoing) = (neighbours.sources.len(), neighbours.destinations.len());
+    Ok((neighbours, incoming, outgoing))
 }
 
 pub fn neighbor_allgather<N: Int>(

@@ -59,7 +59,7 @@ fn plan(
 ) -> Result {
     let (_, request) = (info.hints()?, request.required()?);
     // SAFETY: the program keeps the buffers while the request lives.
-    let plan = unsafe { comm.comm()?.team().plan_partitioned(partitions as usize, call_of) }?;
+    let plan = unsafe { comm.comm()?.collectives().plan_partitioned(partitions as usize, call_of) }?;
     give(End::Collective(plan, Round::default()), comm, request)
 }
 

@@ -183,7 +183,7 @@ fn make(world: &Communicator, memory: Memory, words: usize) -> Result<(Window, V
                 let (window, library): (_, Allocation) = (Window::dynamic(comm)?, comm.engine().heap().allocate(size)?);
                 let base = if world.rank() % 2 == 1 { base } else { library.as_ptr() };
                 window.attach(base, size, Box::new((own, library)))?;
-                return Ok((window, comm.team().allgather_value(&base.expose_provenance())?, 1, base.cast()));
+                return Ok((window, comm.collectives().allgather_value(&base.expose_provenance())?, 1, base.cast()));
             }
         }
     };
@@ -258,7 +258,7 @@ pub fn run(
         mine.iter().flat_map(|(_, accesses)| accesses).for_each(Access::check);
         was_fence = sync == Sync::Fence;
         if !matches!(sync, Sync::Fence | Sync::Post) {
-            world.raw().team().barrier()?;
+            world.raw().collectives().barrier()?;
         }
     }
     check_own(world, &window, own, &parts[rank], rounds)?;
@@ -270,5 +270,5 @@ fn check_own(world: &Communicator, window: &Window, own: *const u64, part: &[u64
     // SAFETY: no epoch is open that changes this rank's part.
     let found = unsafe { std::slice::from_raw_parts(own, part.len()) };
     assert_eq!(found.iter().zip(part).position(|(a, b)| a != b), None, "rank {} before round {round}", world.rank());
-    world.raw().team().barrier()
+    world.raw().collectives().barrier()
 }

@@ -4,7 +4,7 @@ use partita::{AtomicWindow, Communicator, ErrorKind, Layout, Lock, Result, Updat
 use std::fmt::Debug;
 
 pub fn barrier(world: &Communicator) -> Result<()> {
-    world.raw().team().barrier()
+    world.raw().collectives().barrier()
 }
 
 fn own(window: &Window<u64>, index: usize) -> Result<u64> {

@@ -62,16 +62,16 @@ fn run<'a>(player: &mut Player<'a>, comm: &Comm) -> Result<()> {
     // SAFETY: the buffers outlive the job, and are left alone until the call has ended.
     unsafe {
         match player.script.u8(..8) {
-            0 | 1 => comm.team().run(&call).map(|()| check()),
+            0 | 1 => comm.collectives().run(&call).map(|()| check()),
             2 => {
-                let plan = comm.team().plan(call)?;
+                let plan = comm.collectives().plan(call)?;
                 (0..player.pick(&[1, 3, 9])).try_for_each(|_| {
                     fill();
                     finish(engine, &plan.start()?).into_result().map(|_| check())
                 })
             }
             _ => {
-                let request = comm.team().start(&call)?;
+                let request = comm.collectives().start(&call)?;
                 player.now_or_later(move || finish(engine, &request).into_result().map(|_| check()))
             }
         }
@@ -112,7 +112,7 @@ fn case<'a>(player: &mut Player<'a>, comm: &Comm, name: u64) -> Case<'a> {
         (whole, parts)
     };
     fn blocks<'a, B>(is_listed: bool, row: &(Buffer<'a>, Vec<Filled<'a>>), of: fn(Buffer<'a>) -> B) -> Blocks<B> {
-        if is_listed { Blocks::Listed(row.1.iter().map(|part| of(part.0)).collect()) } else { Blocks::Even(of(row.0)) }
+        if is_listed { Blocks::Varying(row.1.iter().map(|part| of(part.0)).collect()) } else { Blocks::Even(of(row.0)) }
     }
     let (call, inputs, outputs) = match kind {
         0 => (Call::barrier(), Vec::new(), Vec::new()),

@@ -96,7 +96,7 @@ impl<'a> Windows<'a> {
 
     pub fn close(&mut self, player: &Player<'a>) -> Result<()> {
         let Some(open) = &mut self.0 else { return Ok(()) };
-        player.world.raw().team().barrier()?;
+        player.world.raw().collectives().barrier()?;
         let (me, own) = (open.window.rank(), open.peek(open.window.rank(), 0, FIRST_BLOCK));
         let [drawn, counted] = open.counts[me];
         let mut sequence_numbers =
@@ -181,7 +181,7 @@ impl<'a> Open<'a> {
         let kinds = [Epoch::Fence, Epoch::Started, Epoch::Locked, Epoch::Chained, Epoch::Contended];
         let epoch = self.last.filter(|_| player.script.bool()).unwrap_or_else(|| player.pick(&kinds));
         if self.last.replace(epoch) != Some(epoch) || matches!(epoch, Epoch::Locked | Epoch::Chained) {
-            player.world.raw().team().barrier()?;
+            player.world.raw().collectives().barrier()?;
         }
         match epoch {
             Epoch::Fence => self.fences(player),

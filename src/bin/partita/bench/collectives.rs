@@ -26,25 +26,25 @@ pub fn summed(comm: &Comm, index: usize) -> u64 {
 
 fn start(comm: &Comm, call: &Call) -> Result<Request> {
     // SAFETY: the buffers are left alone until the request has been waited for.
-    Ok(unsafe { comm.team().start(call) }?)
+    Ok(unsafe { comm.collectives().start(call) }?)
 }
 
 pub fn latency(harness: &mut Harness<'_>, series: &str, bytes: usize, call: &Call) -> Result<Duration> {
     let comm = harness.comm();
-    harness.time(series, bytes, 1, || Ok(comm.team().wait(start(comm, call)?)?))
+    harness.time(series, bytes, 1, || Ok(comm.collectives().wait(start(comm, call)?)?))
 }
 
 /// The time inside the library when the ranks sleep between start and wait, which leaves the progress threads a core.
 fn overlap(harness: &mut Harness<'_>, series: &str, bytes: usize, call: &Call, alone: Duration) -> Result<()> {
     let comm = harness.comm();
     let exposed = harness.time_part(&format!("{series}, overlapped"), bytes, 1, || {
-        comm.team().barrier()?;
+        comm.collectives().barrier()?;
         let before = Instant::now();
         let request = start(comm, call)?;
         let starting = before.elapsed();
         std::thread::sleep(2 * alone + Duration::from_micros(500));
         let back = Instant::now();
-        comm.team().wait(request)?;
+        comm.collectives().wait(request)?;
         Ok(Some(starting + back.elapsed()))
     })?;
     harness.note_overlap(alone, exposed);

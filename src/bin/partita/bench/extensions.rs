@@ -91,9 +91,9 @@ fn partitioned_collectives(harness: &mut Harness<'_>) -> Result<()> {
             if !reduces && comm.rank() != root {
                 own.as_ptr().write_bytes(0, bytes);
             }
-            let plan = comm.team().plan_partitioned(PARTITIONS, move |partition| call(partition * len, len))?;
+            let plan = comm.collectives().plan_partitioned(PARTITIONS, move |partition| call(partition * len, len))?;
             harness.time_part(series, bytes, PARTITIONS, || {
-                comm.team().barrier()?;
+                comm.collectives().barrier()?;
                 let (round, mut due) = (plan.start()?, Instant::now());
                 for partition in 0..PARTITIONS {
                     due += gap;
@@ -102,7 +102,7 @@ fn partitioned_collectives(harness: &mut Harness<'_>) -> Result<()> {
                         plan.ready(partition)?;
                     }
                 }
-                comm.team().wait(round)?;
+                comm.collectives().wait(round)?;
                 Ok(Some(due.elapsed()))
             })?;
         }

@@ -157,10 +157,10 @@ impl<'a> Harness<'a> {
     ) -> Result<Duration> {
         self.progress.inc(1);
         self.progress.set_message(format!("{}, {series}, {bytes} bytes", self.suite));
-        let team = self.comm().team();
+        let collectives = self.comm().collectives();
         // Gives the wall time and the time that counts, in seconds, as rank 0 saw them.
         let mut batch = |steps: u32| -> Result<[f64; 2]> {
-            team.barrier()?;
+            collectives.barrier()?;
             let (start, mut counted) = (Instant::now(), None);
             for _ in 0..steps {
                 if let Some(part) = step()? {
@@ -168,7 +168,7 @@ impl<'a> Harness<'a> {
                 }
             }
             let wall = start.elapsed();
-            Ok(team.allgather_value(&[wall, counted.unwrap_or(wall)].map(|time| time.as_secs_f64()))?[0])
+            Ok(collectives.allgather_value(&[wall, counted.unwrap_or(wall)].map(|time| time.as_secs_f64()))?[0])
         };
         // Connections and registrations are made before anything counts.
         batch(2)?;

@@ -55,7 +55,7 @@ fn row(
     if pair.end == End::Target {
         check_own(window, bytes, series, |index| expected(steps, index))?;
     }
-    Ok(pair.comm.team().barrier()?)
+    Ok(pair.comm.collectives().barrier()?)
 }
 
 /// As [`with_window`], inside a passive epoch on all ranks.
