@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 /// The result of a Partita call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What kind of thing went wrong. The C ABI maps each kind to an MPI error class.
+/// What kind of thing went wrong. Each kind corresponds to an MPI error class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -63,7 +63,7 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// An error, with a message that says what failed and, where there is one, the cure.
+/// An error, with a message that says what failed and, where possible, what to do about it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Arc<(ErrorKind, String)>);
 

@@ -32,7 +32,7 @@ pub struct Entry {
 pub enum Body {
     /// Calls `function` with `arguments`.
     Call { function: String, arguments: Vec<String> },
-    /// Widens its counts and goes on as this `_c` form does, which halves the code.
+    /// Widens its counts and calls this `_c` form, so that the body is compiled only once.
     Widen(String),
     /// Raises `MPI_ERR_UNSUPPORTED_OPERATION`.
     Unsupported,
@@ -120,7 +120,7 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
 
     let prefix = if area.is_extension() { "MPIX" } else { "MPI" };
     let widths: &[bool] = if signature.generics.params.is_empty() { &[false] } else { &[false, true] };
-    // A datatype remembers which form made it.
+    // A datatype records which form made it, so its constructors cannot forward to the `_c` form.
     let can_widen = offered
         && widths.len() > 1
         && area.module != "datatypes"

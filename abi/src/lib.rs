@@ -44,8 +44,8 @@ mod tests {
             if fs::read(&committed).is_ok_and(|text| text == fresh) {
                 continue;
             }
-            let cure = "UPDATE_GENERATED=1 cargo test -p partita-abi";
-            assert!(env::var_os("UPDATE_GENERATED").is_some(), "{} is stale; run `{cure}`", committed.display());
+            let command = "UPDATE_GENERATED=1 cargo test -p partita-abi";
+            assert!(env::var_os("UPDATE_GENERATED").is_some(), "{} is stale; run `{command}`", committed.display());
             fs::write(committed, fresh).unwrap();
         }
     }

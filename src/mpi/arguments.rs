@@ -22,7 +22,7 @@ pub trait Int: Copy + Display + TryFrom<i64> + 'static {
 
     fn wide(self) -> i64;
 
-    /// As a count, which is never negative.
+    /// Converts a count of elements. A negative one is `MPI_ERR_COUNT`.
     #[inline(always)]
     fn count(self) -> Result<usize> {
         let count = self.wide();
@@ -30,7 +30,7 @@ pub trait Int: Copy + Display + TryFrom<i64> + 'static {
         Ok(count as usize)
     }
 
-    /// As a length or an index that is not a count of elements.
+    /// Converts any other length or index. A negative one is `MPI_ERR_ARG`.
     #[inline(always)]
     fn natural(self, what: &'static str) -> Result<usize> {
         let value = self.wide();
@@ -103,7 +103,7 @@ impl<T: Copy> In<T> {
         self.0.addr()
     }
 
-    /// For code that is shared with a call that writes the array.
+    /// Lets a call that only reads the array share code with one that writes it.
     pub fn unwritten(self) -> InOut<T> {
         Out(self.0.cast_mut())
     }
@@ -123,7 +123,7 @@ impl<T: Int> In<T> {
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 
-/// The same, but the call reads it first.
+/// `T *`: one value or an array, which the call reads and then writes.
 pub type InOut<T> = Out<T>;
 
 impl<T> Clone for Out<T> {
@@ -139,7 +139,7 @@ impl<T> Out<T> {
         Self(ptr::with_exposed_provenance_mut(address))
     }
 
-    /// For a callback to write to.
+    /// Points to a variable of the library, for a callback or an inner call to write to.
     pub fn to(value: &mut T) -> Self {
         Self(value)
     }
@@ -261,7 +261,7 @@ impl Text {
         self.bytes().map(String::from_utf8_lossy)
     }
 
-    /// In ASCII, and different for any two texts that differ.
+    /// The text in ASCII. Different texts give different results.
     pub fn escaped(self) -> Result<String> {
         Ok(self.bytes()?.escape_ascii().to_string())
     }

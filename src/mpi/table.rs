@@ -93,7 +93,7 @@ impl<T> Table<T> {
     #[inline(always)]
     pub fn find(&self, id: u64) -> Option<&'static Slot<T>> {
         let stamp = self.stamp_at(id);
-        // SAFETY: stamps are never freed, and only that of a filled slot can match. The load pairs with the store in `fill`.
+        // SAFETY: stamps are never freed, and only that of a filled slot can match. The load pairs with `fill`.
         unsafe { ((*stamp).load(Acquire) == id).then(|| &*stamp.cast()) }
     }
 

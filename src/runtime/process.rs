@@ -32,7 +32,7 @@ enum Phase {
     Outside(Option<Claim>),
     /// Joining has failed, and the launcher's connection cannot be used again.
     Failed,
-    /// So many users have entered and not exited.
+    /// This many users have entered and not exited.
     Active(usize),
     /// It has no user, but its peers may still need it.
     Idle,

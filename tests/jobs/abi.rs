@@ -2,12 +2,16 @@
 
 use std::{
     collections::BTreeSet,
-    env, fs,
+    env,
+    ffi::CString,
+    fs,
     path::{Path as FilePath, PathBuf},
     process::Command,
 };
 
-use crate::support::{Path, build_library, c_program, cannot_run, job, partita, repository, run, scratch};
+use crate::support::{
+    Path, build_library, c_program, cannot_run, in_world, is_rank, job, partita, repository, run, scratch,
+};
 
 #[test]
 fn local_objects_behave() {
@@ -42,6 +46,26 @@ fn the_extensions_work_from_c() {
 #[test]
 fn sessions_work_without_init() {
     c_program("abi_sessions").on_every_transport();
+}
+
+#[test]
+fn a_second_copy_of_the_library_in_a_process_refuses_to_start() {
+    if !is_rank() {
+        build_library();
+    }
+    let load_and_init = || {
+        in_world(|_| {
+            let library = FilePath::new(env!("CARGO_BIN_EXE_partita")).with_file_name("libmpi_abi.so");
+            let library = CString::new(library.into_os_string().into_encoded_bytes()).unwrap();
+            // SAFETY: the library is this project's, and `MPI_Init` takes two pointers that may be null.
+            unsafe {
+                let init = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), c"MPI_Init".as_ptr());
+                let init: Option<unsafe extern "C" fn(usize, usize) -> i32> = std::mem::transmute(init);
+                init.unwrap()(0, 0);
+            }
+        });
+    };
+    job(1).inspect(load_and_init, |outcome| _ = outcome.assert_failure("another copy of Partita has already started"));
 }
 
 #[test]

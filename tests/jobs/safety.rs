@@ -88,3 +88,16 @@ fn a_partitioned_transfer_between_different_types_fails_on_both_sides() {
         })
     });
 }
+
+#[test]
+fn joining_and_leaving_the_job_leave_the_environment_as_it_was() {
+    job(2).on_every_transport(|| {
+        let variables = || std::env::vars_os().collect::<Vec<_>>();
+        let before = variables();
+        in_world(|world| {
+            world.barrier().unwrap();
+            assert_eq!(variables(), before);
+        });
+        assert_eq!(variables(), before);
+    });
+}

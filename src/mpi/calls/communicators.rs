@@ -77,7 +77,7 @@ pub fn comm_split(comm: Comm, color: i32, key: i32, newcomm: Out<Comm>) -> Resul
     comm.give(comm.comm()?.split(color.map(|color| color as u32), key.into())?, newcomm)
 }
 
-/// A host is the only part of the hardware that can be asked for.
+/// The only hardware resource that it splits by is the host.
 pub fn comm_split_type(comm: Comm, split_type: i32, key: i32, info: Info, newcomm: Out<Comm>) -> Result {
     let hints = info.hints()?;
     let by_host = match split_type {

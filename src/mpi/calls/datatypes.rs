@@ -318,7 +318,7 @@ pub fn type_get_contents_c(
     }))
 }
 
-/// The datatype for the first of `kinds` (precision, range, type) that is enough. The same arguments give the same one.
+/// Gives a datatype for the first of `kinds` (precision, range, type) that suffices. Equal arguments give equal handles.
 fn fortran_kind(combiner: i32, arguments: &[i32], kinds: &[(i32, i32, Datatype)], newtype: Out<Datatype>) -> Result {
     static MADE: Mutex<BTreeMap<(i32, Vec<i32>), Datatype>> = Mutex::new(BTreeMap::new());
     let (range, precision) =

@@ -82,7 +82,7 @@ pub fn pallreduce_init(
     })
 }
 
-/// The same for a broadcast, in which only the root marks partitions ready.
+/// A broadcast of partitions of count elements each, which only the root marks ready.
 pub fn pbcast_init(
     buffer: Buffer,
     partitions: i32,
@@ -126,7 +126,7 @@ pub fn win_notify_test(win: Win, counter: i32, count: i64, flag: Out<i32>) -> Re
     flag.set((win.window()?.notifications(counter as usize)? >= count.count()? as u64).into())
 }
 
-/// Waits until they have.
+/// Waits until count notified puts have arrived on a counter.
 pub fn win_notify_wait(win: Win, counter: i32, count: i64) -> Result {
     Ok(win.window()?.wait_notifications(counter as usize, count.count()? as u64)?)
 }

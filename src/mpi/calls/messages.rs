@@ -146,7 +146,7 @@ pub fn send<N: Int>(
     }
 }
 
-/// Leaves whatever is unusual or wrong to [`send_generally`].
+/// The fast path, for a plain buffer and valid arguments. After `None`, [`send_generally`] sends or reports the error.
 #[inline(always)]
 fn send_directly(buf: Input, count: impl Int, datatype: Datatype, dest: i32, tag: i32, comm: Comm) -> Option<()> {
     let ((data, len), comm) = (buf.plain(count, datatype)?, comm.comm().ok().filter(|_| dest >= 0)?);
@@ -230,7 +230,7 @@ pub fn recv<N: Int>(
     }
 }
 
-/// The arguments of a receive of plain bytes from one rank, if they are that and are right.
+/// The arguments for the fast path, if this is a valid receive into a plain buffer from one named rank.
 #[inline(always)]
 fn usual_receive<'call>(
     buf: Buffer,
@@ -246,7 +246,7 @@ fn usual_receive<'call>(
     Some((comm.engine(), wanted, buffer, room))
 }
 
-/// Leaves whatever is unusual or wrong to [`receive_generally`].
+/// The fast path. After `None`, [`receive_generally`] receives or reports the error.
 #[inline(always)]
 fn receive_directly(
     buf: Buffer,

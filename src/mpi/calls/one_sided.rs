@@ -163,7 +163,7 @@ pub fn fetch_and_op(
     win: Win,
 ) -> Result {
     let window = win.window()?;
-    // Counters are what this call is mostly for. A sum wraps alike with and without a sign.
+    // The fast path is for 64-bit counters. Signed and unsigned sums wrap in the same way.
     let is_word = datatype == MPI_INT64_T
         || datatype == MPI_UINT64_T
         || datatype == MPI_LONG

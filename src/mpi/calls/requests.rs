@@ -52,7 +52,7 @@ impl Manner {
 /// The longest array that is always searched from its start.
 const SHORT: usize = 64;
 
-/// Searching so many handles takes about as long as a pass of the engine.
+/// Searching this many handles takes about as long as a pass of the engine.
 const HANDLES_PER_PASS: usize = 256;
 
 thread_local! {
@@ -189,7 +189,7 @@ impl Requests {
         if done { self.collect(manner, 0..self.count, statuses) } else { Ok(()) }
     }
 
-    /// As [`Requests::all`] for a call that does not block. One pending request is enough for its answer.
+    /// Like [`Requests::all`], for a call that does not block. It stops at the first pending request of a long array.
     #[inline(always)]
     fn poll_all(self, manner: Manner, flag: Out<i32>, statuses: Out<Status>) -> Result {
         if self.count > SHORT && self.has_pending()? {
@@ -228,7 +228,7 @@ impl Requests {
     }
 
     fn some(self, manner: Manner, outcount: Out<i32>, indices: Out<i32>, statuses: Out<Status>) -> Result {
-        // A request that is always done must not keep the others from being seen.
+        // Make progress even if a request is done already. Otherwise one that is always done would starve the others.
         if (0..self.count).any(|index| self.phase(index) == Phase::Done) {
             process::engine()?.progress();
         }

@@ -23,7 +23,7 @@ fn axes(ndims: i32, dims: In<i32>, periods: In<i32>) -> Result<Vec<Axis>> {
     Ok(lengths.into_iter().zip(periods).map(|(length, &periodic)| Axis { length, periodic: periodic != 0 }).collect())
 }
 
-/// The rank in a topology of `size`.
+/// The rank of this process in a topology of `size` nodes, or `MPI_UNDEFINED` if it is left out.
 fn place(comm: &comm::Comm, size: usize) -> i32 {
     Int::or_undefined((comm.rank() < size).then(|| comm.rank()))
 }

@@ -6,6 +6,7 @@ use crate::window::{Assertions, Flavor, Lock, Options, Terms, Window};
 
 use super::groups;
 use crate::mpi::{
+    failure::cold,
     objects::{
         attributes,
         window::{INTEGERS_ONLY, WinObject},
@@ -90,7 +91,7 @@ pub fn win_shared_query<D: Int>(
     let segment = window.segment(if rank == MPI_PROC_NULL { first() } else { rank as usize })?;
     size.set(if segment.base.is_null() { 0 } else { segment.size as isize })?;
     disp_unit.set(D::fit(segment.unit)?)?;
-    // Only where the parts adjoin does an empty one have a place.
+    // An empty part has an address only if the ranks' parts are contiguous.
     let is_placed = segment.size > 0 || !win.get()?.hints().is_true("alloc_shared_noncontig");
     baseptr.set(if is_placed { Buffer(segment.base) } else { MPI_BOTTOM })
 }
@@ -194,7 +195,12 @@ pub fn win_unlock_all(win: Win) -> Result {
 
 #[inline(always)]
 pub fn win_flush(rank: i32, win: Win) -> Result {
-    on_target(rank, win, |window, target| Ok(window.flush(target)?))
+    let window = win.window()?;
+    // The flush makes this comparison too, so the fast path pays nothing for `MPI_PROC_NULL`.
+    if (rank as usize) < window.size() {
+        return Ok(window.flush(rank as usize)?);
+    }
+    cold(move || on_target(rank, win, |window, target| Ok(window.flush(target)?)))
 }
 
 #[inline(always)]

@@ -54,12 +54,12 @@ struct Key {
     delete: Hook<()>,
 }
 
-/// Each key, with the program's reference until it frees the key.
+/// Each key by its number. The strong reference is the program's, and is `None` once it has freed the key.
 type Keys = BTreeMap<i32, (Weak<Key>, Option<Arc<Key>>)>;
 
 static KEYS: Mutex<Keys> = Mutex::new(BTreeMap::new());
 
-/// Above every predefined key.
+/// No predefined key is larger than this.
 const LAST_RESERVED: i32 = 4095;
 
 impl Drop for Key {

@@ -1,6 +1,6 @@
 //! The buffers of buffered sends.
 //!
-//! An attached buffer is an allowance: each message in flight is copied to the heap and counted against it.
+//! The attached memory is never written. Each message in flight is copied to the heap, and counted against its size.
 
 use std::{collections::VecDeque, sync::Mutex};
 
@@ -17,7 +17,7 @@ struct Attached {
     size: usize,
     /// The sum of the sizes in `sends`.
     used: usize,
-    /// Roughly the oldest first.
+    /// The sends in flight and their sizes, roughly in the order of their start.
     sends: VecDeque<(Started, usize)>,
     /// When `sends` grows to this length, all of them are checked, so that those that are done do not pile up.
     sweep_at: usize,

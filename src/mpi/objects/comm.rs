@@ -25,9 +25,9 @@ pub struct CommObject {
     state: State,
     pub handler: Handler,
     pub hints: InfoObject,
-    /// Its own buffer for buffered sends.
+    /// The communicator's own buffer for buffered sends.
     pub buffer: Arc<Attachment>,
-    /// The buffer that serves when it has none: its session's or the process's.
+    /// The buffer of its session or of the process, which is used if it has none of its own attached.
     pub outer_buffer: Arc<Attachment>,
     labels: Labels,
 }
@@ -36,11 +36,11 @@ pub enum State {
     /// `MPI_COMM_WORLD`, which the Rust API shares.
     World(&'static comm::Comm),
     Ready(comm::Comm),
-    /// From `MPI_Comm_idup`.
+    /// Made by `MPI_Comm_idup`, and usable once that request is complete.
     Pending(PendingComm),
 }
 
-/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`: null, or leaked objects.
+/// The objects of `MPI_COMM_WORLD` and `MPI_COMM_SELF`, or null while those handles are invalid.
 static PREDEFINED: [AtomicPtr<CommObject>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
 
 /// Makes the predefined communicators valid, or invalid again.

@@ -57,13 +57,13 @@ const NAMED: &[(Datatype, &str, Primitive)] = named! {
     DoubleDouble: MPI_2DOUBLE_PRECISION;
 };
 
-/// Where a named datatype stands in the tables.
+/// The index of a named datatype in `LAYOUTS` and `PLAIN_SIZES`.
 #[inline(always)]
 const fn slot(handle: Datatype) -> usize {
     handle.value().wrapping_sub(MPI_DATATYPE_NULL.value())
 }
 
-/// All that a transfer needs of a named datatype, ready at compile time.
+/// The layout of each named datatype. It is computed at compile time, so a transfer needs no object.
 static LAYOUTS: [Option<&Layout>; 256] = {
     let mut layouts = [None; 256];
     let mut index = 0;
@@ -90,7 +90,7 @@ static PLAIN_SIZES: [u8; 256] = {
 
 pub struct DatatypeObject {
     pub definition: Arc<Definition>,
-    /// Guards no other data.
+    /// It guards no other data, so relaxed accesses suffice.
     pub committed: AtomicBool,
     labels: Labels,
 }
@@ -115,7 +115,7 @@ pub enum Ingredient {
     Derived(Arc<Definition>),
 }
 
-/// A type may be the last of a long line that only it keeps alive, which a recursion could not free.
+/// Frees nested types in a loop, because they may be nested so deeply that recursion would overflow the stack.
 impl Drop for Definition {
     fn drop(&mut self) {
         let parts = &mut self.recipe.datatypes;
@@ -226,7 +226,7 @@ impl Datatype {
         Ok(&object.definition.layout)
     }
 
-    /// The bytes of `count` elements, if the datatype is named and has no gaps, and the count is sound.
+    /// The bytes of `count` elements, if the datatype is named and has no gaps, and the count is valid.
     #[inline(always)]
     pub fn plain_bytes(self, count: impl Int) -> Option<usize> {
         let size = usize::from(*PLAIN_SIZES.get(slot(self))?);
@@ -234,7 +234,7 @@ impl Datatype {
         (size != 0 && (count.wide() as u64) < 1 << 58).then(|| count.wide() as usize * size)
     }
 
-    /// The layout and the count of a transfer, whose size is known to fit.
+    /// The layout and the count of a transfer, checked to be at most 2^63 bytes.
     #[inline(always)]
     pub fn elements<'call>(self, count: impl Int) -> Result<(&'call Layout, usize)> {
         if self.plain_bytes(count).is_some() {
@@ -255,7 +255,7 @@ impl Datatype {
 }
 
 impl Buffer {
-    /// Refuses an address that can only be one of the constants of the ABI.
+    /// Refuses a null pointer, `MPI_IN_PLACE` and `MPI_BUFFER_AUTOMATIC` where the call would access them as memory.
     #[inline(always)]
     pub fn check(self, layout: &Layout, count: usize) -> Result {
         if self.0.addr() <= MPI_BUFFER_AUTOMATIC.0.addr() { self.check_constant(layout, count) } else { Ok(()) }
@@ -269,6 +269,7 @@ impl Buffer {
         Ok(())
     }
 
+    /// The address and length of a *plain* buffer: real memory that holds a named datatype without gaps.
     #[inline(always)]
     pub fn plain(self, count: impl Int, datatype: Datatype) -> Option<(*mut u8, usize)> {
         Some((self.0, datatype.plain_bytes(count).filter(|_| self.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr())?))

@@ -26,7 +26,7 @@ impl Kind for ErrhandlerKind {
     kind!(ErrhandlerObject, "error handler", MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL, ErrhandlerKind);
 
     fn predefined(handle: Errhandler) -> Option<&'static ErrhandlerObject> {
-        // A job does not outlive any of its ranks, so to abort a communicator is to abort the job.
+        // The job ends when any rank aborts, so `MPI_ERRORS_ABORT` has the same effect as the fatal handler.
         if handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT {
             return Some(&ErrhandlerObject::Fatal);
         }
@@ -116,7 +116,7 @@ impl Handler {
         Self { current: Mutex::new((Shared::constant(predefined), false)), origin: AtomicU64::new(fatal as u64) }
     }
 
-    /// Makes the handler's owner, `scope`, known to the requests that will come from it.
+    /// Gives the handler's owner a serial number, by which the failures of its requests find `scope`.
     pub fn register(&self, scope: Scope) {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let serial = SERIAL.fetch_add(1, Relaxed);

@@ -9,7 +9,7 @@ pub struct Generalized {
     free: Option<Function<GrequestFreeFunction>>,
     cancel: Option<Function<GrequestCancelFunction>>,
     extra_state: Opaque,
-    /// `COMPLETE` and `ABANDONED`. Whoever sets the second one ends the request. All accesses pair with each other.
+    /// `COMPLETE` and `ABANDONED`. The call that sets the later of the two ends the request. All accesses pair with each other.
     events: AtomicU8,
 }
 

@@ -94,7 +94,7 @@ impl InfoObject {
             return;
         }
         let keys: Vec<_> = lock(&self.0).iter().map(|(key, _)| key.clone()).collect();
-        // The kinds of memory are the library's to state.
+        // The program cannot change which kinds of memory the library supports.
         for key in keys.iter().filter(|&key| key != MEMORY_KINDS.0.as_bytes()) {
             if let Some(value) = hints.bytes(key) {
                 self.set(key, value);

@@ -30,7 +30,7 @@ pub trait Kind: Sized + 'static {
     }
 }
 
-/// Inside `impl Kind`: `kind!(WinObject, "window", MPI_ERR_WIN, MPI_WIN_NULL)`, followed by the kind itself.
+/// Writes the required items of [`Kind`]: `kind!(WinObject, "window", MPI_ERR_WIN, MPI_WIN_NULL, WinKind)`.
 macro_rules! kind {
     ($object:ty, $name:literal, $class:ident, $null:ident, $kind:ident) => {
         type Object = $object;

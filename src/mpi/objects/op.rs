@@ -97,8 +97,8 @@ fn catching(function: std::sync::Arc<crate::datatype::UserFunction>, commutative
     Reduction::user(apply, commutative)
 }
 
-/// Calls `function` on at most `most` elements at a time, with the program's own handle of the datatype, which stays
-/// valid even if the program frees it.
+/// A reduction that calls `function` on at most `most` elements at a time. It passes the program's own handle of the
+/// datatype, and keeps that valid even if the program frees it.
 #[inline(never)]
 fn user<N: Int>(
     function: Function<fn(Code, Buffer, Buffer, Out<N>, Out<Datatype>)>,

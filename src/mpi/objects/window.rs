@@ -23,7 +23,7 @@ pub const INTEGERS_ONLY: &str = "partita_integers_only";
 pub struct WinObject {
     /// Borrowed mutably only by `MPI_Win_free`.
     window: UnsafeCell<Window>,
-    /// The handle outlives the window if a delete callback fails. The program orders the calls that free it.
+    /// Set once the window is freed. If a delete callback then fails, the handle stays valid and may be freed again.
     is_freed: AtomicBool,
     pub handler: Handler,
     hints: InfoObject,
@@ -114,7 +114,7 @@ impl WinObject {
         self.hints.update(hints);
     }
 
-    /// The promise of integers is fixed when the window is made.
+    /// `partita_integers_only` is reported as it was when the window was made, since it cannot change.
     pub fn hints(&self) -> InfoObject {
         let hints = self.hints.clone();
         hints.set(INTEGERS_ONLY, self.window().has_integers_only().to_string());
