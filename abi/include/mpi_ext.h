@@ -1,5 +1,5 @@
 /* Partita's calls beyond MPI 5.0; docs/extensions.md describes them.
- * Generated from abi/src: `UPDATE_GENERATED=1 cargo test -p partita-abi` rewrites it. */
+ * Generated from src/mpi: `UPDATE_GENERATED=1 cargo test -p partita-abi` rewrites it. */
 #ifndef PARTITA_MPI_EXT_H
 #define PARTITA_MPI_EXT_H
 
@@ -26,7 +26,7 @@ int PMPIX_Pready_flags(MPI_Request request, uint64_t **flags, uint64_t *round);
 int MPIX_Pallreduce_init(const void *sendbuf, void *recvbuf, int partitions, MPI_Count count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm, MPI_Info info, MPI_Request *request);
 int PMPIX_Pallreduce_init(const void *sendbuf, void *recvbuf, int partitions, MPI_Count count, MPI_Datatype datatype, MPI_Op op, MPI_Comm comm, MPI_Info info, MPI_Request *request);
 
-/* The same for a broadcast, in which only the root marks partitions ready. */
+/* A broadcast of partitions of count elements each, which only the root marks ready. */
 int MPIX_Pbcast_init(void *buffer, int partitions, MPI_Count count, MPI_Datatype datatype, int root, MPI_Comm comm, MPI_Info info, MPI_Request *request);
 int PMPIX_Pbcast_init(void *buffer, int partitions, MPI_Count count, MPI_Datatype datatype, int root, MPI_Comm comm, MPI_Info info, MPI_Request *request);
 
@@ -42,7 +42,7 @@ int PMPIX_Put_notify_c(const void *origin_addr, MPI_Count origin_count, MPI_Data
 int MPIX_Win_notify_test(MPI_Win win, int counter, MPI_Count count, int *flag);
 int PMPIX_Win_notify_test(MPI_Win win, int counter, MPI_Count count, int *flag);
 
-/* Waits until they have. */
+/* Waits until count notified puts have arrived on a counter. */
 int MPIX_Win_notify_wait(MPI_Win win, int counter, MPI_Count count);
 int PMPIX_Win_notify_wait(MPI_Win win, int counter, MPI_Count count);
 
