@@ -27,4 +27,4 @@ layers! {
 #[cfg(feature = "mpi")]
 layers!(mpi);
 
-pub use crate::rank::Rank;
+pub use crate::rank::{JobId, Rank};

@@ -34,6 +34,8 @@ mod error;
 mod fabric;
 #[path = "../../src/fuzz.rs"]
 mod fuzz;
+#[path = "../../src/fabric/shm/gate.rs"]
+mod gate;
 #[path = "../../src/group/mod.rs"]
 mod group;
 #[path = "../../src/memory/mod.rs"]
@@ -87,17 +89,19 @@ fn main() {
         structures::a_ring_hands_its_memory_back_and_forth: 3,
         structures::each_piece_of_a_shared_write_is_copied_once: 3,
         structures::each_announcement_is_read_once_and_after_its_ring: 2,
+        structures::no_copy_outlasts_the_closing_of_a_gate: 4,
         structures::a_window_lock_keeps_writers_from_readers: 2,
         structures::a_lock_on_all_excludes_a_single_lock: 3,
         structures::a_lock_on_all_excludes_the_first_single_lock: 3,
         structures::a_lock_on_all_excludes_another: 3,
         structures::accumulates_exclude_each_other: 3,
         structures::a_notification_follows_its_data: 3,
-        transfers::a_landed_partition_follows_its_data: 2,
+        transfers::an_arrived_partition_follows_its_data: 2,
         transfers::a_finished_partition_of_a_collective_follows_its_data: 2,
         progress::work_that_a_caller_leaves_wakes_a_resting_progress_thread: 3,
         progress::a_sleeping_task_is_woken: 3,
         progress::a_waiter_sees_the_outcome_whoever_finishes: 2,
+        progress::an_outcome_is_read_whole_without_the_lock: 3,
         progress::a_thread_that_cannot_take_the_lock_is_served: 2,
         handles::a_lookup_during_growth_finds_nothing_or_the_whole_object: 3,
         handles::a_freed_handle_never_finds_a_later_object_of_its_slot: 3,

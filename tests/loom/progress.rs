@@ -125,13 +125,13 @@ fn beside_the_progress_thread(is_open: bool, caller: impl FnOnce(&Engine, &Opera
     let engine = crate::transfers::engine();
     engine.install::<Gated>();
     let (operation, own) = (Arc::new(Operation { gate: is_open.into(), ..Operation::default() }), engine.clone());
-    let agent = spawn(move || own.run_progress_thread());
+    let progress_thread = spawn(move || own.run_progress_thread());
     // loom varies a schedule only where the threads have met, so the progress thread gets a start.
     (0..3).for_each(|_| loom::thread::yield_now());
     engine.with(|gated: &mut Gated, _| gated.0 = Some(operation.clone()));
     caller(&engine, &operation);
     engine.stop_progress_thread();
-    agent.join().unwrap();
+    progress_thread.join().unwrap();
 }
 
 pub fn work_that_a_caller_leaves_wakes_a_resting_progress_thread() {
@@ -142,7 +142,7 @@ pub fn a_sleeping_task_is_woken() {
     beside_the_progress_thread(false, |engine, operation| {
         let woken = Arc::new(Event::default());
         let waker = Waker::from(woken.clone());
-        let poll = || operation.completion.poll(engine, &mut Context::from_waker(&waker));
+        let poll = || engine.poll(&operation.completion, &mut Context::from_waker(&waker));
         assert!(poll().is_pending());
         operation.gate.store(true, Ordering::Release);
         if poll().is_pending() {
@@ -153,7 +153,20 @@ pub fn a_sleeping_task_is_woken() {
 }
 
 pub fn a_waiter_sees_the_outcome_whoever_finishes() {
-    beside_the_progress_thread(true, |engine, operation| assert_eq!(operation.completion.wait(engine).status.tag, TAG));
+    beside_the_progress_thread(true, |engine, operation| {
+        assert_eq!(engine.wait(&operation.completion).status.tag, TAG)
+    });
+}
+
+pub fn an_outcome_is_read_whole_without_the_lock() {
+    let (engine, completion) = (crate::transfers::engine(), Completion::new());
+    let shared = completion.clone();
+    let reader = spawn(move || {
+        assert!(shared.success().is_none_or(|status| status.tag == TAG));
+        assert!(shared.outcome().is_none_or(|outcome| outcome.status.tag == TAG));
+    });
+    engine.with_worker(|worker| completion.finish(worker, Status { tag: TAG, ..Status::default() }));
+    reader.join().unwrap();
 }
 
 pub fn a_thread_that_cannot_take_the_lock_is_served() {

@@ -6,6 +6,7 @@ use crate::{
     engine::lock::Lock,
     epoch::{Epoch, EpochCell},
     fabric::software::Wire,
+    gate::Gate,
     partitioned::ready::{Marked, ReadySet},
     ring::{Reader, Writer, ring_size},
     share::{Share, Turn, Work},
@@ -219,6 +220,25 @@ pub fn each_announcement_is_read_once_and_after_its_ring() {
     });
     assert!(matches!([0, 1, 2].map(|seen| board.read(seen)), [Some(1), Some(2), None] | [Some(2), Some(1), None]));
     assert!(!board.post(3));
+}
+
+/// The peer copies into a buffer again and again, while the owner shuts it out and then uses the buffer itself.
+pub fn no_copy_outlasts_the_closing_of_a_gate() {
+    let mut mapping = Mapping::new(Gate::SIZE, [0]);
+    // SAFETY: the mapping outlives the model.
+    let shared = Rc::new((unsafe { Gate::new(mapping.base()) }, Data::default()));
+    let writes = on_threads(2, &shared, |(gate, buffer), index| {
+        if index == 1 {
+            return (0..2).filter_map(|_| gate.pass(|| buffer.add_one())).count() as u64;
+        }
+        while !gate.close() {
+            yield_now();
+        }
+        buffer.add_one();
+        1
+    });
+    assert_eq!(shared.1.get(), writes.iter().sum::<u64>());
+    assert!(shared.0.is_closed() && shared.0.pass(|| ()).is_none());
 }
 
 fn with_control(model: impl FnOnce(&Rc<(Control, Data)>)) {

@@ -6,9 +6,7 @@ use crate::{
     comm::{Comm, Job},
     datatype::{Datatype, Operator, Primitive, Reducer, Sink, Source},
     engine::Engine,
-    fabric::{
-        Access, Backend, Capabilities, Events, Fabric, LocalKey, Message, Op, Posted, Regions, RemoteKey, WakeSource,
-    },
+    fabric::{Access, Backend, Capabilities, Events, Fabric, LocalKey, Message, Op, Posted, Regions, RemoteKey},
     group::{Context, Group},
     partitioned::{Receive, Send},
     progress::Event,
@@ -60,10 +58,6 @@ impl Backend for Loopback {
         false
     }
 
-    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
-        None
-    }
-
     fn deregister(&mut self, _: LocalKey) {}
 
     fn push(&mut self, _: &mut Events) {}
@@ -79,7 +73,7 @@ impl Backend for Loopback {
 
 pub fn engine() -> Arc<Engine> {
     Arc::new(Engine::new(
-        Fabric::over(Box::<Loopback>::default(), Rank(0), [0].into()),
+        Fabric::new(Rank(0), [0].into(), None, Some(Box::<Loopback>::default())),
         Arc::<Event>::default(),
         Arc::default(),
     ))
@@ -100,7 +94,7 @@ fn hand_over(mark: impl Fn(), has_arrived: impl Fn() -> bool + 'static) {
     assert!(shown());
 }
 
-pub fn a_landed_partition_follows_its_data() {
+pub fn an_arrived_partition_follows_its_data() {
     let world = world();
     // SAFETY: there are no bytes, and no other thread yet.
     let (send, receive) = unsafe {

@@ -7,7 +7,7 @@ use std::time::Duration;
 #[test]
 fn a_backlog_that_outlasts_the_peer_timeout_loses_no_peer() {
     for nic in [Nic::Offloaded, Nic::Software] {
-        let slow = Sim::calm(nic).conditions(|link| (link.queue_depth, link.latency) = (1, Duration::from_millis(5)));
+        let slow = Sim::calm(nic).conditions(|it| (it.queue_depth, it.latency) = (1, Duration::from_millis(5)));
         let ends = slow.run(|world| {
             if world.rank() == 0 {
                 // Rank 0's ping and its answer to rank 1's both find these ahead of them.

@@ -3,6 +3,7 @@
 mod abandoned;
 mod collectives;
 mod communicators;
+mod endpoints;
 mod futures;
 #[allow(dead_code)]
 #[path = "../../src/fuzz.rs"]

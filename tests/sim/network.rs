@@ -5,8 +5,9 @@ use partita::{
     ErrorKind, World,
     raw::{
         Rank,
-        engine::{Block, Engine, SequenceNumber},
+        engine::{Engine, SequenceNumber},
         fabric::{Local, Op, Remote},
+        memory::Block,
     },
 };
 use std::{cell::Cell, sync::atomic::Ordering::Relaxed, time::Duration};
@@ -46,7 +47,7 @@ impl Origin<'_> {
 /// Runs `origin` on rank 0, and `target` again and again on rank 1 until that has returned.
 fn pair(sim: Sim, origin: impl Fn(&Origin<'_>) -> bool, target: impl Fn(&Engine, &Block)) -> Outcome<bool> {
     let (remote, done) = (Cell::new(None), Cell::new(false));
-    sim.try_run(|world: &World| {
+    sim.shared_memory(false).try_run(|world: &World| {
         let engine = world.raw().engine();
         if world.rank() == 0 {
             compute(MICROSECOND);
@@ -54,7 +55,7 @@ fn pair(sim: Sim, origin: impl Fn(&Origin<'_>) -> bool, target: impl Fn(&Engine,
             done.set(true);
             return seen;
         }
-        let block = engine.with_worker(|worker| worker.allocate(128)).unwrap();
+        let block = engine.with_worker(|worker| worker.memory().allocate(128)).unwrap();
         remote.set(Some(block.remote()));
         while !done.get() {
             target(engine, &block);

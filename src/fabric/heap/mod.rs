@@ -16,7 +16,6 @@ use crate::{
 use range_alloc::RangeAllocator;
 use rustix::{
     fs::{FallocateFlags, MemfdFlags},
-    mm::{MapFlags, ProtFlags},
     param::page_size,
     process::{Resource, getrlimit},
 };
@@ -28,7 +27,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 use view::{COMMON, OFFSET_BITS, Segment};
-pub use view::{FileView, View};
+pub use view::{FileView, Mapping, View};
 
 /// A longer allocation gets a segment of its own.
 const LARGEST_SMALL: usize = COMMON as usize / 4;
@@ -114,10 +113,8 @@ impl Heap {
     /// program's own.
     pub fn allocate(self: &Arc<Self>, len: usize) -> Result<Allocation> {
         self.allocate_with(len, |len, _| {
-            let (len, access) = (len.next_multiple_of(page_size()), ProtFlags::READ | ProtFlags::WRITE);
-            // SAFETY: a new mapping at an address of the kernel's choice.
-            let ptr = unsafe { rustix::mm::mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) };
-            Ok((ptr.map_err(|_| out_of_memory(len))?.cast(), Place::Anonymous(len)))
+            let mapping = Mapping::anonymous(len).map_err(|_| out_of_memory(len))?;
+            Ok((std::ptr::with_exposed_provenance_mut(mapping.span().start), Place::Anonymous { _mapping: mapping }))
         })
     }
 
@@ -267,8 +264,9 @@ enum Place {
     /// These bytes of the file.
     Small(Range<u64>),
     Large(Segment),
-    /// A private mapping of this length.
-    Anonymous(usize),
+    Anonymous {
+        _mapping: Mapping,
+    },
     Ordinary(Layout),
     /// This offset of a simulated heap.
     #[cfg(feature = "sim")]
@@ -302,7 +300,7 @@ impl Allocation {
             Place::Large(segment) => segment.locator() + page_size() as u64,
             #[cfg(feature = "sim")]
             Place::Span(offset) => *offset,
-            Place::Anonymous(_) | Place::Ordinary(_) => super::Remote::PRIVATE,
+            Place::Anonymous { .. } | Place::Ordinary(_) => super::Remote::PRIVATE,
         }
     }
 }
@@ -315,13 +313,9 @@ impl Drop for Allocation {
                 shared.addresses.remove(&(self.ptr.addr() - page_size()));
                 shared.free_large(*segment);
             }
-            // SAFETY: `allocate` made this mapping.
-            (Place::Anonymous(len), _) => _ = unsafe { rustix::mm::munmap(self.ptr.cast(), *len) },
             // SAFETY: `allocate_ordinary` made it with this layout.
             (Place::Ordinary(layout), _) => unsafe { std::alloc::dealloc(self.ptr, *layout) },
-            #[cfg(feature = "sim")]
-            (Place::Span(_), _) => {}
-            (Place::Small(_) | Place::Large(_), None) => unreachable!("only a shared heap has a file"),
+            _ => {}
         }
     }
 }

@@ -71,7 +71,8 @@ fn file_offset(locator: u64) -> u64 {
     locator & ((1 << OFFSET_BITS) - 1)
 }
 
-struct Mapping {
+/// A range of addresses, which is unmapped on drop.
+pub struct Mapping {
     base: usize,
     len: usize,
 }
@@ -85,6 +86,18 @@ impl Mapping {
         Ok(Self { base: base.expose_provenance(), len: len as usize })
     }
 
+    /// Zeroed private memory.
+    pub fn anonymous(len: usize) -> rustix::io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice.
+        let base = unsafe { rustix::mm::mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) }?;
+        Ok(Self { base: base.expose_provenance(), len })
+    }
+
+    pub fn span(&self) -> std::ops::Range<usize> {
+        self.base..self.base + self.len
+    }
+
     #[inline]
     fn part(&self, within: u64, len: usize) -> Option<*mut u8> {
         let room = self.len.checked_sub(within as usize)?;
@@ -94,7 +107,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: `new` made the mapping. Either its memory has been freed, or the view ends, and whatever points into a
+        // SAFETY: it owns the mapping. Either its memory has been freed, or the view ends, and whatever points into a
         // view holds the view's owner alive.
         let _ = unsafe { rustix::mm::munmap(self.base as *mut _, self.len) };
     }

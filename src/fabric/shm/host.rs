@@ -8,7 +8,9 @@ use crate::{
 /// The host of a rank, on which it finds its local peers.
 pub trait Host: Send {
     /// What peers need to open this rank's heap.
-    fn address(&self) -> Vec<u8>;
+    fn address(&self) -> Vec<u8> {
+        Vec::new()
+    }
 
     /// Opens the heap of a rank of this host, which may be this rank.
     fn open(&self, rank: Rank) -> Result<(View, Box<dyn PeerProcess>)>;
@@ -17,9 +19,12 @@ pub trait Host: Send {
     fn exists(&self, rank: Rank) -> Option<bool>;
 
     /// Answers peers that need this rank's help to open its heap, in case there is no progress thread to do it.
-    fn serve_requests(&self);
+    fn serve_requests(&self) {}
 
-    fn wake_sources(&self) -> Vec<Box<dyn WakeSource>>;
+    /// The descriptors on which this rank's progress thread sleeps.
+    fn wake_sources(&self) -> Vec<Box<dyn WakeSource>> {
+        Vec::new()
+    }
 }
 
 /// The process of a local peer whose heap is open.

@@ -1,41 +1,55 @@
 //! One rank's end of the simulated network.
 
+#![allow(unsafe_code)]
+
 use super::{
     Nic,
-    network::{Arrival, Connection, Ends, Held, Network, Registration, with},
+    network::{Arrival, Ends, Held, Network, Ordered, Phase, Registration, with},
     scheduler::{self, Cue, now},
 };
 use crate::{
     Rank, Result,
+    error::error,
     fabric::{
-        Access, Backend, Capabilities, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions, Remote, RemoteKey,
-        WakeSource,
+        Access, Backend, Capabilities, Directory, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions, Remote,
+        RemoteKey, split,
     },
+    rank::JobId,
 };
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, ops::Range, time::Duration};
 
-/// Polls in a row at one virtual time, after which polling costs `POLL_COST`, so that a spinning thread lets time pass.
+/// After this many polls at one virtual time, each poll costs `POLL_COST`, so that a spinning thread lets time pass.
 const FREE_POLLS: u32 = 16;
 const POLL_COST: Duration = Duration::from_micros(1);
 
-/// What a poll leaves for `receive`.
-struct Found {
-    bytes: Vec<u8>,
-    is_aimed_write: bool,
-}
-
 /// The backend of one rank of the simulation that runs on this thread.
 pub struct SimBackend {
-    rank: Rank,
-    found: VecDeque<(Rank, Found)>,
+    node: Rank,
+    /// The nodes of each job that this rank can reach, its own first.
+    jobs: Vec<Range<u32>>,
+    /// The messages and placed writes that a poll has left for `receive`.
+    found: VecDeque<(Rank, Ordered)>,
+    /// The message that the engine is reading.
     current: Vec<u8>,
     /// The time of the last poll, and the polls at that time.
     polls: (Duration, u32),
 }
 
 impl SimBackend {
-    pub fn new(rank: Rank) -> Self {
-        Self { rank, found: VecDeque::new(), current: Vec::new(), polls: Default::default() }
+    pub fn new(node: Rank, job: Range<u32>) -> Self {
+        Self { node, jobs: vec![job], found: VecDeque::new(), current: Vec::new(), polls: Default::default() }
+    }
+
+    /// The direction from this rank to a peer.
+    fn ends(&self, peer: Rank) -> Ends {
+        Ends { from: self.node, to: Rank(self.jobs[peer.job().index()].start + peer.in_job() as u32) }
+    }
+
+    /// This rank's name for the peer at a node.
+    fn name_of(&self, node: Rank) -> Rank {
+        let job = self.jobs.iter().position(|job| job.contains(&node.0)).and_then(JobId::new);
+        let job = job.expect("both jobs add each other before either posts");
+        Rank::of(job, (node.0 - self.jobs[job.index()].start) as usize)
     }
 
     fn maybe_lose_core(&self) {
@@ -46,11 +60,13 @@ impl SimBackend {
 }
 
 impl Network {
-    fn check_post(&mut self, ends: Ends, op: &Op<'_>, serial: u64) {
-        let is_numbered = serial != NO_SEQUENCE || !matches!(op, Op::Send { .. });
+    fn check_post(&mut self, ends: Ends, op: &Op<'_>, sequence: u64) {
+        let is_numbered = sequence != NO_SEQUENCE || !matches!(op, Op::Send { .. });
         let fault = match *op {
-            _ if is_numbered && serial <= self.link(ends).last_serial => "a serial number that does not rise",
-            _ if self.link(ends).connection == Connection::Closed => "an operation after a disconnect",
+            _ if is_numbered && sequence <= self.connection(ends).last_sequence => {
+                "a sequence number that does not rise"
+            }
+            _ if self.connection(ends).phase == Phase::Closed => "an operation after a disconnect",
             Op::Send { head, body } if !(1..=self.conditions.max_message).contains(&(head.len() + body.len())) => {
                 "a message that is empty or too long"
             }
@@ -59,7 +75,7 @@ impl Network {
                 if !at.address().is_multiple_of(8) =>
             {
                 if self.conditions.damage > 0 {
-                    return self.break_link(ends);
+                    return self.break_connection(ends);
                 }
                 "an operation on a word that is not aligned"
             }
@@ -70,14 +86,14 @@ impl Network {
 
     fn connect(&mut self, ends: Ends) {
         if !self.conditions.handshakes {
-            self.link(ends).connection = Connection::Open;
+            self.connection(ends).phase = Phase::Open;
             return;
         }
-        self.link(ends).connection = Connection::Requested;
+        self.connection(ends).phase = Phase::Requested;
         let accept = move |network: &mut Self| {
             let time = now() + network.flight();
             network.at(time, ends, move |network| {
-                network.link(ends).connection = Connection::Open;
+                network.connection(ends).phase = Phase::Open;
                 scheduler::notify(ends.from, Cue::Traffic);
             });
         };
@@ -89,23 +105,23 @@ impl Network {
     }
 
     fn has_room(&mut self, ends: Ends, op: &Op<'_>) -> bool {
-        if self.link(ends).connection == Connection::Unused {
+        if self.connection(ends).phase == Phase::Unused {
             self.connect(ends);
         }
         if self.is_severed(ends) && !self.conditions.silent_death {
-            self.break_link(ends);
+            self.break_connection(ends);
         }
-        let (depth, link) = (self.conditions.queue_depth, self.link(ends));
-        let is_credited = !matches!(op, Op::Send { .. }) || link.unreceived < depth;
-        link.connection == Connection::Open
-            && link.under_way < depth
+        let (depth, connection) = (self.conditions.queue_depth, self.connection(ends));
+        let is_credited = !matches!(op, Op::Send { .. }) || connection.unreceived < depth;
+        connection.phase == Phase::Open
+            && connection.under_way < depth
             && is_credited
             && !self.chance(self.conditions.refusals)
     }
 
     /// # Safety
     /// See [`Op`].
-    unsafe fn take(&mut self, ends: Ends, op: &Op<'_>, serial: u64) -> Posted {
+    unsafe fn take(&mut self, ends: Ends, op: &Op<'_>, sequence: u64) -> Posted {
         let is_answered = matches!(op, Op::Read { .. } | Op::FetchAdd { .. } | Op::CompareSwap { .. } | Op::Flush);
         let is_pending = is_answered || self.chance(self.conditions.pending);
         let traffic = &mut self.node(ends.from).traffic;
@@ -122,17 +138,18 @@ impl Network {
             Op::Flush => (&mut traffic.flushes, None),
         };
         *count += 1;
-        let link = self.link(ends);
-        (link.last_serial, link.under_way) = (serial.max(link.last_serial), link.under_way + 1);
-        link.unreceived += usize::from(matches!(op, Op::Send { .. }));
-        link.unanswered += usize::from(is_answered);
+        let connection = self.connection(ends);
+        (connection.last_sequence, connection.under_way) =
+            (sequence.max(connection.last_sequence), connection.under_way + 1);
+        connection.unreceived += usize::from(matches!(op, Op::Send { .. }));
+        connection.unanswered += usize::from(is_answered);
         let op = match *op {
             Op::Send { .. } => Op::Send { head: &[], body: &[] },
             // SAFETY: only `Send` borrows anything.
             other => unsafe { std::mem::transmute::<Op<'_>, Op<'static>>(other) },
         };
-        self.node(ends.from).held.push_back(Held { to: ends.to, op, copy, serial: is_pending.then_some(serial) });
-        for word in [now().as_nanos() as u64, ends.from.0.into(), ends.to.0.into(), serial] {
+        self.node(ends.from).held.push_back(Held { to: ends.to, op, copy, sequence: is_pending.then_some(sequence) });
+        for word in [now().as_nanos() as u64, ends.from.0.into(), ends.to.0.into(), sequence] {
             self.fingerprint = (self.fingerprint.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         }
         if is_pending { Posted::Pending } else { Posted::Done }
@@ -141,7 +158,13 @@ impl Network {
 
 impl Backend for SimBackend {
     fn address(&self) -> Vec<u8> {
-        Vec::new()
+        self.node.0.to_ne_bytes().to_vec()
+    }
+
+    fn add_job(&mut self, job: JobId, size: usize, directory: Directory) -> Result<()> {
+        let (first, _) = split::<u32>(&directory(Rank::of(job, 0))?)?;
+        self.jobs.push(first..first + size as u32);
+        Ok(())
     }
 
     fn start(&mut self, _secret: u128) -> Result<()> {
@@ -160,40 +183,42 @@ impl Backend for SimBackend {
             network.last_key += 1;
             let key = network.last_key;
             let registration = Registration { base: base.expose_provenance(), len, access };
-            network.node(self.rank).registrations.insert(key, registration);
+            network.node(self.node).registrations.insert(key, registration);
             Ok((LocalKey(key), RemoteKey(key)))
         })
     }
 
     fn deregister(&mut self, key: LocalKey) {
-        if with(|network| network.node(self.rank).registrations.remove(&key.0)).is_none() {
-            scheduler::fail(format!("{} ended a registration that is not live", self.rank));
+        if with(|network| network.node(self.node).registrations.remove(&key.0)).is_none() {
+            scheduler::fail(format!("{} ended a registration that is not live", self.node));
         }
     }
 
     fn place(&mut self, peer: Rank, region: &Remote) {
-        with(|network| network.link(Ends { from: peer, to: self.rank }).aim = region.network.0);
+        with(|network| {
+            network.connection(Ends { from: self.ends(peer).to, to: self.node }).placement = region.network.0
+        });
     }
 
-    unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, serial: u64) -> Result<Posted> {
+    unsafe fn post(&mut self, peer: Rank, op: &Op<'_>, sequence: u64) -> Result<Posted> {
         self.maybe_lose_core();
-        let ends = Ends { from: self.rank, to: peer };
+        let ends = self.ends(peer);
         Ok(with(|network| {
-            network.check_post(ends, op, serial);
+            network.check_post(ends, op, sequence);
             // SAFETY: by this function's contract.
-            if network.has_room(ends, op) { unsafe { network.take(ends, op, serial) } } else { Posted::Retry }
+            if network.has_room(ends, op) { unsafe { network.take(ends, op, sequence) } } else { Posted::Retry }
         }))
     }
 
     fn push(&mut self, _events: &mut Events) {
         with(|network| {
-            while !network.node(self.rank).held.is_empty() {
+            while !network.node(self.node).held.is_empty() {
                 // A NIC takes all that it is given, where a socket may be full.
                 if network.conditions.nic == Nic::Software && network.chance(network.conditions.sloth) {
                     break;
                 }
-                let held = network.node(self.rank).held.pop_front().expect("it is not empty");
-                network.launch(self.rank, held);
+                let held = network.node(self.node).held.pop_front().expect("it is not empty");
+                network.launch(self.node, held);
             }
         });
     }
@@ -205,114 +230,108 @@ impl Backend for SimBackend {
         }
         self.maybe_lose_core();
         let has_news = with(|network| {
-            while let Some((from, arrival)) = network.node(self.rank).inbox.pop_front() {
-                let ends = Ends { from, to: self.rank };
+            while let Some((from, arrival)) = network.node(self.node).inbox.pop_front() {
+                let ends = Ends { from, to: self.node };
                 match arrival {
-                    Arrival::Message(_) | Arrival::Aimed(_) if network.link(ends).has_gap => {}
-                    Arrival::Message(bytes) => self.found.push_back((from, Found { bytes, is_aimed_write: false })),
-                    Arrival::Aimed(bytes) => self.found.push_back((from, Found { bytes, is_aimed_write: true })),
+                    Arrival::Ordered(_) if network.connection(ends).has_gap => {}
+                    Arrival::Ordered(bytes) => self.found.push_back((from, bytes)),
                     Arrival::Work(step) if network.is_up(ends) => {
                         step(network);
                         events.served = true;
                     }
-                    Arrival::Work(_) => network.link(ends).has_gap = true,
+                    Arrival::Work(_) => network.connection(ends).has_gap = true,
                 }
                 if network.chance(network.conditions.sloth) {
                     break;
                 }
             }
-            let own = &mut network.node(self.rank).events;
-            events.completed.append(&mut own.completed);
-            events.failed.append(&mut own.failed);
+            let own = network.node(self.node);
+            events.completed.extend(own.completed.drain(..).map(|(node, sequence)| (self.name_of(node), sequence)));
+            let broken = |peer| (peer, error!(PeerLost, "the connection to {peer} is broken"));
+            events.failed.extend(own.broken.drain(..).map(|node| broken(self.name_of(node))));
             events.served || !self.found.is_empty() || !events.completed.is_empty() || !events.failed.is_empty()
         });
         if has_news {
             // What this thread takes may be what another of the rank waits for.
-            scheduler::notify(self.rank, Cue::Traffic);
+            scheduler::notify(self.node, Cue::Traffic);
         }
     }
 
     fn receive(&mut self, _regions: &Regions, _events: &mut Events) -> Option<Message> {
         with(|network| {
             loop {
-                let (from, Found { bytes, is_aimed_write }) = self.found.pop_front()?;
-                if is_aimed_write {
-                    network.land(Ends { from, to: self.rank }, &bytes);
-                    continue;
-                }
-                let (depth, link) = (network.conditions.queue_depth, network.link(Ends { from, to: self.rank }));
-                link.unreceived -= 1;
-                if link.unreceived + 1 >= depth {
+                let (from, arrival) = self.found.pop_front()?;
+                let bytes = match arrival {
+                    Ordered::Message(bytes) => bytes,
+                    Ordered::Placed(bytes) => {
+                        network.place(Ends { from, to: self.node }, &bytes);
+                        continue;
+                    }
+                };
+                let (depth, connection) =
+                    (network.conditions.queue_depth, network.connection(Ends { from, to: self.node }));
+                connection.unreceived -= 1;
+                if connection.unreceived + 1 >= depth {
                     scheduler::notify(from, Cue::Traffic);
                 }
-                if network.node(self.rank).links.get(&from).is_none_or(|back| back.connection != Connection::Closed) {
+                if network.node(self.node).connections.get(&from).is_none_or(|back| back.phase != Phase::Closed) {
                     self.current = bytes;
-                    return Some(Message { from, bytes: self.current.as_slice() });
+                    return Some(Message { from: self.name_of(from), bytes: self.current.as_slice() });
                 }
             }
         })
     }
 
     fn is_busy(&self) -> bool {
-        with(|network| !network.node(self.rank).held.is_empty())
+        with(|network| !network.node(self.node).held.is_empty())
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
         let peers: Vec<Rank> = with(|network| {
             let (nic, depth) = (network.conditions.nic, network.conditions.queue_depth);
-            let links = network.nodes[self.rank.index()].links.iter();
-            let waiting = links.filter(|(_, link)| match link.connection {
-                Connection::Unused | Connection::Closed => false,
-                Connection::Requested => true,
-                Connection::Open => link.unreceived >= depth || nic == Nic::Software && link.unanswered > 0,
+            let connections = network.nodes[self.node.index()].connections.iter();
+            let waiting = connections.filter(|(_, connection)| match connection.phase {
+                Phase::Unused | Phase::Closed => false,
+                Phase::Requested => true,
+                Phase::Open => connection.unreceived >= depth || nic == Nic::Software && connection.unanswered > 0,
             });
-            waiting.map(|(&peer, _)| peer).collect()
+            waiting.map(|(&node, _)| self.name_of(node)).collect()
         });
         peers.into_iter().for_each(visit);
     }
 
     fn probe(&mut self, silent: &[Rank], _events: &mut Events) {
         with(|network| {
-            for ends in silent.iter().map(|&to| Ends { from: self.rank, to }) {
+            for ends in silent.iter().map(|&peer| self.ends(peer)) {
                 if network.is_severed(ends) {
-                    network.break_link(ends);
+                    network.break_connection(ends);
                 }
             }
         });
     }
 
     fn wake_peer(&mut self, peer: Rank) {
-        with(|network| {
-            network.node(self.rank).traffic.rings += 1;
-            if !network.is_severed(Ends { from: self.rank, to: peer }) && !network.chance(network.conditions.lost_rings)
-            {
-                scheduler::at(now() + network.flight(), move || with(|network| network.wake_peer(peer)));
-            }
-        });
-    }
-
-    /// The progress thread of a simulated rank parks for [`Cue::Bell`] instead.
-    fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
-        None
+        with(|network| network.send_wake_up(self.ends(peer)));
     }
 
     fn disconnect(&mut self, peer: Rank) {
+        let ends = self.ends(peer);
         with(|network| {
             network.has_losses = true;
-            network.link(Ends { from: self.rank, to: peer }).connection = Connection::Closed;
-            let node = network.node(self.rank);
-            node.held.retain(|held| held.to != peer);
-            node.events.completed.retain(|(other, _)| *other != peer);
+            network.connection(ends).phase = Phase::Closed;
+            let node = network.node(self.node);
+            node.held.retain(|held| held.to != ends.to);
+            node.completed.retain(|(other, _)| *other != ends.to);
         });
     }
 }
 
 impl Drop for SimBackend {
     fn drop(&mut self) {
-        if scheduler::current() == Some(self.rank) {
+        if scheduler::current() == Some(self.node) {
             with(|network| {
-                network.node(self.rank).is_cut = true;
-                network.link(Ends { from: self.rank, to: self.rank }).connection = Connection::Closed;
+                network.node(self.node).is_cut = true;
+                network.connection(Ends { from: self.node, to: self.node }).phase = Phase::Closed;
             });
         }
     }

@@ -16,6 +16,8 @@ pub enum Nic {
 #[derive(Clone, Copy, Debug)]
 pub struct Conditions {
     pub nic: Nic,
+    /// The ranks of a host reach each other through shared memory. Otherwise they use the network too.
+    pub shared_memory: bool,
     /// The least time from one rank to another.
     pub latency: Duration,
     /// The time for which each operation occupies the sender's NIC, besides its bytes.
@@ -36,7 +38,8 @@ pub struct Conditions {
     pub refusals: u8,
     /// The chance that a push leaves what is held, and that a poll leaves what has arrived.
     pub sloth: u8,
-    pub lost_rings: u8,
+    /// The chance that a wake-up never arrives.
+    pub lost_wake_ups: u8,
     /// The chance that a thread loses its core in a post or poll, with whatever locks it holds.
     pub preemption: u8,
     /// The chance that a message, a signal or the start of a write is damaged. No real transport does that.
@@ -52,6 +55,7 @@ impl Conditions {
     pub fn calm(nic: Nic) -> Self {
         Self {
             nic,
+            shared_memory: false,
             latency: Duration::from_micros(1),
             gap: Duration::from_nanos(50),
             bytes_per_microsecond: 25_000,
@@ -63,7 +67,7 @@ impl Conditions {
             pending: 0,
             refusals: 0,
             sloth: 0,
-            lost_rings: 0,
+            lost_wake_ups: 0,
             preemption: 0,
             damage: 0,
             handshakes: false,
@@ -86,8 +90,9 @@ impl Conditions {
             pending: pick(rng, [0, 50, 100]),
             refusals: pick(rng, [0, 0, 5, 30]),
             sloth: pick(rng, [0, 0, 30]),
-            lost_rings: pick(rng, [0, 20, 60]),
+            lost_wake_ups: pick(rng, [0, 20, 60]),
             preemption: pick(rng, [0, 2, 20]),
+            shared_memory: seed % 3 == 2,
             handshakes: rng.bool(),
             silent_death: rng.bool(),
             ..Self::calm(if seed.is_multiple_of(2) { Nic::Offloaded } else { Nic::Software })

@@ -1,4 +1,4 @@
-//! The state of the simulated network: ranks, their registrations, and the links between them.
+//! The state of the simulated network: nodes, their registrations, and the connections between them.
 
 use super::{
     Conditions, Nic,
@@ -6,16 +6,19 @@ use super::{
 };
 use crate::{
     Rank,
-    error::error,
-    fabric::{Access, Events, Local, LocalKey, Op, Remote},
+    fabric::{Access, Local, LocalKey, Op, Remote, heap::Mapping},
 };
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, VecDeque},
+    ops::Range,
     time::Duration,
 };
+
+/// The address space of a rank's heap, if it has shared memory. Only the pages that it touches cost memory.
+const HEAP_SPAN: usize = 1 << 30;
 
 /// What one rank has put on the network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,10 +29,12 @@ pub struct Traffic {
     pub signals: u64,
     pub atomics: u64,
     pub flushes: u64,
-    pub rings: u64,
+    pub wake_ups: u64,
     pub bytes: u64,
-    /// The other ranks that it has posted to.
+    /// The other ranks that it has posted to through the network.
     pub connections: usize,
+    /// The other ranks that it has connected to through shared memory.
+    pub local_peers: usize,
     /// Its registrations that are still live.
     pub registrations: usize,
 }
@@ -43,10 +48,15 @@ pub(super) struct Ends {
     pub to: Rank,
 }
 
-pub(super) enum Arrival {
+/// Bytes that the target takes in the order in which they were sent.
+pub(super) enum Ordered {
     Message(Vec<u8>),
-    /// A write that keeps its place among the messages.
-    Aimed(Vec<u8>),
+    /// A write by direct placement, which keeps its order with the messages.
+    Placed(Vec<u8>),
+}
+
+pub(super) enum Arrival {
+    Ordered(Ordered),
     /// Something that the target's software does when it polls.
     Work(Step),
 }
@@ -64,12 +74,12 @@ pub(super) struct Held {
     pub op: Op<'static>,
     /// The bytes of a message, or of a write that was answered `Done`.
     pub copy: Option<Vec<u8>>,
-    /// The serial number, if it was answered `Pending`.
-    pub serial: Option<u64>,
+    /// The sequence number, if it was answered `Pending`.
+    pub sequence: Option<u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Connection {
+pub(super) enum Phase {
     #[default]
     Unused,
     Requested,
@@ -80,9 +90,9 @@ pub(super) enum Connection {
 
 /// One direction between two ranks.
 #[derive(Default)]
-pub(super) struct Link {
-    pub connection: Connection,
-    /// The origin has been told that the link is broken.
+pub(super) struct Connection {
+    pub phase: Phase,
+    /// The origin has been told that the connection is broken.
     pub broken: bool,
     /// An operation was dropped at the target, so no message behind it may be received.
     pub has_gap: bool,
@@ -98,25 +108,35 @@ pub(super) struct Link {
     pub unreceived: usize,
     /// Operations whose completion needs an answer from the target.
     pub unanswered: usize,
-    pub last_serial: u64,
-    /// The key of the region that the target has aimed this link's writes at.
-    pub aim: u64,
+    pub last_sequence: u64,
+    /// The key of the region that the target has chosen for the origin's placed writes.
+    pub placement: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Node {
     pub is_cut: bool,
-    pub is_rung: bool,
+    pub is_woken: bool,
     pub registrations: FxHashMap<u64, Registration>,
-    pub links: BTreeMap<Rank, Link>,
+    pub connections: BTreeMap<Rank, Connection>,
     pub held: VecDeque<Held>,
     pub inbox: VecDeque<(Rank, Arrival)>,
-    pub events: Events,
+    /// The operations that have completed and the connections that have broken since its last poll.
+    pub completed: Vec<(Rank, u64)>,
+    pub broken: Vec<Rank>,
     /// When its NIC has sent all that it was given.
     pub sending_until: Duration,
     /// The address of each NIC atomic in progress, and the value that the NIC believes to be there.
     pub open_atomics: slab::Slab<(usize, u64)>,
     pub traffic: Traffic,
+    /// The network owns it, so that it is freed even if its rank is killed.
+    heap: Option<Mapping>,
+}
+
+impl Node {
+    pub fn heap_span(&mut self) -> Range<usize> {
+        self.heap.get_or_insert_with(|| Mapping::anonymous(HEAP_SPAN).expect("a heap can be mapped")).span()
+    }
 }
 
 pub(super) struct Network {
@@ -125,7 +145,8 @@ pub(super) struct Network {
     pub nodes: Vec<Node>,
     pub last_key: u64,
     pub fingerprint: u64,
-    /// After a loss, a rank may revoke memory that others still use. Damage leads to wild accesses too.
+    /// Whether an access outside a registration is excused. After a loss a rank may deregister memory that others still
+    /// use, and damaged messages hold wrong addresses.
     pub has_losses: bool,
 }
 
@@ -153,14 +174,14 @@ pub fn fingerprint() -> u64 {
 pub fn traffic(rank: Rank) -> Traffic {
     with(|network| {
         let node = &network.nodes[rank.index()];
-        let used = node.links.iter().filter(|(peer, link)| **peer != rank && link.last_serial > 0);
+        let used = node.connections.iter().filter(|(peer, connection)| **peer != rank && connection.last_sequence > 0);
         Traffic { connections: used.count(), registrations: node.registrations.len(), ..node.traffic }
     })
 }
 
-/// Whether `rank` has been rung since the last call.
-pub fn take_ring(rank: Rank) -> bool {
-    with(|network| std::mem::take(&mut network.node(rank).is_rung))
+/// Whether `rank` has been woken by a peer since the last call.
+pub fn take_wake_up(rank: Rank) -> bool {
+    with(|network| std::mem::take(&mut network.node(rank).is_woken))
 }
 
 /// Cuts `rank` off from all others, and drops what is under way.
@@ -169,8 +190,8 @@ pub fn cut(rank: Rank) {
         (network.node(rank).is_cut, network.has_losses) = (true, true);
         let ranks = (0..network.nodes.len() as u32).map(Rank).filter(|&other| other != rank);
         for ends in ranks.flat_map(|other| [Ends { from: rank, to: other }, Ends { from: other, to: rank }]) {
-            if !network.conditions.silent_death && network.node(ends.from).links.contains_key(&ends.to) {
-                network.break_link(ends);
+            if !network.conditions.silent_death && network.node(ends.from).connections.contains_key(&ends.to) {
+                network.break_connection(ends);
             }
         }
     });
@@ -193,8 +214,8 @@ impl Network {
         &mut self.nodes[rank.index()]
     }
 
-    pub fn link(&mut self, ends: Ends) -> &mut Link {
-        self.node(ends.from).links.entry(ends.to).or_default()
+    pub fn connection(&mut self, ends: Ends) -> &mut Connection {
+        self.node(ends.from).connections.entry(ends.to).or_default()
     }
 
     pub fn chance(&mut self, percent: u8) -> bool {
@@ -218,22 +239,21 @@ impl Network {
 
     /// Whether the steps of operations between these ends still happen. Once false, it stays false.
     pub fn is_up(&mut self, ends: Ends) -> bool {
-        let link = self.link(ends);
-        link.connection != Connection::Closed && !link.broken && !self.is_severed(ends)
+        let connection = self.connection(ends);
+        connection.phase != Phase::Closed && !connection.broken && !self.is_severed(ends)
     }
 
     /// Tells the origin, after a while, that the target is gone.
-    pub fn break_link(&mut self, ends: Ends) {
-        if !std::mem::replace(&mut self.link(ends).broken, true) {
+    pub fn break_connection(&mut self, ends: Ends) {
+        if !std::mem::replace(&mut self.connection(ends).broken, true) {
             scheduler::at(scheduler::now() + self.flight(), move || {
-                let error = error!(PeerLost, "the connection to {} is broken", ends.to);
-                with(|network| network.node(ends.from).events.failed.push((ends.to, error)));
+                with(|network| network.node(ends.from).broken.push(ends.to));
                 scheduler::notify(ends.from, Cue::Traffic);
             });
         }
     }
 
-    /// Takes a step at `time`, if the link is still up.
+    /// Takes a step at `time`, if the connection is still up.
     pub fn at(&mut self, time: Duration, ends: Ends, step: impl FnOnce(&mut Self) + 'static) {
         scheduler::at(time, move || with(|network| _ = network.is_up(ends).then(|| step(network))));
     }
@@ -244,9 +264,17 @@ impl Network {
         scheduler::notify(ends.to, Cue::Traffic);
     }
 
+    /// Wakes the target's progress thread after a while, unless the wake-up is lost.
+    pub fn send_wake_up(&mut self, ends: Ends) {
+        self.node(ends.from).traffic.wake_ups += 1;
+        if !self.is_severed(ends) && !self.chance(self.conditions.lost_wake_ups) {
+            scheduler::at(scheduler::now() + self.flight(), move || with(|network| network.wake_peer(ends.to)));
+        }
+    }
+
     pub fn wake_peer(&mut self, rank: Rank) {
-        self.node(rank).is_rung = true;
-        scheduler::notify(rank, Cue::Bell);
+        self.node(rank).is_woken = true;
+        scheduler::notify(rank, Cue::WakeUp);
     }
 
     /// The target's address for an access, which must lie in a live registration.
@@ -265,8 +293,8 @@ impl Network {
                 remote.offset
             ));
         }
-        self.link(ends).has_gap = true;
-        self.break_link(ends);
+        self.connection(ends).has_gap = true;
+        self.break_connection(ends);
         None
     }
 

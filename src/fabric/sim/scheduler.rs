@@ -1,6 +1,9 @@
 //! Coroutines and the virtual clock.
 //!
-//! A task runs until it parks, and takes no time doing so. Events at the same time happen in the order of their making.
+//! A task runs until it parks, and takes no time doing so. Events at the same time happen in the order in which they
+//! were scheduled.
+
+#![allow(unsafe_code)]
 
 use crate::Rank;
 use corosensei::{Coroutine, CoroutineResult, Yielder, stack::DefaultStack};
@@ -21,8 +24,8 @@ const SPARE_STACKS: usize = 64;
 pub enum Cue {
     /// Something happened that a polling thread of the rank would notice.
     Traffic,
-    /// The rank was rung.
-    Bell,
+    /// The rank's progress thread was woken.
+    WakeUp,
     /// A meaning of the caller's own.
     Other(u8),
 }
@@ -45,7 +48,7 @@ enum Event {
 #[derive(Default)]
 struct Scheduler {
     now: Duration,
-    /// Times in nanoseconds, places in line, and keys of `events`.
+    /// Times in nanoseconds, the order of scheduling, and keys of `events`.
     queue: BinaryHeap<Reverse<(u64, u64, usize)>>,
     events: slab::Slab<Event>,
     made: u64,

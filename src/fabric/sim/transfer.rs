@@ -1,12 +1,14 @@
-//! The steps of each operation, and the little that orders them.
+//! The steps of each operation on the simulated network, and their order.
 //!
 //! Every step gets a time of its own when the operation leaves. The only bounds on those times are the interface's
-//! promises, which a link keeps as marks: the end of its writes, of all its stores and of its messages, and the time of
-//! each atomic.
+//! promises, for which a connection records when its writes, all its stores, its messages and each of its atomics
+//! take effect.
+
+#![allow(unsafe_code)]
 
 use super::{
     Nic,
-    network::{Arrival, Ends, Held, Network},
+    network::{Arrival, Ends, Held, Network, Ordered},
     scheduler::{self, Cue, now},
 };
 use crate::{
@@ -27,12 +29,12 @@ struct Transfer {
     /// When it has left the origin's NIC.
     sent: Duration,
     /// Set if the origin expects a completion.
-    serial: Option<u64>,
+    sequence: Option<u64>,
 }
 
 impl Network {
     /// Sends an operation that was held.
-    pub(super) fn launch(&mut self, from: Rank, Held { to, mut op, mut copy, serial }: Held) {
+    pub(super) fn launch(&mut self, from: Rank, Held { to, mut op, mut copy, sequence }: Held) {
         if self.chance(self.conditions.damage) {
             match (&mut op, &mut copy) {
                 (Op::Send { .. }, Some(bytes)) if self.chance(15) => {
@@ -52,7 +54,7 @@ impl Network {
         let node = self.node(from);
         node.sending_until = node.sending_until.max(now()) + busy;
         node.traffic.bytes += len as u64;
-        let transfer = Transfer { ends: Ends { from, to }, sent: node.sending_until, serial };
+        let transfer = Transfer { ends: Ends { from, to }, sent: node.sending_until, sequence };
         match op {
             Op::Send { .. } => self.send(transfer, copy.unwrap_or_default()),
             Op::Write { from, to } => self.write(transfer, from, copy, to),
@@ -87,15 +89,15 @@ impl Network {
     }
 
     fn after_stores(&mut self, transfer: Transfer) -> Duration {
-        (transfer.sent + self.flight()).max(self.link(transfer.ends).stores_until)
+        (transfer.sent + self.flight()).max(self.connection(transfer.ends).stores_until)
     }
 
     /// An atomic follows writes, and atomics on its word unless both only add.
     fn atomic_time(&mut self, transfer: Transfer, address: u64, fetches: bool) -> Duration {
-        let (earliest, link, now) = (transfer.sent + self.flight(), self.link(transfer.ends), now());
-        link.atomics.retain(|&(_, time, _)| time >= now);
-        let before = link.atomics.iter().filter(|other| other.0 == address && (fetches || other.2));
-        before.map(|other| other.1).fold(earliest.max(link.writes_until), Duration::max)
+        let (earliest, connection, now) = (transfer.sent + self.flight(), self.connection(transfer.ends), now());
+        connection.atomics.retain(|&(_, time, _)| time >= now);
+        let before = connection.atomics.iter().filter(|other| other.0 == address && (fetches || other.2));
+        before.map(|other| other.1).fold(earliest.max(connection.writes_until), Duration::max)
     }
 
     /// A step that the target's NIC takes at `time`, or its software in the first poll from then on.
@@ -106,21 +108,21 @@ impl Network {
         }
     }
 
-    /// Makes room in the link's queue.
+    /// Makes room in the connection's queue.
     fn retire(&mut self, ends: Ends) {
-        let link = self.link(ends);
-        link.under_way -= 1;
-        if link.under_way + 1 >= self.conditions.queue_depth {
+        let connection = self.connection(ends);
+        connection.under_way -= 1;
+        if connection.under_way + 1 >= self.conditions.queue_depth {
             scheduler::notify(ends.from, Cue::Traffic);
         }
     }
 
     /// Reports the completion, if one is expected, some time after `earliest`.
-    fn complete(&mut self, Transfer { ends, serial, .. }: Transfer, earliest: Duration) {
-        if let Some(serial) = serial {
+    fn complete(&mut self, Transfer { ends, sequence, .. }: Transfer, earliest: Duration) {
+        if let Some(sequence) = sequence {
             let time = earliest + self.lateness();
             self.at(time, ends, move |network| {
-                network.node(ends.from).events.completed.push((ends.to, serial));
+                network.node(ends.from).completed.push((ends.to, sequence));
                 scheduler::notify(ends.from, Cue::Traffic);
             });
         }
@@ -128,14 +130,14 @@ impl Network {
 
     /// Ends an operation whose completion comes from the target. `fill` stores what it fetched.
     fn answer(&mut self, transfer: Transfer, fill: impl FnOnce(&mut Self) + 'static) {
-        self.link(transfer.ends).unanswered -= 1;
+        self.connection(transfer.ends).unanswered -= 1;
         self.retire(transfer.ends);
         let time = now() + self.flight();
         self.at(time, transfer.ends, fill);
         self.complete(transfer, time);
     }
 
-    /// Tells the atomics in progress of a store by the same NIC, which they do not lose, and the rank's pollers too.
+    /// Records a store by a rank's NIC. The NIC's own atomics in progress see it, and the rank's polling threads wake.
     fn stored(&mut self, rank: Rank, start: *mut u8, len: usize) {
         for (_, (address, believed)) in &mut self.node(rank).open_atomics {
             if *address < start.addr() + len && start.addr() < *address + 8 {
@@ -158,11 +160,11 @@ impl Network {
 
     fn send(&mut self, transfer: Transfer, bytes: Vec<u8>) {
         let ends = transfer.ends;
-        let time = self.after_stores(transfer).max(self.link(ends).messages_until);
-        self.link(ends).messages_until = time;
+        let time = self.after_stores(transfer).max(self.connection(ends).messages_until);
+        self.connection(ends).messages_until = time;
         self.at(time, ends, move |network| {
             network.retire(ends);
-            network.deliver(ends, Arrival::Message(bytes));
+            network.deliver(ends, Arrival::Ordered(Ordered::Message(bytes)));
         });
         self.complete(transfer, transfer.sent);
     }
@@ -182,19 +184,20 @@ impl Network {
         }
         self.complete(transfer, taken);
         if to == Remote::PLACED {
-            let time = (taken + self.flight()).max(self.link(ends).messages_until);
-            self.link(ends).messages_until = time;
+            let time = (taken + self.flight()).max(self.connection(ends).messages_until);
+            self.connection(ends).messages_until = time;
             return self.at(time, ends, move |network| {
                 network.retire(ends);
-                network.deliver(ends, Arrival::Aimed(bytes.take()));
+                network.deliver(ends, Arrival::Ordered(Ordered::Placed(bytes.take())));
             });
         }
         let pieces = self.pieces(from.len);
         let left = Rc::new(Cell::new(pieces.len()));
         for piece in pieces {
             let (time, bytes, left) = (taken + self.flight(), bytes.clone(), left.clone());
-            let link = self.link(ends);
-            (link.stores_until, link.writes_until) = (link.stores_until.max(time), link.writes_until.max(time));
+            let connection = self.connection(ends);
+            (connection.stores_until, connection.writes_until) =
+                (connection.stores_until.max(time), connection.writes_until.max(time));
             self.at_target(time, ends, move |network| {
                 let Some(target) = network.reach(ends, to, from.len) else { return };
                 let target = target.wrapping_add(piece.start);
@@ -208,9 +211,9 @@ impl Network {
         }
     }
 
-    /// Stores an aimed write, now that the messages before it are handled.
-    pub(super) fn land(&mut self, ends: Ends, bytes: &[u8]) {
-        let key = self.link(ends).aim;
+    /// Stores a placed write, now that the messages before it are handled.
+    pub(super) fn place(&mut self, ends: Ends, bytes: &[u8]) {
+        let key = self.connection(ends).placement;
         let base = self.node(ends.to).registrations.get(&key).map_or(0, |region| region.base as u64);
         if let Some(target) = self.reach(ends, Remote { base, network: RemoteKey(key), ..Remote::PLACED }, bytes.len())
         {
@@ -265,10 +268,10 @@ impl Network {
             });
             time += self.lateness();
         }
-        let link = self.link(ends);
-        link.stores_until = link.stores_until.max(time);
+        let connection = self.connection(ends);
+        connection.stores_until = connection.stores_until.max(time);
         if is_atomic {
-            link.atomics.push((at.address(), time, result.is_some()));
+            connection.atomics.push((at.address(), time, result.is_some()));
         }
         self.at_target(time, ends, move |network| {
             let Some(word) = network.reach(ends, at, 8).map(<*mut u8>::cast::<u64>) else { return };

@@ -10,9 +10,12 @@
 //! });
 //! ```
 //!
-//! The seed chooses the network's faults; even seeds have an offloading NIC, and odd ones a software route. All ranks
-//! share one thread, so a body must not block it: it calls [`compute`] and [`threads`] in place of `std::thread`'s
-//! functions, and holds no `Mutex` across a call.
+//! The seed chooses the network's faults; even seeds have an offloading NIC, and odd ones a software route. Under
+//! every third seed the ranks of a host use the real shared-memory backend. A test of the network alone says
+//! `.shared_memory(false)`.
+//!
+//! All ranks share one thread, so a body must not block it: it calls [`compute`] and [`threads`] in place of
+//! `std::thread`'s functions, and holds no `Mutex` across a call.
 
 #![allow(dead_code)]
 
@@ -30,13 +33,11 @@ use partita::{
         Rank,
         config::Settings,
         engine::{Engine, Pace},
-        fabric::{
-            Fabric,
-            sim::{
-                self, SimBackend,
-                scheduler::{self, Cue},
-            },
+        fabric::sim::{
+            self,
+            scheduler::{self, Cue},
         },
+        runtime::simulated_job,
     },
 };
 use platform::Virtual;
@@ -164,6 +165,8 @@ pub struct Sim {
     seed: u64,
     ranks: usize,
     hosts: Option<Vec<u32>>,
+    /// How many of the last ranks form a job of their own.
+    second_job: usize,
     conditions: Conditions,
     pace: Pace,
     settings: Settings,
@@ -181,6 +184,7 @@ impl Sim {
             seed,
             ranks: 2,
             hosts: None,
+            second_job: 0,
             conditions: Conditions::hostile(seed),
             pace: Pace { passes_per_look: rng.u32(1..3), spin, stay_awake },
             settings: Settings { stall_seconds: 3.0, peer_timeout_seconds: 1.0, ..Settings::default() },
@@ -199,13 +203,24 @@ impl Sim {
         Self { ranks, ..self }
     }
 
-    /// The host of each rank, and so their number. Otherwise each has its own. No route is shared memory either way.
+    /// The host of each rank, and so their number. Otherwise each has its own, unless there is shared memory.
     pub fn hosts(self, hosts: &[u32]) -> Self {
         Self { ranks: hosts.len(), hosts: Some(hosts.to_vec()), ..self }
     }
 
+    /// Makes the last `ranks` of the ranks a job of their own. Results and faults count through both jobs.
+    pub fn second_job(self, ranks: usize) -> Self {
+        Self { second_job: ranks, ..self }
+    }
+
+    /// Has all ranks talk through this kind of NIC.
     pub fn nic(self, nic: Nic) -> Self {
-        self.conditions(|conditions| conditions.nic = nic)
+        self.conditions(|conditions| conditions.nic = nic).shared_memory(false)
+    }
+
+    /// Whether the ranks of a host use shared memory, whatever the seed.
+    pub fn shared_memory(self, is_used: bool) -> Self {
+        self.conditions(|conditions| conditions.shared_memory = is_used)
     }
 
     pub fn conditions(mut self, change: impl FnOnce(&mut Conditions)) -> Self {
@@ -229,10 +244,11 @@ impl Sim {
         self
     }
 
-    /// Cuts a rank off at a virtual time. To the others it is dead, but it runs on and loses them.
+    /// Cuts a rank off at a virtual time. To the others it is dead, but it runs on and loses them. Shared memory cannot
+    /// be cut, so the job has none.
     pub fn cut(mut self, rank: usize, at: Duration) -> Self {
         self.faults.push((at, Rank(rank as u32), sim::cut));
-        self
+        self.shared_memory(false)
     }
 
     /// Runs `body` on every rank, and gives the results of those that live, in order. Any failure panics.
@@ -256,19 +272,24 @@ impl Sim {
     /// As [`Sim::inspect`], for a job that is expected to fail.
     pub fn try_run<T>(&self, body: impl Fn(&World) -> T) -> Outcome<T> {
         let ranks = || (0..self.ranks as u32).map(Rank);
-        let hosts: Arc<[u32]> = self.hosts.clone().unwrap_or_else(|| ranks().map(|rank| rank.0).collect()).into();
+        let per_host =
+            if self.conditions.shared_memory { [u32::MAX, 2, 2, u32::MAX][self.seed as usize / 3 % 4] } else { 1 };
+        let hosts = self.hosts.clone().unwrap_or_else(|| ranks().map(|rank| rank.0 / per_host).collect());
         assert_eq!(hosts.len(), self.ranks, "each rank has a host");
+        let boundary = self.ranks - self.second_job;
+        let jobs = [0..boundary, boundary..self.ranks].map(|job| (job.start as u32, Arc::<[u32]>::from(&hosts[job])));
         let settings = Arc::new(self.settings.clone());
-        let platforms: Vec<_> = ranks().map(|rank| Arc::new(Virtual::new(rank, self.pace))).collect();
+        let platforms: Vec<_> = ranks().map(|rank| Arc::new(Virtual::new(rank, self.pace, self.conditions))).collect();
         let results: Vec<Cell<Option<T>>> = ranks().map(|_| Cell::new(None)).collect();
         BARRIER.set(Barrier { arrived: vec![false; self.ranks], missing: self.ranks });
-        let (hosts, settings, body) = (&hosts, &settings, &body);
+        let (settings, body) = (&settings, &body);
         let ended = sim::simulate(self.seed, self.ranks, self.conditions, self.deadline, || {
             for ((rank, platform), result) in ranks().zip(&platforms).zip(&results) {
+                let (first, hosts) = &jobs[usize::from(rank.index() >= boundary)];
                 let process = move || {
-                    let fabric = Fabric::over(Box::new(SimBackend::new(rank)), rank, hosts.clone());
+                    let fabric = sim::fabric(settings, rank, *first, hosts.clone());
                     let engine = Arc::new(Engine::new(fabric, platform.clone(), settings.clone()));
-                    live(engine, |world| result.set(Some(body(world))));
+                    live(rank, engine, |world| result.set(Some(body(world))));
                 };
                 // SAFETY: all that it borrows outlives the simulation.
                 unsafe { scheduler::spawn(rank, process) };
@@ -288,19 +309,19 @@ impl Sim {
 }
 
 /// A rank's life, from joining the job to leaving it.
-fn live(engine: Arc<Engine>, body: impl FnOnce(&World)) {
-    let (rank, job) = (engine.rank(), partita::raw::runtime::simulated_job(engine.clone()));
+fn live(rank: Rank, engine: Arc<Engine>, body: impl FnOnce(&World)) {
+    let job = simulated_job(engine.clone());
     let has_progress_thread = Rc::new(Cell::new(false));
     let start_progress_thread = || {
         if !has_progress_thread.replace(true) {
             let (engine, has_progress_thread) = (engine.clone(), has_progress_thread.clone());
-            let agent = move || {
+            let thread = move || {
                 engine.run_progress_thread();
                 has_progress_thread.set(false);
                 scheduler::notify(rank, JOINED);
             };
             // SAFETY: it borrows nothing.
-            unsafe { scheduler::spawn(rank, agent) };
+            unsafe { scheduler::spawn(rank, thread) };
         }
     };
     if engine.settings().progress.agent {

@@ -4,29 +4,37 @@ use partita::raw::{
     Rank,
     engine::{Pace, Platform},
     fabric::sim::{
-        self,
+        self, Conditions,
         scheduler::{self, Cue, now},
     },
 };
 use std::{sync::Mutex, time::Duration};
 
 const WAITERS: Cue = Cue::Other(0);
-/// A yield lasts until something happens at the rank, which is all that a spinning thread could notice. If nothing
-/// does, it lasts for a time that doubles between these two.
+/// A yield lasts until the network brings the rank something, or else for a time that doubles between these two. A store
+/// to shared memory is noticed only then.
 const SHORTEST_YIELD: Duration = Duration::from_micros(4);
 const LONGEST_YIELD: Duration = Duration::from_micros(256);
+/// After this many readings of the clock at one virtual time, a reading takes [`READING_COST`]. Polling shared memory
+/// takes no time, so a thread that spins on it would otherwise stop the clock.
+const FREE_READINGS: u32 = 16;
+const READING_COST: Duration = Duration::from_micros(1);
 
 pub struct Virtual {
     rank: Rank,
     pace: Pace,
+    conditions: Conditions,
+    /// The time of the last reading of the clock, and the readings at that time.
+    readings: Mutex<(Duration, u32)>,
     next_yield: Mutex<Duration>,
     alarm: Mutex<Option<Duration>>,
     pub reports: Mutex<Vec<String>>,
 }
 
 impl Virtual {
-    pub fn new(rank: Rank, pace: Pace) -> Self {
-        Self { rank, pace, next_yield: SHORTEST_YIELD.into(), alarm: None.into(), reports: Mutex::default() }
+    pub fn new(rank: Rank, pace: Pace, conditions: Conditions) -> Self {
+        let (readings, alarm, reports) = Default::default();
+        Self { rank, pace, conditions, readings, next_yield: SHORTEST_YIELD.into(), alarm, reports }
     }
 }
 
@@ -36,6 +44,17 @@ impl Platform for Virtual {
     }
 
     fn now(&self) -> Duration {
+        if self.conditions.shared_memory {
+            let (time, count) = *self.readings.lock().unwrap();
+            let count = if time == now() { count + 1 } else { 0 };
+            *self.readings.lock().unwrap() = (now(), count);
+            // This is also where a thread of a rank without a network can lose its core.
+            if sim::random(100) < self.conditions.preemption.into() {
+                scheduler::park(self.conditions.jitter, None);
+            } else if count >= FREE_READINGS {
+                scheduler::park(READING_COST, None);
+            }
+        }
         now()
     }
 
@@ -57,20 +76,20 @@ impl Platform for Virtual {
     fn progress_thread_sleep(&self, timeout: Duration) -> bool {
         let end = now() + timeout;
         loop {
-            let rung = sim::take_ring(self.rank);
+            let woken = sim::take_wake_up(self.rank);
             let mut alarm = self.alarm.lock().unwrap();
-            if alarm.take_if(|time| *time <= now()).is_some() || rung || end <= now() {
-                return rung;
+            if alarm.take_if(|time| *time <= now()).is_some() || woken || end <= now() {
+                return woken;
             }
             let until = alarm.map_or(end, |time| time.min(end));
             drop(alarm);
-            scheduler::park(until - now(), Some(Cue::Bell));
+            scheduler::park(until - now(), Some(Cue::WakeUp));
         }
     }
 
     fn wake_progress_thread(&self, delay: Duration) {
         *self.alarm.lock().unwrap() = Some(now() + delay);
-        scheduler::notify(self.rank, Cue::Bell);
+        scheduler::notify(self.rank, Cue::WakeUp);
     }
 
     fn report(&self, line: &str) {

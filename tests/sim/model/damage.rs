@@ -21,7 +21,7 @@ fn mangled_traffic_never_crashes_a_rank() {
         }
     }));
     seeds(cases(400), |seed| {
-        let (memory, sim) = (Memory::default(), job(seed).0.deadline(Duration::from_millis(100)));
+        let (memory, sim) = (Memory::default(), job(seed).0.shared_memory(false).deadline(Duration::from_millis(100)));
         MODEL_OBJECTED.set(Some(false));
         let outcome =
             sim.conditions(|c| c.damage = [1, 3, 20][seed as usize % 3]).try_run(program(seed, &memory, false));

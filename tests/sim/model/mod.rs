@@ -77,7 +77,7 @@ impl<'a> Player<'a> {
 /// Waits in one of the ways that programs do.
 fn outcome(engine: &Engine, completion: &Completion) -> Outcome {
     match random(8) {
-        0 => block_on_with_callbacks(std::future::poll_fn(|context| completion.poll(engine, context))),
+        0 => block_on_with_callbacks(std::future::poll_fn(|context| engine.poll(completion, context))),
         1 | 2 => loop {
             if let Some(outcome) = completion.outcome() {
                 break outcome;
@@ -85,7 +85,7 @@ fn outcome(engine: &Engine, completion: &Completion) -> Outcome {
             engine.progress();
             dawdle();
         },
-        _ => completion.wait(engine),
+        _ => engine.wait(completion),
     }
 }
 
@@ -192,12 +192,23 @@ fn program(seed: u64, memory: &Memory, has_deaths: bool) -> impl Fn(&World) -> (
 
 #[test]
 fn random_programs_agree_with_the_model() {
-    seeds(400, |seed| {
+    seeds(600, |seed| {
         let memory = Memory::default();
         let ends = job(seed).0.run(program(seed, &memory, false));
         assert!(ends.iter().all(|(_, error)| error.is_none()), "{ends:?}");
         memory.assert_untouched();
     });
+}
+
+#[test]
+fn random_programs_run_on_shared_memory_alone_and_beside_a_network() {
+    let uses = |seed| {
+        let traffic = job(seed).0.inspect(program(seed, &Memory::default(), false)).traffic;
+        (traffic.iter().any(|rank| rank.local_peers > 0), traffic.iter().any(|rank| rank.connections > 0))
+    };
+    for wanted in [(true, false), (true, true), (false, true)] {
+        assert!((0..60).any(|seed| uses(seed) == wanted), "no program has (shared memory, network) = {wanted:?}");
+    }
 }
 
 #[test]
@@ -211,7 +222,7 @@ fn a_random_program_replays_exactly() {
 
 #[test]
 fn a_death_in_a_random_program_is_an_error_that_names_the_dead_rank() {
-    seeds(150, |seed| {
+    seeds(200, |seed| {
         let ((sim, ranks), mut rng) = (job(seed), Rng::with_seed(!seed));
         let (victim, limit) = (rng.usize(..ranks), [100, 2_000, 20_000][rng.usize(..3)]);
         let sim = [Sim::cut, Sim::kill][rng.usize(..2)](sim, victim, Duration::from_micros(rng.u64(..limit)));
