@@ -7,12 +7,13 @@
 //! 2. one whose operation it has started;
 //! 3. any other that has been left alone for [`HANDOVER`], unless the thread that started it is in a wait.
 //!
-//! A program of sleeping tasks has no thread in a call. So the request's task is woken, and then one task after the
-//! other, until the poll of one has taken the callback.
+//! If all of a program's async tasks sleep, no thread is in a call. So the engine wakes the request's task, and then the
+//! others in turn, until the poll of one of them has taken the callback.
 
-use super::{Completion, Engine, Installed, Platform, Worker, completion::Sleeper};
+use super::{Completion, Platform, Worker, completion::Sleeper, worker::Task};
 use crate::sync::thread_id;
 use std::{
+    any::Any,
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, Weak},
     time::Duration,
@@ -20,8 +21,8 @@ use std::{
 
 /// How long a callback is left to the thread that started its operation.
 const HANDOVER: Duration = Duration::from_millis(2);
-/// A wait inside a callback runs those of other requests only after this long, because they may need locks that the
-/// outer callback holds. It must in the end, because a peer may wait for them.
+/// A wait inside a callback runs the callbacks of other requests only after this long, because they may need locks that
+/// the outer callback holds. It cannot put them off for ever, because a peer may be waiting for them.
 const NESTED_WAIT: Duration = Duration::from_secs(1);
 /// A test runs the callbacks that are due as it begins, and at most this many that follow from them.
 const FOLLOW_UPS: usize = 16;
@@ -29,11 +30,10 @@ const FOLLOW_UPS: usize = 16;
 /// Code of the program that an operation needs to have run.
 pub struct Callback {
     /// What the program tests or waits for.
-    pub request: Arc<Completion>,
+    request: Arc<Completion>,
     /// The thread that started the operation, or `None` in a blocking call.
-    pub starter: Option<u64>,
-    /// Runs the code, and then lets the operation go on. It does not unwind.
-    pub run: Box<dyn FnOnce(&Engine) + Send>,
+    starter: Option<u64>,
+    task: Task,
 }
 
 /// Who may take a callback.
@@ -51,18 +51,19 @@ impl Claim {
 }
 
 impl Callback {
-    /// `work` runs the program's code with no lock held, and does not unwind. `then` gets its result under the lock.
-    pub fn new<P: Installed, R: Send + 'static>(
+    /// `work` runs the program's code with no lock held, and does not unwind. `then` gets its result under the lock,
+    /// with the protocol of type `P`.
+    pub fn new<P: Any, R: 'static>(
         request: Arc<Completion>,
         starter: Option<u64>,
         work: impl FnOnce() -> R + Send + 'static,
         then: impl FnOnce(&mut P, &mut Worker, R) + Send + 'static,
     ) -> Self {
-        let run = move |engine: &Engine| {
-            let result = work();
-            engine.with(|protocol, worker| then(protocol, worker, result));
-        };
-        Self { request, starter, run: Box::new(run) }
+        Self { request, starter, task: Task::new(work, then) }
+    }
+
+    pub(super) fn into_task(self) -> Task {
+        self.task
     }
 
     fn claims(&self) -> impl Iterator<Item = Claim> + use<> {
@@ -74,8 +75,9 @@ impl Callback {
 /// The callbacks that are due, and the threads and tasks that could run them.
 #[derive(Default)]
 pub(super) struct Callbacks {
-    /// By sequence number, which rises with each.
+    /// The callbacks by sequence number, in the order in which they were added.
     due: BTreeMap<u64, Callback>,
+    /// Who may take each of them.
     claims: BTreeSet<(Claim, u64)>,
     next_sequence: u64,
     /// The callbacks below this sequence number have been due since this time at least.
@@ -84,6 +86,7 @@ pub(super) struct Callbacks {
     pub running: Threads,
     /// The threads in a long wait.
     pub waiting: Threads,
+    /// The async tasks that sleep on a request, in the order in which they are woken.
     sleepers: VecDeque<Weak<Sleeper>>,
 }
 
@@ -139,7 +142,7 @@ impl Callbacks {
         self.oldest(Claim::of(request)).is_some()
     }
 
-    /// The oldest callback, if its starter has had its chance.
+    /// The oldest callback, if the thread that started its operation has left it alone for long enough.
     fn overdue(&mut self, now: Duration) -> Option<u64> {
         let sequence = self.oldest(Claim::Anyone)?;
         if sequence >= self.noticed.0 {
@@ -150,7 +153,8 @@ impl Callbacks {
         (now >= self.noticed.1 + HANDOVER && !will_come).then_some(sequence)
     }
 
-    /// A callback for the calling thread, which tests or waits for `request`, and has been in a wait `since` then.
+    /// Takes a callback that the calling thread may run. The thread tests or waits for `request`, and `since` is when its
+    /// wait began.
     #[cold]
     pub fn take(
         &mut self,

@@ -13,7 +13,7 @@ use std::{
     task::{Wake, Waker},
 };
 
-/// What a finished receive took. Other operations leave the default.
+/// What a finished receive has received. Other operations leave the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Status {
     /// The sender's rank in the communicator.
@@ -44,7 +44,7 @@ impl Outcome {
         self.error.map_or(Ok(self.status), Err)
     }
 
-    /// Whether a peer may still reach the buffers. A truncated receive has run to its end.
+    /// Whether a peer may still reach the buffers. That is so after any error but truncation, which ends the transfer.
     #[inline]
     fn leaves_buffers_exposed(&self) -> bool {
         self.error.as_ref().is_some_and(|error| error.kind() != crate::ErrorKind::Truncated)
@@ -64,7 +64,7 @@ impl From<Error> for Outcome {
     }
 }
 
-/// An async task that sleeps on a request, for as long as the request holds this.
+/// An async task that sleeps on a request. It counts as asleep for as long as the request holds this value.
 pub(super) struct Sleeper(pub Waker);
 
 impl Wake for Sleeper {
@@ -84,7 +84,7 @@ pub struct Completion {
     kept: UnsafeCell<Option<Box<dyn Any + Send>>>,
 }
 
-// SAFETY: each cell has its rule, above; a `&mut Worker` shows that the lock is held.
+// SAFETY: the fields' comments say who may access each cell. A `&mut Worker` proves that the lock is held.
 unsafe impl Sync for Completion {}
 
 impl Completion {
@@ -183,7 +183,7 @@ impl Completion {
         }
     }
 
-    /// Lets go of the buffers that it has kept, after the operation has ended.
+    /// Drops the buffers that it has kept for a caller, after the operation has ended.
     #[inline]
     pub fn drop_kept(&self, worker: &mut Worker) {
         // SAFETY: the lock is held.
@@ -207,10 +207,10 @@ impl Completion {
     }
 }
 
-/// A protocol's hold on a completion.
+/// A protocol's reference to a completion.
 pub enum Notice {
     Shared(Arc<Completion>),
-    /// Of a caller that keeps it in place until it is done, as [`super::Engine::run_blocking`] does.
+    /// The caller keeps the completion in place until it is done, as [`super::Engine::run_blocking`] does.
     Borrowed(*const Completion),
 }
 

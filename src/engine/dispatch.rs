@@ -14,7 +14,7 @@ struct Slot {
 
 #[derive(Default)]
 pub struct Protocols {
-    /// By channel.
+    /// The protocols, by channel.
     slots: [Option<Slot>; CHANNELS],
     /// A bit for each channel whose protocol has work pending.
     busy: u32,

@@ -35,7 +35,7 @@ impl Driver {
         self.state.lock(|| self.platform.yield_now())
     }
 
-    /// Gives up the lock, as a caller that may now stay away.
+    /// Gives up the lock for a caller, which may not call again for a long time.
     #[inline(always)]
     pub fn leave(&self, mut state: Locked<'_>) {
         state.duty.called = true;
@@ -63,6 +63,7 @@ impl Driver {
         delegated
     }
 
+    /// Makes the pass that another thread asked for when it found the lock held.
     #[cold]
     fn pass_for_others(&self) {
         // One pass and no more, or a caller could be kept here for ever. The progress thread's tick covers the rest.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The bounds of the sleeps of a waiter, and of a progress thread that ticks.
+/// The shortest and the longest sleep of a waiter, and of the progress thread while it ticks.
 pub const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
 pub const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
@@ -21,9 +21,9 @@ pub enum Schedule {
 #[derive(Default)]
 pub struct Duty {
     pub schedule: Schedule,
-    /// A caller has been inside since the progress thread last woke.
+    /// A caller has held the lock since the progress thread last woke.
     pub called: bool,
-    /// The program stays away during its long operations, so each one is worth a handover.
+    /// The program computes while its long operations run, so each is worth handing to the progress thread at once.
     pub overlaps: bool,
     /// An async task sleeps on an operation, and only the progress thread will finish it.
     pub has_sleeping_task: bool,

@@ -95,7 +95,7 @@ impl Engine {
         self.driver.spins()
     }
 
-    /// Says that a message to `peer` follows at once, so that its place in the ring is fetched meanwhile. Returns
+    /// Prefetches the ring cell for a message that the caller is about to send to `peer`. Returns the same as
     /// [`Engine::is_local_peer`].
     #[inline(always)]
     pub fn prepare_message(&self, peer: Rank) -> bool {
@@ -142,7 +142,7 @@ impl Engine {
         result
     }
 
-    /// As [`Engine::with`], but what `work` posts may wait for a later call, to share a packet with it. The progress
+    /// As [`Engine::with`], but what `work` posts may be held for a later call, so that both share a packet. The progress
     /// thread sends it if no call comes.
     #[inline(always)]
     pub fn with_held<P: Installed, R>(&self, work: impl FnOnce(&mut P, &mut Worker) -> R) -> R {
@@ -227,12 +227,11 @@ impl Engine {
 
     /// Runs a callback, for which this thread has left the engine.
     #[cold]
-    fn call_back(&self, Callback { request, run, .. }: Callback) {
-        drop(request);
-        run(self);
+    fn call_back(&self, callback: Callback) {
+        let continuation = (callback.into_task().0)();
         let mut state = self.driver.lock();
         state.callbacks.running.remove_current();
-        state.watch.moved = true;
+        state.resume(continuation);
         self.driver.leave(state);
     }
 
@@ -282,8 +281,8 @@ impl Engine {
         answer.expect("the wait ends with an answer")
     }
 
-    /// Starts an operation with `start`, and waits for it. Its completion lies on this stack, which saves the allocation
-    /// and the counting of references. `start` returns an outcome if the operation ends at once.
+    /// Starts an operation with `start`, and waits for it. Its completion lies on this stack, which saves an allocation
+    /// and a reference count. `start` returns an outcome if the operation ends at once.
     ///
     /// # Safety
     /// The protocol drops the notice as it finishes it, or before `start` returns an outcome.
@@ -336,11 +335,13 @@ impl Engine {
         drop(self.with_worker(|worker| completion.take_over(worker, buffers)));
     }
 
-    /// Is the progress thread until [`Engine::stop_progress_thread`] is called. It may then be run again.
+    /// Makes the calling thread the progress thread, until [`Engine::stop_progress_thread`] is called. It can be run again
+    /// afterwards.
     pub fn run_progress_thread(&self) {
         progress_thread::run(&self.driver, &self.stop_progress_thread);
     }
 
+    /// Makes [`Engine::run_progress_thread`] return soon.
     pub fn stop_progress_thread(&self) {
         // Pairs with the load in `progress_thread::run`.
         self.stop_progress_thread.store(true, Ordering::Release);

@@ -1,7 +1,8 @@
 //! The engine's lock.
 //!
-//! Taking it free costs one atomic, and giving it up a plain store. A waiter polls with the lock held and gives way when
-//! another thread wants it. A thread that must not wait asks the holder to make another pass instead.
+//! Taking a free lock costs one atomic operation, and unlocking costs a plain store.
+//! A waiter polls with the lock held, and gives way when another thread wants it. A thread that must not wait asks the
+//! holder to make another pass instead.
 
 #![allow(unsafe_code)]
 
@@ -67,7 +68,8 @@ impl<T> Lock<T> {
 
     /// Takes the lock, or asks its holder to make another pass.
     ///
-    /// The holder does not fence, so it can miss a request made as it leaves. The next holder or the progress thread sees it.
+    /// The holder does not fence, so it can miss a request that is made as it leaves. The next holder or the progress
+    /// thread then sees the request.
     #[inline]
     pub fn lock_or_delegate(&self) -> Option<Guard<'_, T>> {
         self.take().or_else(|| {

@@ -19,7 +19,7 @@ use std::{
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
     /// The idle passes between two readings of the clock.
-    pub passes_per_look: u32,
+    pub passes_per_clock_read: u32,
     /// It keeps its core for this long.
     pub spin: Duration,
     /// It yields between passes until this long has gone by, and then sleeps.
@@ -36,7 +36,8 @@ pub trait Platform: Send + Sync {
     /// Lets other threads run.
     fn yield_now(&self);
 
-    /// A waiter's yield. False means that yielding has lately cost whole time slices, so that a sleep ends sooner.
+    /// Yields for a waiter. Returns false without yielding if recent yields have each lost a whole time slice, in which
+    /// case a sleep gives the core back sooner.
     fn yield_to_peers(&self) -> bool {
         self.yield_now();
         true
@@ -45,6 +46,7 @@ pub trait Platform: Send + Sync {
     /// A waiter's sleep. [`Platform::wake_waiters`] may end it early.
     fn sleep(&self, timeout: Duration);
 
+    /// Ends the sleep of this rank's waiters.
     fn wake_waiters(&self);
 
     /// The progress thread's sleep. Returns whether a peer's wake-up ended it.
@@ -56,7 +58,7 @@ pub trait Platform: Send + Sync {
     /// Shows the user one line.
     fn report(&self, line: &str);
 
-    /// Hears that a peer is lost, so that the peer and not this rank is blamed for what follows.
+    /// Tells the launcher that a peer is lost, so that it blames that peer if this rank then fails.
     fn blame(&self, _peer: Rank) {}
 }
 
@@ -70,20 +72,20 @@ pub struct Os {
     waiters: (Mutex<()>, Condvar),
     /// The slow yields in a row, and the microsecond until which waiters make no more. Both are only hints.
     slow_yields: AtomicU64,
-    shunned_until: AtomicU64,
+    no_yields_until: AtomicU64,
 }
 
 /// A yield that takes this long has given the core to a thread that computes, and not to another waiter.
 const SLOW_YIELD: Duration = Duration::from_micros(700);
 /// After two of those in a row, waiters sleep instead for this long.
-const SHUNNED: Duration = Duration::from_millis(50);
+const NO_YIELDS: Duration = Duration::from_millis(50);
 
 impl Os {
     pub fn new(launcher: Arc<dyn Launcher>, wake_sources: Vec<Box<dyn WakeSource>>, spin: Duration) -> Result<Self> {
         let (hosts, own) = (launcher.hosts(), launcher.hosts()[launcher.rank().index()]);
         let local_ranks =
             if launcher.one_machine() { hosts.len() } else { hosts.iter().filter(|&&h| h == own).count() };
-        // With more ranks than cores, spinning keeps a peer from running. The rank's own binding says nothing of that.
+        // With more ranks than cores, spinning keeps a peer from running. The host's cores count, not this rank's.
         #[allow(unsafe_code)]
         // SAFETY: `sysconf` has no preconditions.
         let crowded = local_ranks as libc::c_long > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
@@ -92,10 +94,10 @@ impl Os {
                 .map_err(|cause| error!(Resources, "cannot create a timer: {cause}; see `ulimit -n`"))?;
         // A core that has slept comes back with cold caches. So if nobody else needs the core, a waiter stays awake for
         // as long as a usual imbalance between ranks lasts.
-        let (passes_per_look, spin, yielding) = if crowded { (2, Duration::ZERO, 2) } else { (32, spin, 10) };
-        let pace = Pace { passes_per_look, spin, stay_awake: spin + Duration::from_millis(yielding) };
-        let (wake_sources, (waiters, slow_yields, shunned_until)) = (Mutex::new(wake_sources), Default::default());
-        Ok(Self { launcher, pace, start: Instant::now(), timer, wake_sources, waiters, slow_yields, shunned_until })
+        let (passes_per_clock_read, spin, yielding) = if crowded { (2, Duration::ZERO, 2) } else { (32, spin, 10) };
+        let pace = Pace { passes_per_clock_read, spin, stay_awake: spin + Duration::from_millis(yielding) };
+        let (wake_sources, (waiters, slow_yields, no_yields_until)) = (Mutex::new(wake_sources), Default::default());
+        Ok(Self { launcher, pace, start: Instant::now(), timer, wake_sources, waiters, slow_yields, no_yields_until })
     }
 
     /// Drops the wake sources, which must go before their backends. The progress thread has ended.
@@ -123,7 +125,7 @@ impl Platform for Os {
 
     fn yield_to_peers(&self) -> bool {
         let before = self.now();
-        if (before.as_micros() as u64) < self.shunned_until.load(Ordering::Relaxed) {
+        if (before.as_micros() as u64) < self.no_yields_until.load(Ordering::Relaxed) {
             return false;
         }
         self.yield_now();
@@ -131,7 +133,7 @@ impl Platform for Os {
         let slow = if after - before < SLOW_YIELD { 0 } else { self.slow_yields.load(Ordering::Relaxed) + 1 };
         self.slow_yields.store(slow, Ordering::Relaxed);
         if slow >= 2 {
-            self.shunned_until.store((after + SHUNNED).as_micros() as u64, Ordering::Relaxed);
+            self.no_yields_until.store((after + NO_YIELDS).as_micros() as u64, Ordering::Relaxed);
         }
         true
     }

@@ -18,15 +18,15 @@ use crate::{
 };
 use std::{mem, time::Duration};
 
-/// The tick after [`NEEDLESS_TICKS`] in a row that found the callers driving.
+/// The time between ticks once [`NEEDLESS_TICKS`] in a row have found that callers drive progress.
 const SLOW_TICK: Duration = Duration::from_millis(4);
 const NEEDLESS_TICKS: u32 = 8;
 /// A resting progress thread still polls this often, in case every wake-up was lost.
 const REST: Duration = Duration::from_millis(200);
-/// The passes for which the progress thread keeps the lock.
+/// The most passes that the progress thread makes before it gives up the lock.
 const TURN: u32 = 8;
 
-/// The progress thread's whole life. It ends when `stop` is set, and clears that.
+/// The progress thread's main loop. It returns when `stop` is set, and clears the flag.
 pub fn run(driver: &Driver, stop: &AtomicBool) {
     FloatMode::disable_traps();
     let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
@@ -62,7 +62,7 @@ fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, bool) {
         }
         return (if called { LONGEST_SLEEP } else { REST }, called);
     }
-    // A caller that was inside a moment ago is likely to come back, and has the better claim to the core.
+    // A thread that called a moment ago is likely to call again, so the progress thread leaves the core to it.
     let on_duty = woken || is_handover || !called || state.duty.has_sleeping_task;
     let linger = if on_duty { driver.pace.spin } else { Duration::ZERO };
     let (mut served, mut last_move) = (false, None);

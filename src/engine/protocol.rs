@@ -15,7 +15,7 @@ pub enum Channel {
     Window,
 }
 
-/// What a protocol's pass came to.
+/// The result of advancing a protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
     /// Nothing is pending. It is not advanced again until a call or a message reaches it.
@@ -42,10 +42,10 @@ impl Activity {
 /// Why an operation waits for a peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
-    /// The peer's engine has something to do for it now, so the peer is woken. That takes CPU from a rank that
-    /// computes, and a progress thread with work pending ticks anyway.
+    /// The peer's engine has something to do for it now, so the peer is woken. Use this sparingly, because a wake-up
+    /// takes CPU time from a rank that computes.
     Service,
-    /// The peer's program has yet to get there. The peer is only checked for life.
+    /// The peer's program has yet to make the matching call. The peer is only checked for life.
     Arrival,
 }
 
@@ -88,7 +88,7 @@ pub trait Protocol: Any + Send {
     /// Whether anything is pending. The progress thread ticks while it is.
     fn is_busy(&self) -> bool;
 
-    /// Whether all that must happen before this rank leaves the job has: freed requests run to their end.
+    /// Whether this rank may leave the job. It may not while an operation whose request was freed is still running.
     fn is_settled(&self) -> bool;
 
     /// Names the peers that pending operations wait for. Called only when a wait grows long.
@@ -103,8 +103,8 @@ pub trait Protocol: Any + Send {
     /// Says what the pending operations wait for, once per stall. It may ask peers, and [`super::Health::report`] later.
     fn describe(&mut self, worker: &mut Worker, stall: &mut Stall);
 
-    /// Fails every operation that depends on `peer`, whose sequence numbers will never complete. Comes again after any later
-    /// post to that peer.
+    /// Fails every operation that depends on `peer`, whose sequence numbers will never complete. It is called again
+    /// after any later post to that peer.
     fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error);
 }
 

@@ -15,7 +15,7 @@ impl Request {
     /// A finished operation with nothing to report.
     pub const DONE: Self = Self::Done(Status { source: 0, tag: 0, bytes: 0, cancelled: false });
 
-    /// Makes no progress.
+    /// Whether the operation has ended. It makes no progress.
     #[inline]
     pub fn is_done(&self) -> bool {
         match self {
@@ -24,7 +24,7 @@ impl Request {
         }
     }
 
-    /// Makes no progress.
+    /// The outcome, if the operation has ended. It makes no progress.
     #[inline]
     pub fn outcome(&self) -> Option<Outcome> {
         match self {

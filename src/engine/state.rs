@@ -14,7 +14,7 @@ use crate::{
 };
 use std::time::Duration;
 
-/// After this many passes that stopped early comes a whole one, so that a stream of messages starves nothing.
+/// After this many passes in a row have stopped early, the next runs to its end, so that a stream of messages starves nothing.
 const SHORTCUTS: u32 = 8;
 
 pub struct State {

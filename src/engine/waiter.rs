@@ -10,7 +10,7 @@ use super::{
 use std::time::Duration;
 
 /// The passes after which the clock is read even though things keep moving.
-const BUSY_PASSES_PER_LOOK: u32 = 1024;
+const BUSY_PASSES_PER_CLOCK_READ: u32 = 1024;
 
 /// Lets a caller that has found nothing to do help with a local peer's long write. The progress thread never helps,
 /// because its time is the program's. Nor does a rank that shares its core, because the writer would wait for its turn.
@@ -23,9 +23,9 @@ fn help(driver: &Driver, state: &mut State) -> bool {
 
 /// Counts a caller's pass, and says whether it is time to read the clock.
 #[inline]
-fn is_time_to_look(driver: &Driver, state: &mut State, moved: bool) -> bool {
+fn should_read_clock(driver: &Driver, state: &mut State, moved: bool) -> bool {
     state.watch.passes += 1;
-    state.watch.passes >= if moved { BUSY_PASSES_PER_LOOK } else { driver.pace.passes_per_look }
+    state.watch.passes >= if moved { BUSY_PASSES_PER_CLOCK_READ } else { driver.pace.passes_per_clock_read }
 }
 
 /// Makes one pass and runs one task, unless another thread has the lock. Returns whether anything moved, and whether
@@ -36,7 +36,7 @@ pub fn try_pass(driver: &Driver) -> Option<(bool, bool)> {
     if state.has_task() {
         (state, moved) = (driver.run_task(state), true);
     }
-    let idle = is_time_to_look(driver, &mut state, moved).then(|| state.check_time(driver.platform.now(), true));
+    let idle = should_read_clock(driver, &mut state, moved).then(|| state.check_time(driver.platform.now(), true));
     let has_callbacks = state.callbacks.any_due();
     driver.leave(state);
     if idle.is_some_and(|idle| idle >= driver.pace.spin) {
@@ -57,17 +57,17 @@ pub struct Waiter<'a> {
     driver: &'a Driver,
     /// When it first read the clock.
     since: Option<Duration>,
-    /// It is in the list of long waiters, for which the progress thread stands back.
-    is_listed: bool,
+    /// It is in the list of long waiters. The progress thread leaves progress to those.
+    is_long: bool,
     spins: u32,
     /// Other threads compute on its core, so it sleeps where it would yield.
-    shuns_yields: bool,
+    avoids_yields: bool,
 }
 
 impl<'a> Waiter<'a> {
     #[inline(always)]
     pub fn new(driver: &'a Driver) -> Self {
-        Self { driver, since: None, is_listed: false, spins: 0, shuns_yields: false }
+        Self { driver, since: None, is_long: false, spins: 0, avoids_yields: false }
     }
 
     /// Makes progress until `done` returns true, or until it has a callback for the caller to run before it waits on.
@@ -104,7 +104,7 @@ impl<'a> Waiter<'a> {
                         continue;
                     }
                     let moved = moved || help(driver, &mut state);
-                    if is_time_to_look(driver, &mut state, moved) {
+                    if should_read_clock(driver, &mut state, moved) {
                         idle = Some(self.check_time(&mut state));
                         if idle >= Some(driver.pace.spin) {
                             break;
@@ -140,8 +140,8 @@ impl<'a> Waiter<'a> {
     fn check_time(&mut self, state: &mut State) -> Duration {
         let now = self.driver.platform.now();
         let idle = state.check_time(now, true).min(now - *self.since.get_or_insert(now));
-        if idle >= self.driver.pace.spin && !self.is_listed {
-            self.is_listed = true;
+        if idle >= self.driver.pace.spin && !self.is_long {
+            self.is_long = true;
             state.callbacks.waiting.add_current();
         }
         idle
@@ -150,14 +150,14 @@ impl<'a> Waiter<'a> {
     #[inline(always)]
     fn stop_polling(&mut self, state: &mut State) {
         state.worker.fabric.set_polling(false);
-        if self.is_listed {
-            self.unlist(state);
+        if self.is_long {
+            self.end_long_wait(state);
         }
     }
 
     #[cold]
-    fn unlist(&mut self, state: &mut State) {
-        self.is_listed = false;
+    fn end_long_wait(&mut self, state: &mut State) {
+        self.is_long = false;
         state.callbacks.waiting.remove_current();
         let others_wait = !state.callbacks.waiting.is_empty();
         state.worker.fabric.arm_wake_up(others_wait);
@@ -181,18 +181,18 @@ impl<'a> Waiter<'a> {
         match idle {
             // The sleep adds at most an eighth to the wait.
             Some(idle) if self.should_sleep(idle) => platform.sleep((idle / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)),
-            None if self.spins < pace.passes_per_look - 1 => {
+            None if self.spins < pace.passes_per_clock_read - 1 => {
                 self.spins += 1;
                 std::hint::spin_loop();
                 return false;
             }
-            Some(idle) if idle >= pace.spin => self.shuns_yields = !platform.yield_to_peers(),
+            Some(idle) if idle >= pace.spin => self.avoids_yields = !platform.yield_to_peers(),
             _ => platform.yield_now(),
         }
         true
     }
 
     fn should_sleep(&self, idle: Duration) -> bool {
-        idle >= if self.shuns_yields { self.driver.pace.spin } else { self.driver.pace.stay_awake }
+        idle >= if self.avoids_yields { self.driver.pace.spin } else { self.driver.pace.stay_awake }
     }
 }

@@ -12,7 +12,7 @@
 //! - When an [`Op::Flush`] is complete, every earlier write, signal and atomic is visible to every rank.
 //! - A write to [`Remote::PLACED`] lands after every earlier message has been handled, and before any later one is.
 //!
-//! Nothing else. Writes land in any order, among themselves and byte by byte. A read may miss an earlier write, and
+//! It promises nothing else. Writes land in any order, among themselves and byte by byte. A read may miss an earlier write, and
 //! anything may overtake a read. A write or read may overtake an atomic. A signal or atomic may overtake the handling of
 //! an earlier message. Operations complete in any order, and a complete write or add has only given its source back.
 
@@ -34,14 +34,14 @@ pub trait WakeSource: Send {
 /// Looks up the address that a peer's backend of the same kind published. It may ask the launcher, so keep the answer.
 pub type Directory = Box<dyn Fn(Rank) -> Result<Vec<u8>> + Send>;
 
-/// Who is opening a backend.
+/// What a backend is told about its rank and job when it is opened.
 pub struct Identity {
     pub rank: Rank,
-    /// The ranks in the job.
+    /// The number of ranks in the job.
     pub size: usize,
     /// The whole job runs on this machine, so nothing may listen beyond loopback.
     pub one_machine: bool,
-    /// Works from [`Backend::start`] on.
+    /// It can be asked once [`Backend::start`] is called.
     pub directory: Directory,
 }
 
@@ -146,11 +146,6 @@ pub trait Backend: Any + Send {
         None
     }
 
-    /// As [`Backend::wake_source`], for a backend that has several.
-    fn wake_sources(&mut self) -> Vec<Box<dyn WakeSource>> {
-        self.wake_source().into_iter().collect()
-    }
-
     /// Forgets a lost peer. Afterwards no operation posted to it touches local memory or is reported.
     fn disconnect(&mut self, peer: Rank);
 
@@ -166,21 +161,5 @@ pub trait Backend: Any + Send {
     /// be mapped. The mapping lasts until the peer frees the memory or the backend is dropped.
     fn map(&mut self, _peer: Rank, _remote: &Remote, _len: usize) -> Result<Option<*mut u8>> {
         Ok(None)
-    }
-
-    // The hints below lie on the path of every wait, so only a backend with `mapped_memory` is given them.
-
-    /// Tells peers whether a thread of this rank is polling without pause, so that they need not wake it.
-    fn set_polling(&mut self, _is_polling: bool) {}
-
-    /// Asks peers to wake this rank when they next post to it or store to its memory, or withdraws that request.
-    fn arm_wake_up(&self, _is_armed: bool) {}
-
-    /// Wakes a peer that has asked for it with [`Backend::arm_wake_up`].
-    fn signal_waiter(&self, _peer: Rank) {}
-
-    /// Uses an idle moment to copy a piece of a peer's long write to this rank. Returns whether there was one.
-    fn help(&mut self, _regions: &Regions) -> bool {
-        false
     }
 }

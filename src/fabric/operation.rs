@@ -116,7 +116,7 @@ pub enum Op<'a> {
     Flush,
 }
 
-/// Stands for the sequence number of a message whose completion nobody awaits.
+/// The sequence number of a message whose completion nobody waits for.
 pub const NO_SEQUENCE: u64 = 0;
 
 /// The answer to a post.

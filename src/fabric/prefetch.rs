@@ -1,14 +1,14 @@
-//! Asking early for a cache line that a peer polls.
+//! Prefetching a cache line that a peer polls, just before storing to it.
 //!
-//! A store to such a line waits until the peer's core has given the line up. Asked for 10 to 30 ns ahead, it comes
-//! while the store is being prepared. Asked for much sooner, the peer's polling takes it back.
+//! A store to such a line waits until the peer's core has given the line up. A prefetch 10 to 30 ns ahead hides that
+//! wait. A much earlier one is wasted, because the peer's polling takes the line back.
 
 #![allow(unsafe_code)]
 
 use crate::Rank;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-/// Says that this thread is about to store to `address`, which need not be valid. Null asks for nothing.
+/// Says that this thread is about to store to `address`, which need not be valid. A null address does nothing.
 #[inline(always)]
 pub fn prefetch_for_store(address: *const u8) {
     if address.is_null() {

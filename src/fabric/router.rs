@@ -119,7 +119,6 @@ impl Fabric {
             rank,
             hosts,
             reach: if local.is_some() { LocalReach::OwnHost } else { LocalReach::Nobody },
-            local: shm::CAPABILITIES,
             network: network.as_ref().map(|network| network.capabilities()),
             network_kind: Transport::Auto,
         };
@@ -141,7 +140,7 @@ impl Fabric {
         &mut self.regions
     }
 
-    /// The network backend, for a test that reads its counters.
+    /// The network backend, if the job has one.
     pub fn network(&self) -> Option<&dyn Backend> {
         self.network.as_deref()
     }
@@ -216,6 +215,7 @@ impl Fabric {
         &mut self.events[transport as usize]
     }
 
+    /// See [`Backend::wake_peer`].
     pub fn wake_peer(&mut self, peer: Rank) {
         dispatch!(self, self.routes.between(self.routes.rank, peer), |backend| backend.wake_peer(peer), ());
     }
@@ -230,32 +230,33 @@ impl Fabric {
         self.local.as_ref().map_or_else(Arc::default, Shm::next_cells)
     }
 
-    /// See [`Backend::signal_waiter`].
+    /// See [`Shm::signal_waiter`].
     #[inline]
     pub fn signal_waiter(&self, peer: Rank) {
         self.local.iter().for_each(|local| local.signal_waiter(peer));
     }
 
-    /// See [`Backend::help`].
+    /// See [`Shm::help`].
     #[inline]
     pub fn help(&mut self) -> bool {
         self.local.as_mut().is_some_and(|local| local.help(&self.regions))
     }
 
-    /// See [`Backend::set_polling`].
+    /// See [`Shm::set_polling`].
     #[inline]
     pub fn set_polling(&mut self, is_polling: bool) {
         self.local.iter_mut().for_each(|local| local.set_polling(is_polling));
     }
 
-    /// See [`Backend::arm_wake_up`].
+    /// See [`Shm::arm_wake_up`].
     pub fn arm_wake_up(&self, is_armed: bool) {
         self.local.iter().for_each(|local| local.arm_wake_up(is_armed));
     }
 
     /// Hands out the sources of wake-ups, once. They are dropped before the fabric.
     pub fn wake_sources(&mut self) -> Vec<Box<dyn WakeSource>> {
-        self.backends_mut().flat_map(Backend::wake_sources).collect()
+        let network = self.network.as_mut().and_then(|network| network.wake_source());
+        self.local.iter().flat_map(Shm::wake_sources).chain(network).collect()
     }
 
     /// What any backend knows of a peer's process, whichever carries its endpoint.
@@ -271,7 +272,7 @@ impl Fabric {
         }
     }
 
-    /// Afterwards the peer reaches no memory of this rank but the library's.
+    /// Forgets a lost peer. Afterwards it can reach only this rank's library memory.
     pub fn disconnect(&mut self, peer: Rank) {
         self.backends_mut().for_each(|backend| backend.disconnect(peer));
     }

@@ -1,6 +1,6 @@
 //! Which transport reaches which peer. It is fixed when the fabric opens, so it can be asked without a lock.
 
-use super::Capabilities;
+use super::{Capabilities, shm};
 use crate::{Rank, config::Transport};
 use std::sync::Arc;
 
@@ -27,7 +27,6 @@ pub struct Routes {
     pub(super) rank: Rank,
     pub(super) hosts: Arc<[u32]>,
     pub(super) reach: LocalReach,
-    pub(super) local: Capabilities,
     pub(super) network: Option<Capabilities>,
     /// The network backend's name.
     pub(super) network_kind: Transport,
@@ -61,7 +60,7 @@ impl Routes {
     pub fn capabilities(&self, from: Rank, to: Rank) -> &Capabilities {
         match &self.network {
             Some(network) if self.between(from, to) == TransportId::Network => network,
-            _ => &self.local,
+            _ => &shm::CAPABILITIES,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Every operation, carried out by the target's CPU over an ordered pipe of frames.
 //!
 //! A frame is a kind byte, up to four words, and a payload. Long writes and replies are cut into several frames.
-//! Replies come back in the order of the requests, so they carry no name. Each frame is checked against the target's
+//! Replies come back in the order of the requests, so they need no identifier. Each frame is checked against the target's
 //! [`Regions`] before it touches memory.
 
 #![allow(unsafe_code)]
@@ -60,14 +60,14 @@ struct Stream {
     sequence: u64,
 }
 
-/// A request of ours, and where the rest of its reply goes.
+/// A request that this rank has sent, and where the rest of its reply goes.
 struct Request {
     rest: Local,
     /// `None` for a request of the backend's own.
     sequence: Option<u64>,
 }
 
-/// A reply that we owe.
+/// A reply that this rank owes.
 enum Reply {
     Nothing,
     Word(u64),
@@ -112,12 +112,12 @@ impl Software {
         self.has_output() || !self.requests.is_empty()
     }
 
-    /// The requests so far that have a reply: reads, flushes and atomics that fetch.
+    /// The number of requests sent so far that expect a reply: reads, flushes and atomics that fetch.
     pub fn asked(&self) -> u64 {
         self.answered + self.requests.len() as u64
     }
 
-    /// Those whose reply has come. Replies come in order.
+    /// The number of requests whose reply has come. Replies come in order.
     #[inline]
     pub fn answered(&self) -> u64 {
         self.answered
@@ -138,6 +138,8 @@ impl Software {
         if wire.send(MESSAGE, head, body) { Posted::Done } else { Posted::Retry }
     }
 
+    /// Turns an operation into frames.
+    ///
     /// # Safety
     /// See [`Op`].
     #[inline]

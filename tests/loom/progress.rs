@@ -41,7 +41,7 @@ impl Wake for Event {
 
 impl Platform for Event {
     fn pace(&self) -> Pace {
-        Pace { passes_per_look: 1, spin: Duration::ZERO, stay_awake: Duration::ZERO }
+        Pace { passes_per_clock_read: 1, spin: Duration::ZERO, stay_awake: Duration::ZERO }
     }
 
     fn now(&self) -> Duration {

@@ -192,7 +192,7 @@ pub fn each_piece_of_a_shared_write_is_copied_once() {
     });
     for write in 1..=2 {
         shared[0].iter().for_each(Data::add_one);
-        let mut turn = Turn::Copy(share.offer(Work { key: write, offset: 0, source: 0, len: 2 * PIECE }));
+        let mut turn = Turn::Copy(share.publish(Work { key: write, offset: 0, source: 0, len: 2 * PIECE }));
         loop {
             match turn {
                 Turn::Copy(piece) => assert!(copy(&shared, write, piece.start)),

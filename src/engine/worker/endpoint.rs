@@ -9,7 +9,8 @@ use crate::{
 };
 use std::{collections::VecDeque, ops::Range};
 
-/// An operation and all before it on its route. The default sequence number is complete.
+/// Names a posted operation. It is complete once that operation and all before it on its route are. The default value is
+/// always complete.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SequenceNumber {
     pub(super) endpoint: u32,
@@ -38,7 +39,7 @@ pub struct Endpoint {
     pub peer: Rank,
     pub state: EndpointState,
     /// A local peer's second endpoint, which goes through the NIC, or 0 if there is none yet.
-    nic_twin: u32,
+    nic_endpoint: u32,
     /// The last sequence number given out. The backlog holds the latest ones.
     pub issued: u64,
     /// The operations that the backend has taken and not completed, in ascending order.
@@ -53,7 +54,7 @@ pub struct Endpoint {
 impl Endpoint {
     fn new(peer: Rank, state: EndpointState) -> Self {
         let (pending, backlog) = Default::default();
-        Self { peer, state, nic_twin: 0, issued: 0, pending, backlog, unnumbered: 0, control: 0..0 }
+        Self { peer, state, nic_endpoint: 0, issued: 0, pending, backlog, unnumbered: 0, control: 0..0 }
     }
 
     /// `None` unless it is open.
@@ -158,11 +159,11 @@ impl Endpoints {
         if self.get(usual).transport() != Some(TransportId::Local) {
             return usual;
         }
-        if self.get(usual).nic_twin == 0 {
-            self.get_mut(usual).nic_twin = next;
+        if self.get(usual).nic_endpoint == 0 {
+            self.get_mut(usual).nic_endpoint = next;
             self.list.push(Endpoint::new(peer, EndpointState::Open(TransportId::Network)));
         }
-        self.get(usual).nic_twin
+        self.get(usual).nic_endpoint
     }
 
     /// Numbers an operation, and hands it to the backend unless others wait before it. Anything but `Ok` means that the
@@ -253,9 +254,8 @@ impl Endpoints {
     #[inline(always)]
     pub fn complete(&mut self, transport: TransportId, peer: Rank, sequence: u64) -> bool {
         let usual = self.id_of(peer);
-        let twin = self.get(usual).nic_twin;
-        let endpoint =
-            &mut self.list[if transport == TransportId::Network && twin != 0 { twin } else { usual } as usize];
+        let nic = self.get(usual).nic_endpoint;
+        let endpoint = &mut self.list[if transport == TransportId::Network && nic != 0 { nic } else { usual } as usize];
         self.pending -= usize::from(endpoint.transport().is_some() && endpoint.complete(sequence));
         endpoint.is_progress(sequence)
     }
@@ -266,7 +266,7 @@ impl Endpoints {
             0 => self.add(peer, EndpointState::Unused),
             id => id,
         };
-        for id in [usual, self.get(usual).nic_twin].into_iter().filter(|&id| id != 0) {
+        for id in [usual, self.get(usual).nic_endpoint].into_iter().filter(|&id| id != 0) {
             let endpoint = &mut self.list[id as usize];
             self.pending -= endpoint.pending.len();
             if endpoint.has_backlog() {

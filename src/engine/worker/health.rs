@@ -3,7 +3,7 @@
 use crate::{Error, ErrorKind, Rank, engine::Platform};
 use std::sync::Arc;
 
-/// The ranks of a job that print what they wait for.
+/// The most ranks of a job that print what they wait for.
 const REPORTERS: usize = 16;
 
 /// Why the protocols have to hear of a lost peer.

@@ -11,4 +11,4 @@ mod posting;
 pub use endpoint::SequenceNumber;
 pub use health::{Health, LossNotice};
 pub use hints::{FastTicks, Hints, Reason, wake_all};
-pub use posting::{Continuation, Route, Worker};
+pub use posting::{Continuation, Route, Task, Worker};

@@ -32,7 +32,7 @@ pub use view::{FileView, Mapping, View};
 /// A longer allocation gets a segment of its own.
 const LARGEST_SMALL: usize = COMMON as usize / 4;
 
-/// What large allocations leave of `ulimit -f` for rings and flags, which cannot do with private memory.
+/// Large allocations leave this much of `ulimit -f` free, for rings and flags, which peers must be able to map.
 const RESERVE: u64 = 2 * COMMON;
 
 /// The alignment of a private heap's allocations; a shared one's are aligned to pages.
@@ -123,7 +123,7 @@ impl Heap {
         self.allocate_with(len, |len, limit| Err(over_file_limit(len, limit)))
     }
 
-    /// `otherwise` gets the length and the limit, if a large allocation does not fit in the file.
+    /// If a large allocation does not fit in the file, `otherwise` is called with its length and the file's limit.
     fn allocate_with(self: &Arc<Self>, len: usize, otherwise: fn(usize, u64) -> Result<Placed>) -> Result<Allocation> {
         let len = len.max(1);
         if len > LARGEST_SMALL {
@@ -151,7 +151,7 @@ fn out_of_memory(len: usize) -> crate::Error {
     error!(Resources, "cannot allocate {len} bytes: out of memory")
 }
 
-/// Growing a file past this raises `SIGXFSZ`.
+/// The value of `ulimit -f`. Growing a file past it raises `SIGXFSZ`.
 fn file_limit() -> u64 {
     getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
 }

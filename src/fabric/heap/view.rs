@@ -116,7 +116,7 @@ impl Drop for Mapping {
 /// A peer's heap, as this process sees it.
 pub enum View {
     File(FileView),
-    /// These addresses of this very process, for a simulated peer.
+    /// The heap of a simulated peer, which lies at these addresses of this process.
     #[cfg(feature = "sim")]
     Span(std::ops::Range<usize>),
 }
@@ -144,9 +144,9 @@ fn outside(locator: u64, len: usize) -> crate::Error {
 /// A heap's file, and the segments of it that this process has mapped.
 pub struct FileView {
     pub(super) file: OwnedFd,
-    /// By their place in the file.
+    /// The segments for small allocations, by their place in the file.
     common: Vec<Option<Mapping>>,
-    /// By their start. No two overlap.
+    /// The segments of large allocations, by their start. No two overlap.
     large: BTreeMap<u64, (Segment, Mapping)>,
 }
 

@@ -6,8 +6,9 @@ use super::{
     header::{Header, Pulse},
     host::Host,
     local_peer::LocalPeer,
+    method,
     peer::{Announcement, Own, Peer, life_of},
-    race, ring,
+    ring,
 };
 use crate::{
     Rank, Result,
@@ -24,7 +25,7 @@ use std::{sync::Arc, time::Duration};
 /// What an endpoint through shared memory can do. Direct placement ends where cross-memory attach begins, because the
 /// kernel's copy needs the target's address.
 pub const CAPABILITIES: Capabilities = Capabilities {
-    places_short: Some(PlacedLengths { above: 16 * 1024, above_if_backlogged: 4 * 1024, below: race::LONG_FROM }),
+    places_short: Some(PlacedLengths { above: 16 * 1024, above_if_backlogged: 4 * 1024, below: method::LONG_FROM }),
     ..Capabilities::mapped(ring::MAX_FRAME)
 };
 
@@ -45,9 +46,9 @@ pub struct Shm {
     /// The announcements that have been read from this rank's board.
     announced: usize,
     pulse: Pulse,
-    /// The peer that `receive` is at, and the frames that it may still take there.
+    /// The index of the peer that `receive` reads from, and how many more frames it may take from that peer.
     turn: (usize, usize),
-    /// The peer whose last frame is a message in the engine's hands.
+    /// The peer whose last frame is a message that the engine is reading. The next `receive` releases that frame.
     lent: Option<usize>,
     /// Some peer may have frames to send or a long transfer to move on.
     has_output: bool,
@@ -94,6 +95,34 @@ impl Shm {
     pub fn local_peer(&mut self, rank: Rank) -> Option<LocalPeer<'_>> {
         let index = self.index_of(rank);
         Some(LocalPeer { peer: self.peers.get_mut(index)?, next_cells: &self.next_cells })
+    }
+
+    /// The descriptors on which this rank's progress thread sleeps.
+    pub fn wake_sources(&self) -> Vec<Box<dyn WakeSource>> {
+        self.own.host.wake_sources()
+    }
+
+    /// Tells peers whether a thread of this rank is polling without pause, so that they need not wake it.
+    #[inline]
+    pub fn set_polling(&mut self, is_polling: bool) {
+        self.set_pulse(self.pulse.with_polling(is_polling));
+    }
+
+    /// Asks peers to wake this rank when they next post to it or store to its memory, or withdraws that request.
+    pub fn arm_wake_up(&self, is_armed: bool) {
+        self.header.arm_wake_up(is_armed);
+    }
+
+    /// Wakes a peer that has asked for it with [`Shm::arm_wake_up`].
+    #[inline]
+    pub fn signal_waiter(&self, peer: Rank) {
+        self.peers.get(self.index_of(peer)).into_iter().for_each(Peer::wake_if_asleep);
+    }
+
+    /// Uses an idle moment to copy a piece of a peer's long write to this rank. Returns whether there was one.
+    #[inline]
+    pub fn help(&mut self, regions: &Regions) -> bool {
+        self.peers.iter_mut().any(|peer| peer.help(regions))
     }
 
     /// The index of a peer, which lies past the end of the table if the peer is not connected.
@@ -264,10 +293,6 @@ impl Backend for Shm {
         }
     }
 
-    fn wake_sources(&mut self) -> Vec<Box<dyn WakeSource>> {
-        self.own.host.wake_sources()
-    }
-
     fn disconnect(&mut self, rank: Rank) {
         if let Some(LocalPeer { peer, .. }) = self.local_peer(rank) {
             (peer.is_lost, peer.rings.reader) = (true, None);
@@ -298,24 +323,5 @@ impl Backend for Shm {
         }
         let index = self.connected(peer)?;
         self.peers[index].map(remote, len)
-    }
-
-    #[inline]
-    fn set_polling(&mut self, is_polling: bool) {
-        self.set_pulse(self.pulse.with_polling(is_polling));
-    }
-
-    fn arm_wake_up(&self, is_armed: bool) {
-        self.header.arm_wake_up(is_armed);
-    }
-
-    #[inline]
-    fn signal_waiter(&self, peer: Rank) {
-        self.peers.get(self.index_of(peer)).into_iter().for_each(Peer::wake_if_asleep);
-    }
-
-    #[inline]
-    fn help(&mut self, regions: &Regions) -> bool {
-        self.peers.iter_mut().any(|peer| peer.help(regions))
     }
 }

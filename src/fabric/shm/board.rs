@@ -40,7 +40,7 @@ impl Board {
         (place < self.places).then(|| self.word(1 + place).store(announcement, Ordering::Release)).is_some()
     }
 
-    /// The announcement after the `seen` ones, if it is there.
+    /// The announcement that follows the first `seen` ones, if it has been posted. The load pairs with the store in [`Board::post`].
     #[inline]
     pub fn read(self, seen: usize) -> Option<u64> {
         Some(self.word(1 + seen).load(Ordering::Acquire)).filter(|&announcement| announcement != 0)

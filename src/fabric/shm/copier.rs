@@ -1,4 +1,4 @@
-//! The copy of a long frame into a ring: through the writer's cache, or past it.
+//! Copies a long frame into a ring, with ordinary stores or with streaming stores that bypass the writer's cache.
 //!
 //! If the two cores share a cache, ordinary stores are fastest. If they do not, as on two sockets or two chiplets, each
 //! line must first be taken back from the reader, and stores that stream to memory take a fraction of the time. Ranks
@@ -12,10 +12,10 @@ use std::time::Instant;
 pub const LONG_FROM: usize = 2048;
 /// The time of a shorter copy says little, since its stores are still on their way.
 const TIMED_FROM: usize = 12 * 1024;
-/// The frames between two trials: after one that confirms the choice, and after one that does not.
+/// The frames until the next trial, after a trial that confirms the choice and after one that contradicts it.
 const SETTLED: u32 = 128;
 const DOUBTFUL: u32 = 2;
-/// So many trials in a row change the choice. A single one may have met an interrupt.
+/// This many contradicting trials in a row change the choice. A single one may have been slowed by an interrupt.
 const DOUBTS: u8 = 3;
 /// Streaming slows the reader, so it must save the writer this many nanoseconds a byte. It saves up to 0.1 with a
 /// shared cache, and 0.2 to 0.5 without. A ratio would not do, because a cold source adds the same to both copies.
@@ -23,13 +23,13 @@ const MARGIN: f32 = 0.13;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Trial {
-    /// After this many more frames.
+    /// The next trial begins after this many more frames.
     In(u32),
-    /// Half done: the cached copy's nanoseconds per byte.
+    /// An ordinary copy has taken this many nanoseconds per byte, and a streaming copy is timed next.
     After(f32),
 }
 
-/// One writer's choice.
+/// The kind of store that one ring's writer uses, and the state of its timing.
 pub struct Copier {
     streams: bool,
     doubts: u8,
@@ -74,7 +74,8 @@ impl Copier {
         self.streams
     }
 
-    pub fn reconsider(&mut self) {
+    /// Begins a trial with the next long frame.
+    pub fn retime_copies(&mut self) {
         self.trial = Trial::In(0);
     }
 

@@ -1,4 +1,4 @@
-//! Cross-memory attach: copying to and from a process that takes no part.
+//! Cross-memory attach: the kernel copies to and from another process, which need not run meanwhile.
 
 #![allow(unsafe_code)]
 
@@ -50,7 +50,7 @@ pub fn refused(peer: Rank, cause: &io::Error) -> String {
     }
 }
 
-/// Why ranks of this host cannot use cross-memory attach, with the cure, if they cannot.
+/// If the ranks of this host cannot use cross-memory attach, says why and how to allow it.
 pub fn obstacle() -> Option<String> {
     let (source, mut target) = (1u8, 0u8);
     let address = (&raw const source).addr() as u64;

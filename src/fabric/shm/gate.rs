@@ -27,7 +27,7 @@ impl Gate {
         unsafe { shared_word(self.0) }
     }
 
-    /// Has the peer make a copy, unless the gate is closed.
+    /// Runs the peer's `copy` with the gate held, unless the gate is closed.
     pub fn pass<R>(self, copy: impl FnOnce() -> R) -> Option<R> {
         // The copy must not begin before the owner can see that the gate is held.
         self.word().compare_exchange(0, HELD, Ordering::Acquire, Ordering::Relaxed).ok()?;

@@ -85,7 +85,7 @@ impl Header {
         self.hints().pulse.store(pulse.0, Relaxed);
     }
 
-    /// Has the owner ask for a wake-up, or withdraw its request.
+    /// Sets or withdraws the owner's request for a wake-up.
     pub fn arm_wake_up(&self, is_armed: bool) {
         self.hints().wants_wake_up.store(is_armed, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! A long read or write that the kernel copies, by cross-memory attach: a piece per poll.
+//! A long read or write that the kernel copies, by cross-memory attach. Each poll copies one piece.
 
 #![allow(unsafe_code)]
 
@@ -32,10 +32,11 @@ pub enum Step {
     /// The target is copying the last piece.
     Wait,
     Done,
-    /// The kernel would not copy, and nobody touches the memory any more. Any part may be missing.
+    /// The kernel refused a copy. Any part of the data may be missing, and neither side is copying any more.
     Refused(io::Error),
 }
 
+/// How far the kernel has got with one transfer.
 #[derive(Default)]
 pub struct Copying {
     /// The bytes of a read that have come.
@@ -46,12 +47,12 @@ pub struct Copying {
 }
 
 impl Copying {
-    /// The target may help with a write from now on. One that `is_busy` is not expected to, so the write is cut no more
-    /// than it must be.
+    /// Begins a transfer, and lets the target help with it if it is a write. A target that `is_busy` is not expected to
+    /// help, so the write is then cut into as few pieces as possible.
     pub fn begin(Transfer { local, remote, outward }: Transfer, share: Share, is_busy: bool) -> Self {
         let (source, len) = (local.ptr.expose_provenance() as u64, local.len as u64);
         let work = Work { key: remote.software.0, offset: remote.offset, source, len };
-        let taken = outward.then(|| if is_busy { share.offer_if_long(work) } else { share.offer(work) });
+        let taken = outward.then(|| if is_busy { share.publish_if_long(work) } else { share.publish(work) });
         Self { taken, ..Self::default() }
     }
 

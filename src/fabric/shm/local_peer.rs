@@ -15,7 +15,7 @@ pub struct LocalPeer<'a> {
 }
 
 impl LocalPeer<'_> {
-    /// Says that this rank's next long copy goes to these mapped bytes, so that a wait can fetch their lines.
+    /// Says that this rank's next long copy goes to these mapped bytes, so that they can be prefetched while it waits.
     pub fn foresee(&mut self, start: *const u8, len: usize) {
         self.peer.foreseen = start.addr() as u64..(start.addr() + len) as u64;
     }
@@ -30,11 +30,11 @@ impl LocalPeer<'_> {
         sent
     }
 
-    /// Looks up to `looks` times for the next frame. If that is a message and `take` has an answer, it is consumed.
+    /// Polls up to `polls` times for the next frame, and consumes it if it is a message for which `take` returns a value.
     #[inline(always)]
-    pub fn try_receive<R>(&mut self, looks: u32, take: impl FnOnce(&[u8]) -> Option<R>) -> Option<R> {
+    pub fn try_receive<R>(&mut self, polls: u32, take: impl FnOnce(&[u8]) -> Option<R>) -> Option<R> {
         let reader = self.peer.rings.reader.as_mut()?;
-        (0..looks).find(|_| reader.is_ready())?;
+        (0..polls).find(|_| reader.is_ready())?;
         let mut after = reader.clone();
         let (_, bytes) = after.take().ok().filter(|&(kind, _)| kind == software::MESSAGE)?;
         // SAFETY: the frame stays in place until it is released.
@@ -44,7 +44,7 @@ impl LocalPeer<'_> {
         Some(answer)
     }
 
-    /// Consumes messages while `take` has an answer. If none waits, `patience` says how many times to look for one.
+    /// Consumes messages for as long as `take` accepts them. When the ring is empty, it polls `patience()` more times.
     #[inline(always)]
     pub fn receive_while(&mut self, mut patience: impl FnMut() -> u32, mut take: impl FnMut(&[u8]) -> Option<()>) {
         let Some(reader) = self.peer.rings.reader.as_mut() else { return };

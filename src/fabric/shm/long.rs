@@ -1,4 +1,8 @@
-//! The course of a long read or write on a peer's own memory: through the ring, or by the kernel.
+//! A long read or write on memory that a local peer's program owns, through the ring or by cross-memory attach.
+//!
+//! 1. A write takes the method that its selector names, and a read starts with the ring.
+//! 2. The ring needs the target's CPU. If the target does not poll within [`GRACE`], the kernel copies instead.
+//! 3. If the kernel refuses, this transfer and all later ones take the ring.
 
 #![allow(unsafe_code)]
 
@@ -6,8 +10,7 @@ use super::{
     cross_memory::{self, Attachment},
     header::Pulse,
     kernel::{Copying, Step, Transfer},
-    race::{LONG_FROM, Races, Way},
-    ring::Reader,
+    method::{LONG_FROM, Method, Selectors},
     ring_pair::RingPair,
 };
 use crate::{
@@ -16,21 +19,22 @@ use crate::{
 };
 use std::time::{Duration, Instant};
 
-/// From this size on, a write does without a target that is not polling. A shorter one is in the ring sooner than the
-/// target could be asked.
+/// From this size on, the kernel copies a write whose target is not polling. A shorter write is in the ring sooner than
+/// this rank could find out whether the target polls.
 const WRITE_ALONE_FROM: usize = 128 * 1024;
 /// How long the target has to show that it is polling.
 const GRACE: Duration = Duration::from_micros(3);
-/// For so long the target's last copying counts as progress, so that a caller who pushes a write stays for its signal.
+/// Waiting for the target's last copy counts as progress for this long. A caller that polls while things move then stays
+/// to post the signal behind the write.
 const STAY: Duration = Duration::from_micros(100);
 
 enum Stage {
-    /// It takes the ring if the target's pulse leaves this value in time.
+    /// It takes the ring if the target's pulse changes from this value in time.
     Asking(Pulse),
-    Kernel(Copying),
+    Kernel(Copying, Attachment),
     /// It waits for room in the ring.
     Ring,
-    /// It is in the ring's hands, and is only being timed.
+    /// It has been posted to the ring, and is only being timed.
     Draining,
 }
 
@@ -40,12 +44,12 @@ struct Long {
     stage: Stage,
     since: Instant,
     is_timed: bool,
-    /// When this rank had done its part.
+    /// Since when this rank has only been waiting for the target.
     waiting_since: Option<Instant>,
 }
 
 impl Long {
-    fn stays(&mut self) -> bool {
+    fn is_worth_waiting(&mut self) -> bool {
         self.waiting_since.get_or_insert_with(Instant::now).elapsed() < STAY
     }
 }
@@ -53,17 +57,16 @@ impl Long {
 /// A rank's long transfers with one peer.
 pub struct LongTransfers {
     current: Option<Long>,
-    attachment: Attachment,
-    /// Cross-memory attach is allowed, and has not failed.
-    cross_memory: bool,
-    /// The kernel's last copy met one in the other direction, so the next is likely to.
+    /// `None` if cross-memory attach is not allowed, or has failed.
+    attachment: Option<Attachment>,
+    /// The peer was copying in the other direction during the kernel's last copy, so it is likely to be busy again.
     was_crossed: bool,
-    races: Box<Races>,
+    selectors: Box<Selectors>,
 }
 
 impl LongTransfers {
-    pub fn new(attachment: Attachment, cross_memory: bool) -> Self {
-        Self { current: None, attachment, cross_memory, was_crossed: false, races: Box::default() }
+    pub fn new(attachment: Option<Attachment>) -> Self {
+        Self { current: None, attachment, was_crossed: false, selectors: Box::default() }
     }
 
     #[inline(always)]
@@ -83,17 +86,17 @@ impl LongTransfers {
             Op::Read { into, from } if into.len >= LONG_FROM => Transfer { local: into, remote: from, outward: false },
             _ => return false,
         };
-        self.cross_memory && transfer.remote != Remote::PLACED && self.choose_way(rings, transfer, sequence)
+        self.attachment.is_some() && transfer.remote != Remote::PLACED && self.choose_method(rings, transfer, sequence)
     }
 
     #[inline(never)]
-    fn choose_way(&mut self, rings: &mut RingPair, transfer: Transfer, sequence: u64) -> bool {
-        let race = self.races.of(transfer.local.len);
-        if race.is_ring_starting() {
-            rings.writer.reconsider();
+    fn choose_method(&mut self, rings: &mut RingPair, transfer: Transfer, sequence: u64) -> bool {
+        let selector = self.selectors.of(transfer.local.len);
+        if selector.is_ring_starting() {
+            rings.writer.retime_copies();
         }
-        let (way, is_timed) = if transfer.outward { race.next() } else { (Way::Ring, false) };
-        let stage = if way == Way::Kernel {
+        let (method, is_timed) = if transfer.outward { selector.next() } else { (Method::Ring, false) };
+        let stage = if method == Method::Kernel {
             self.begin_copying(rings, transfer)
         } else {
             let pulse = rings.header.pulse();
@@ -109,9 +112,10 @@ impl LongTransfers {
     }
 
     fn begin_copying(&mut self, rings: &RingPair, transfer: Transfer) -> Stage {
+        let Some(attachment) = self.attachment else { return Stage::Ring };
         let copying = Copying::begin(transfer, rings.writer.share(), self.was_crossed);
         self.was_crossed = rings.is_peer_copying();
-        Stage::Kernel(copying)
+        Stage::Kernel(copying, attachment)
     }
 
     #[inline]
@@ -121,11 +125,11 @@ impl LongTransfers {
             self.current = Some(long);
         } else if long.is_timed {
             let Transfer { local, remote, .. } = long.transfer;
-            self.races.of(local.len).record(remote.address(), local.len, long.since.elapsed());
+            self.selectors.of(local.len).record(remote.address(), local.len, long.since.elapsed());
         }
     }
 
-    /// Moves the transfer on, and returns whether it has left this type's care.
+    /// Moves the transfer on, and returns whether nothing is left to do for it here.
     fn step(&mut self, rings: &mut RingPair, long: &mut Long, events: &mut Events) -> bool {
         match &mut long.stage {
             Stage::Asking(pulse) => {
@@ -136,11 +140,11 @@ impl LongTransfers {
                     (long.stage, long.is_timed) = (self.begin_copying(rings, long.transfer), false);
                 }
             }
-            Stage::Kernel(copying) => {
+            Stage::Kernel(copying, attachment) => {
                 // SAFETY: the operation is pending.
-                match unsafe { copying.step(long.transfer, self.attachment, rings.writer.share()) } {
+                match unsafe { copying.step(long.transfer, *attachment, rings.writer.share()) } {
                     Step::Moved => events.served = true,
-                    Step::Wait => events.served |= long.stays(),
+                    Step::Wait => events.served |= long.is_worth_waiting(),
                     Step::Done => {
                         events.completed.push((rings.rank, long.sequence));
                         self.was_crossed |= rings.is_peer_copying();
@@ -165,17 +169,17 @@ impl LongTransfers {
             Stage::Draining if rings.software.is_streaming() => {}
             Stage::Draining => {
                 events.served = true;
-                return rings.writer.is_applied() || !long.stays();
+                return rings.writer.is_applied() || !long.is_worth_waiting();
             }
         }
         false
     }
 
     /// Sends every later transfer through the ring, which needs no permission and takes any kind of memory. A dead peer
-    /// or a bad buffer then shows in the same way as for a short transfer.
+    /// or a bad buffer then shows in the same method as for a short transfer.
     #[cold]
     fn give_up_cross_memory(&mut self, peer: Rank, cause: &std::io::Error) {
-        if std::mem::take(&mut self.cross_memory) {
+        if self.attachment.take().is_some() {
             log::info!("{}", cross_memory::refused(peer, cause));
         }
     }
@@ -188,13 +192,11 @@ impl LongTransfers {
 
     #[inline(never)]
     fn take_piece(&mut self, rings: &RingPair, regions: &Regions) -> bool {
-        let Some(share) = rings.reader.as_ref().filter(|_| self.cross_memory).map(Reader::share) else {
-            return false;
-        };
-        let copied = share.help(|work| {
+        let (Some(reader), Some(attachment)) = (&rings.reader, self.attachment) else { return false };
+        let copied = reader.share().help(|work| {
             let Ok(to) = regions.resolve(RemoteKey(work.key), work.offset, work.len) else { return false };
             // SAFETY: `resolve` checked the range against live registered memory, and the peer lends the source.
-            let copied = unsafe { self.attachment.copy(Local::new(to, work.len as usize), work.source, false) };
+            let copied = unsafe { attachment.copy(Local::new(to, work.len as usize), work.source, false) };
             copied.inspect_err(|cause| self.give_up_cross_memory(rings.rank, cause)).is_ok()
         });
         copied == Some(true)

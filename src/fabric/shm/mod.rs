@@ -23,9 +23,10 @@ mod host;
 mod kernel;
 mod local_peer;
 mod long;
+mod method;
 mod peer;
 mod process;
-mod race;
+
 mod ring;
 mod ring_pair;
 mod share;

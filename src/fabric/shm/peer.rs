@@ -30,7 +30,7 @@ use std::{
     },
 };
 
-/// What a rank brings to each of its connections.
+/// What this rank's connections to its local peers have in common.
 pub struct Own {
     pub rank: Rank,
     /// The ranks of this host, in ascending order.
@@ -65,9 +65,9 @@ pub struct Peer {
     /// This rank's permission to reach the peer's own memory.
     gate: Gate,
     longs: LongTransfers,
-    /// Addresses in its library memory that this rank stores to next. Only a hint.
+    /// The addresses in its library memory that this rank expects to store to next, and prefetches while it waits.
     pub foreseen: Range<u64>,
-    /// The frames that each pending flush waits to see consumed, and its sequence number.
+    /// For each pending flush, the number of frames that the peer must have consumed, and the sequence number.
     flushes: VecDeque<(u64, u64)>,
     is_self: bool,
     /// A lost peer keeps its mappings, because protocols may still hold pointers into them.
@@ -96,7 +96,7 @@ impl Peer {
             view,
             process,
             gate,
-            longs: LongTransfers::new(Attachment { pid: pid.unwrap_or(0), gate }, own.cross_memory && pid.is_some()),
+            longs: LongTransfers::new(pid.filter(|_| own.cross_memory).map(|pid| Attachment { pid, gate })),
             foreseen: 0..0,
             flushes: VecDeque::new(),
             is_self: rank == own.rank,
@@ -150,6 +150,8 @@ impl Peer {
         self.longs.is_under_way() || self.rings.software.is_streaming()
     }
 
+    /// Carries out an operation directly if its memory is mapped, and otherwise sends it to the peer.
+    ///
     /// # Safety
     /// See [`Op`].
     #[inline(always)]
@@ -174,7 +176,11 @@ impl Peer {
         Ok(posted)
     }
 
-    /// Carries out an operation on mapped memory, if it is one. The orderings pair with the watcher's acquire load.
+    /// Carries out an operation on mapped memory, if it is one. The orderings pair with the acquire load of whoever polls
+    /// the word.
+    ///
+    /// # Safety
+    /// See [`Op`].
     #[inline(always)]
     unsafe fn do_directly(&mut self, op: &Op<'_>) -> Result<bool> {
         // SAFETY: the poster lends the local memory, and the peer its registered memory.
@@ -209,7 +215,7 @@ impl Peer {
         self.rings.software.awaits_peer() || !self.flushes.is_empty() || self.longs.awaits_room()
     }
 
-    /// Moves what is under way.
+    /// Advances the long transfer, the flushes and the replies that are under way.
     pub fn pump(&mut self, regions: &Regions, events: &mut Events) -> Result<()> {
         self.longs.advance(&mut self.rings, events);
         while let Some((_, sequence)) = self.flushes.pop_front_if(|(frames, _)| self.rings.writer.has_consumed(*frames))
@@ -229,7 +235,7 @@ impl Peer {
         if self.longs.help(&self.rings, regions) {
             return true;
         }
-        self.rings.writer.use_pause();
+        self.rings.writer.prefetch_while_idle();
         if !self.foreseen.is_empty() {
             let lines = next_step(&mut self.foreseen).step_by(LINE);
             lines.for_each(|at| prefetch_for_store(std::ptr::without_provenance(at as usize)));

@@ -4,9 +4,11 @@
 //! | consumed | share | cells: 128 bytes each | bulk bytes |
 //! ```
 //!
-//! Each frame takes one cell: a stamp (its number, kind, shift and length) and, if it is short, the frame itself, so that a
-//! small frame costs one cache line, or two neighbours, which processors fetch together. A long frame lies in the bulk area, where both sides find it by the same rule.
-//! The reader publishes how far it is, and the writer looks at that only when it runs out of room.
+//! 1. Each frame takes one cell, which starts with a stamp: the frame's number, kind, shift and length.
+//! 2. A short frame lies in its cell, so it costs one cache line, or two adjacent ones that processors fetch together. A
+//!    long frame lies in the bulk area, where both sides find it by the same rule.
+//! 3. The writer stores the stamp last, and the reader polls it.
+//! 4. The reader publishes how much it has consumed. The writer reads that only when it runs out of room.
 
 #![allow(unsafe_code)]
 
@@ -26,34 +28,36 @@ pub const LINE: usize = 64;
 const CELL: usize = 2 * LINE;
 const INLINE: usize = CELL - 8;
 const CELLS: u64 = 256;
-/// Apart from `consumed`, which the reader writes for every frame.
+/// The offset of the share. It is not in the cache line of `consumed`, which the reader writes for every frame.
 const SHARE: usize = 128;
 const HEADER: usize = SHARE + Share::SIZE.next_multiple_of(128);
 
 /// Long transfers move in steps of this size, so that the writer's copy and the reader's overlap. Two fit any ring.
 pub const MAX_FRAME: usize = 16 * 1024 + LINE;
-/// The steps in a large ring.
+/// The longest frame in a large ring.
 const LARGE_FRAME: usize = 32 * 1024 + LINE;
-/// From this length on, a body lies within its cache lines as its source does, which makes both copies faster.
+/// From this length on, a frame is shifted so that its body is aligned as its source is. That makes both copies faster.
 const ALIGNED_FROM: usize = 1024;
 
-/// Frames of up to this length turn back at the end of the bulk area's front, so that a stream of them touches few pages.
-const BRIEF: u64 = 512 + LINE as u64;
+/// Frames of up to this length wrap around after the first [`FRONT`] bytes of the bulk area, so that a stream of them
+/// touches few pages.
+const SHORT: u64 = 512 + LINE as u64;
 const FRONT: u64 = 64 * 1024;
 
-/// The writer takes its lines back from the reader's cache early: the cell that is this many frames on, which the reader
-/// does not poll yet, and the place of the next frame, if the last had at most this length.
+/// After each frame the writer prefetches the cell that lies this many frames ahead, which the reader does not poll yet.
 const CELLS_AHEAD: u64 = 4;
-const CLAIMED: usize = 2048 + LINE;
-/// For longer frames that would hold up a stream, so it is done while the rank waits: for as many bytes as it has written since
-/// its last wait, up to the first limit, and the second at a time.
-const CLAIMED_IDLY: u64 = 128 * 1024;
-const CLAIM_STEP: u64 = 1024;
+/// After a frame of up to this length, it also prefetches the place of the next frame in the bulk area.
+const EAGER_PREFETCH: usize = 2048 + LINE;
+/// For longer frames that would slow a stream down, so the writer prefetches while its rank waits. It covers as many bytes
+/// as it has written since the last wait, up to this limit.
+const IDLE_PREFETCH: u64 = 128 * 1024;
+/// The bytes that are prefetched in one idle pass.
+const PREFETCH_STEP: u64 = 1024;
 
-/// Takes the bytes of one pause off the front of those that are still to be claimed.
-pub fn next_step(unclaimed: &mut Range<u64>) -> Range<u64> {
-    let end = unclaimed.end.min(unclaimed.start + CLAIM_STEP);
-    mem::replace(&mut unclaimed.start, end)..end
+/// Takes the bytes for one idle pass off the front of those that are still to be prefetched.
+pub fn next_step(to_prefetch: &mut Range<u64>) -> Range<u64> {
+    let end = to_prefetch.end.min(to_prefetch.start + PREFETCH_STEP);
+    mem::replace(&mut to_prefetch.start, end)..end
 }
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
@@ -65,14 +69,15 @@ pub const fn ring_size(bulk: usize) -> usize {
 #[derive(Clone)]
 struct Cursor {
     base: *mut u8,
-    /// A power of two.
+    /// The length of the bulk area, which is a power of two.
     bulk: u64,
+    /// The frames and the bulk bytes that this side has passed so far.
     frames: u64,
     bytes: u64,
 }
 
 impl Cursor {
-    /// The reader's `frames` and `bytes`.
+    /// The `frames` and `bytes` that the reader has published.
     #[inline]
     fn consumed(&self) -> [&AtomicU64; 2] {
         // SAFETY: the ring's first bytes, aligned and mapped for as long as the cursor lives.
@@ -101,12 +106,13 @@ impl Cursor {
         if self.bulk >= 256 * 1024 { LARGE_FRAME } else { MAX_FRAME }
     }
 
-    /// Where the next long frame lies, `shift` bytes into a cache line, and the byte count after it. A frame never wraps around the end.
+    /// Where the next long frame lies, `shift` bytes into a cache line, and the byte count after it. A frame never
+    /// wraps around the end.
     #[inline]
     fn place(&self, len: usize, shift: usize) -> (*mut u8, u64) {
         let len = (shift + len).next_multiple_of(LINE) as u64;
         let offset = self.bytes & (self.bulk - 1);
-        let end = if len <= BRIEF && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
+        let end = if len <= SHORT && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
         let start = if offset + len > end { self.bytes + self.bulk - offset } else { self.bytes };
         (self.base.wrapping_add(ring_size((start & (self.bulk - 1)) as usize) + shift), start + len)
     }
@@ -115,16 +121,16 @@ impl Cursor {
 /// The writing end.
 pub struct Writer {
     at: Cursor,
-    /// What `consumed` held at the last look.
+    /// What `consumed` held when it was last read.
     seen: [u64; 2],
     /// The frames that must be consumed before the reader's memory shows all that was sent.
     unapplied: u64,
     copier: Copier,
     /// `LINE - 1`, or 0 if a frame's place must not depend on the address of its source.
     shift_mask: usize,
-    /// The byte count at the rank's last wait, and the bytes whose lines are still to be taken back.
+    /// The byte count at the rank's last wait, and the bytes that are still to be prefetched.
     waited_at: u64,
-    unclaimed: Range<u64>,
+    to_prefetch: Range<u64>,
 }
 
 impl Writer {
@@ -139,7 +145,7 @@ impl Writer {
             copier: Copier::default(),
             shift_mask: LINE - 1,
             waited_at: 0,
-            unclaimed: 0..0,
+            to_prefetch: 0..0,
         }
     }
 
@@ -154,18 +160,18 @@ impl Writer {
         self.at.cell()
     }
 
-    /// Where this end offers its long writes.
+    /// Where this end publishes its long writes.
     #[inline]
     pub fn share(&self) -> Share {
         self.at.share()
     }
 
-    /// Has the next long frames find out anew how they are best copied.
-    pub fn reconsider(&mut self) {
-        self.copier.reconsider();
+    /// Times both kinds of store again, with the next long frames.
+    pub fn retime_copies(&mut self) {
+        self.copier.retime_copies();
     }
 
-    fn look(&mut self) {
+    fn refresh(&mut self) {
         // Pairs with `Reader::release`: the reader is done with those frames, and what they changed is visible.
         self.seen = self.at.consumed().map(|count| count.load(Ordering::Acquire));
     }
@@ -179,28 +185,28 @@ impl Writer {
     #[inline]
     pub fn has_consumed(&mut self, frames: u64) -> bool {
         self.seen[0] >= frames || {
-            self.look();
+            self.refresh();
             self.seen[0] >= frames
         }
     }
 
-    /// What [`Writer::has_consumed`] must reach for the frames that change the reader's memory, as of now.
+    /// The number of frames up to the last one that changes the reader's memory.
     #[inline]
     pub fn unapplied(&self) -> u64 {
         self.unapplied
     }
 
-    /// Whether such a frame may still lie in the ring.
+    /// Whether a frame that changes the reader's memory may still lie in the ring.
     pub fn has_unapplied(&self) -> bool {
         self.at.consumed()[0].load(Ordering::Relaxed) < self.unapplied
     }
 
-    /// Asks for the lines that later frames take if they too have `len` bytes.
+    /// Prefetches the cache lines that later frames will take, if they too have `len` bytes.
     #[inline(always)]
-    fn claim_ahead(&self, len: usize) {
+    fn prefetch_ahead(&self, len: usize) {
         let cell = Cursor { frames: self.at.frames + CELLS_AHEAD, ..self.at }.cell();
         prefetch_for_store(cell);
-        if len > INLINE && len <= CLAIMED {
+        if len > INLINE && len <= EAGER_PREFETCH {
             let next = self.at.base.wrapping_add(ring_size((self.at.bytes & (self.at.bulk - 1)) as usize));
             (0..len).step_by(LINE).for_each(|offset| prefetch_for_store(next.wrapping_add(offset)));
         } else if len <= INLINE && 8 + len > LINE {
@@ -208,35 +214,35 @@ impl Writer {
         }
     }
 
-    /// Spends a moment in which the rank has nothing to do on the lines of its next frames.
+    /// Prefetches some cache lines of the next frames. It is called when the rank has nothing to do.
     #[inline(always)]
-    pub fn use_pause(&mut self) {
-        if self.waited_at != self.at.bytes || !self.unclaimed.is_empty() {
-            self.claim_step();
+    pub fn prefetch_while_idle(&mut self) {
+        if self.waited_at != self.at.bytes || !self.to_prefetch.is_empty() {
+            self.prefetch_step();
         }
     }
 
     #[inline(never)]
-    fn claim_step(&mut self) {
+    fn prefetch_step(&mut self) {
         let Cursor { base, bulk, .. } = self.at;
-        let lines = self.next_claim().step_by(LINE);
+        let lines = self.next_prefetch().step_by(LINE);
         lines.for_each(|at| prefetch_for_store(base.wrapping_add(ring_size((at & (bulk - 1)) as usize))));
     }
 
-    /// The next bytes whose lines are taken back. The reader is done with them.
-    fn next_claim(&mut self) -> Range<u64> {
+    /// The next bytes to prefetch. They never include any that the reader has yet to consume.
+    fn next_prefetch(&mut self) -> Range<u64> {
         let bytes = self.at.bytes;
         let written = bytes - mem::replace(&mut self.waited_at, bytes);
         if written > 0 {
             // Streaming stores would only have to evict the lines again.
-            let is_worth = written > CLAIMED as u64 && !self.copier.streams();
-            let end = bytes + if is_worth { written.min(CLAIMED_IDLY) } else { 0 };
+            let is_worth = written > EAGER_PREFETCH as u64 && !self.copier.streams();
+            let end = bytes + if is_worth { written.min(IDLE_PREFETCH) } else { 0 };
             if !self.fits(end) {
-                self.look();
+                self.refresh();
             }
-            self.unclaimed = bytes..end.min(self.seen[1].wrapping_add(self.at.bulk));
+            self.to_prefetch = bytes..end.min(self.seen[1].wrapping_add(self.at.bulk));
         }
-        next_step(&mut self.unclaimed)
+        next_step(&mut self.to_prefetch)
     }
 
     #[inline]
@@ -251,7 +257,7 @@ impl Wire for Writer {
         self.at.max_frame()
     }
 
-    /// The reader is idle during the first step, and the writer during the last.
+    /// Steps are short, because the reader is idle during the first one and the writer during the last.
     #[inline]
     fn step(&self, len: usize) -> usize {
         (len / 8).next_multiple_of(4096).max(16 * 1024)
@@ -266,7 +272,7 @@ impl Wire for Writer {
         let (to, bytes) =
             if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len, shift) };
         if !self.fits(bytes) {
-            self.look();
+            self.refresh();
             if !self.fits(bytes) {
                 return false;
             }
@@ -283,7 +289,7 @@ impl Wire for Writer {
         // Pairs with the load in `Reader::is_ready`.
         self.at.stamp().store(stamp, Ordering::Release);
         (self.at.frames, self.at.bytes) = (self.at.frames + 1, bytes);
-        self.claim_ahead(len);
+        self.prefetch_ahead(len);
         if crate::fabric::software::changes_memory(kind) {
             self.unapplied = self.at.frames;
         }
@@ -291,7 +297,7 @@ impl Wire for Writer {
     }
 }
 
-/// The reading end. A clone looks ahead.
+/// The reading end. A clone can read ahead without consuming anything.
 #[derive(Clone)]
 pub struct Reader(Cursor);
 
@@ -302,7 +308,7 @@ impl Reader {
         Self(Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 })
     }
 
-    /// Where the other end offers its long writes.
+    /// Where the other end publishes its long writes.
     #[inline]
     pub fn share(&self) -> Share {
         self.0.share()
@@ -332,7 +338,7 @@ impl Reader {
     /// Gives the frames taken back to the writer.
     #[inline]
     pub fn release(&self) {
-        // Pairs with `Writer::look`.
+        // Pairs with `Writer::refresh`.
         self.0.consumed()[1].store(self.0.bytes, Ordering::Release);
         self.0.consumed()[0].store(self.0.frames, Ordering::Release);
     }
@@ -373,36 +379,37 @@ mod tests {
     }
 
     #[test]
-    fn a_waiting_writer_takes_back_what_it_last_wrote_and_no_unread_line() {
+    fn a_waiting_writer_prefetches_as_much_as_it_last_wrote_and_no_unread_line() {
         const BULK: u64 = 64 * 1024;
         let mut memory = vec![0u64; ring_size(BULK as usize) / 8];
         let base = memory.as_mut_ptr().cast();
         // SAFETY: `memory` is a zeroed ring and outlives both ends.
         let (mut writer, mut reader) = unsafe { (Writer::new(base, BULK as usize), Reader::new(base, BULK as usize)) };
-        let mut claims_after = |frames: usize, len: usize| {
+        let mut prefetched_after = |frames: usize, len: usize| {
             (0..frames).for_each(|_| assert!(writer.send(1, &[], &vec![0; len])));
-            let steps: Vec<_> = std::iter::repeat_with(|| writer.next_claim()).take_while(|s| !s.is_empty()).collect();
-            assert!(steps.iter().all(|step| step.end - step.start <= CLAIM_STEP));
+            let steps: Vec<_> =
+                std::iter::repeat_with(|| writer.next_prefetch()).take_while(|s| !s.is_empty()).collect();
+            assert!(steps.iter().all(|step| step.end - step.start <= PREFETCH_STEP));
             (writer.at.bytes, steps.first().zip(steps.last()).map(|(first, last)| first.start..last.end))
         };
-        let (bytes, claims) = claims_after(1, 8000);
-        assert_eq!(claims, Some(bytes..2 * bytes));
-        assert_eq!(claims_after(0, 0).1, None);
-        assert_eq!(claims_after(1, 500).1, None);
-        let (bytes, claims) = claims_after(4, 8000);
-        assert_eq!(claims, Some(bytes..BULK));
+        let (bytes, prefetched) = prefetched_after(1, 8000);
+        assert_eq!(prefetched, Some(bytes..2 * bytes));
+        assert_eq!(prefetched_after(0, 0).1, None);
+        assert_eq!(prefetched_after(1, 500).1, None);
+        let (bytes, prefetched) = prefetched_after(4, 8000);
+        assert_eq!(prefetched, Some(bytes..BULK));
 
         while reader.is_ready() {
             reader.take().unwrap();
         }
         reader.release();
-        let (later, claims) = claims_after(2, 8000);
-        assert_eq!(claims, Some(later..2 * later - bytes));
+        let (later, prefetched) = prefetched_after(2, 8000);
+        assert_eq!(prefetched, Some(later..2 * later - bytes));
         assert!(2 * later - bytes > BULK);
     }
 
     #[test]
-    fn brief_frames_stay_in_the_front_and_never_overwrite_unread_ones() {
+    fn short_frames_stay_in_the_front_and_never_overwrite_unread_ones() {
         const BULK: usize = 512 * 1024;
         let mut memory = vec![0u64; ring_size(BULK) / 8];
         let base = memory.as_mut_ptr().cast();

@@ -1,11 +1,11 @@
-//! Where a rank offers the pieces of a long write to its target, so that two cores copy it.
+//! Shares the pieces of a long write between its writer and its target, so that two cores copy it.
 //!
 //! ```text
 //! | claims | the write: key, offset, source, length |
 //! ```
 //!
 //! The writer takes pieces from the front and the target from the back, one at a time, until they meet. A target that is
-//! away takes none, and leaves nothing behind to be cleared. The target reads the write's words only while it holds a
+//! not polling takes none, and the writer then copies them all. The target reads the write's words only while it holds a
 //! piece, and the writer changes them only when nobody does.
 
 #![allow(unsafe_code)]
@@ -74,18 +74,18 @@ impl Share {
         unsafe { shared_word(self.0.add(8 * index)) }
     }
 
-    /// Opens a write, after the one before is [`Turn::Done`]. The first piece, which it gives, is the writer's.
-    pub fn offer(self, Work { key, offset, source, len }: Work) -> Range<u64> {
+    /// Publishes a write, after the one before is [`Turn::Done`]. Returns the first piece, which the writer copies.
+    pub fn publish(self, Work { key, offset, source, len }: Work) -> Range<u64> {
         (1..).zip([key, offset, source, len]).for_each(|(at, value)| self.word(at).store(value, Ordering::Relaxed));
         // Pairs with the exchange in `help`, and publishes the source's bytes too.
         self.word(0).store(FRONT + BACK * len.div_ceil(piece_len(len)), Ordering::Release);
         piece(len, 0)
     }
 
-    /// As [`Share::offer`], but a write that fits one piece is the writer's whole.
-    pub fn offer_if_long(self, work: Work) -> Range<u64> {
+    /// As [`Share::publish`], but the writer keeps all of a write that fits in one piece.
+    pub fn publish_if_long(self, work: Work) -> Range<u64> {
         if work.len > PIECE {
-            return self.offer(work);
+            return self.publish(work);
         }
         self.word(0).store(FRONT + BACK, Ordering::Relaxed);
         0..work.len
@@ -116,10 +116,11 @@ impl Share {
         !free(self.word(0).load(Ordering::Relaxed)).is_empty()
     }
 
-    /// Has the target `copy` one piece, if one is free, and gives its answer. After false the piece is free again.
+    /// Runs the target's `copy` on one piece, if one is free, and returns its result. If that is false, the piece is free
+    /// again.
     pub fn help(self, copy: impl FnOnce(Work) -> bool) -> Option<bool> {
         let take = |claims| (!free(claims).is_empty()).then(|| (claims - BACK) | HELD);
-        // Pairs with the store in `offer`.
+        // Pairs with the store in `publish`.
         let claims = self.word(0).fetch_update(Ordering::Acquire, Ordering::Relaxed, take).ok()?;
         let [key, offset, source, len] = [1, 2, 3, 4].map(|at| self.word(at).load(Ordering::Relaxed));
         let Range { start, end } = piece(len.min(isize::MAX as u64), free(claims).end - 1);
@@ -141,7 +142,7 @@ mod tests {
         // SAFETY: the words outlive it.
         let share = unsafe { Share::new(words.as_mut_ptr().cast()) };
         for len in (0..2000).map(|case| fastrand::Rng::with_seed(case).u64(1..4 << (case % 24))).chain([5 << 30]) {
-            let mut pieces = vec![share.offer(Work { key: 1, offset: 2, source: 3, len })];
+            let mut pieces = vec![share.publish(Work { key: 1, offset: 2, source: 3, len })];
             loop {
                 let succeeds = random.bool();
                 share.help(|work| {

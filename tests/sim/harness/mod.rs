@@ -186,7 +186,7 @@ impl Sim {
             hosts: None,
             second_job: 0,
             conditions: Conditions::hostile(seed),
-            pace: Pace { passes_per_look: rng.u32(1..3), spin, stay_awake },
+            pace: Pace { passes_per_clock_read: rng.u32(1..3), spin, stay_awake },
             settings: Settings { stall_seconds: 3.0, peer_timeout_seconds: 1.0, ..Settings::default() },
             deadline: Duration::from_secs(10),
             faults: Vec::new(),
@@ -195,7 +195,7 @@ impl Sim {
 
     /// Two ranks on a network without faults, whose waiters notice everything at once: for counts and times.
     pub fn calm(nic: Nic) -> Self {
-        let pace = Pace { passes_per_look: 2, spin: Duration::ZERO, stay_awake: Duration::from_millis(2) };
+        let pace = Pace { passes_per_clock_read: 2, spin: Duration::ZERO, stay_awake: Duration::from_millis(2) };
         Self { conditions: Conditions::calm(nic), pace, ..Self::new(0) }
     }
 
