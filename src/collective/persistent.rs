@@ -312,6 +312,13 @@ impl Plans {
                 None => Round::Failed(error.clone()),
             };
             executor.fail_all_of(worker, Owner::Plan(index), error);
+            // A peer may have finished every partition that has started, and then hears of the failure only by another.
+            let partitions = self.plans[index].form.partitions();
+            if let (Round::Failing(..), false, Some(next)) =
+                (&partitions.round, partitions.is_passive, partitions.first_unmarked())
+            {
+                return self.start_partition(worker, executor, index, next, Err(error.clone()));
+            }
         }
         self.tidy(worker, index);
     }
