@@ -19,7 +19,7 @@
 //! - A short round is *eager*. It goes into the next of several slots without waiting, and is copied out once the receiver
 //!   has called Start. Its long runs use direct placement where the endpoint has it, so that they can skip the slot.
 //! - A long round waits for the credit that the receiver's Start gives, and is written straight into the buffer. If that
-//!   has gaps, the data travels in packets instead, and each is unpacked as it arrives.
+//!   has gaps, the round is written into staging memory or, above 1 MiB, travels in packets that are unpacked as they arrive.
 //!
 //! A send buffer with gaps is packed piece by piece. Each side keeps its memory until the other has said that it is closed.
 

@@ -14,7 +14,7 @@ use crate::{
     fabric::Remote,
     memory::Block,
     sync::{AtomicBool, Ordering},
-    transfer::{self, ClearToSend, MethodTable, ReceiveBuffer, Target},
+    transfer::{self, ClearToSend, MethodTable, ReceiveBuffer, Target, rendezvous::STAGED},
 };
 use bytemuck::Zeroable;
 use std::{
@@ -47,8 +47,8 @@ impl Shared {
 /// Where the data of a run is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Location {
-    /// In the round's slot, if the request has slots for data, and otherwise in the buffer.
-    Slot,
+    /// Where the sender's writes go: the round's slot, staging memory, or else the buffer.
+    Written,
     Buffer,
 }
 
@@ -69,7 +69,7 @@ pub struct Receiver {
     status: Status,
     shared: Arc<Shared>,
     buffer: ReceiveBuffer,
-    /// The registration of the buffer. A failure to register counts only if the sender turns out to need it.
+    /// The registered buffer or, if that has gaps, staging memory. A failure counts only if the sender turns out to need it.
     target: Option<Result<Target>>,
     matched: Option<Matched>,
     /// The runs that packets have reported, in place of log entries. They may belong to later rounds.
@@ -152,16 +152,17 @@ impl Receiver {
         let is_eager = is_eager && partitions <= EAGER_PARTITIONS;
         let depth = if is_eager { depth(bytes, partitions, capabilities.cpu_per_packet) } else { 1 };
         let may_be_held = capabilities.cpu_per_packet || bytes / partitions.max(1) < settings.partitioned.merge_below.0;
-        let mut to = Remote::zeroed();
+        let (takes_packets, mut to) = (!is_eager && has_gaps && bytes > STAGED, Remote::zeroed());
         // A request that is over gives no credit, so nothing will be written to its buffer.
-        if !is_eager && !has_gaps && !self.life.is_over() {
-            let register = || Target::register(worker, self.life.peer, &self.buffer, bytes, 0);
+        if !is_eager && !takes_packets && !self.life.is_over() {
+            let register = || Target::register(worker, self.life.peer, &self.buffer, bytes, bytes);
             to = self.target.get_or_insert_with(register).as_ref().map_err(Error::clone)?.remote();
         }
         let slots = Slots::new(depth, partitions, bytes);
         let block = worker.memory().allocate(slots.size())?;
         let (receiver, buffer) = (number as u32, ClearToSend::whole(to, bytes));
-        let clear = Clear { receiver, depth: depth as u16, has_gaps: has_gaps.into(), slots: block.remote(), buffer };
+        let clear =
+            Clear { receiver, depth: depth as u16, takes_packets: takes_packets.into(), slots: block.remote(), buffer };
         self.status.bytes = bytes;
         self.shared.arrivals.get_or_init(|| Arrivals::new(partitions, self.shared.partitions, bytes < room));
         self.matched = Some(Matched { credit: ready.credit, granted: 0, block, slots, may_be_held });
@@ -209,7 +210,7 @@ impl Receiver {
         if self.life.is_active() && self.life.round == run.round && self.buffer.as_contiguous().is_some() {
             place(&self.buffer, bytes, Location::Buffer)
         } else {
-            place(&slot, bytes, Location::Slot)
+            place(&slot, bytes, Location::Written)
         }
     }
 
@@ -242,7 +243,7 @@ impl Receiver {
         // Pairs with the sender's signal, which follows the data.
         if let Some(run) = slots.decode(round, block.word(slots.entry(round)).load(atomic::Ordering::Acquire)) {
             slots.step(round);
-            return Some((run, Location::Slot));
+            return Some((run, Location::Written));
         }
         self.unlogged.pop_front_if(|(run, _)| run.round == round).map(|(run, location)| (run.partitions(), location))
     }
@@ -253,8 +254,14 @@ impl Receiver {
         let (Some(matched), Some(arrivals)) = (&self.matched, self.shared.arrivals.get()) else { return Ok(()) };
         let is_valid = !run.is_empty() && run.end <= matched.slots.partitions && run.len() <= self.missing;
         ensure!(is_valid, Internal, "{}: partitions {run:?} make no sense", self.life);
-        if location == Location::Slot {
+        if location == Location::Written {
             matched.slots.copy_out(&matched.block, self.life.round, &run, &self.buffer);
+        }
+        if let Some(Ok(target)) = &self.target
+            && target.staging_len() > 0
+        {
+            let bytes = matched.slots.bytes_of(&run);
+            target.unpacking(bytes.clone(), &self.buffer, bytes.start)();
         }
         self.missing -= run.len();
         arrivals.add(run.clone());
@@ -340,7 +347,10 @@ impl Side for Receiver {
 
     fn release_buffer(&mut self, worker: &mut Worker) {
         if let Some(Ok(target)) = self.target.take() {
-            target.release(worker);
+            let staging = target.release(worker);
+            if self.life.connection == Connection::Lost {
+                std::mem::forget(staging);
+            }
         }
     }
 

@@ -25,7 +25,7 @@ pub const SENDER_CLOSED: u8 = 4;
 pub const ANNOUNCE: u8 = 5;
 /// The announced write is in its place.
 pub const PLACED: u8 = 6;
-/// For a receive buffer with gaps: an offset of 8 bytes, and the data from there on.
+/// For a long receive buffer with gaps: an offset of 8 bytes, and the data from there on.
 pub const DATA: u8 = 7;
 /// From the sender, with a [`Run`] whose data has all been sent in such packets.
 pub const SENT: u8 = 8;
@@ -68,8 +68,8 @@ pub struct Clear {
     pub receiver: u32,
     /// The number of slots, a power of two. A single slot has only a log, and the data goes to the buffer.
     pub depth: u16,
-    /// Not 0 if the buffer has gaps, so that it cannot be written to.
-    pub has_gaps: u16,
+    /// Not 0 if the data must come in packets, because the buffer has gaps and is too long to stage.
+    pub takes_packets: u16,
     pub slots: Remote,
     pub buffer: ClearToSend,
 }

@@ -1,7 +1,7 @@
 //! Sends runs of ready partitions, by the method that the receiver's clear to send calls for.
 //!
-//! A run between contiguous memory is posted at once. If either buffer has gaps, runs wait in a queue, and each pass of
-//! the engine packs and sends one more segment of them. So no packed copy of a long buffer is ever made.
+//! A run that needs neither staging nor packets is posted at once. Other runs wait in a queue, and each pass of the
+//! engine packs and sends one more segment of them. So no packed copy of a long buffer is ever made.
 
 #![allow(unsafe_code)]
 
@@ -71,7 +71,7 @@ enum Destination {
     Mapped(*mut u8),
     /// The receiver's slots or its buffer, by writes.
     Remote,
-    /// A buffer with gaps, in packets.
+    /// A long buffer with gaps, in packets.
     Packets,
 }
 
@@ -107,7 +107,7 @@ impl Writer {
         let is_valid = depth.is_power_of_two() && depth <= MAX_DEPTH && clear.buffer.fits(data);
         ensure!(is_valid, Internal, "{life}: the clear to send does not fit it");
         let slots = Slots::new(depth, count, data.len());
-        let destination = if depth == 1 && clear.has_gaps != 0 {
+        let destination = if clear.takes_packets != 0 {
             Destination::Packets
         } else if depth > 1 && capabilities.mapped_memory {
             worker.memory().map(life.peer, &clear.slots, slots.size())?.map_or(Destination::Remote, Destination::Mapped)

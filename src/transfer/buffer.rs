@@ -242,7 +242,7 @@ impl Target {
 
     /// Gives the work that unpacks a range of the staging memory, which the peer has finished writing, into `buffer` from
     /// `offset` on. The target must not be released before that has run.
-    pub(super) fn unpacking(
+    pub fn unpacking(
         &self,
         range: Range<usize>,
         buffer: &ReceiveBuffer,
