@@ -8,6 +8,7 @@ mod bytes;
 mod capabilities;
 pub mod heap;
 mod interface;
+mod lent;
 pub mod ofi;
 mod operation;
 mod prefetch;

@@ -22,7 +22,7 @@ pub struct Node<B> {
     pub regions: Regions,
     pub events: Events,
     pub messages: Vec<(Rank, Vec<u8>)>,
-    pub serial: u64,
+    pub sequence: u64,
 }
 
 impl<B: Backend> Node<B> {
@@ -47,8 +47,8 @@ impl<B: Backend> Node<B> {
 
     pub fn try_post(&mut self, to: u32, op: Op<'_>) -> Posted {
         // SAFETY: the tests keep their buffers until the operations are complete.
-        let posted = unsafe { self.backend.post(Rank(to), &op, self.serial) }.unwrap();
-        self.serial += u64::from(posted != Posted::Retry);
+        let posted = unsafe { self.backend.post(Rank(to), &op, self.sequence) }.unwrap();
+        self.sequence += u64::from(posted != Posted::Retry);
         posted
     }
 }
@@ -65,7 +65,7 @@ impl<B: Backend> Net<B> {
             let mut backend = open(settings.clone(), Identity { rank: Rank(rank), size, one_machine: true, directory });
             cards.lock().unwrap().push(backend.address());
             backend.start(SECRET).unwrap();
-            Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), serial: 0 }
+            Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), sequence: 0 }
         };
         Self((0..size as u32).map(node).collect())
     }
@@ -81,19 +81,19 @@ impl<B: Backend> Net<B> {
         }
     }
 
-    /// Gives the serial number, if the operation is pending.
+    /// Gives the sequence number, if the operation is pending.
     pub fn post(&mut self, from: usize, to: u32, op: Op<'_>) -> Option<u64> {
         let mut posted = Posted::Retry;
         self.until(|nodes| {
             posted = nodes[from].try_post(to, op);
             posted != Posted::Retry
         });
-        (posted == Posted::Pending).then(|| self.0[from].serial - 1)
+        (posted == Posted::Pending).then(|| self.0[from].sequence - 1)
     }
 
     pub fn complete(&mut self, from: usize, to: u32, op: Op<'_>) {
-        if let Some(serial) = self.post(from, to, op) {
-            self.until(|nodes| nodes[from].events.completed.contains(&(Rank(to), serial)));
+        if let Some(sequence) = self.post(from, to, op) {
+            self.until(|nodes| nodes[from].events.completed.contains(&(Rank(to), sequence)));
         }
     }
 

@@ -1,58 +1,92 @@
 //! The open port, and what all connections share.
 //!
-//! There is one completion queue. It has room for every receive that is posted, for the datagrams, and for a budget of
-//! work requests that counts unsignalled ones too, since a failing queue pair reports them all.
+//! There is one completion queue, and it must never overflow. It has room for every receive that is posted, for the
+//! datagrams, and for a budget of work requests. Unsignalled requests count too, since a failing queue pair reports them.
 
 use super::{
-    datagram,
-    objects::{Attempt, Domain, Owned, QueuePair, check, with_retries},
-    pinning::{Allowance, Pinned},
+    device::{self, Choice, Limits, Port},
+    failure::{Attempt, Failure, with_retries},
+    ibv::{Domain, QueuePair, Queues},
+    registry::Registry,
     ring::MAX_FRAME,
     staging::Staging,
-    survey::{self, Choice, Limits, Port},
-    wire::Card,
+    survey,
+    wire::Address,
 };
-use crate::{
-    Result,
-    config::sections::verbs::Verbs as Options,
-    error::{ensure, error},
-};
+use crate::{Rank, Result, config::sections::verbs::Verbs as Options, error::ensure, fabric::Identity};
 use partita_ibverbs_sys::*;
-use std::{ffi::c_int, ptr};
+use std::sync::Arc;
 
-/// The most work requests under way to all peers.
+/// The most outstanding work requests to all peers.
 const MAX_BUDGET: u32 = 4096;
 
 /// Receives are posted in chains of this many.
-const REFILL: u32 = 32;
+const RECEIVE_CHAIN: u32 = 32;
 
-/// Completions are fetched this many at a time.
-const BATCH: usize = 32;
+/// The depths of the UD queue pair.
+pub const DATAGRAM_SENDS: u32 = 128;
+pub const DATAGRAM_RECEIVES: u32 = 256;
 
-/// The identifier of a receive from the shared queue. Those of send queues have their top bit clear.
-pub const SHARED_RECEIVE: u64 = u64::MAX;
+/// What the `wr_id` of a work request and of its completion stands for.
+pub enum RequestId {
+    /// A request on a connection. Its successful completion retires `count` requests.
+    Chain {
+        peer: Rank,
+        count: u16,
+    },
+    SharedReceive,
+    DatagramSend,
+    /// The receive into a slot.
+    DatagramReceive(usize),
+}
+
+impl RequestId {
+    const DATAGRAM_RECEIVE: u64 = 1 << 63;
+    const DATAGRAM_SEND: u64 = u64::MAX - 1;
+    const SHARED_RECEIVE: u64 = u64::MAX;
+
+    #[inline]
+    pub fn encode(self) -> u64 {
+        match self {
+            Self::Chain { peer, count } => u64::from(peer.0) << 16 | u64::from(count),
+            Self::SharedReceive => Self::SHARED_RECEIVE,
+            Self::DatagramSend => Self::DATAGRAM_SEND,
+            Self::DatagramReceive(slot) => Self::DATAGRAM_RECEIVE | slot as u64,
+        }
+    }
+
+    #[inline]
+    pub fn decode(id: u64) -> Self {
+        match id {
+            Self::SHARED_RECEIVE => Self::SharedReceive,
+            Self::DATAGRAM_SEND => Self::DatagramSend,
+            Self::DATAGRAM_RECEIVE.. => Self::DatagramReceive((id - Self::DATAGRAM_RECEIVE) as usize),
+            _ => Self::Chain { peer: Rank((id >> 16) as u32), count: id as u16 },
+        }
+    }
+}
 
 /// What the backend has asked of the NIC since it was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// Work requests on connections, rings apart.
+    /// Work requests on connections, except wake-ups.
     pub work_requests: u64,
     /// Calls that handed a chain of them to the NIC.
     pub doorbells: u64,
-    /// Those that asked for a completion.
+    /// Work requests that asked for a completion.
     pub signalled: u64,
-    /// Those that waited for an earlier atomic.
+    /// Work requests that were fenced behind an earlier atomic.
     pub fenced: u64,
-    /// Those that carried a message or a software operation.
+    /// Work requests that carried a frame.
     pub frames: u64,
-    /// Those that returned credit for frames.
+    /// Work requests that returned credit for frames.
     pub credits: u64,
     /// Wake-ups on connections, each one work request and one doorbell.
-    pub rings: u64,
+    pub wake_ups: u64,
     /// Datagrams, for set-up or as wake-ups.
     pub datagrams: u64,
     /// Buffers registered for one operation.
-    pub passing_registrations: u64,
+    pub temporary_registrations: u64,
     /// Regions that could not be registered, and are reached by copying.
     pub refused_registrations: u64,
     /// Queue pairs made for peers.
@@ -61,16 +95,13 @@ pub struct Counts {
 
 pub struct Nic {
     pub staging: Staging,
-    pub srq: Owned<ibv_srq>,
-    pub cq: Owned<ibv_cq>,
-    pub channel: Owned<ibv_comp_channel>,
-    pub domain: Domain,
-    pub context: Owned<ibv_context>,
-
+    pub queues: Arc<Queues>,
+    pub registry: Arc<Registry>,
     pub options: Options,
     pub choice: Choice,
     pub port: Port,
     pub limits: Limits,
+    /// This field and the next four hold the settings, lowered to what the device allows.
     pub atomics: bool,
     pub inline: usize,
     pub max_request: usize,
@@ -79,78 +110,45 @@ pub struct Nic {
     pub budget: u32,
     /// Work requests that count against the budget.
     pub outstanding: u32,
-    /// Receives to post again.
-    pub consumed: u32,
+    /// Receives that have completed and have not been posted again.
+    pub consumed_receives: u32,
     pub counts: Counts,
-
-    allowance: Allowance,
-    refill: Vec<ibv_recv_wr>,
-    post_send: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int,
-    poll_cq: unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int,
 }
 
 impl Nic {
-    pub fn open(options: &Options, turn: usize, ranks: usize) -> Result<Self> {
+    pub fn open(options: &Options, identity: &Identity) -> Result<Self> {
         let library = survey::load()?;
-        // Older kernels would leave registered pages with the child of a fork.
-        // SAFETY: neither call takes an argument.
-        if unsafe { (library.ibv_is_fork_initialized)() == IBV_FORK_DISABLED && (library.ibv_fork_init)() != 0 } {
-            log::warn!("fork is unsafe, because other code registered memory first; set RDMAV_FORK_SAFE=1");
-        }
+        survey::make_fork_safe(library);
         let (devices, contexts): (Vec<_>, Vec<_>) = survey::survey(library)?.into_iter().unzip();
-        let (device, port, choice) = survey::choose(&devices, options, turn)?;
+        let (device, port, choice) = device::choose(&devices, options, identity.rank.index())?;
         let (context, _) = contexts.into_iter().zip(&devices).find(|(_, other)| other.name == device.name).unwrap();
 
-        let limits = device.limits;
-        let room = limits.completion_depth.saturating_sub(datagram::COMPLETIONS);
+        let (limits, atomics) = (device.limits, device.atomics && options.atomics);
+        let datagrams = DATAGRAM_SENDS + DATAGRAM_RECEIVES;
+        let room = limits.completion_depth.saturating_sub(datagrams);
         let receive_depth = options.receive_depth.min(limits.shared_receive_depth).min(room / 2);
         let budget = MAX_BUDGET.min(room / 2);
         let request_bytes = (port.request_bytes as usize).min(1 << 30);
         ensure!(
-            receive_depth >= 2 * REFILL && request_bytes >= MAX_FRAME && limits.reads_in.min(limits.reads_out) > 0,
+            receive_depth >= 2 * RECEIVE_CHAIN
+                && request_bytes >= MAX_FRAME
+                && limits.reads_in.min(limits.reads_out) > 0,
             Transport,
             "the queues of {} are too small ({limits:?}); reach it with `--transport ofi`",
             device.name
         );
 
-        // SAFETY: each object is new, and is dropped before those it is made from: here as locals, later as fields.
-        let (domain, channel, cq, srq, ops) = unsafe {
-            let raw = context.as_ptr();
-            let pd = Owned::new((library.ibv_alloc_pd)(raw), library.ibv_dealloc_pd, "allocate a protection domain")?;
-            let channel = (library.ibv_create_comp_channel)(raw);
-            let channel = Owned::new(channel, library.ibv_destroy_comp_channel, "create a completion channel")?;
-            let depth = receive_depth + budget + datagram::COMPLETIONS;
-            let cq = (library.ibv_create_cq)(raw, depth as c_int, ptr::null_mut(), channel.as_ptr(), 0);
-            let cq = Owned::new(cq, library.ibv_destroy_cq, "create a completion queue")?;
-            let attr = ibv_srq_attr { max_wr: receive_depth, max_sge: 1, srq_limit: 0 };
-            let srq = (library.ibv_create_srq)(pd.as_ptr(), &mut ibv_srq_init_attr { attr, ..Default::default() });
-            let srq = Owned::new(srq, library.ibv_destroy_srq, "create a shared receive queue")?;
-            (Domain { library, pd }, channel, cq, srq, (*raw).ops)
-        };
-        let (Some(post_send), Some(poll_cq), Some(_), Some(_), Some(_)) =
-            (ops.post_send, ops.poll_cq, ops.post_recv, ops.post_srq_recv, ops.req_notify_cq)
-        else {
-            return Err(error!(Transport, "the driver of {} lacks a data-path call", device.name));
-        };
-
-        let mut refill = vec![ibv_recv_wr { wr_id: SHARED_RECEIVE, ..Default::default() }; REFILL as usize];
-        let first = refill.as_mut_ptr();
-        for next in 1..refill.len() {
-            // SAFETY: both entries exist, and the vector never grows.
-            unsafe { (*first.add(next - 1)).next = first.add(next) };
-        }
+        let domain = Domain::new(library, device.name.clone(), context).map_err(Failure::into_error)?;
+        let queues = Queues::new(domain.clone(), receive_depth + budget + datagrams, receive_depth);
         let mut nic = Self {
+            queues: queues.map_err(Failure::into_error)?,
             staging: Staging::new(&domain)?,
-            srq,
-            cq,
-            channel,
-            domain,
-            context,
+            registry: Registry::new(domain, identity, options.ring_size.0, limits.registration_bytes, atomics).into(),
             options: options.clone(),
             choice,
             port: port.clone(),
             limits,
-            atomics: device.atomics && options.atomics,
+            atomics,
             inline: options.inline.0,
             max_request: match options.max_request.0 {
                 0 => request_bytes,
@@ -160,16 +158,12 @@ impl Nic {
             receive_depth,
             budget,
             outstanding: 0,
-            consumed: receive_depth,
+            consumed_receives: receive_depth,
             counts: Counts::default(),
-            allowance: Allowance::new(ranks, options.ring_size.0),
-            refill,
-            post_send,
-            poll_cq,
         };
-        nic.refill()?;
-        // No call tells how much inline data a device takes.
-        while let Err(error) = with_retries(|| nic.connected_pair()) {
+        nic.repost_receives()?;
+        // No query tells how much inline data a device supports, so ask for less until a queue pair can be created.
+        while let Err(error) = with_retries(|| nic.reliable_pair()) {
             if nic.inline == 0 {
                 return Err(error);
             }
@@ -178,51 +172,23 @@ impl Nic {
         Ok(nic)
     }
 
-    /// A new reliable queue pair. It is dropped before the `Nic`.
-    pub fn connected_pair(&self) -> Attempt<QueuePair> {
+    pub fn reliable_pair(&self) -> Attempt<QueuePair> {
         let cap = ibv_qp_cap {
             max_send_wr: self.send_depth,
             max_send_sge: 1,
             max_inline_data: self.inline as u32,
             ..Default::default()
         };
-        self.queue_pair(IBV_QPT_RC, cap, self.srq.as_ptr())
+        self.queues.queue_pair(IBV_QPT_RC, cap)
     }
 
-    pub fn queue_pair(&self, qp_type: ibv_qp_type, cap: ibv_qp_cap, srq: *mut ibv_srq) -> Attempt<QueuePair> {
-        let cq = self.cq.as_ptr();
-        let attributes = ibv_qp_init_attr { send_cq: cq, recv_cq: cq, srq, cap, qp_type, ..Default::default() };
-        // SAFETY: `Verbs` drops its queue pairs before its `Nic`.
-        unsafe { QueuePair::new(&self.domain, attributes) }
-    }
-
-    /// Registers memory that is not the backend's own.
-    ///
-    /// # Safety
-    /// The memory stays mapped while the registration lives.
-    pub unsafe fn pin(&self, base: *mut u8, len: usize, access: ibv_access_flags) -> Result<Pinned> {
-        let (device, most) = (&self.choice.device, self.limits.registration_bytes);
-        ensure!(
-            len as u64 <= most,
-            Resources,
-            "cannot register {len} bytes: {device} takes at most {most} in one piece"
-        );
-        // SAFETY: the caller's promise.
-        unsafe { self.allowance.pin(&self.domain, base, len, access) }
-    }
-
-    /// The attributes with which every queue pair starts.
+    /// The port and the partition, which every queue pair gets on its move to INIT.
     pub fn binding(&self) -> ibv_qp_attr {
         ibv_qp_attr { pkey_index: self.choice.pkey_index, port_num: self.choice.port, ..Default::default() }
     }
 
-    /// What peers may do to memory that is open to them.
-    pub fn remote_access(&self) -> ibv_access_flags {
-        IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | if self.atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 }
-    }
-
     /// The path to a peer: by LID within an InfiniBand subnet, and by GID otherwise.
-    pub fn path(&self, to: &Card) -> ibv_ah_attr {
+    pub fn path(&self, to: &Address) -> ibv_ah_attr {
         let same_subnet = to.gid[..8] == self.choice.gid.address.octets()[..8];
         ibv_ah_attr {
             grh: ibv_global_route {
@@ -240,44 +206,12 @@ impl Nic {
         }
     }
 
-    /// Hands a chain of work requests to the NIC.
-    ///
-    /// # Safety
-    /// The chain is well formed, and the memory it names stays valid until it completes.
+    /// Posts the consumed receives again. They need no buffers, since a write with immediate data names its own target.
     #[inline]
-    pub unsafe fn post(&self, pair: &QueuePair, first: *mut ibv_send_wr) -> Result<()> {
-        // SAFETY: the caller's promise.
-        check(unsafe { (self.post_send)(pair.qp.as_ptr(), first, &mut ptr::null_mut()) }, "post a work request")
-    }
-
-    /// Appends every completion that has come. Nothing is posted meanwhile, so that ends.
-    #[inline]
-    pub fn drain(&self, completions: &mut Vec<ibv_wc>) -> Result<()> {
-        loop {
-            completions.reserve(BATCH);
-            let spare = completions.spare_capacity_mut().as_mut_ptr().cast();
-            // SAFETY: there is room for a batch.
-            let count = unsafe { (self.poll_cq)(self.cq.as_ptr(), BATCH as c_int, spare) };
-            ensure!(count >= 0, Transport, "the completion queue of {} failed; see `dmesg`", self.choice.device);
-            // SAFETY: the driver filled that many.
-            unsafe { completions.set_len(completions.len() + count as usize) };
-            if (count as usize) < BATCH {
-                return Ok(());
-            }
-        }
-    }
-
-    /// Posts the consumed receives again. They have no buffer: a frame brings its own address.
-    #[inline]
-    pub fn refill(&mut self) -> Result<()> {
-        while self.consumed >= REFILL {
-            // SAFETY: the queue is live and has room, and `open` saw that the call exists.
-            let status = unsafe {
-                let post = (*self.context.as_ptr()).ops.post_srq_recv.unwrap_unchecked();
-                post(self.srq.as_ptr(), self.refill.as_mut_ptr(), &mut ptr::null_mut())
-            };
-            check(status, "post receives")?;
-            self.consumed -= REFILL;
+    pub fn repost_receives(&mut self) -> Result<()> {
+        while self.consumed_receives >= RECEIVE_CHAIN {
+            self.queues.post_receives::<{ RECEIVE_CHAIN as usize }>(RequestId::SharedReceive.encode())?;
+            self.consumed_receives -= RECEIVE_CHAIN;
         }
         Ok(())
     }

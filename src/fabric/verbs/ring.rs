@@ -1,18 +1,19 @@
-//! Where frames go in a connection's memory, and the credit that keeps them from overwriting each other.
+//! Where frames go in a connection's ring buffer, and the credit that keeps them from overwriting each other.
 //!
 //! ```text
 //! | 64 bytes that nobody reads | frames, each at a multiple of 64 bytes and never split at the end |
 //! ```
 //!
-//! Both ends work out each frame's place from the lengths alone. The receiver returns the frames and bytes that it is
-//! done with as immediate data, so no word in memory is polled. Writes that carry no data aim at the first 64 bytes.
+//! Sender and receiver each compute a frame's offset from the lengths of the frames before it. The receiver returns credit
+//! for frames and bytes as immediate data, so no word in memory is polled. Credits, probes and the reads of flushes have
+//! the first 64 bytes as their remote address.
 
 use crate::{Result, error::ensure};
 
 /// The longest frame: 8 KiB of data, and room for headers.
 pub const MAX_FRAME: usize = 8192 + 256;
 
-/// The most frames under way. It bounds one peer's share of the receive queue.
+/// The most frames that may be unreturned. It bounds one peer's share of the receive queue.
 const WINDOW: u32 = 128;
 
 const LINE: usize = 64;
@@ -20,7 +21,7 @@ const LINE: usize = 64;
 /// A credit has the lines that it returns in this many low bits, and the frames in the 8 bits above them.
 const LINE_BITS: u32 = 18;
 
-/// How far one end has come.
+/// A position in the ring buffer, with wrapping totals of the frames and bytes before it.
 #[derive(Clone, Copy)]
 struct Cursor {
     size: usize,
@@ -34,16 +35,16 @@ impl Cursor {
         Self { size: size / LINE * LINE, offset: LINE, frames: 0, bytes: 0 }
     }
 
-    /// Moves past a frame, and gives its offset. An empty frame is written as one byte, so it has a place too.
+    /// Moves past a frame, and returns its offset. An empty frame is written as one byte, so it takes a line too.
     #[inline]
     fn advance(&mut self, len: usize) -> usize {
         let len = len.max(1).next_multiple_of(LINE);
-        let (place, skipped) =
+        let (offset, skipped) =
             if self.offset + len > self.size { (LINE, self.size - self.offset) } else { (self.offset, 0) };
-        self.offset = place + len;
+        self.offset = offset + len;
         self.frames = self.frames.wrapping_add(1);
         self.bytes = self.bytes.wrapping_add((skipped + len) as u32);
-        place
+        offset
     }
 
     /// The frames and bytes since an `earlier` state.
@@ -64,32 +65,28 @@ impl Sender {
         Self { cursor: Cursor::new(size), returned: Cursor::new(size) }
     }
 
-    /// Where a frame would go, if there is credit for it.
+    /// The offset that the next frame would get, if there is credit for it.
     #[inline]
-    pub fn next_place(&self, len: usize) -> Option<usize> {
+    pub fn next_offset(&self, len: usize) -> Option<usize> {
         let mut next = self.cursor;
-        let place = next.advance(len);
+        let offset = next.advance(len);
         let (frames, bytes) = next.since(&self.returned);
-        (frames <= WINDOW && bytes <= next.size - LINE).then_some(place)
+        (frames <= WINDOW && bytes <= next.size - LINE).then_some(offset)
     }
 
-    pub fn fits(&self, len: usize) -> bool {
-        self.next_place(len).is_some()
-    }
-
-    /// Whether there is credit to spare for a frame that is not needed.
-    pub fn is_relaxed(&self) -> bool {
+    /// Whether there is enough credit to spend some on a wake-up.
+    pub fn has_spare_credit(&self) -> bool {
         self.cursor.since(&self.returned).0 < WINDOW / 2
     }
 
-    /// Takes the place of a frame that fits.
+    /// Spends the credit for a frame that fits, and returns its offset.
     #[inline]
-    pub fn place(&mut self, len: usize) -> usize {
+    pub fn take(&mut self, len: usize) -> usize {
         self.cursor.advance(len)
     }
 
-    /// Takes a [`Receiver::credit`].
-    pub fn regain(&mut self, credit: u32) -> Result<()> {
+    /// Takes the credit that the receiver has returned: see [`Receiver::credit`].
+    pub fn add_credit(&mut self, credit: u32) -> Result<()> {
         let (frames, bytes) = (credit >> LINE_BITS, credit % (1 << LINE_BITS) * LINE as u32);
         let spent = self.cursor.since(&self.returned);
         ensure!(frames <= spent.0 && bytes as usize <= spent.1, Internal, "a peer returns more credit than was spent");
@@ -101,7 +98,7 @@ impl Sender {
 
 pub struct Receiver {
     cursor: Cursor,
-    /// The frames that nobody looks at any more, and those of them that the sender has been told of.
+    /// The frames that may be overwritten, and those of them whose credit has been returned.
     released: Cursor,
     reported: Cursor,
 }
@@ -162,23 +159,23 @@ mod tests {
             let mut live = VecDeque::<(usize, usize)>::new();
             for _ in 0..30_000 {
                 let len = [0, random.usize(..100), random.usize(..MAX_FRAME), MAX_FRAME][random.usize(..4)];
-                if random.usize(..5) < 3 && sender.fits(len) {
-                    let place = sender.place(len);
-                    assert!(place >= LINE && place + len.max(1) <= size && live.len() < WINDOW as usize);
-                    assert!(live.iter().all(|&(at, n)| at + n.max(1) <= place || place + len.max(1) <= at));
-                    live.push_back((place, len));
-                } else if let Some((place, len)) = live.pop_front() {
-                    assert_eq!(receiver.take(len), place);
+                if random.usize(..5) < 3 && sender.next_offset(len).is_some() {
+                    let offset = sender.take(len);
+                    assert!(offset >= LINE && offset + len.max(1) <= size && live.len() < WINDOW as usize);
+                    assert!(live.iter().all(|&(at, n)| at + n.max(1) <= offset || offset + len.max(1) <= at));
+                    live.push_back((offset, len));
+                } else if let Some((offset, len)) = live.pop_front() {
+                    assert_eq!(receiver.take(len), offset);
                     receiver.release();
                     if receiver.owes_credit() {
-                        sender.regain(receiver.credit()).unwrap();
+                        sender.add_credit(receiver.credit()).unwrap();
                         receiver.mark_reported();
                     }
                 } else {
-                    assert!(sender.fits(MAX_FRAME));
+                    assert!(sender.next_offset(MAX_FRAME).is_some());
                 }
             }
-            assert!(sender.regain((WINDOW + 1) << LINE_BITS).is_err());
+            assert!(sender.add_credit((WINDOW + 1) << LINE_BITS).is_err());
         }
     }
 }

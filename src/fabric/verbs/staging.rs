@@ -1,11 +1,13 @@
 //! Registered slots, shared by all peers, through which unregistered bytes are copied.
 
 use super::{
-    objects::{Domain, Memory, with_retries},
+    failure::with_retries,
+    ibv::{Domain, Memory},
     ring::MAX_FRAME,
 };
 use crate::Result;
 use partita_ibverbs_sys::{IBV_ACCESS_LOCAL_WRITE, ibv_sge};
+use std::sync::Arc;
 
 /// The most bytes in one slot.
 pub const LARGE: usize = MAX_FRAME;
@@ -13,7 +15,7 @@ const SMALL: usize = 1024;
 const LARGE_SLOTS: usize = 48;
 const SMALL_SLOTS: usize = 128;
 
-/// A line for answers that nobody reads comes first, then the small slots, then the large.
+/// The memory holds a cache line for the scratch word, then the small slots, then the large ones.
 const FIRST_SMALL: usize = 64;
 const FIRST_LARGE: usize = FIRST_SMALL + SMALL_SLOTS * SMALL;
 
@@ -27,7 +29,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub fn new(domain: &Domain) -> Result<Self> {
+    pub fn new(domain: &Arc<Domain>) -> Result<Self> {
         Ok(Self {
             memory: with_retries(|| domain.allocate(FIRST_LARGE + LARGE_SLOTS * LARGE, IBV_ACCESS_LOCAL_WRITE))?,
             small: (0..SMALL_SLOTS).map(|n| Slot(FIRST_SMALL + n * SMALL)).collect(),
@@ -47,18 +49,18 @@ impl Staging {
     }
 
     #[inline]
-    pub fn at(&self, slot: &Slot) -> *mut u8 {
-        self.memory.at(slot.0)
+    pub fn bytes_mut(&mut self, slot: &Slot, len: usize) -> &mut [u8] {
+        self.memory.bytes_mut(slot.0..slot.0 + len)
     }
 
     #[inline]
-    pub fn piece(&self, slot: &Slot, len: usize) -> ibv_sge {
-        self.memory.piece(slot.0, len)
+    pub fn sge(&self, slot: &Slot, len: usize) -> ibv_sge {
+        self.memory.sge(slot.0..slot.0 + len)
     }
 
-    /// A word for the answer to an add or a flush.
+    /// A word for the results that nobody reads, those of adds and flushes.
     #[inline]
-    pub fn sink(&self) -> ibv_sge {
-        self.memory.piece(0, 8)
+    pub fn scratch_word(&self) -> ibv_sge {
+        self.memory.sge(0..8)
     }
 }

@@ -1,96 +1,84 @@
-//! Writes and reads that take a registration of their own, or several work requests.
+//! An RDMA write or read, which may take several work requests.
+//!
+//! Its local bytes are reached in the first way that applies: inline in the work request, by the key that they came
+//! with, by a registration for this operation if they are long, or by copying through staging slots.
 
 use super::{
     nic::Nic,
-    pinning::Pinned,
-    queue::{SendQueue, Target, Then, Verb},
+    opcode::Opcode,
+    registry::Registration,
+    send_queue::{OnCompletion, RemoteAddress, SendQueue},
     staging,
 };
-use crate::fabric::{Local, LocalKey};
-use partita_ibverbs_sys::*;
-use std::slice;
+use crate::fabric::{LocalKey, lent::Lent};
 
 /// What is left of a write or a read.
 pub struct Transfer {
-    is_write: bool,
-    rest: Local,
-    at: Target,
-    serial: u64,
+    /// The destination of a read is writable, and the source of a write is not.
+    rest: Lent,
+    at: RemoteAddress,
+    sequence: u64,
     /// Without a key, the bytes are copied.
     lkey: Option<u32>,
-    registration: Option<Pinned>,
+    registration: Option<Registration>,
 }
 
 impl Transfer {
-    /// # Safety
-    /// The memory stays valid until the transfer is reported, or for a copied write until it is fed whole.
     #[inline]
-    pub unsafe fn new(nic: &mut Nic, is_write: bool, local: Local, at: Target, serial: u64) -> Self {
-        let mut transfer = Self { is_write, rest: local, at, serial, lkey: None, registration: None };
-        if is_write && local.len <= nic.inline {
+    pub fn new(nic: &mut Nic, buffer: Lent, at: RemoteAddress, sequence: u64) -> Self {
+        let mut transfer = Self { rest: buffer, at, sequence, lkey: None, registration: None };
+        if !buffer.is_writable() && buffer.len() <= nic.inline {
             return transfer;
         }
-        if local.key != LocalKey::NONE {
-            transfer.lkey = Some(local.key.0 as u32);
-        } else if local.len > nic.options.stage_limit.0 {
-            let access = if is_write { 0 } else { IBV_ACCESS_LOCAL_WRITE };
-            // Memory that cannot be registered is copied.
-            // SAFETY: the registration ends before the transfer is reported.
-            transfer.registration = unsafe { nic.pin(local.ptr, local.len, access) }.ok();
-            transfer.lkey = transfer.registration.as_ref().map(|pinned| pinned.mr.lkey);
-            nic.counts.passing_registrations += u64::from(transfer.lkey.is_some());
+        if buffer.local().key != LocalKey::NONE {
+            transfer.lkey = Some(buffer.local().key.0 as u32);
+        } else if buffer.len() > nic.options.stage_limit.0 {
+            transfer.registration = nic.registry.register_for_operation(buffer).ok();
+            transfer.lkey = transfer.registration.as_ref().map(|registration| registration.mr.lkey);
+            nic.counts.temporary_registrations += u64::from(transfer.lkey.is_some());
         }
         transfer
     }
 
-    /// Whether the local memory is free as soon as the transfer is fed whole.
+    /// Whether the local memory is free as soon as all work requests have been added.
     #[inline]
     pub fn is_copied_write(&self) -> bool {
-        self.is_write && self.lkey.is_none()
+        !self.rest.is_writable() && self.lkey.is_none()
     }
 
     #[inline]
     pub fn remaining(&self) -> usize {
-        self.rest.len
+        self.rest.len()
     }
 
-    /// Adds the work requests that there is room for, and says whether that was all.
+    /// Adds the work requests that the queue has room for, and returns whether that was all of them.
     #[inline]
-    pub fn feed(&mut self, nic: &mut Nic, queue: &mut SendQueue) -> bool {
-        let verb = if self.is_write { Verb::Write } else { Verb::Read };
+    pub fn add_requests(&mut self, nic: &mut Nic, queue: &mut SendQueue) -> bool {
+        let is_read = self.rest.is_writable();
+        let opcode = if is_read { Opcode::Read } else { Opcode::Write };
         let most = if self.lkey.is_some() { nic.max_request } else { nic.max_request.min(staging::LARGE) };
-        while self.rest.len > 0 {
-            let (ptr, len) = (self.rest.ptr, self.rest.len.min(most));
-            // SAFETY: the promise of `new`.
-            let is_taken = unsafe {
-                match self.lkey {
-                    Some(_) if !queue.has_room(nic) => false,
-                    Some(lkey) => {
-                        queue.add(nic, verb, ibv_sge { addr: ptr as u64, length: len as u32, lkey }, self.at);
-                        true
-                    }
-                    None if self.is_write => queue.add_copy(nic, verb, slice::from_raw_parts(ptr, len), &[], self.at),
-                    None => queue.add_fetch(nic, verb, ptr, len, self.at),
-                }
+        while self.rest.len() > 0 {
+            let (piece, rest) = self.rest.split(most);
+            let is_added = match self.lkey {
+                Some(lkey) => queue.add_registered(nic, opcode, piece, lkey, self.at),
+                None if is_read => queue.add_fetch(nic, opcode, piece, self.at),
+                None => queue.add_copy(nic, opcode, piece.bytes(), &[], self.at),
             };
-            if !is_taken {
+            if !is_added {
                 return false;
             }
-            if self.is_write {
-                queue.note_change();
-            }
-            self.rest = self.rest.part(len, self.rest.len - len);
-            self.at.address += len as u64;
+            self.rest = rest;
+            self.at.address += piece.len() as u64;
         }
         true
     }
 
-    /// Has a transfer that was just fed whole reported when it is complete.
+    /// Has the transfer reported once its last work request, which was just added, is complete.
     #[inline]
     pub fn finish(self, queue: &mut SendQueue) {
         if let Some(registration) = self.registration {
-            queue.then(Then::Deregister(registration));
+            queue.on_completion(OnCompletion::Deregister(registration));
         }
-        queue.then(Then::Report(self.serial));
+        queue.on_completion(OnCompletion::Report(self.sequence));
     }
 }

@@ -1,6 +1,5 @@
-//! The card that a rank publishes, and the datagrams that set connections up.
+//! The address that a rank publishes, and the datagrams that set connections up.
 
-use super::survey::is_mtu;
 use crate::config::sections::verbs::RING_SIZES;
 use crate::{
     Rank, Result,
@@ -8,16 +7,16 @@ use crate::{
 };
 use bytemuck::{Pod, Zeroable};
 
-/// Names this layout and this byte order.
+/// Identifies the layouts in this file and the byte order.
 pub const VERSION: u32 = u32::from_be_bytes(*b"PtV2");
 
 /// Queue pair numbers and packet sequence numbers have 24 bits.
 pub const MASK_24: u32 = (1 << 24) - 1;
 
-/// Where a rank takes datagrams.
+/// A rank's UD queue pair, and what two ranks must agree on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Card {
+pub struct Address {
     pub version: u32,
     pub qpn: u32,
     pub qkey: u32,
@@ -27,18 +26,18 @@ pub struct Card {
     pub atomics: u8,
 }
 
-impl Card {
+impl Address {
     pub fn parse(bytes: &[u8], peer: Rank) -> Result<Self> {
-        let card = bytemuck::try_pod_read_unaligned(bytes).ok().filter(Self::is_valid);
-        card.ok_or_else(|| error!(Transport, "{peer} has no verbs address, or runs another version of Partita"))
+        let address = bytemuck::try_pod_read_unaligned(bytes).ok().filter(Self::is_valid);
+        address.ok_or_else(|| error!(Transport, "{peer} has no verbs address, or runs another version of Partita"))
     }
 
     fn is_valid(&self) -> bool {
         self.version == VERSION && self.qpn <= MASK_24 && self.ethernet <= 1 && self.atomics <= 1
     }
 
-    /// Checks that the rank with this card can work with `peer`.
-    pub fn suits(&self, theirs: &Self, peer: Rank) -> Result<()> {
+    /// Checks that the rank with this address can work with `peer`.
+    pub fn check_compatible(&self, theirs: &Self, peer: Rank) -> Result<()> {
         ensure!(
             self.ethernet == theirs.ethernet,
             Transport,
@@ -53,21 +52,22 @@ impl Card {
     }
 }
 
-/// One end of a connection.
+/// What the peer needs to connect to an RC queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct End {
-    /// The address, key and size of the memory that takes this end's frames.
+pub struct QueuePairInfo {
+    /// The address, key and size of the ring buffer for the peer's frames.
     pub ring: u64,
     pub rkey: u32,
     pub ring_size: u32,
     pub qpn: u32,
     pub psn: u32,
     pub mtu: u32,
+    /// How many reads and atomics the peer may have outstanding.
     pub reads_in: u32,
 }
 
-/// A datagram. With no flag it only wakes its receiver.
+/// A datagram: a step of the handshake, or a wake-up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Hello {
@@ -75,33 +75,33 @@ pub struct Hello {
     pub from: Rank,
     pub to: Rank,
     pub flags: u64,
-    /// The sender's, so that an answer needs no word with the launcher.
-    pub card: Card,
-    pub end: End,
+    /// The sender's address, so that the receiver can reply without asking the launcher.
+    pub address: Address,
+    pub info: QueuePairInfo,
 }
 
 impl Hello {
-    /// The sender's queue pair takes packets.
-    pub const LISTENS: u64 = 1;
-    /// The sender wants to be told that the receiver's does.
-    pub const ASKS: u64 = 2;
+    /// With no flag, the datagram only wakes its receiver.
+    pub const WAKE_UP: u64 = 0;
+    /// The sender's queue pair is connected, and can receive.
+    pub const CAN_RECEIVE: u64 = 1;
+    /// The sender does not know yet whether the receiver's can.
+    pub const WANTS_REPLY: u64 = 2;
 
-    /// The datagram, if a rank of this job sent it to `rank` and it makes sense.
-    pub fn parse(bytes: &[u8], secret: u128, rank: Rank, size: usize) -> Option<Self> {
-        let hello: Self = bytemuck::try_pod_read_unaligned(bytes).ok()?;
-        let End { ring, ring_size, qpn, psn, mtu, reads_in, .. } = hello.end;
-        let end_is_valid = RING_SIZES.contains(&(ring_size as usize))
+    /// Whether a rank of this job sent it to `rank`, and all its fields are in range.
+    pub fn is_valid(&self, secret: u128, rank: Rank, size: usize) -> bool {
+        let QueuePairInfo { ring, ring_size, qpn, psn, mtu, reads_in, .. } = self.info;
+        let info_is_valid = RING_SIZES.contains(&(ring_size as usize))
             && ring.checked_add(ring_size.into()).is_some()
             && qpn.max(psn) <= MASK_24
-            && is_mtu(mtu)
+            && [256, 512, 1024, 2048, 4096].contains(&mtu)
             && reads_in > 0;
-        let is_valid = u128::from_ne_bytes(hello.secret) == secret
-            && hello.to == rank
-            && hello.from.index() < size
-            && hello.card.is_valid()
-            && hello.flags <= Self::LISTENS | Self::ASKS
-            && (hello.flags == 0 || end_is_valid && hello.from != rank);
-        is_valid.then_some(hello)
+        u128::from_ne_bytes(self.secret) == secret
+            && self.to == rank
+            && self.from.index() < size
+            && self.address.is_valid()
+            && self.flags <= Self::CAN_RECEIVE | Self::WANTS_REPLY
+            && (self.flags == Self::WAKE_UP || info_is_valid && self.from != rank)
     }
 }
 
@@ -115,36 +115,43 @@ mod tests {
     use fastrand::Rng;
 
     const SECRET: u128 = 0x0123_4567_89ab_cdef_0011_2233_4455_6677;
-    const CARD: Card = Card { version: VERSION, qpn: 17, qkey: 5, gid: [1; 16], lid: 3, ethernet: 1, atomics: 1 };
-    const END: End = End { ring: 1 << 40, rkey: 9, ring_size: 32 << 10, qpn: 18, psn: 77, mtu: 1024, reads_in: 16 };
-    const HELLO: Hello =
-        Hello { secret: SECRET.to_ne_bytes(), from: Rank(2), to: Rank(1), flags: Hello::ASKS, card: CARD, end: END };
+    const ADDRESS: Address =
+        Address { version: VERSION, qpn: 17, qkey: 5, gid: [1; 16], lid: 3, ethernet: 1, atomics: 1 };
+    const INFO: QueuePairInfo =
+        QueuePairInfo { ring: 1 << 40, rkey: 9, ring_size: 32 << 10, qpn: 18, psn: 77, mtu: 1024, reads_in: 16 };
+    const HELLO: Hello = Hello {
+        secret: SECRET.to_ne_bytes(),
+        from: Rank(2),
+        to: Rank(1),
+        flags: Hello::WANTS_REPLY,
+        address: ADDRESS,
+        info: INFO,
+    };
 
     #[test]
     fn a_mangled_request_is_dropped_or_is_safe_to_act_on() {
-        assert_eq!(Hello::parse(bytemuck::bytes_of(&HELLO), SECRET, Rank(1), 4), Some(HELLO));
-        assert_eq!(Hello::parse(bytemuck::bytes_of(&HELLO), SECRET + 1, Rank(1), 4), None);
+        assert!(HELLO.is_valid(SECRET, Rank(1), 4));
+        assert!(!HELLO.is_valid(SECRET + 1, Rank(1), 4));
         let random = &mut Rng::with_seed(1);
         for _ in 0..cases(50_000) {
-            let Some(hello) = Hello::parse(&mangled(bytemuck::bytes_of(&HELLO), random), SECRET, Rank(1), 4) else {
-                continue;
-            };
+            let hello = bytemuck::try_pod_read_unaligned::<Hello>(&mangled(bytemuck::bytes_of(&HELLO), random));
+            let Some(hello) = hello.ok().filter(|hello| hello.is_valid(SECRET, Rank(1), 4)) else { continue };
             assert_eq!((hello.secret, hello.to), (HELLO.secret, HELLO.to));
             assert!(hello.from.0 < 4);
             if hello.flags != 0 {
-                let place = ring::Sender::new(hello.end.ring_size as usize).place(ring::MAX_FRAME);
-                assert!(place + ring::MAX_FRAME <= hello.end.ring_size as usize);
-                assert!((1..=5).contains(&(hello.end.mtu.ilog2() - 7)));
+                let place = ring::Sender::new(hello.info.ring_size as usize).take(ring::MAX_FRAME);
+                assert!(place + ring::MAX_FRAME <= hello.info.ring_size as usize);
+                assert!((1..=5).contains(&(hello.info.mtu.ilog2() - 7)));
             }
         }
     }
 
     #[test]
-    fn a_mangled_card_is_an_error_that_names_its_rank() {
+    fn a_mangled_address_is_an_error_that_names_its_rank() {
         let random = &mut Rng::with_seed(2);
         for _ in 0..cases(50_000) {
-            match Card::parse(&mangled(bytemuck::bytes_of(&CARD), random), Rank(7)) {
-                Ok(card) => assert!(card.version == VERSION && card.qpn <= MASK_24),
+            match Address::parse(&mangled(bytemuck::bytes_of(&ADDRESS), random), Rank(7)) {
+                Ok(address) => assert!(address.version == VERSION && address.qpn <= MASK_24),
                 Err(error) => assert!(error.to_string().contains("rank 7")),
             }
         }
@@ -152,7 +159,19 @@ mod tests {
 
     #[test]
     fn ranks_must_agree_on_the_fabric_and_on_atomics() {
-        assert!(CARD.suits(&Card { ethernet: 0, ..CARD }, Rank(1)).unwrap_err().to_string().contains("verbs.device"));
-        assert!(CARD.suits(&Card { atomics: 0, ..CARD }, Rank(1)).unwrap_err().to_string().contains("verbs.atomics"));
+        assert!(
+            ADDRESS
+                .check_compatible(&Address { ethernet: 0, ..ADDRESS }, Rank(1))
+                .unwrap_err()
+                .to_string()
+                .contains("verbs.device")
+        );
+        assert!(
+            ADDRESS
+                .check_compatible(&Address { atomics: 0, ..ADDRESS }, Rank(1))
+                .unwrap_err()
+                .to_string()
+                .contains("verbs.atomics")
+        );
     }
 }

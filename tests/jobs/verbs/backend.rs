@@ -34,7 +34,9 @@ pub fn a_flag_follows_its_write_and_a_read_brings_it_back(net: &mut Net<Verbs>, 
             net.post(0, target, Op::Add { at: remote, value: 1 });
             net.until(|_| word(memory) == round as u64);
             assert!(memory[9..][..len] == data && memory[8] == 0 && memory[9 + len] == 0, "{len} bytes");
-            net.until(|nodes| write.is_none_or(|serial| nodes[0].events.completed.contains(&(Rank(target), serial))));
+            net.until(|nodes| {
+                write.is_none_or(|sequence| nodes[0].events.completed.contains(&(Rank(target), sequence)))
+            });
 
             near[..len].fill(0);
             net.complete(0, target, Op::Read { into: here, from: remote.at(9) });
@@ -60,7 +62,7 @@ fn every_operation_keeps_its_promise() {
         );
         assert_eq!(backend.counts().connections, 3);
         // Two lengths are past the staging limit, for two targets, both ways.
-        assert_eq!(backend.counts().passing_registrations, 8);
+        assert_eq!(backend.counts().temporary_registrations, 8);
     });
 }
 
@@ -99,15 +101,15 @@ fn a_connected_target_never_has_to_poll() {
 }
 
 #[test]
-fn only_rings_requests_for_a_connection_and_a_low_queue_wake_a_rank() {
+fn only_wake_ups_requests_for_a_connection_and_a_low_queue_wake_a_rank() {
     on_the_device(|| {
         let mut net = net(3, |options, _| options.receive_depth = 64);
-        let mut bell = net.0[1].backend.wake_source().unwrap();
+        let mut wake_source = net.0[1].backend.wake_source().unwrap();
         let mut expect = |net: &mut Net<Verbs>, is_woken: bool| {
-            assert_eq!(is_readable(bell.fd(), if is_woken { 30_000 } else { 0 }), is_woken);
+            assert_eq!(is_readable(wake_source.fd(), if is_woken { 30_000 } else { 0 }), is_woken);
             net.complete(0, 1, Op::Send { head: b"last", body: &[] });
             net.until(|nodes| nodes[1].messages.pop().is_some_and(|(_, bytes)| bytes == b"last"));
-            bell.clear();
+            wake_source.clear();
         };
         assert_eq!(net.0[0].try_post(1, Op::Flush), Posted::Retry);
         expect(&mut net, true);
@@ -118,7 +120,7 @@ fn only_rings_requests_for_a_connection_and_a_low_queue_wake_a_rank() {
             expect(&mut net, true);
             expect(&mut net, false);
         }
-        assert_eq!((net.0[0].backend.counts().rings, net.0[2].backend.counts().connections), (2, 0));
+        assert_eq!((net.0[0].backend.counts().wake_ups, net.0[2].backend.counts().connections), (2, 0));
         for _ in 0..80 {
             assert_eq!(net.0[0].try_post(1, Op::Send { head: b"flood", body: &[] }), Posted::Done);
         }

@@ -161,8 +161,8 @@ fn keys_reach_only_what_was_registered_for_peers() {
 fn a_rank_of_another_job_disturbs_nothing() {
     on_the_device(|| {
         let mut net = net(3, |_, _| ());
-        let card = net.0[1].backend.address();
-        let directory = Box::new(move |_| Ok(card.clone()));
+        let address = net.0[1].backend.address();
+        let directory = Box::new(move |_| Ok(address.clone()));
         let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
         net.0[2].backend = verbs::open(&Settings::default(), identity).unwrap();
         net.0[2].backend.start(SECRET + 1).unwrap();

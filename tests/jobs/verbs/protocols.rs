@@ -42,7 +42,7 @@ fn cost(world: &World, work: impl FnOnce()) -> Cost {
 }
 
 /// Runs `round` on every rank, first to warm up and then [`ROUNDS`] times. Gives this rank's cost, and on rank 0 the
-/// packets of all, in which the only writes with immediate data that remain are rings.
+/// packets of all, in which the only writes with immediate data that remain are wake-ups.
 fn steady(world: &World, mut round: impl FnMut()) -> (Cost, Option<Packets>) {
     (0..8).for_each(|_| round());
     world.barrier().unwrap();

@@ -1,0 +1,63 @@
+//! The connections by peer, and the lists of those that need attention.
+
+use super::{connection::Connection, failure::Attempt, nic::Nic};
+use crate::Rank;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::mem;
+
+#[derive(Default)]
+pub struct Connections {
+    /// By rank. A peer that is never used costs this one pointer.
+    table: Vec<Option<Box<Connection>>>,
+    /// The peers by the number of their local queue pair.
+    pub peers: FxHashMap<u32, Rank>,
+    pub lost: FxHashSet<Rank>,
+    /// The connections that have a chain of work requests to post.
+    pub to_push: Vec<Rank>,
+    /// The connections that have unfinished work, which each poll resumes.
+    pub to_resume: Vec<Rank>,
+}
+
+impl Connections {
+    pub fn new(ranks: usize) -> Self {
+        Self { table: (0..ranks).map(|_| None).collect(), ..Self::default() }
+    }
+
+    pub fn get(&self, peer: Rank) -> Option<&Connection> {
+        self.table[peer.index()].as_deref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, peer: Rank) -> Option<&mut Connection> {
+        self.table[peer.index()].as_deref_mut()
+    }
+
+    pub fn get_or_create(&mut self, nic: &mut Nic, peer: Rank) -> Attempt<&mut Connection> {
+        match &mut self.table[peer.index()] {
+            Some(connection) => Ok(connection),
+            entry => {
+                let connection = Connection::new(nic, peer)?;
+                self.peers.insert(connection.info.qpn, peer);
+                Ok(entry.insert(Box::new(connection)))
+            }
+        }
+    }
+
+    /// Marks a peer as lost, and takes its connection out.
+    pub fn remove(&mut self, peer: Rank) -> Option<Box<Connection>> {
+        self.lost.insert(peer);
+        self.table[peer.index()].take().inspect(|connection| _ = self.peers.remove(&connection.info.qpn))
+    }
+
+    /// Puts a connection that was just used on the lists where it now belongs.
+    #[inline]
+    pub fn schedule(&mut self, peer: Rank) {
+        let Some(connection) = &mut self.table[peer.index()] else { return };
+        if connection.queue().needs_push() && !mem::replace(&mut connection.is_on_push_list, true) {
+            self.to_push.push(peer);
+        }
+        if connection.has_work() && !mem::replace(&mut connection.is_on_resume_list, true) {
+            self.to_resume.push(peer);
+        }
+    }
+}
