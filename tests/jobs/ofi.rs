@@ -10,11 +10,16 @@ use partita::raw::{
     fabric::{Backend, Identity, Local, Op, Remote, RemoteKey, ofi},
 };
 use std::{
-    env, fs,
+    env,
+    ffi::{CStr, CString, c_char, c_int},
+    fmt::Debug,
+    fs,
     io::Write,
+    mem,
     net::{TcpStream, UdpSocket},
     os::fd::BorrowedFd,
     path::PathBuf,
+    ptr,
 };
 
 const MIB: usize = 1 << 20;
@@ -74,7 +79,7 @@ fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u
         net.post(0, target, Op::Signal { at: remote, value: round });
         net.until(|_| word(memory) == round);
         assert!(memory[9..][..len] == data && memory[8] == 0 && memory[9 + len] == 0, "{len} bytes");
-        net.until(|nodes| write.is_none_or(|serial| nodes[0].events.completed.contains(&(Rank(target), serial))));
+        net.until(|nodes| write.is_none_or(|sequence| nodes[0].events.completed.contains(&(Rank(target), sequence))));
 
         let mut back = vec![0; len];
         net.complete(0, target, Op::Read { into: Local::new(back.as_mut_ptr(), len), from: remote.at(9) });
@@ -169,24 +174,24 @@ fn a_transfer_that_has_begun_stops_when_its_peer_is_given_up() {
 }
 
 #[test]
-fn only_rings_and_first_packets_wake_a_rank() {
+fn only_wake_ups_and_first_packets_wake_a_rank() {
     on_every_provider(|| {
         let mut net = open(2);
-        let mut bell = net.0[1].backend.wake_source().unwrap();
+        let mut wake_source = net.0[1].backend.wake_source().unwrap();
         net.post(0, 1, Op::Send { head: b"first", body: &[] });
         net.0[0].step();
-        assert!(is_readable(bell.fd(), 10_000));
+        assert!(is_readable(wake_source.fd(), 10_000));
         net.complete(0, 1, Op::Flush);
-        bell.clear();
+        wake_source.clear();
         net.complete(0, 1, Op::Flush);
-        assert!(!is_readable(bell.fd(), 0));
+        assert!(!is_readable(wake_source.fd(), 0));
         // The engine's checks for life are messages, and must not pass for progress.
         net.0.iter_mut().for_each(|node| node.events.served = false);
         net.post(0, 1, Op::Send { head: b"second", body: &[] });
         net.until(|nodes| nodes[1].messages.len() == 2);
         assert!(net.0.iter().all(|node| !node.events.served));
         net.0[0].backend.wake_peer(Rank(1));
-        assert!(is_readable(bell.fd(), 10_000));
+        assert!(is_readable(wake_source.fd(), 10_000));
     });
 }
 
@@ -223,7 +228,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
         assert!(streams.iter().chain(&datagrams).all(|(address, _)| address == "0100007F"));
         assert!(own_listeners("tcp6", "0A").is_empty());
 
-        let bell = net.0[0].backend.wake_source().unwrap();
+        let wake_source = net.0[0].backend.wake_source().unwrap();
         let stranger = UdpSocket::bind("127.0.0.1:0").unwrap();
         for (_, port) in datagrams {
             stranger.send_to(&(SECRET ^ 1 << 127).to_le_bytes(), ("127.0.0.1", port)).unwrap();
@@ -234,8 +239,8 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
         streams.iter().map(connect).for_each(|mut stream| stream.write_all(&pattern(1000, 0)).unwrap());
 
         // A rank of another job.
-        let card = net.0[1].backend.address();
-        let directory = Box::new(move |_| Ok(card.clone()));
+        let address = net.0[1].backend.address();
+        let directory = Box::new(move |_| Ok(address.clone()));
         let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
         net.0[2].backend = ofi::open(&Settings::load().unwrap(), identity).unwrap();
         net.0[2].backend.start(SECRET + 1).unwrap();
@@ -245,7 +250,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
         net.post(0, 1, Op::Send { head: b"member", body: &[] });
         net.complete(0, 1, Op::Flush);
         assert_eq!(net.0[1].messages, [(Rank(0), b"member".to_vec())]);
-        assert!(!is_readable(bell.fd(), 0));
+        assert!(!is_readable(wake_source.fd(), 0));
         net.settle();
     });
 }
@@ -264,6 +269,63 @@ fn both_ends_of_a_connection_get_the_congestion_control() {
         let identity = Identity { rank: Rank(0), size: 1, one_machine: true, directory: Box::new(|_| unreachable!()) };
         assert!(ofi::open(&settings, identity).err().unwrap().to_string().contains("set ofi.congestion_control"));
     });
+}
+
+#[test]
+fn init_configures_libfabric_and_leaves_the_environment_and_the_signal_handlers_alone() {
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    /// The array's address is part of the state, so that a change that was undone shows too.
+    fn state() -> impl PartialEq + Debug {
+        let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGINT, libc::SIGTERM];
+        // SAFETY: no other thread changes the environment, and `sigaction` only fills in the action.
+        let (array, handlers) = unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            (environ, signals.map(|signal| (libc::sigaction(signal, ptr::null(), &mut action), action.sa_sigaction)))
+        };
+        (array, handlers, env::vars_os().collect::<Vec<_>>())
+    }
+    on_every_provider(|| {
+        // SAFETY: no other thread reads the environment yet.
+        unsafe { env::set_var("FI_OFI_RXM_MSG_TX_SIZE", "64") };
+        let before = state();
+        let world = partita::init().unwrap();
+        let _net = open(1);
+        assert_eq!(state(), before);
+        assert_eq!(parameter("FI_OFI_RXM_MSG_RX_SIZE").as_deref(), Some("128"), "Partita's default");
+        assert_eq!(parameter("FI_OFI_RXM_MSG_TX_SIZE").as_deref(), Some("64"), "the user's value");
+        assert_eq!(parameter("FI_OFI_RXM_BUFFER_SIZE"), None);
+        world.finalize().unwrap();
+    });
+    // Other launchers do not set this variable.
+    job(2).on(&[Path::Tcp], || {
+        // SAFETY: as above.
+        unsafe { env::remove_var("IPATH_NO_BACKTRACE") };
+        let before = state();
+        let world = partita::init().unwrap();
+        world.barrier().unwrap();
+        assert_eq!(state(), before);
+        world.finalize().unwrap();
+    });
+}
+
+/// The value that the loaded libfabric sees for one of its variables.
+fn parameter(name: &str) -> Option<String> {
+    /// `struct fi_param`: the name, the type, the help text and the value.
+    #[repr(C)]
+    struct Parameter(*const c_char, c_int, *const c_char, *const c_char);
+    let path = CString::new(Settings::load().unwrap().ofi.library).unwrap();
+    let (mut first, mut count) = (ptr::null(), 0);
+    // SAFETY: `fi_getparams` has this type, and returns `count` entries whose strings are null or end in NUL.
+    unsafe {
+        let symbol = libc::dlsym(libc::dlopen(path.as_ptr(), libc::RTLD_NOW), c"fi_getparams".as_ptr());
+        let list: unsafe extern "C" fn(&mut *const Parameter, &mut c_int) -> c_int = mem::transmute(symbol);
+        assert_eq!(list(&mut first, &mut count), 0);
+        let text = |text: *const c_char| text.as_ref().map(|text| CStr::from_ptr(text).to_str().unwrap().to_owned());
+        let mut all = std::slice::from_raw_parts(first, count as usize).iter();
+        text(all.find(|entry| text(entry.0).unwrap() == name).unwrap().3)
+    }
 }
 
 #[test]

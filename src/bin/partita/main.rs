@@ -1,5 +1,7 @@
 //! The `partita` command.
 
+#![deny(unsafe_code)]
+
 mod bench;
 mod cc;
 #[cfg(test)]

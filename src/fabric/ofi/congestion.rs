@@ -2,6 +2,8 @@
 //!
 //! libfabric has no option for it and hands out no descriptor, so a socket is found by its address.
 
+#![allow(unsafe_code)]
+
 use crate::{Result, error::error};
 use rustix::{io::Errno, net};
 use std::{fs, net::SocketAddr, os::fd::BorrowedFd};
@@ -10,11 +12,11 @@ use std::{fs, net::SocketAddr, os::fd::BorrowedFd};
 pub struct Congestion(String);
 
 impl Congestion {
-    /// Chooses by the setting, and gives the algorithm to the socket that listens at `own`, and so to those that it
-    /// accepts. `None` leaves the sockets alone.
+    /// Sets the algorithm that the setting selects on the socket that listens at `own`. The connections that it accepts
+    /// inherit it. `None` means that the system's default stays.
     pub fn choose(setting: &str, own: SocketAddr) -> Result<Option<Self>> {
         let this = match setting {
-            // Nothing is congested there, and an algorithm that paces its packets only delays them.
+            // Loopback is never congested, and an algorithm that paces its packets only delays them.
             "auto" if own.ip().is_loopback() => Self("reno".into()),
             "auto" | "system" => return Ok(None),
             name => Self(name.into()),
@@ -29,9 +31,9 @@ impl Congestion {
         }
     }
 
-    /// Gives it to the socket that this rank has connected to `peer`.
+    /// Sets the algorithm on the socket that this rank has connected to `peer`.
     pub fn connected(&self, peer: SocketAddr) {
-        // The listener has taken it, and a connection works without.
+        // The kernel has already accepted the name for the listener, and a connection works with any algorithm.
         let _ = self.set(|socket| net::getpeername(socket).ok()?, peer);
     }
 
@@ -39,8 +41,8 @@ impl Congestion {
         let wanted = address.into();
         let open = fs::read_dir("/proc/self/fd").into_iter().flatten();
         for number in open.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()) {
-            // SAFETY: another thread may close the descriptor, but it is only asked for its address, which harms no
-            // file, unless it is the provider's, which stays open.
+            // SAFETY: another thread may close or reuse the descriptor, but asking for an address is harmless on any
+            // descriptor. Only the provider's socket is changed, and that stays open.
             let socket = unsafe { BorrowedFd::borrow_raw(number) };
             if end(socket).as_ref() == Some(&wanted) && net::sockopt::socket_type(socket) == Ok(net::SocketType::STREAM)
             {

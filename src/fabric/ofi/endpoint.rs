@@ -1,15 +1,20 @@
 //! One reliable endpoint with tagged messages: all calls into libfabric's objects.
 
-use super::provider::{Choice, Library};
+#![allow(unsafe_code)]
+
+use super::{
+    library::{Library, Offer},
+    packet::Packet,
+    transfer::{Payload, Transfer},
+};
 use crate::{
-    Result,
+    Rank, Result,
     error::{ensure, error},
     fabric::Local,
 };
 use partita_libfabric_sys as sys;
 use slab::Slab;
 use std::{
-    ffi::c_void,
     mem::{self, MaybeUninit},
     ptr::{NonNull, null_mut},
 };
@@ -29,25 +34,25 @@ macro_rules! call {
 
 /// A peer's entry in the address vector.
 #[derive(Clone, Copy)]
-pub struct Address(sys::fi_addr_t);
+pub struct AvIndex(sys::fi_addr_t);
 
-/// The room that a provider may use for one transfer, and the way back from its completion.
+/// The scratch space that a provider may use for one transfer, and the transfer's index in the table.
 #[repr(C)]
 struct Context {
     provider: MaybeUninit<sys::fi_context2>,
     index: usize,
 }
 
-/// An endpoint, with a note of type `T` for each transfer that the provider holds.
-pub struct Endpoint<T> {
+/// An endpoint, and the transfers that its provider holds.
+pub struct Endpoint {
     library: &'static Library,
     /// Every open object, oldest first. Empty once the endpoint is closed.
     objects: Vec<*mut sys::fid>,
     endpoint: *mut sys::fid_ep,
     addresses: *mut sys::fid_av,
     queue: *mut sys::fid_cq,
-    notes: Slab<T>,
-    /// One for each index that `notes` has ever used.
+    transfers: Slab<Transfer>,
+    /// One for each index that `transfers` has ever used.
     contexts: Vec<NonNull<Context>>,
     /// The longest transfer.
     pub max_transfer: usize,
@@ -56,12 +61,12 @@ pub struct Endpoint<T> {
 }
 
 // SAFETY: a domain may be used from any thread, by one at a time.
-unsafe impl<T: Send> Send for Endpoint<T> {}
+unsafe impl Send for Endpoint {}
 
-impl<T> Endpoint<T> {
-    pub fn open(choice: &Choice, ranks: usize) -> Result<Self> {
-        let (library, info) = (choice.library(), choice.info);
-        // SAFETY: the choice keeps its entry alive.
+impl Endpoint {
+    pub fn open(offer: &Offer, ranks: usize) -> Result<Self> {
+        let (library, info) = (offer.library(), offer.info());
+        // SAFETY: the offer keeps its entry alive.
         let limits = unsafe { &*(*info).ep_attr };
         let mut this = Self {
             library,
@@ -69,20 +74,20 @@ impl<T> Endpoint<T> {
             endpoint: null_mut(),
             addresses: null_mut(),
             queue: null_mut(),
-            notes: Slab::new(),
+            transfers: Slab::new(),
             contexts: Vec::new(),
             max_transfer: limits.max_msg_size,
             tag_mask: u64::MAX.checked_shr(limits.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX >> 1),
         };
         let check = |code: isize, step: &str| -> Result<()> {
-            let (name, interface) = (&choice.provider.name, &choice.provider.interface);
+            let (name, interface) = (&offer.provider.name, &offer.provider.interface);
             ensure!(code == 0, Transport, "cannot {step} of {name} on {interface}: {}", failure(library, code));
             Ok(())
         };
         let (mut fabric, mut domain) = (null_mut(), null_mut());
         // SAFETY: each object is used only once it is open, and begins with its `fid`. Zero attributes are defaults.
         unsafe {
-            check((library.fi_fabric)((*info).fabric_attr, &mut fabric, null_mut()) as isize, "open the fabric")?;
+            check((library.0.fi_fabric)((*info).fabric_attr, &mut fabric, null_mut()) as isize, "open the fabric")?;
             this.objects.push(fabric.cast());
             check(call!((*fabric).ops => domain(fabric, info, &mut domain, null_mut())), "open the domain")?;
             this.objects.push(domain.cast());
@@ -133,7 +138,7 @@ impl<T> Endpoint<T> {
         Ok(name)
     }
 
-    pub fn insert(&mut self, name: &[u8]) -> Result<Address> {
+    pub fn insert(&mut self, name: &[u8]) -> Result<AvIndex> {
         self.require_open()?;
         ensure!(name.len() < MAX_NAME, Transport, "an address of {} bytes is too long", name.len());
         // The provider reads as much as its format implies, whatever the peer sent.
@@ -143,75 +148,77 @@ impl<T> Endpoint<T> {
         // SAFETY: the vector is open, and `padded` is longer than any address.
         let inserted = unsafe { call!((*table).ops => insert(table, name, 1, &mut address, 0, null_mut())) };
         ensure!(inserted == 1, Transport, "libfabric refuses the peer's address");
-        Ok(Address(address))
+        Ok(AvIndex(address))
     }
 
-    /// Starts a send, and makes its note of `owner`. That comes back if there is no room or no connection yet.
-    ///
-    /// # Safety
-    /// The bytes stay valid until the note comes back or the endpoint is closed.
+    /// Starts to send a packet. It comes back if the provider has no room or no connection yet.
     #[inline(always)]
-    pub unsafe fn send<O>(
-        &mut self,
-        to: Address,
-        tag: u64,
-        bytes: Local,
-        owner: O,
-        note: impl FnOnce(O) -> T,
-    ) -> Result<Option<O>> {
-        self.start(owner, note, |endpoint, context| {
-            // SAFETY: the endpoint is open, and the caller lends the bytes.
-            unsafe {
-                call!((*endpoint).tagged => send(endpoint, bytes.ptr.cast(), bytes.len, null_mut(), to.0, tag, context))
-            }
-        })
+    pub fn send_packet(&mut self, peer: Rank, to: AvIndex, tag: u64, packet: Packet) -> Result<Option<Packet>> {
+        let bytes = Local::new(packet.bytes().as_ptr(), packet.bytes().len());
+        // SAFETY: the table of transfers owns the packet until the send ends.
+        if !unsafe { self.post(Some(to), tag, bytes) }? {
+            return Ok(Some(packet));
+        }
+        self.transfers.insert(if packet.has_frames() {
+            Transfer::Send(peer, packet)
+        } else {
+            Transfer::Credit(packet)
+        });
+        Ok(None)
     }
 
-    /// Posts a receive from any peer, and makes its note of `owner`. That comes back if there is no room.
-    ///
-    /// # Safety
-    /// The bytes stay writable until the note comes back or the endpoint is closed.
+    /// Posts a receive for any peer's packet. The buffer comes back if the provider has no room.
     #[inline]
-    pub unsafe fn receive<O>(
-        &mut self,
-        tag: u64,
-        bytes: Local,
-        owner: O,
-        note: impl FnOnce(O) -> T,
-    ) -> Result<Option<O>> {
-        let (into, any) = (bytes.ptr.cast(), sys::FI_ADDR_UNSPEC);
-        self.start(owner, note, |endpoint, context| {
-            // SAFETY: the endpoint is open, and the caller lends the bytes.
-            unsafe { call!((*endpoint).tagged => recv(endpoint, into, bytes.len, null_mut(), any, tag, 0, context)) }
-        })
+    pub fn receive_packet(&mut self, tag: u64, mut packet: Packet) -> Result<Option<Packet>> {
+        // SAFETY: the table of transfers owns the packet until the receive ends.
+        if !unsafe { self.post(None, tag, packet.buffer()) }? {
+            return Ok(Some(packet));
+        }
+        self.transfers.insert(Transfer::Receive(packet));
+        Ok(None)
     }
 
+    /// Sends a payload `to` a peer, or with `None` posts its receive. Returns whether the provider had room.
+    pub fn post_payload(&mut self, to: Option<AvIndex>, payload: Payload) -> Result<bool> {
+        assert!(to.is_some() || payload.bytes.is_writable());
+        // SAFETY: the bytes are lent, and the backend stops a payload before it gives them back early.
+        let is_posted = unsafe { self.post(to, payload.tag, payload.bytes.local()) }?;
+        if is_posted {
+            self.transfers.insert(Transfer::Payload(payload));
+        }
+        Ok(is_posted)
+    }
+
+    /// Posts a send, or a receive from any peer. If it returns true, the caller inserts the transfer into the table.
+    ///
+    /// # Safety
+    /// The bytes stay valid until the transfer ends or the endpoint is closed.
     #[inline(always)]
-    fn start<O>(
-        &mut self,
-        owner: O,
-        note: impl FnOnce(O) -> T,
-        post: impl FnOnce(*mut sys::fid_ep, *mut c_void) -> isize,
-    ) -> Result<Option<O>> {
+    unsafe fn post(&mut self, to: Option<AvIndex>, tag: u64, Local { ptr, len, .. }: Local) -> Result<bool> {
         self.require_open()?;
-        let index = self.notes.vacant_key();
+        let index = self.transfers.vacant_key();
         if index == self.contexts.len() {
             self.contexts.push(Box::leak(Box::new(Context { provider: MaybeUninit::uninit(), index })).into());
         }
-        match post(self.endpoint, self.contexts[index].as_ptr().cast()) {
-            0 => {
-                self.notes.insert(note(owner));
-                Ok(None)
+        let (ep, context, any) = (self.endpoint, self.contexts[index].as_ptr().cast(), sys::FI_ADDR_UNSPEC);
+        // SAFETY: the endpoint is open, the context is unused, and the caller vouches for the bytes.
+        let code = unsafe {
+            match to {
+                Some(to) => call!((*ep).tagged => send(ep, ptr.cast(), len, null_mut(), to.0, tag, context)),
+                None => call!((*ep).tagged => recv(ep, ptr.cast(), len, null_mut(), any, tag, 0, context)),
             }
-            code if code.unsigned_abs() == sys::FI_EAGAIN as usize => Ok(Some(owner)),
-            code => Err(error!(Transport, "libfabric refuses a transfer: {}", failure(self.library, code))),
+        };
+        match code {
+            0 => Ok(true),
+            _ if code.unsigned_abs() == sys::FI_EAGAIN as usize => Ok(false),
+            _ => Err(error!(Transport, "libfabric refuses a transfer: {}", failure(self.library, code))),
         }
     }
 
-    /// Lets the provider work, and gives back the notes of finished transfers, each with the length received. True means
-    /// that a failure stands before any further ones, for [`Endpoint::take_failure`].
+    /// Lets the provider progress, and hands out each completed transfer with the length received. Returns true if the
+    /// next completion is a failure, which [`Endpoint::take_failure`] must take.
     #[inline(always)]
-    pub fn reap(&mut self, mut finished: impl FnMut(T, usize)) -> bool {
+    pub fn poll(&mut self, mut finished: impl FnMut(Transfer, usize)) -> bool {
         const BATCH: usize = 32;
         let queue = self.queue;
         let mut entries = [const { MaybeUninit::<sys::fi_cq_msg_entry>::uninit() }; BATCH];
@@ -224,8 +231,12 @@ impl<T> Endpoint<T> {
                 let entry = unsafe { entry.assume_init_ref() };
                 // SAFETY: a successful completion carries the context that its transfer was posted with.
                 let context = unsafe { entry.op_context.cast::<Context>().as_ref() };
-                if let Some(note) = context.and_then(|context| self.notes.try_remove(context.index)) {
-                    finished(note, entry.len);
+                if let Some(mut transfer) = context.and_then(|context| self.transfers.try_remove(context.index)) {
+                    if let Transfer::Receive(packet) = &mut transfer {
+                        // SAFETY: the provider has filled that much of the buffer.
+                        unsafe { packet.set_len(entry.len) };
+                    }
+                    finished(transfer, entry.len);
                 }
             }
             if filled.len() < BATCH {
@@ -235,9 +246,9 @@ impl<T> Endpoint<T> {
         false
     }
 
-    /// The note of a transfer that has failed, unless it was the provider's own, and the cause.
+    /// Takes a failed transfer and the cause. The transfer is `None` if it was the provider's own.
     #[cold]
-    pub fn take_failure(&mut self) -> Option<(Option<T>, String)> {
+    pub fn take_failure(&mut self) -> Option<(Option<Transfer>, String)> {
         // Later versions of the entry have more fields.
         let mut room = [0_u64; 32];
         let entry = room.as_mut_ptr().cast::<sys::fi_cq_err_entry>();
@@ -246,22 +257,26 @@ impl<T> Endpoint<T> {
         let (count, entry) = unsafe { (call!((*queue).ops => readerr(queue, entry, 0)), &*entry) };
         // A failure of the provider's own transfers may carry any context.
         let index = self.contexts.iter().position(|context| context.as_ptr().cast() == entry.op_context);
-        (count > 0)
-            .then(|| (index.and_then(|index| self.notes.try_remove(index)), failure(self.library, entry.err as isize)))
+        (count > 0).then(|| {
+            (index.and_then(|index| self.transfers.try_remove(index)), failure(self.library, entry.err as isize))
+        })
     }
 
-    /// The notes of the transfers that the provider holds.
-    pub fn notes(&self) -> impl Iterator<Item = &T> {
-        self.notes.iter().map(|(_, note)| note)
+    /// The payloads that the provider holds.
+    pub fn payloads(&self) -> impl Iterator<Item = &Payload> {
+        self.transfers
+            .iter()
+            .filter_map(|(_, it)| if let Transfer::Payload(payload) = it { Some(payload) } else { None })
     }
 
-    /// Asks for the chosen transfers to fail. Those that have begun may go on.
-    pub fn cancel(&mut self, chosen: impl Fn(&T) -> bool) {
-        for (index, _) in self.notes.iter().filter(|(_, note)| chosen(note)) {
-            // SAFETY: there are notes only while the endpoint is open.
-            unsafe {
-                call!((*self.endpoint).ops => cancel(self.endpoint.cast(), self.contexts[index].as_ptr().cast()))
-            };
+    /// Cancels the receives of the chosen payloads. Those that have begun may go on.
+    pub fn cancel_receives(&mut self, is_chosen: impl Fn(&Payload) -> bool) {
+        for (index, transfer) in &self.transfers {
+            if matches!(transfer, Transfer::Payload(payload) if payload.is_incoming() && is_chosen(payload)) {
+                let context = self.contexts[index].as_ptr().cast();
+                // SAFETY: there are transfers only while the endpoint is open.
+                unsafe { call!((*self.endpoint).ops => cancel(self.endpoint.cast(), context)) };
+            }
         }
     }
 
@@ -274,18 +289,18 @@ impl<T> Endpoint<T> {
                 log::debug!("libfabric cannot close an object: {}", failure(self.library, code));
             }
         }
-        self.notes.clear();
+        self.transfers.clear();
     }
 
-    /// Leaves the objects open until the process ends, with the notes and contexts that the provider still knows.
+    /// Leaves the objects open until the process ends, and leaks the buffers and contexts that the provider holds.
     pub fn abandon(&mut self) {
         self.objects.clear();
         self.contexts.clear();
-        mem::forget(mem::take(&mut self.notes));
+        mem::forget(mem::take(&mut self.transfers));
     }
 }
 
-impl<T> Drop for Endpoint<T> {
+impl Drop for Endpoint {
     fn drop(&mut self) {
         self.close();
         for context in self.contexts.drain(..) {
@@ -302,5 +317,5 @@ fn failure(library: &Library, code: isize) -> String {
         libc::ENOMEM => "; if the provider registers memory, raise the limit with `ulimit -l`",
         _ => "",
     };
-    format!("{}{cure}", library.describe(code))
+    format!("{}{cure}", library.error_text(code))
 }

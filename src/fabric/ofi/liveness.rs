@@ -2,7 +2,7 @@
 //!
 //! To libfabric a dead peer and a connection in progress look alike. But a host accepts TCP connections and answers
 //! keepalive packets for a process that is stopped, and refuses them for one that has ended. So a probe is an idle connection
-//! to the port of the peer's provider. With a provider that has no such port it is a datagram to the peer's doorbell, which
+//! to the port of the peer's provider. With a provider that has no such port it is a datagram to the peer's wake-up socket, which
 //! shows only that the process has ended.
 
 use crate::{Rank, Result, error::error};
@@ -20,7 +20,7 @@ pub struct Liveness {
     address: SocketAddr,
     kind: SocketType,
     socket: Option<OwnedFd>,
-    /// Since when the host has not been reached.
+    /// The time of the first check in a row that did not reach the host.
     unreached: Option<Instant>,
 }
 
@@ -29,20 +29,20 @@ impl Liveness {
         Self { address, kind, socket: None, unreached: None }
     }
 
-    /// Fails if the peer's process has ended, or its host has not answered for `patience`, unless that is zero.
-    pub fn check(&mut self, peer: Rank, patience: Duration) -> Result<()> {
-        let answer = self.ask(patience);
+    /// Fails if the peer's process has ended, or its host has not answered for `timeout`. Zero means no limit.
+    pub fn check(&mut self, peer: Rank, timeout: Duration) -> Result<()> {
+        let answer = self.ask(timeout);
         if answer.is_err() {
             self.socket = None;
         }
         let address = self.address;
         match answer {
             Err(Errno::CONNREFUSED) => return Err(error!(PeerLost, "{peer} has ended: nothing listens at {address}")),
-            // The kernel has waited for all that time itself.
+            // The connection was established, so the kernel has already waited for the whole timeout.
             Err(Errno::TIMEDOUT) if self.unreached.is_none() => {}
             Ok(false)
             | Err(Errno::TIMEDOUT | Errno::HOSTUNREACH | Errno::NETUNREACH | Errno::HOSTDOWN | Errno::NETDOWN) => {
-                if self.unreached.get_or_insert_with(Instant::now).elapsed() < patience {
+                if self.unreached.get_or_insert_with(Instant::now).elapsed() < timeout {
                     return Ok(());
                 }
             }
@@ -52,20 +52,20 @@ impl Liveness {
                 return Ok(());
             }
         }
-        match patience {
+        match timeout {
             Duration::ZERO => Ok(()),
             _ => Err(error!(
                 PeerLost,
-                "the host of {peer} has not answered at {address} for {patience:?}: it is down, cut off or behind a firewall"
+                "the host of {peer} has not answered at {address} for {timeout:?}: it is down, cut off or behind a firewall"
             )),
         }
     }
 
-    /// False while a connection is being made.
-    fn ask(&mut self, patience: Duration) -> rustix::io::Result<bool> {
+    /// Whether the probe's socket is connected. It is not while the TCP handshake is in progress.
+    fn ask(&mut self, timeout: Duration) -> rustix::io::Result<bool> {
         let socket = match &self.socket {
             Some(socket) => socket,
-            None => self.socket.insert(self.open(patience)?),
+            None => self.socket.insert(self.open(timeout)?),
         };
         if self.kind == SocketType::DGRAM {
             net::send(socket, &[0], SendFlags::empty())?;
@@ -77,15 +77,15 @@ impl Liveness {
         }
     }
 
-    fn open(&self, patience: Duration) -> rustix::io::Result<OwnedFd> {
+    fn open(&self, timeout: Duration) -> rustix::io::Result<OwnedFd> {
         let family = if self.address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
         let socket = net::socket_with(family, self.kind, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
-        if self.kind == SocketType::STREAM && !patience.is_zero() {
-            let interval = (patience / 12).clamp(Duration::from_secs(1), Duration::from_secs(60));
+        if self.kind == SocketType::STREAM && !timeout.is_zero() {
+            let interval = (timeout / 12).clamp(Duration::from_secs(1), Duration::from_secs(60));
             sockopt::set_socket_keepalive(&socket, true)?;
             sockopt::set_tcp_keepidle(&socket, interval)?;
             sockopt::set_tcp_keepintvl(&socket, interval)?;
-            sockopt::set_tcp_user_timeout(&socket, patience.as_millis().min(i32::MAX as u128) as u32)?;
+            sockopt::set_tcp_user_timeout(&socket, timeout.as_millis().min(i32::MAX as u128) as u32)?;
         }
         match net::connect(&socket, &self.address) {
             Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),

@@ -1,33 +1,25 @@
 //! What goes to one peer: the open packet, the payloads behind it, and the credit for both.
 
 use super::{
-    endpoint::Address,
-    format::{Header, MAX_FRAME},
-    link::{Link, Payload, Route, Transfer},
+    endpoint::AvIndex,
+    network::{Network, Route},
     packet::Packet,
+    transfer::Payload,
+    wire::{Header, MAX_FRAME, WINDOW},
 };
-use crate::{
-    Rank, Result,
-    fabric::{Local, software::Wire},
-};
+use crate::{Rank, Result, fabric::software::Wire};
 use std::collections::VecDeque;
 
-/// The packets and written payloads that a peer may have yet to consume, before the next packet has to wait.
-pub const WINDOW: u32 = 128;
-
-/// The transfers with one peer that the provider may hold, before the next packet has to wait.
+/// The next packet to a peer waits while the provider holds this many sends to it.
 const MAX_SENDING: u32 = 16;
 
-/// The payloads that one packet may announce.
-pub const MAX_ANNOUNCED: usize = 16;
-
-/// What the provider's answers to sends tell of the connection.
+/// The state of the provider's connection. It refuses sends until it is connected, and tells nothing else.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Connection {
     #[default]
     Untried,
     Requested,
-    Made,
+    Established,
 }
 
 #[derive(Default)]
@@ -35,20 +27,20 @@ pub struct Outbox {
     pub rank: Rank,
     route: Option<Route>,
     connection: Connection,
-    /// It has at least one frame.
+    /// The open packet. It has at least one frame.
     packet: Option<Packet>,
     /// The payloads that `packet` announces.
     pub announced: Vec<Payload>,
-    /// Payloads that leave before any further packet. A receiver may stop reading at a payload until it has seen the
-    /// announcement, so none may overtake its packet.
+    /// Payloads that leave before any further packet. The receiver's provider may stop reading at a payload until its
+    /// receive is posted, so a payload must never be sent before the packet that announces it.
     pub ready: VecDeque<Payload>,
-    /// The packets and payloads that the provider holds.
+    /// The sends of packets and payloads that the provider holds.
     pub sending: u32,
     sequence: u32,
-    /// What we have charged to the window, and how much of that the peer has returned. All four counts wrap.
-    charged: u32,
+    /// The credits that this rank has spent, and those that the peer has returned. These counts and the next two wrap.
+    spent: u32,
     returned: u32,
-    /// What we have consumed of the peer's window, and how much of that it has been told.
+    /// The peer's packets and payloads that this rank has consumed, and those whose credit it has returned.
     pub consumed: u32,
     reported: u32,
 }
@@ -68,26 +60,26 @@ impl Outbox {
         self.consumed.wrapping_sub(self.reported) >= WINDOW / 2
     }
 
-    /// Takes the count from a peer's header, unless a later one has overtaken it.
+    /// Takes the credit in a packet's header, unless a later packet has overtaken that one.
     #[inline]
     pub fn take_credit(&mut self, consumed: u32) {
-        if consumed.wrapping_sub(self.returned) <= self.charged.wrapping_sub(self.returned) {
+        if consumed.wrapping_sub(self.returned) <= self.spent.wrapping_sub(self.returned) {
             self.returned = consumed;
         }
     }
 
-    pub fn route(&mut self, link: &mut Link) -> Result<Route> {
+    pub fn route(&mut self, network: &mut Network) -> Result<Route> {
         match self.route {
             Some(route) => Ok(route),
-            None => Ok(*self.route.insert(link.find(self.rank)?)),
+            None => Ok(*self.route.insert(network.resolve(self.rank)?)),
         }
     }
 
     #[inline(always)]
-    fn address(&mut self, link: &mut Link) -> Result<Address> {
+    fn av_index(&mut self, network: &mut Network) -> Result<AvIndex> {
         match &self.route {
-            Some(route) => Ok(route.address),
-            None => self.route(link).map(|route| route.address),
+            Some(route) => Ok(route.index),
+            None => self.route(network).map(|route| route.index),
         }
     }
 
@@ -98,114 +90,107 @@ impl Outbox {
 
     /// Makes room in the open packet for a frame of `len` bytes, if it can.
     #[inline(always)]
-    pub fn make_room(&mut self, link: &mut Link, len: usize) -> Result<bool> {
-        if self.fits(len) { Ok(true) } else { self.flush(link).map(|()| self.fits(len)) }
+    pub fn make_room(&mut self, network: &mut Network, len: usize) -> Result<bool> {
+        if self.fits(len) { Ok(true) } else { self.flush(network).map(|()| self.fits(len)) }
     }
 
     /// Adds a frame, for which there is room.
     #[inline(always)]
-    pub fn append(&mut self, link: &mut Link, kind: u8, head: &[u8], body: &[u8]) {
+    pub fn append(&mut self, network: &mut Network, kind: u8, head: &[u8], body: &[u8]) {
         let packet = match &mut self.packet {
             Some(packet) => packet,
-            none => none.insert(link.buffers.open()),
+            none => none.insert(network.buffers.open()),
         };
         packet.append(kind, head, body);
     }
 
-    /// Hands the provider all that it and the window take.
+    /// Sends the ready payloads and the open packet, as far as the provider has room and there is credit.
     #[inline(never)]
-    pub fn flush(&mut self, link: &mut Link) -> Result<()> {
-        let may_send = (self.ready.is_empty() || self.send_payloads(link)?)
+    pub fn flush(&mut self, network: &mut Network) -> Result<()> {
+        let may_send = (self.ready.is_empty() || self.send_payloads(network)?)
             && self.sending < MAX_SENDING
-            && self.charged.wrapping_sub(self.returned) < WINDOW;
+            && self.spent.wrapping_sub(self.returned) < WINDOW;
         let Some(packet) = self.packet.take_if(|_| may_send) else {
-            return if self.owes_credit() { self.send_credit(link) } else { Ok(()) };
+            return if self.owes_credit() { self.send_credit(network) } else { Ok(()) };
         };
-        self.packet = self.send_packet(link, packet)?;
+        self.packet = self.send_packet(network, packet)?;
         if self.packet.is_none() {
             self.sequence = self.sequence.wrapping_add(1);
-            self.charged = self.charged.wrapping_add(1 + self.announced.len() as u32);
+            self.spent = self.spent.wrapping_add(1 + self.announced.len() as u32);
             if !self.announced.is_empty() {
                 self.ready.extend(self.announced.drain(..));
-                self.send_payloads(link)?;
+                self.send_payloads(network)?;
             }
         }
         Ok(())
     }
 
     #[cold]
-    fn send_credit(&mut self, link: &mut Link) -> Result<()> {
-        let packet = link.buffers.open();
-        self.send_packet(link, packet)?.into_iter().for_each(|refused| link.buffers.give(refused));
+    fn send_credit(&mut self, network: &mut Network) -> Result<()> {
+        let packet = network.buffers.open();
+        self.send_packet(network, packet)?.into_iter().for_each(|refused| network.buffers.give(refused));
         Ok(())
     }
 
     /// Fills in the header and sends. The packet comes back if the provider refuses it.
     #[inline(always)]
-    fn send_packet(&mut self, link: &mut Link, mut packet: Packet) -> Result<Option<Packet>> {
-        let (from, rank) = (link.identity.rank, self.rank);
+    fn send_packet(&mut self, network: &mut Network, mut packet: Packet) -> Result<Option<Packet>> {
+        let (from, rank) = (network.identity.rank, self.rank);
         let (sequence, consumed) = (self.sequence, self.consumed);
-        packet.set_header(Header { secret: link.secret, from, sequence, consumed, padding: 0 });
+        packet.set_header(Header { secret: network.secret, from, sequence, consumed, padding: 0 });
         if rank == from {
-            link.arrived.push_back(packet);
+            network.arrived.push_back(packet);
         } else {
-            let (address, has_frames) = (self.address(link)?, packet.has_frames());
-            let bytes = Local::new(packet.bytes().as_ptr(), packet.bytes().len());
-            let note = |packet| if has_frames { Transfer::Packet(rank, packet) } else { Transfer::Credit(packet) };
-            // SAFETY: the note owns the packet.
-            let refused = unsafe { link.endpoint.send(address, link.tags.packet(), bytes, packet, note) }?;
-            if self.connection != Connection::Made {
-                self.connect(link, refused.is_none())?;
+            let (to, has_frames) = (self.av_index(network)?, packet.has_frames());
+            let refused = network.endpoint.send_packet(rank, to, network.tags.packet(), packet)?;
+            if self.connection != Connection::Established {
+                self.track_connection(network, refused.is_none())?;
             }
             if refused.is_some() {
                 return Ok(refused);
             }
-            link.has_sent = true;
-            link.in_flight += usize::from(has_frames);
+            network.has_sent = true;
+            network.in_flight += usize::from(has_frames);
             self.sending += u32::from(has_frames);
         }
         self.reported = consumed;
         Ok(None)
     }
 
+    /// Advances the connection's state after a send that the provider took or refused.
     #[cold]
-    fn connect(&mut self, link: &mut Link, sent: bool) -> Result<()> {
-        let route = self.route(link)?;
-        match (self.connection, sent, &link.congestion, route.listener) {
+    fn track_connection(&mut self, network: &mut Network, sent: bool) -> Result<()> {
+        let route = self.route(network)?;
+        match (self.connection, sent, &network.congestion, route.listener) {
             // A connection needs the peer to poll.
-            (Connection::Untried, false, ..) => link.bell.wake_peer(route.bell, link.secret),
+            (Connection::Untried, false, ..) => network.wake_socket.wake_peer(route.wake, network.secret),
             (Connection::Requested, true, Some(congestion), Some(listener)) => congestion.connected(listener),
             _ => {}
         }
-        self.connection = if sent { Connection::Made } else { Connection::Requested };
+        self.connection = if sent { Connection::Established } else { Connection::Requested };
         Ok(())
     }
 
-    /// Sends the payloads that are ready, and says whether that was all of them.
+    /// Sends the payloads that are ready, and returns whether that was all of them.
     #[inline(never)]
-    fn send_payloads(&mut self, link: &mut Link) -> Result<bool> {
+    fn send_payloads(&mut self, network: &mut Network) -> Result<bool> {
         while let Some(&payload) = self.ready.front() {
-            let (address, note) = (self.address(link)?, |payload| Transfer::Sent(self.rank, payload));
-            // SAFETY: the bytes are lent until their operation completes, or lie in a region whose end stops them.
-            if unsafe { link.endpoint.send(address, payload.tag, payload.bytes, payload, note) }?.is_some() {
+            let to = self.av_index(network)?;
+            if !network.post_payload(Some(to), payload)? {
                 return Ok(false);
             }
             self.ready.pop_front();
             self.sending += 1;
-            link.has_sent = true;
-            link.note_payload(payload.bytes.len);
+            network.has_sent = true;
         }
         Ok(true)
     }
 }
 
 /// An outbox as a pipe of frames.
-pub struct Pipe<'a> {
-    pub link: &'a mut Link,
-    pub outbox: &'a mut Outbox,
-}
+pub struct Frames<'a>(pub &'a mut Outbox, pub &'a mut Network);
 
-impl Wire for Pipe<'_> {
+impl Wire for Frames<'_> {
     #[inline]
     fn max_frame(&self) -> usize {
         MAX_FRAME
@@ -213,11 +198,12 @@ impl Wire for Pipe<'_> {
 
     #[inline(always)]
     fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
-        match self.outbox.make_room(self.link, head.len() + body.len()) {
-            Ok(true) => self.outbox.append(self.link, kind, head, body),
+        let Self(outbox, network) = self;
+        match outbox.make_room(network, head.len() + body.len()) {
+            Ok(true) => outbox.append(network, kind, head, body),
             Ok(false) => return false,
             Err(error) => {
-                self.link.failed.push((self.outbox.rank, error));
+                network.failed.push((outbox.rank, error));
                 return false;
             }
         }

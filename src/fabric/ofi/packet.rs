@@ -1,22 +1,24 @@
-//! A packet in memory, on its way in or out, and the spare buffers for packets.
+//! A packet in memory, outgoing or incoming, and the pool of buffers for packets.
 
-use super::format::{self, FrameHeader, Header, MAX_PACKET};
+#![allow(unsafe_code)]
+
+use super::wire::{self, FrameHeader, Header, MAX_PACKET};
 use crate::{
     Result,
     fabric::{Local, copy},
 };
 use std::{mem::MaybeUninit, ptr::NonNull, slice};
 
-/// The unused buffers that are kept.
+/// The most unused buffers that the pool keeps.
 const SPARE: usize = 32;
 
-/// The unused bytes before a packet. Without them it starts 16 bytes into a page, and the kernel copies it to a place a
-/// few bytes further into another, behind the provider's header. AMD's Zen cores take five times as long for that.
+/// The unused bytes before a packet. Without them a packet starts 16 bytes into a page, and the kernel copies it to a
+/// slightly larger offset in another page, behind the provider's header. Such a copy is five times slower on AMD's Zen.
 const LEAD: usize = 256;
 
 const HEADER: u32 = size_of::<Header>() as u32;
 
-/// A page of it costs memory only once a packet has reached it.
+/// It is not initialized, so its pages cost no memory until a packet is long enough to touch them.
 type Memory = MaybeUninit<[u64; (LEAD + MAX_PACKET) / 8]>;
 
 /// It owns its memory. Unlike a box, it may be moved while the provider or the engine has a pointer into it.
@@ -41,7 +43,7 @@ impl Drop for Buffer {
 /// A header and frames, with room for any packet.
 pub struct Packet {
     buffer: Buffer,
-    /// So many bytes are initialized.
+    /// The number of initialized bytes.
     len: u32,
     /// Where the next frame to apply begins.
     at: u32,
@@ -51,7 +53,7 @@ pub struct Packet {
 pub struct Buffers(Vec<Buffer>);
 
 impl Buffers {
-    /// A packet of no bytes.
+    /// An empty packet, to receive into.
     #[inline(always)]
     pub fn take(&mut self) -> Packet {
         Packet { buffer: self.0.pop().unwrap_or_else(Buffer::new), len: 0, at: HEADER }
@@ -85,14 +87,14 @@ impl Packet {
         unsafe { slice::from_raw_parts(self.start(), self.len as usize) }
     }
 
-    /// All of its room, for a receive.
+    /// The whole buffer, for a receive.
     #[inline(always)]
-    pub fn room(&mut self) -> Local {
+    pub fn buffer(&mut self) -> Local {
         Local::new(self.start(), MAX_PACKET)
     }
 
     /// # Safety
-    /// So many bytes of [`Packet::room`] have been written, or all of it.
+    /// The first `len` bytes of [`Packet::buffer`] have been written, or all of it if it is shorter.
     #[inline(always)]
     pub unsafe fn set_len(&mut self, len: usize) {
         self.len = len.min(MAX_PACKET) as u32;
@@ -100,7 +102,7 @@ impl Packet {
 
     #[inline(always)]
     pub fn set_header(&mut self, header: Header) {
-        // SAFETY: the room is longer than a header.
+        // SAFETY: the buffer is longer than a header.
         unsafe { self.start().cast::<Header>().write_unaligned(header) };
         self.len = self.len.max(HEADER);
     }
@@ -108,14 +110,14 @@ impl Packet {
     /// Whether a frame of `len` bytes can be appended.
     #[inline(always)]
     pub fn fits(&self, len: usize) -> bool {
-        self.len as usize + format::frame_size(len) <= MAX_PACKET
+        self.len as usize + wire::frame_size(len) <= MAX_PACKET
     }
 
     #[inline(always)]
     pub fn append(&mut self, kind: u8, head: &[u8], body: &[u8]) {
         let len = head.len() + body.len();
         assert!(self.fits(len));
-        let size = format::frame_size(len);
+        let size = wire::frame_size(len);
         // SAFETY: the frame fits. Its last word is zeroed first, because it holds the padding if there is any.
         unsafe {
             let frame = self.start().add(self.len as usize);
@@ -137,12 +139,38 @@ impl Packet {
     /// The kind and the bytes of the next frame, while it [`Packet::has_frames`].
     #[inline(always)]
     pub fn frame(&self) -> Result<(u8, &[u8])> {
-        format::first_frame(&self.bytes()[self.at as usize..])
+        wire::first_frame(&self.bytes()[self.at as usize..])
     }
 
-    /// Goes past that frame, which has `len` bytes.
+    /// Moves past that frame, which has `len` bytes.
     #[inline(always)]
     pub fn skip(&mut self, len: usize) {
-        self.at += format::frame_size(len) as u32;
+        self.at += wire::frame_size(len) as u32;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wire::MAX_FRAME;
+
+    #[test]
+    fn frames_come_back_whole_and_their_padding_holds_nothing_of_an_earlier_packet() {
+        let mut buffers = Buffers::default();
+        let mut packet = buffers.open();
+        (0..2).for_each(|_| packet.append(1, &[], &[0xff; MAX_FRAME]));
+        assert!(packet.bytes().len() == MAX_PACKET && !packet.fits(0));
+        buffers.give(packet);
+
+        let mut packet = buffers.open();
+        let shapes = || (0..20).flat_map(|head| (0..40).map(move |body| (vec![1; head], vec![2; body])));
+        shapes().for_each(|(head, body)| packet.append(3, &head, &body));
+        assert!(!packet.bytes().contains(&0xff));
+        for (head, body) in shapes() {
+            let bytes = [head, body].concat();
+            assert_eq!(packet.frame().unwrap(), (3, &bytes[..]));
+            packet.skip(bytes.len());
+        }
+        assert!(!packet.has_frames());
     }
 }

@@ -1,41 +1,56 @@
-//! The operations between this rank and one peer, in both directions.
+//! The operations between this rank and one peer: how they become frames and payloads, and how frames are applied.
 
 use super::{
-    format::{LONG_READ, LONG_WRITE, Long},
-    link::{Link, Payload, Purpose},
-    outbox::{MAX_ANNOUNCED, Outbox, Pipe, WINDOW},
+    inbox::Inbox,
+    network::Network,
+    outbox::{Frames, Outbox},
     packet::Packet,
+    transfer::{Payload, Purpose},
+    wire::{Announcement, LONG_READ, LONG_WRITE},
 };
 use crate::{
     Rank, Result,
     error::ensure,
-    fabric::{Events, Local, Op, Posted, Regions, Remote, RemoteKey, software::Software, split},
+    fabric::{
+        Events, Op, Posted, Regions, Remote, RemoteKey,
+        lent::{Lent, LentOp, LentRegions},
+        software::Software,
+        split,
+    },
 };
-use std::collections::VecDeque;
 
 /// The longest payload. It bounds what a provider registers for one transfer.
 const MAX_PAYLOAD: usize = 64 << 20;
 
-/// The first bytes of a long write ride in its announcement. TCP moves a little under 64 KiB at a time, so a length that is
-/// a power of two would otherwise end in a nearly empty segment, which costs as much as the announcement.
-const RIDING: usize = 4096;
+/// This many bytes of a long write travel in its announcement. TCP moves a little under 64 KiB at a time, so a length that
+/// is a power of two would otherwise end in a nearly empty segment, which costs as much as the announcement.
+const INLINE_BYTES: usize = 4096;
 
-/// The long reads from one peer that may be under way.
+/// The most written payloads that one packet announces.
+const MAX_ANNOUNCED: usize = 16;
+
+/// The most outstanding long reads from one peer.
 const MAX_READS: u32 = 16;
 
-/// What is left to announce of a long write or read.
+/// The part of a long write or read that has not been announced.
 #[derive(Clone, Copy)]
-struct Rest {
-    local: Local,
+struct LongOp {
+    /// The destination of a read is writable, and the source of a write is not.
+    local: Lent,
     remote: Remote,
-    is_read: bool,
-    serial: u64,
-    /// The piece before is still under way.
-    waits: bool,
+    sequence: u64,
+    /// The operation's previous payload is still in flight.
+    is_waiting: bool,
 }
 
-// SAFETY: the bytes are lent by the poster until completion, whichever thread drives it.
-unsafe impl Send for Rest {}
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum State {
+    #[default]
+    Open,
+    /// The payload of a peer's write is arriving, and the frames behind its announcement wait.
+    ReceivingPayload,
+    Lost,
+}
 
 /// Why applying a packet's frames stopped.
 pub enum Stop {
@@ -43,32 +58,27 @@ pub enum Stop {
     Message(*const [u8]),
     /// At the packet's end.
     End,
-    /// A payload has to land first.
-    Landing,
-    /// The provider has no room for a receive; try again.
+    /// A payload has to arrive first.
+    Payload,
+    /// The provider has no room for a payload's receive, so the frame must be applied again.
     Full,
 }
 
 #[derive(Default)]
 pub struct Peer {
+    state: State,
     pub outbox: Outbox,
+    pub inbox: Inbox,
     software: Software,
-    /// A long operation that takes several pieces. Nothing is posted around it.
-    rest: Option<Rest>,
-    /// Counts the payloads that we have announced, wrapping.
+    /// A long operation that takes several payloads. Nothing else is posted until all have been announced.
+    long_op: Option<LongOp>,
+    /// Counts the payloads that this rank has announced, wrapping.
     payloads: u32,
+    /// The outstanding long reads.
     reads: u32,
-    /// The sequence number of the packet that is applied now or next.
-    expected: u32,
-    /// Packets from `expected` on that have to wait. A gap is one that has been overtaken, or is being applied.
-    backlog: VecDeque<Option<Packet>>,
-    /// A payload of the peer's is on its way, and the frames behind it wait.
-    landing: bool,
-    /// The region that its payloads for [`Remote::PLACED`] reach.
-    aim: Option<RemoteKey>,
-    /// It is in the backend's list of peers with output.
-    pub listed: bool,
-    pub lost: bool,
+    /// The region that the peer's payloads for [`Remote::PLACED`] reach.
+    placed: Option<RemoteKey>,
+    pub is_on_push_list: bool,
 }
 
 impl Peer {
@@ -76,182 +86,158 @@ impl Peer {
         Self { outbox: Outbox::new(rank), ..Self::default() }
     }
 
+    #[inline(always)]
+    pub fn is_lost(&self) -> bool {
+        self.state == State::Lost
+    }
+
+    /// Drops all that is held for the peer.
+    pub fn lose(&mut self) {
+        *self = Self { state: State::Lost, is_on_push_list: self.is_on_push_list, ..Self::new(self.outbox.rank) };
+    }
+
     pub fn place(&mut self, region: &Remote) {
-        (self.aim, self.software.aim) = (Some(region.network), Some(region.software));
+        self.placed = Some(region.network);
+        self.software.place(region.software);
     }
 
     /// Whether something here waits to be handed to the provider.
     #[inline]
     pub fn has_output(&self) -> bool {
-        self.outbox.has_output() || self.software.has_output() || self.rest.is_some()
+        self.outbox.has_output() || self.software.has_output() || self.long_op.is_some()
     }
 
+    /// Whether something here needs the peer to poll.
     pub fn is_awaited(&self) -> bool {
-        self.has_output() || self.software.awaits_peer() || self.outbox.sending + self.reads > 0 || self.landing
+        let is_in_flight = self.outbox.sending + self.reads > 0 || self.state == State::ReceivingPayload;
+        is_in_flight || self.has_output() || self.software.awaits_peer()
     }
 
-    /// Posts an operation. Writes and reads of at least `long` bytes become payloads.
-    ///
-    /// # Safety
-    /// See [`Op`].
+    /// Posts an operation. Writes and reads of at least `zero_copy_from` bytes become payloads.
     #[inline]
-    pub unsafe fn post(&mut self, link: &mut Link, op: &Op<'_>, serial: u64, long: usize) -> Result<Posted> {
-        if self.rest.is_some() {
+    pub fn post(
+        &mut self,
+        network: &mut Network,
+        op: LentOp<'_>,
+        sequence: u64,
+        zero_copy_from: usize,
+    ) -> Result<Posted> {
+        if self.long_op.is_some() {
             return Ok(Posted::Retry);
         }
-        if let Op::Write { from: local, to: remote } | Op::Read { into: local, from: remote } = *op
-            && local.len >= long
+        if let Op::Write { from: local, to: remote } | Op::Read { into: local, from: remote } = *op.op()
+            && local.len >= zero_copy_from
             && remote.network != RemoteKey::NONE
-            && self.outbox.rank != link.identity.rank
+            && self.outbox.rank != network.identity.rank
         {
-            let rest = Rest { local, remote, is_read: matches!(op, Op::Read { .. }), serial, waits: false };
-            let taken = !self.software.is_streaming() && self.announce(link, rest)?;
-            return Ok(if taken { Posted::Pending } else { Posted::Retry });
+            let op = LongOp { local: op.buffer(), remote, sequence, is_waiting: false };
+            let is_taken = !self.software.is_streaming() && self.announce(network, op)?;
+            return Ok(if is_taken { Posted::Pending } else { Posted::Retry });
         }
-        // SAFETY: the caller's promise.
-        Ok(unsafe { self.software.post(&mut Pipe { link, outbox: &mut self.outbox }, op, serial) })
+        Ok(op.post_as_frames(&mut self.software, &mut Frames(&mut self.outbox, network), sequence))
     }
 
-    /// Announces the first piece of `rest` and keeps the others, or answers false.
+    /// Announces the next payload of a long operation and keeps the rest. Returns false if there is no room.
     #[inline(never)]
-    fn announce(&mut self, link: &mut Link, rest: Rest) -> Result<bool> {
-        let outbox = &mut self.outbox;
+    fn announce(&mut self, network: &mut Network, op: LongOp) -> Result<bool> {
+        let (outbox, is_read) = (&mut self.outbox, op.local.is_writable());
         if outbox.announced.len() == MAX_ANNOUNCED {
-            outbox.flush(link)?;
+            outbox.flush(network)?;
         }
-        let full = if rest.is_read { self.reads == MAX_READS } else { outbox.announced.len() == MAX_ANNOUNCED };
-        let riding = if rest.is_read || rest.local.len <= RIDING { 0 } else { RIDING };
-        if full || !outbox.make_room(link, size_of::<Long>() + riding)? {
+        let is_full = if is_read { self.reads == MAX_READS } else { outbox.announced.len() == MAX_ANNOUNCED };
+        let (inline, rest) = op.local.split(if is_read || op.local.len() <= INLINE_BYTES { 0 } else { INLINE_BYTES });
+        if is_full || !outbox.make_room(network, size_of::<Announcement>() + inline.len())? {
             return Ok(false);
         }
-        // SAFETY: the poster lends the bytes until the write completes.
-        let first = unsafe { std::slice::from_raw_parts(rest.local.ptr, riding) };
-        let (local, remote) = (rest.local.part(riding, rest.local.len - riding), rest.remote.at(riding));
-        let rest = Rest { local, remote, ..rest };
-        let len = rest.local.len.min(MAX_PAYLOAD).min(link.endpoint.max_transfer);
-        let left = rest.local.len - len;
-        let sender = if rest.is_read { outbox.rank } else { link.identity.rank };
-        let tag = link.tags.payload(sender, rest.is_read, self.payloads);
-        let purpose = Purpose::Own((left == 0).then_some(rest.serial));
-        let payload = Payload { bytes: rest.local.part(0, len), tag, purpose };
-        if rest.is_read {
-            // SAFETY: the poster lends the bytes until the read completes.
-            if !unsafe { link.expect(outbox.rank, payload) }? {
+        let (bytes, rest) = rest.split(MAX_PAYLOAD.min(network.endpoint.max_transfer));
+        let (peer, at, sequence) = (outbox.rank, op.remote.at(inline.len()), (rest.len() == 0).then_some(op.sequence));
+        let tag = network.tags.payload(if is_read { peer } else { network.identity.rank }, is_read, self.payloads);
+        if is_read {
+            if !network.post_payload(None, Payload { peer, bytes, tag, purpose: Purpose::Read(sequence) })? {
                 return Ok(false);
             }
             self.reads += 1;
         } else {
-            outbox.announced.push(payload);
+            outbox.announced.push(Payload { peer, bytes, tag, purpose: Purpose::Write(sequence) });
         }
-        let frame = Long { key: rest.remote.network, offset: rest.remote.offset, len: len as u64, tag };
-        outbox.append(link, if rest.is_read { LONG_READ } else { LONG_WRITE }, bytemuck::bytes_of(&frame), first);
+        let frame = Announcement { key: at.network, offset: at.offset, len: bytes.len() as u64, tag };
+        outbox.append(
+            network,
+            if is_read { LONG_READ } else { LONG_WRITE },
+            bytemuck::bytes_of(&frame),
+            inline.bytes(),
+        );
         self.payloads = self.payloads.wrapping_add(1);
-        self.rest = (left > 0).then(|| Rest {
-            local: rest.local.part(len, left),
-            remote: rest.remote.at(len),
-            waits: true,
-            ..rest
-        });
+        self.long_op =
+            (rest.len() > 0).then(|| LongOp { local: rest, remote: at.at(bytes.len()), is_waiting: true, ..op });
         Ok(true)
     }
 
-    /// Notes that a packet has left.
+    /// Handles the completion of a packet's send.
     #[inline(always)]
-    pub fn note_sent(&mut self) {
-        self.outbox.sending -= u32::from(!self.lost);
+    pub fn complete_send(&mut self) {
+        self.outbox.sending -= u32::from(!self.is_lost());
     }
 
-    /// Notes that a payload has left or landed whole.
+    /// Handles the completion of a payload's send or receive.
     #[inline(never)]
-    pub fn finish(&mut self, purpose: Purpose, was_received: bool, completed: &mut Vec<(Rank, u64)>) {
-        if self.lost {
+    pub fn complete_payload(&mut self, payload: &Payload, completed: &mut Vec<(Rank, u64)>) {
+        if self.is_lost() {
             return;
         }
-        self.outbox.sending -= u32::from(!was_received);
-        match purpose {
-            Purpose::Own(serial) => {
-                self.reads -= u32::from(was_received);
-                match (serial, &mut self.rest) {
-                    (Some(serial), _) => completed.push((self.outbox.rank, serial)),
-                    (None, Some(rest)) => rest.waits = false,
-                    (None, None) => {}
-                }
-            }
-            Purpose::Landing(_) => {
-                self.landing = false;
+        match payload.purpose {
+            Purpose::Write(_) | Purpose::PeerRead(_) => self.outbox.sending -= 1,
+            Purpose::Read(_) => self.reads -= 1,
+            Purpose::PeerWrite(_) => {
+                self.state = State::Open;
                 self.outbox.consumed = self.outbox.consumed.wrapping_add(1);
             }
-            Purpose::Reply(_) => {}
+        }
+        match (payload.purpose, &mut self.long_op) {
+            (Purpose::Write(Some(sequence)) | Purpose::Read(Some(sequence)), _) => {
+                completed.push((payload.peer, sequence))
+            }
+            (Purpose::Write(None) | Purpose::Read(None), Some(op)) => op.is_waiting = false,
+            _ => {}
         }
     }
 
     /// Moves replies and the rest of unfinished operations into the outbox.
     #[inline(always)]
-    pub fn pump(&mut self, link: &mut Link, regions: &Regions, events: &mut Events) -> Result<()> {
-        if let Some(rest @ Rest { waits: false, .. }) = self.rest {
-            self.announce(link, rest)?;
+    pub fn resume(&mut self, network: &mut Network, regions: &Regions, events: &mut Events) -> Result<()> {
+        if let Some(op @ LongOp { is_waiting: false, .. }) = self.long_op {
+            self.announce(network, op)?;
         }
         if self.software.has_output() {
             let rank = self.outbox.rank;
-            self.software.pump(&mut Pipe { link, outbox: &mut self.outbox }, rank, regions, events)?;
+            self.software.pump(&mut Frames(&mut self.outbox, network), rank, regions, events)?;
         }
         Ok(())
     }
 
-    /// Takes a packet that has come, and gives it back if its turn is now.
-    #[inline(always)]
-    pub fn admit(&mut self, sequence: u32, packet: Packet) -> Result<Option<Packet>> {
-        if sequence == self.expected && self.backlog.is_empty() {
-            Ok(Some(packet))
-        } else {
-            self.queue(sequence, packet)
-        }
-    }
-
-    #[inline(never)]
-    fn queue(&mut self, sequence: u32, packet: Packet) -> Result<Option<Packet>> {
-        let place = sequence.wrapping_sub(self.expected) as usize;
-        let is_new = self.backlog.get(place).is_none_or(Option::is_none);
-        ensure!(place <= WINDOW as usize && is_new, Internal, "packet {sequence} is out of sequence");
-        self.put(place, packet);
-        Ok(self.resume())
-    }
-
-    /// Keeps the packet that is being applied until [`Peer::resume`].
-    pub fn suspend(&mut self, packet: Packet) {
-        self.put(0, packet);
-    }
-
-    fn put(&mut self, place: usize, packet: Packet) {
-        self.backlog.resize_with(self.backlog.len().max(place + 1), || None);
-        self.backlog[place] = Some(packet);
-    }
-
-    /// The packet whose turn it is, if it is here and need not wait.
+    /// The next packet in the inbox, if it has arrived and need not wait for a payload.
     #[inline]
-    pub fn resume(&mut self) -> Option<Packet> {
-        self.backlog.front_mut().filter(|_| !self.landing)?.take()
+    pub fn next_packet(&mut self) -> Option<Packet> {
+        if self.state == State::Open { self.inbox.take() } else { None }
     }
 
-    /// Applies the frames of the packet whose turn it is. `targets` holds the regions that payloads may reach.
+    /// Applies the frames of the next packet. `targets` holds the regions that payloads may reach.
     #[inline(always)]
     pub fn apply(
         &mut self,
-        link: &mut Link,
+        network: &mut Network,
         packet: &mut Packet,
-        [regions, targets]: [&Regions; 2],
+        regions: &Regions,
+        targets: &LentRegions,
         events: &mut Events,
     ) -> Result<Stop> {
         while packet.has_frames() {
             let (kind, frame) = packet.frame()?;
-            let stop = match kind {
-                LONG_WRITE | LONG_READ => {
-                    events.served = true;
-                    self.serve_long(link, kind, frame, targets)?
-                }
-                _ => {
-                    self.software.apply(kind, frame, self.outbox.rank, regions, events)?.then_some(Stop::Message(frame))
-                }
+            let stop = if matches!(kind, LONG_WRITE | LONG_READ) {
+                events.served = true;
+                self.apply_announcement(network, kind, frame, targets)?
+            } else {
+                self.software.apply(kind, frame, self.outbox.rank, regions, events)?.then_some(Stop::Message(frame))
             };
             if !matches!(stop, Some(Stop::Full)) {
                 packet.skip(frame.len());
@@ -260,29 +246,34 @@ impl Peer {
                 return Ok(stop);
             }
         }
-        self.backlog.pop_front();
-        self.expected = self.expected.wrapping_add(1);
+        self.inbox.advance();
         self.outbox.consumed = self.outbox.consumed.wrapping_add(1);
         Ok(Stop::End)
     }
 
     #[inline(never)]
-    fn serve_long(&mut self, link: &mut Link, kind: u8, frame: &[u8], targets: &Regions) -> Result<Option<Stop>> {
-        let (Long { key, offset, len, tag }, first) = split(frame)?;
-        let key = key.or_placed(self.aim);
-        let bytes = Local::new(targets.resolve(key, offset, len)?, len as usize);
-        let is_sound = tag != link.tags.packet() && tag & !link.endpoint.tag_mask == 0 && bytes.len <= MAX_PAYLOAD;
-        ensure!(is_sound, Internal, "a payload has an impossible tag or length");
+    fn apply_announcement(
+        &mut self,
+        network: &mut Network,
+        kind: u8,
+        frame: &[u8],
+        targets: &LentRegions,
+    ) -> Result<Option<Stop>> {
+        let (Announcement { key, offset, len, tag }, inline) = split(frame)?;
+        let (peer, key) = (self.outbox.rank, key.or_placed(self.placed));
+        let bytes = targets.resolve(key, offset, len)?;
+        let is_valid =
+            tag != network.tags.packet() && tag & !network.endpoint.tag_mask == 0 && bytes.len() <= MAX_PAYLOAD;
+        ensure!(is_valid, Internal, "a payload has an impossible tag or length");
         if kind == LONG_READ {
-            self.outbox.ready.push_back(Payload { bytes, tag, purpose: Purpose::Reply(key) });
+            self.outbox.ready.push_back(Payload { peer, bytes, tag, purpose: Purpose::PeerRead(key) });
             return Ok(None);
         }
-        let before = targets.resolve(key, offset.wrapping_sub(first.len() as u64), first.len() as u64)?;
-        // SAFETY: `resolve` checked the range against live registered memory, and no packet lies there.
-        unsafe { before.copy_from_nonoverlapping(first.as_ptr(), first.len()) };
-        // SAFETY: the bytes lie in a region, and its end stops the transfer.
-        self.landing =
-            unsafe { link.expect(self.outbox.rank, Payload { bytes, tag, purpose: Purpose::Landing(key) }) }?;
-        Ok(Some(if self.landing { Stop::Landing } else { Stop::Full }))
+        targets.resolve(key, offset.wrapping_sub(inline.len() as u64), inline.len() as u64)?.fill(inline);
+        if !network.post_payload(None, Payload { peer, bytes, tag, purpose: Purpose::PeerWrite(key) })? {
+            return Ok(Some(Stop::Full));
+        }
+        self.state = State::ReceivingPayload;
+        Ok(Some(Stop::Payload))
     }
 }

@@ -1,19 +1,20 @@
-//! The state of each peer that has been used.
+//! The peers by rank, and the list of those that need attention.
 
 use super::peer::Peer;
 use crate::Rank;
 use std::mem;
 
 pub struct Peers {
+    /// By rank. A peer that is never used costs this one pointer.
     pub table: Vec<Option<Box<Peer>>>,
     pub used: Vec<Rank>,
-    /// Those that may have output or owe credit.
-    pub listed: Vec<Rank>,
+    /// The peers that may have output or owe credit.
+    pub to_push: Vec<Rank>,
 }
 
 impl Peers {
     pub fn new(ranks: usize) -> Self {
-        Self { table: (0..ranks).map(|_| None).collect(), used: Vec::new(), listed: Vec::new() }
+        Self { table: (0..ranks).map(|_| None).collect(), used: Vec::new(), to_push: Vec::new() }
     }
 
     #[inline(always)]
@@ -21,12 +22,12 @@ impl Peers {
         Self::find(&mut self.table, &mut self.used, rank)
     }
 
-    /// The peer, put on the list of those with output.
+    /// Returns the peer, and puts it on the list for the next push.
     #[inline(always)]
-    pub fn list(&mut self, rank: Rank) -> &mut Peer {
+    pub fn schedule(&mut self, rank: Rank) -> &mut Peer {
         let peer = Self::find(&mut self.table, &mut self.used, rank);
-        if !mem::replace(&mut peer.listed, true) {
-            self.listed.push(rank);
+        if !mem::replace(&mut peer.is_on_push_list, true) {
+            self.to_push.push(rank);
         }
         peer
     }

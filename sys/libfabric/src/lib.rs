@@ -8,6 +8,8 @@
 #[rustfmt::skip]
 mod bindings;
 
+mod isolation;
+
 pub use bindings::*;
 
 use std::{
@@ -48,7 +50,9 @@ macro_rules! library {
             pub unsafe fn open(path: &CStr) -> Result<Self, String> {
                 // SAFETY: the strings end in NUL, and each symbol has the declared type at its pinned version.
                 unsafe {
-                    let handle = found(libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL))?;
+                    let handle = isolation::keeping_signal_handlers(|| {
+                        found(libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL))
+                    })?;
                     Ok(Self {
                         $($name: {
                             let name = concat!(stringify!($name), "\0").as_ptr().cast();

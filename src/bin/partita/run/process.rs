@@ -70,6 +70,8 @@ impl Spawner {
             .env("PMI_FD", pmi_fd.to_string())
             .env("PMI_RANK", rank.to_string())
             .env("PMI_SIZE", self.size.to_string());
+        // Without it, a library that libfabric may link to handles SIGINT and SIGTERM itself while it is being loaded.
+        command.env("IPATH_NO_BACKTRACE", "1");
         command.envs(self.library_path.iter().map(|path| ("LD_LIBRARY_PATH", path)));
         command.stdin(match rank {
             // Only the foreground group, which is the launcher's, may read a terminal.

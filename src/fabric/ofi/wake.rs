@@ -1,4 +1,6 @@
-//! Rings, as UDP datagrams that hold the job's secret.
+//! Wake-ups, as UDP datagrams that hold the job's secret.
+
+#![allow(unsafe_code)]
 
 use crate::{Result, error::error, fabric::WakeSource};
 use std::{
@@ -8,12 +10,12 @@ use std::{
     sync::Arc,
 };
 
-/// A rank's socket for rings, both ways.
+/// The socket on which a rank sends and receives wake-ups.
 #[derive(Clone)]
-pub struct Bell(Arc<UdpSocket>);
+pub struct WakeSocket(Arc<UdpSocket>);
 
-impl Bell {
-    /// Gives the bell and its address.
+impl WakeSocket {
+    /// Returns the socket and its address.
     pub fn open(address: IpAddr) -> Result<(Self, SocketAddr)> {
         let open = || {
             let socket = UdpSocket::bind((address, 0))?;
@@ -25,7 +27,7 @@ impl Bell {
     }
 
     /// Has the kernel drop every datagram that does not begin with `secret`, so that it wakes nobody.
-    pub fn guard(&self, secret: [u8; 16]) -> Result<()> {
+    pub fn filter(&self, secret: [u8; 16]) -> Result<()> {
         const UDP_HEADER: u32 = 8;
         let step = |code: u32, k, skip_if_equal| libc::sock_filter { code: code as u16, jt: skip_if_equal, jf: 0, k };
         let mut program = Vec::new();
@@ -40,17 +42,17 @@ impl Bell {
         // SAFETY: the kernel copies the program during the call.
         match unsafe { libc::setsockopt(self.0.as_raw_fd(), libc::SOL_SOCKET, libc::SO_ATTACH_FILTER, option, len) } {
             0 => Ok(()),
-            _ => Err(error!(Transport, "cannot filter the socket for rings: {}", io::Error::last_os_error())),
+            _ => Err(error!(Transport, "cannot filter the socket for wake-ups: {}", io::Error::last_os_error())),
         }
     }
 
     pub fn wake_peer(&self, to: SocketAddr, secret: [u8; 16]) {
-        // A ring that cannot leave is as good as lost, and is repeated.
+        // The engine repeats a wake-up that is lost, so a failure to send is ignored.
         let _ = self.0.send_to(&secret, to);
     }
 }
 
-impl WakeSource for Bell {
+impl WakeSource for WakeSocket {
     fn fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

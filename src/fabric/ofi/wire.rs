@@ -1,4 +1,4 @@
-//! What travels: cards, packets and tags.
+//! The formats of addresses, packets and tags.
 
 use crate::{
     Rank, Result,
@@ -17,16 +17,20 @@ pub const MAX_MESSAGE: usize = 2 * MAX_FRAME;
 /// The longest packet.
 pub const MAX_PACKET: usize = size_of::<Header>() + 2 * frame_size(MAX_FRAME);
 
+/// The most credits that a sender may have spent. Each packet with frames and each written payload costs one.
+pub const WINDOW: u32 = 128;
+
 /// The most ranks that a tag can tell apart.
 pub const MAX_RANKS: usize = 1 << 24;
 
-/// The frame that announces a payload for the receiver's memory. Bytes behind its [`Long`] go right before the payload.
+/// The frame that announces a payload for the receiver's memory. Any bytes that follow its [`Announcement`] are the start
+/// of the write, and belong just before the payload.
 pub const LONG_WRITE: u8 = software::LAST_KIND + 1;
 
 /// The frame that asks for a payload from the receiver's memory.
 pub const LONG_READ: u8 = software::LAST_KIND + 2;
 
-/// The start of a packet. One without frames only returns credit, and has no place in the sequence.
+/// The start of a packet. A packet without frames only returns credit, and its sequence number is ignored.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Header {
@@ -34,7 +38,7 @@ pub struct Header {
     pub from: Rank,
     /// Counts the packets from this sender to this receiver, wrapping.
     pub sequence: u32,
-    /// Counts the receiver's packets and written payloads that the sender is done with, wrapping.
+    /// The credit: how many of the receiver's packets and written payloads the sender has consumed, wrapping.
     pub consumed: u32,
     pub padding: u32,
 }
@@ -55,10 +59,10 @@ impl FrameHeader {
     }
 }
 
-/// The bytes of a [`LONG_WRITE`] or [`LONG_READ`] frame.
+/// The start of a [`LONG_WRITE`] or [`LONG_READ`] frame: where the payload lies at the frame's receiver.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Long {
+pub struct Announcement {
     pub key: RemoteKey,
     pub offset: u64,
     pub len: u64,
@@ -81,7 +85,7 @@ pub fn first_frame(frames: &[u8]) -> Result<(u8, &[u8])> {
     Ok((header.kind, &rest[..len]))
 }
 
-/// The job's tags. They come from its secret, so a stranger's message matches no receive.
+/// The job's tags. They come from its secret, so a message from outside the job matches no receive.
 #[derive(Clone, Copy, Default)]
 pub struct Tags(u64);
 
@@ -99,8 +103,8 @@ impl Tags {
         self.0
     }
 
-    /// The tag of the `number`th payload that is announced between two ranks by one of them, be it a write or a read.
-    /// `sender` is where its bytes come from.
+    /// The tag of the `number`th payload that one rank announces to another. `sender` is the rank that sends the bytes:
+    /// the origin of a write, or the target of a read.
     pub fn payload(self, sender: Rank, is_read: bool, number: u32) -> u64 {
         self.0 ^ (u64::from(number & 0xf_ffff) << 26 | u64::from(sender.0) << 2 | u64::from(is_read) << 1 | 1)
     }
@@ -108,50 +112,76 @@ impl Tags {
 
 /// How to reach a rank.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Card {
+pub struct Address {
     pub provider: String,
     /// The endpoint's name.
     pub name: Vec<u8>,
-    pub bell: SocketAddr,
+    /// The socket for wake-ups.
+    pub wake: SocketAddr,
 }
 
-/// The start of a card. The provider and the name follow.
+/// The start of an encoded address. The provider and the name follow.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct CardHeader {
+struct AddressHeader {
     version: u8,
     provider_len: u8,
     port: u16,
     address: [u8; 16],
 }
 
-impl Card {
-    /// Changes with anything in this file.
+impl Address {
+    /// It must change whenever a format in this file does.
     const VERSION: u8 = 2;
 
     /// Where the endpoint listens, if its provider uses sockets. The name is then a `sockaddr`.
     pub fn listener(&self) -> Option<SocketAddr> {
         let &[_, _, high, low, ..] = &self.name[..] else { return None };
-        Some(SocketAddr::new(self.bell.ip(), u16::from_be_bytes([high, low])))
+        Some(SocketAddr::new(self.wake.ip(), u16::from_be_bytes([high, low])))
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let address = match self.bell {
-            SocketAddr::V4(bell) => bell.ip().to_ipv6_mapped().octets(),
-            SocketAddr::V6(bell) => bell.ip().octets(),
+        let address = match self.wake {
+            SocketAddr::V4(wake) => wake.ip().to_ipv6_mapped().octets(),
+            SocketAddr::V6(wake) => wake.ip().octets(),
         };
         let provider_len = self.provider.len() as u8;
-        let header = CardHeader { version: Self::VERSION, provider_len, port: self.bell.port(), address };
+        let header = AddressHeader { version: Self::VERSION, provider_len, port: self.wake.port(), address };
         [bytemuck::bytes_of(&header), self.provider.as_bytes(), &self.name].concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (header, rest) = split::<CardHeader>(bytes)?;
+        let (header, rest) = split::<AddressHeader>(bytes)?;
         ensure!(header.version == Self::VERSION, Transport, "the peer runs another version of Partita");
         let (provider, name) = rest
             .split_at_checked(header.provider_len.into())
             .ok_or_else(|| error!(Internal, "the peer's address is cut short"))?;
-        let bell = SocketAddr::new(Ipv6Addr::from(header.address).to_canonical(), header.port);
-        Ok(Self { provider: String::from_utf8_lossy(provider).into_owned(), name: name.to_vec(), bell })
+        let wake = SocketAddr::new(Ipv6Addr::from(header.address).to_canonical(), header.port);
+        Ok(Self { provider: String::from_utf8_lossy(provider).into_owned(), name: name.to_vec(), wake })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::cases;
+    use fastrand::Rng;
+
+    #[test]
+    fn a_mangled_address_is_an_error_or_another_address() {
+        let mut random = Rng::with_seed(1);
+        for wake in ["192.0.2.7:4000", "[2001:db8::7]:65535"] {
+            let address = Address { provider: "tcp;ofi_rxm".into(), name: vec![7; 16], wake: wake.parse().unwrap() };
+            assert_eq!(Address::decode(&address.encode()).unwrap(), address);
+            for _ in 0..cases(10_000) {
+                let mut bytes = address.encode();
+                let place = random.usize(..bytes.len());
+                match random.bool() {
+                    true => bytes[place] ^= random.u8(1..),
+                    false => bytes.truncate(place),
+                }
+                assert_ne!(Address::decode(&bytes).ok().as_ref(), Some(&address));
+            }
+        }
     }
 }
