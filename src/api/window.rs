@@ -17,7 +17,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
-/// Memory on each rank of a communicator that the others read and change without its help.
+/// Memory on each rank of a communicator that the others read and change, with no matching call by its program.
 ///
 /// An access names a `target` rank and an `index` in its part, and needs an epoch that is open on that rank:
 /// a [`lock`](Self::lock), a [`fence`](Self::fence) or a [`start`](Self::start). One outside the window or outside an
@@ -55,7 +55,7 @@ pub struct Window<T> {
     element: PhantomData<fn(T) -> T>,
 }
 
-/// The memory of a dynamic window. A peer that breaks the rules may write to what is detached, so that is only reused.
+/// The memory of a dynamic window. Detached memory is reused and never freed, since a faulty peer may write to it.
 #[derive(Default)]
 struct Attachments {
     /// Each one's bytes, by address.
@@ -81,9 +81,9 @@ pub struct Locked<'a> {
 /// use partita::{AtomicWindow, Update};
 ///
 /// let world = partita::init()?;
-/// let sequence numbers = AtomicWindow::allocate(&world, 1)?;
-/// let lock = sequence numbers.lock_all()?;
-/// let mine = sequence numbers.fetch_and_update(1, 0, 0, Update::Sum)?;
+/// let tickets = AtomicWindow::allocate(&world, 1)?;
+/// let lock = tickets.lock_all()?;
+/// let mine = tickets.fetch_and_update(1, 0, 0, Update::Sum)?;
 /// assert!(mine < world.size() as u64);
 /// lock.unlock()?;
 /// # world.finalize()?;
@@ -161,16 +161,16 @@ impl<T: Pod> Window<T> {
     /// Copies this rank's elements from `index` on. It needs no epoch.
     ///
     /// Reads and writes take effect in the order of the calls, so a flag that is written after its data, and read before
-    /// it, vouches for the data.
+    /// it, shows that the data is there.
     pub fn read(&self, into: &mut [T], index: usize) -> Result<()> {
         // SAFETY: the window keeps detached memory.
-        unsafe { self.raw.load(bytemuck::cast_slice_mut(into), self.displacement(index), || self.reading()) }
+        unsafe { self.raw.own_part().load(bytemuck::cast_slice_mut(into), self.displacement(index), || self.reading()) }
     }
 
     /// Sets this rank's elements from `index` on. It needs no epoch.
     pub fn write(&self, data: &[T], index: usize) -> Result<()> {
         // SAFETY: the window keeps detached memory.
-        unsafe { self.raw.store(bytemuck::cast_slice(data), self.displacement(index), || self.writing()) }
+        unsafe { self.raw.own_part().store(bytemuck::cast_slice(data), self.displacement(index), || self.writing()) }
     }
 
     fn reading(&self) -> RwLockReadGuard<'_, ()> {
@@ -189,7 +189,7 @@ impl<T: Pod> Window<T> {
         start()
     }
 
-    /// Adds `len` zeroed elements to a dynamic window, and gives the index of the first. Tell it to the other ranks.
+    /// Adds `len` zeroed elements to a dynamic window, and returns the index of the first. Tell it to the other ranks.
     ///
     /// ```
     /// let world = partita::init()?;

@@ -76,7 +76,7 @@ impl<T: Pod> Window<T> {
         Place { target, displacement, count: size_of_val(like), datatype: Datatype::bytes() }
     }
 
-    /// Runs an operation on borrowed buffers until it has given them back. One that fails has, too.
+    /// Runs an operation on borrowed buffers until it has given them back. A failed one has too.
     #[inline]
     fn lend(&self, target: usize, start: impl FnOnce() -> Result<()>) -> Result<()> {
         let lent = Lent(&self.job);
@@ -167,7 +167,7 @@ impl<T: Pod> Window<T> {
         self.lend(target, || unsafe { self.raw.put_notify(&source(data), self.bytes(data, target, index), counter) })
     }
 
-    /// Makes progress, and gives the value of a counter of this rank. The data of that many puts is here.
+    /// Makes progress, and returns the value of a counter of this rank. The data of that many puts is here.
     pub fn notifications(&self, counter: usize) -> Result<u64> {
         self.raw.notifications(counter)
     }
@@ -210,7 +210,7 @@ impl<T: Number> Window<T> {
         self.lend(target, || unsafe { self.raw.accumulate(&source(data), place, update.operator()) })
     }
 
-    /// Starts an [`accumulate`](Self::accumulate) whose request gives what the elements held before.
+    /// Starts an [`accumulate`](Self::accumulate) whose request returns what the elements held before.
     pub fn start_fetch_and_update(
         &self,
         data: &[T],
@@ -225,7 +225,7 @@ impl<T: Number> Window<T> {
         self.request(target, before, || unsafe { self.raw.get_accumulate(&from, &into, place, update.operator()) })
     }
 
-    /// Updates one element, and gives what it held before.
+    /// Updates one element, and returns what it held before.
     #[inline]
     pub fn fetch_and_update(&self, value: T, target: usize, index: usize, update: Update) -> Result<T> {
         let (mut before, displacement) = (T::zeroed(), self.displacement(index) as isize);
@@ -237,7 +237,7 @@ impl<T: Number> Window<T> {
         Ok(before)
     }
 
-    /// Stores `new` in one integer if it holds `expected`, and gives what it held before.
+    /// Stores `new` in one integer if it holds `expected`, and returns what it held before.
     #[inline]
     pub fn compare_and_swap(&self, expected: T, new: T, target: usize, index: usize) -> Result<T> {
         let (mut before, displacement) = (T::zeroed(), self.displacement(index) as isize);

@@ -1,53 +1,48 @@
-//! The words that each rank keeps beside its part of a window.
+//! The control words that each rank keeps beside its part of a window. The constants are their offsets.
 //!
-//! The lock is a sequence number lock of two words, so readers and writers enter in the order in which they asked, and
-//! fetch-add is all that it needs. Each word counts exclusive locks in its low half and shared ones in its high half:
-//! `DRAWN` those asked for, `RELEASED` those given up.
+//! The lock is a ticket lock, so readers and writers enter in the order in which they asked, and it needs only fetch-add.
+//! Its two words count exclusive locks in their low halves and shared locks in their high halves.
+
+#![allow(unsafe_code)]
 
 use crate::sync::{AtomicU64, Ordering, SPINS, shared_word};
 
-pub(super) const DRAWN: usize = 0;
+/// The locks that have been asked for. The value that a rank finds here is its ticket.
+pub(super) const REQUESTED: usize = 0;
 pub(super) const RELEASED: usize = 8;
-/// Not 0 while a CPU accumulates.
+/// A mutex, which is not 0 while a CPU accumulates on this rank's memory.
 const BUSY: usize = 16;
-/// The threads of this rank that may sleep while they wait for another CPU's store.
-const WATCHERS: usize = 24;
-/// The summary of a dynamic window's table.
-pub(super) const TABLE: usize = 48;
-/// A word for each round of a barrier, which holds the barrier's number. The barrier that closes the window has its
-/// own, so that a rank in a fence never passes for one that has let go.
+const SLEEPERS: usize = 24;
+/// The summary of a dynamic window's log of regions.
+pub(super) const LOG_SUMMARY: usize = 48;
+/// A word for each round of a barrier. Closing has its own words, so that a fence is never mistaken for a close.
 pub(super) const FENCE_ROUNDS: usize = 128;
 pub(super) const CLOSE_ROUNDS: usize = FENCE_ROUNDS + 8 * ROUNDS;
 pub(super) const ROUNDS: usize = 24;
 /// Each notification counter is the sum of a word that CPUs add to and one that the NIC adds to.
-const CPU_COUNTERS: usize = CLOSE_ROUNDS + 8 * ROUNDS;
-const NIC_COUNTERS: usize = CPU_COUNTERS + 8 * COUNTERS;
+pub(super) const CPU_COUNTERS: usize = CLOSE_ROUNDS + 8 * ROUNDS;
+pub(super) const NIC_COUNTERS: usize = CPU_COUNTERS + 8 * COUNTERS;
 pub(super) const SIZE: usize = NIC_COUNTERS + 8 * COUNTERS;
-
-/// Behind those, where all members share a host, each origin has a [`Pair`].
+/// If all members share memory, a [`Pair`] of this size follows for each origin.
 pub(super) const PAIR: usize = 16;
-
-/// The most members whose fence is one cache line: each has a seat among the first member's [`FENCE_ROUNDS`].
-pub(super) const SEATS: usize = 8;
 
 /// The notification counters that each rank has in a window.
 pub const COUNTERS: usize = 32;
 
-/// Whether `is_done` turns true within a microsecond or two.
+/// Spins for a microsecond or two, and returns whether `is_done` became true.
 #[inline(always)]
-pub(super) fn soon(mut is_done: impl FnMut() -> bool) -> bool {
+pub(super) fn spin(mut is_done: impl FnMut() -> bool) -> bool {
     is_done() || (0..SPINS).inspect(|_| std::hint::spin_loop()).any(|_| is_done())
 }
 
-/// The active epochs of one origin on one target. Each word has one writer, and both share a cache line, so that the
-/// read of one fetches the line for the write of the other.
+/// Counts one target's posts to one origin, and that origin's completes. Each word has one writer. They share a cache
+/// line, so that reading one fetches the line for writing the other.
 pub(super) struct Pair<'a> {
     posts: &'a AtomicU64,
     completes: &'a AtomicU64,
 }
 
 impl Pair<'_> {
-    /// Pairs with `is_open`, as `complete` does.
     #[inline]
     pub fn post(&self) {
         self.posts.fetch_add(1, Ordering::Release);
@@ -58,7 +53,7 @@ impl Pair<'_> {
         self.completes.fetch_add(1, Ordering::Release);
     }
 
-    /// Whether the target has posted and the origin has not completed.
+    /// Whether the target has posted and the origin has not completed. The loads pair with the two methods above.
     #[inline]
     pub fn is_open(&self) -> bool {
         self.posts.load(Ordering::Acquire) > self.completes.load(Ordering::Acquire)
@@ -81,10 +76,10 @@ impl Lock {
         if self == Self::Exclusive { 1 } else { 1 << 32 }
     }
 
-    /// Whether all that conflict with `sequence_number`, and drew before it, have released.
+    /// Whether every conflicting lock that was requested before `ticket` has been released.
     #[inline]
-    pub(super) fn admits(self, sequence_number: u64, released: u64) -> bool {
-        if self == Self::Exclusive { sequence_number == released } else { sequence_number as u32 == released as u32 }
+    pub(super) fn admits(self, ticket: u64, released: u64) -> bool {
+        if self == Self::Exclusive { ticket == released } else { ticket as u32 == released as u32 }
     }
 
     pub(super) fn name(self) -> &'static str {
@@ -92,11 +87,7 @@ impl Lock {
     }
 }
 
-pub(super) fn counter_offset(counter: usize, nic: bool) -> usize {
-    (if nic { NIC_COUNTERS } else { CPU_COUNTERS }) + 8 * counter
-}
-
-/// The words of a rank whose memory is mapped.
+/// A rank's control words, mapped into this process.
 #[derive(Clone, Copy)]
 pub(super) struct Control(*mut u8);
 
@@ -120,10 +111,20 @@ impl Control {
         unsafe { shared_word(self.0.add(offset)) }
     }
 
+    /// # Safety
+    /// The block has a pair for `origin`, and outlives the result.
+    #[inline]
+    pub unsafe fn pair<'a>(self, origin: usize) -> Pair<'a> {
+        // SAFETY: by this function's contract.
+        let word = |offset| unsafe { shared_word(self.0.add(SIZE + PAIR * origin + offset)) };
+        Pair { posts: word(0), completes: word(8) }
+    }
+
+    /// Asks for the lock, and returns the ticket.
     #[inline]
     pub fn draw(self, lock: Lock) -> u64 {
-        // Relaxed: a sequence number orders nothing, its turn does.
-        self.word(DRAWN).fetch_add(lock.step(), Ordering::Relaxed)
+        // Relaxed: the holder's accesses are ordered by `released`.
+        self.word(REQUESTED).fetch_add(lock.step(), Ordering::Relaxed)
     }
 
     #[inline]
@@ -132,82 +133,52 @@ impl Control {
         self.word(RELEASED).load(Ordering::Acquire)
     }
 
-    /// Also a full fence, as a flush is.
+    /// Gives up the lock. It pairs with `released`, and is also the full fence that a flush needs.
     #[inline]
     pub fn release(self, lock: Lock) {
-        // Pairs with `released`.
         self.word(RELEASED).fetch_add(lock.step(), Ordering::SeqCst);
     }
 
-    /// Runs `work` while no other CPU accumulates here, unless one does not finish soon.
+    /// Runs `work` under the accumulate mutex, unless another CPU holds that. Returns whether it ran.
     #[inline(always)]
     pub fn try_alone(self, work: impl FnOnce()) -> bool {
-        self.run_if(self.take() || self.take_when_free(), work)
-    }
-
-    /// As [`Control::try_alone`], without waiting at all.
-    #[inline(always)]
-    pub fn alone_at_once(self, work: impl FnOnce()) -> bool {
-        self.run_if(self.take(), work)
-    }
-
-    #[inline(always)]
-    fn run_if(self, taken: bool, work: impl FnOnce()) -> bool {
-        if taken {
+        // The acquire pairs with the store below.
+        let is_taken = self.word(BUSY).compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok();
+        if is_taken {
             work();
             self.word(BUSY).store(0, Ordering::Release);
         }
-        taken
-    }
-
-    #[inline(always)]
-    fn take(self) -> bool {
-        // Pairs with the store in `run_if`.
-        self.word(BUSY).compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok()
-    }
-
-    #[cold]
-    fn take_when_free(self) -> bool {
-        soon(|| !self.is_busy() && self.take())
-    }
-
-    /// Only a hint of whom to wake, so relaxed accesses do.
-    #[inline]
-    pub fn watchers(&self) -> &AtomicU64 {
-        self.word(WATCHERS)
-    }
-
-    /// The fences that the member at `index` has entered.
-    #[inline]
-    pub fn seat(&self, index: usize) -> &AtomicU64 {
-        self.word(FENCE_ROUNDS + 8 * index)
-    }
-
-    /// # Safety
-    /// All members share a host, `origin` is the position of one, and the window outlives the result.
-    #[inline]
-    pub unsafe fn pair<'a>(self, origin: usize) -> Pair<'a> {
-        // SAFETY: such a window's block has a pair for each member.
-        let word = |offset| unsafe { shared_word(self.0.add(SIZE + PAIR * origin + offset)) };
-        Pair { posts: word(0), completes: word(8) }
+        is_taken
     }
 
     #[inline]
     pub fn is_busy(self) -> bool {
-        // Relaxed: only a hint of when to try.
+        // Relaxed: it is only a hint of when to try.
         self.word(BUSY).load(Ordering::Relaxed) != 0
+    }
+
+    /// Counts this rank's threads that may sleep until another CPU's store. It is a hint, so relaxed accesses suffice.
+    #[inline]
+    pub fn sleepers(&self) -> &AtomicU64 {
+        self.word(SLEEPERS)
+    }
+
+    /// The fences that a member has entered, if they are counted in one cache line. That line is rank 0's.
+    #[inline]
+    pub fn fences_of(&self, rank: usize) -> &AtomicU64 {
+        self.word(FENCE_ROUNDS + 8 * rank)
     }
 
     #[inline]
     pub fn notify(self, counter: usize) {
         // Pairs with `notifications`.
-        self.word(counter_offset(counter, false)).fetch_add(1, Ordering::Release);
+        self.word(CPU_COUNTERS + 8 * counter).fetch_add(1, Ordering::Release);
     }
 
     #[inline]
     pub fn notifications(self, counter: usize) -> u64 {
         // Pairs with `notify`, and with a backend's add.
-        [false, true].iter().map(|&nic| self.word(counter_offset(counter, nic)).load(Ordering::Acquire)).sum()
+        [CPU_COUNTERS, NIC_COUNTERS].iter().map(|first| self.word(first + 8 * counter).load(Ordering::Acquire)).sum()
     }
 }
 
@@ -219,13 +190,13 @@ mod tests {
     fn tickets_are_served_in_order_also_where_the_halves_wrap() {
         for start in [0, u64::from(u32::MAX), u64::MAX, u64::MAX << 32] {
             let mut words = [0; SIZE / 8];
-            (words[DRAWN / 8], words[RELEASED / 8]) = (start, start);
+            (words[REQUESTED / 8], words[RELEASED / 8]) = (start, start);
             // SAFETY: the words outlive it.
             let control = unsafe { Control::new(words.as_mut_ptr().cast()) };
             let locks = [Lock::Shared, Lock::Shared, Lock::Exclusive, Lock::Shared, Lock::Exclusive];
-            let sequence_numbers = locks.map(|lock| control.draw(lock));
+            let tickets = locks.map(|lock| control.draw(lock));
             for (first, admitted) in [&[0, 1][..], &[1], &[2], &[3], &[4]].into_iter().enumerate() {
-                let inside = (first..locks.len()).filter(|&i| locks[i].admits(sequence_numbers[i], control.released()));
+                let inside = (first..locks.len()).filter(|&i| locks[i].admits(tickets[i], control.released()));
                 assert_eq!(inside.collect::<Vec<_>>(), admitted);
                 control.release(locks[first]);
             }

@@ -1,8 +1,11 @@
 //! Copies to and from window memory, which other ranks and threads may be changing.
 
+#![allow(unsafe_code)]
+
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-/// glibc stops using the CPU's string instruction at the size of the L2 cache, although it stays the quicker way.
+/// Long copies are cut into pieces of this size. Above the size of the L2 cache glibc stops using the CPU's string
+/// instruction, although that is still faster.
 const PIECE: usize = 256 << 10;
 
 /// `memmove` that moves a word with one load and one store, since programs watch single words change.

@@ -1,4 +1,4 @@
-//! The epochs that an origin has open, as its threads share them.
+//! An access epoch, in a cell that the threads of an origin share.
 //!
 //! A window has one [`EpochCell`] for all targets together and one for each target. A call that concerns the whole
 //! window (fence, lock on all, start, free) takes the window's cell, and then checks that no target's cell is taken. A
@@ -19,16 +19,16 @@ pub enum Epoch {
     SingleLocks,
     /// A fence has been left, and no access has followed it.
     Fenced,
-    /// From here on, access is allowed.
+    /// An access has followed a fence. This epoch and all below it allow access.
     Fence,
     /// A thread is inside a fence. Another thread's access belongs to the epoch before it or to the one after.
     Fencing,
     Started,
-    /// From here on, the epoch is passive. This one holds no lock, by the caller's assertion.
+    /// The caller has asserted that no lock is needed. This epoch and all below it are passive.
     Unchecked,
     Shared,
     Exclusive,
-    /// The target's engine holds the lock, or will.
+    /// The lock was requested by message, and the target's engine holds it on this rank's behalf once it is free.
     Served,
 }
 
@@ -49,6 +49,7 @@ impl Epoch {
         self.is_passive() || self == Self::Changing
     }
 
+    /// The lock that this rank has taken itself, by its CPU or its NIC.
     #[inline]
     pub fn held_directly(self) -> Option<Lock> {
         match self {
@@ -56,12 +57,6 @@ impl Epoch {
             Self::Exclusive => Some(Lock::Exclusive),
             _ => None,
         }
-    }
-
-    #[inline]
-    fn decode(value: u32) -> Self {
-        // SAFETY: a cell starts as `Closed`, which is 0, and only epochs are stored in it.
-        unsafe { std::mem::transmute::<u32, Self>(value) }
     }
 }
 
@@ -80,8 +75,10 @@ pub struct EpochCell(AtomicU32);
 
 impl EpochCell {
     #[inline]
+    #[allow(unsafe_code)]
     pub fn get(&self) -> Epoch {
-        Epoch::decode(self.0.load(Ordering::Acquire))
+        // SAFETY: a cell starts as `Closed`, which is 0, and only epochs are stored in it.
+        unsafe { std::mem::transmute::<u32, Epoch>(self.0.load(Ordering::Acquire)) }
     }
 
     /// Only for the thread that has taken the cell.
@@ -125,7 +122,7 @@ impl EpochCell {
         }
     }
 
-    /// Takes the window's cell for a call on the whole window, and gives the epoch that it was in. The cell is left at
+    /// Takes the window's cell for a call on the whole window, and returns the epoch that it was in. The cell is left at
     /// `to`, which is `Fencing` for a fence and else `Changing`. Only a fence may follow accesses since the last fence.
     #[inline]
     pub fn take_window<'a>(&self, to: Epoch, targets: impl Iterator<Item = &'a Self>) -> Result<Epoch, Obstacle> {
@@ -149,7 +146,7 @@ impl EpochCell {
 
     #[cold]
     fn end_single_locks<'a>(&self, to: Epoch, mut targets: impl Iterator<Item = &'a Self>) -> Result<Epoch, Obstacle> {
-        // The release pairs with the acquire of a thread that takes the target later, which so sees the window taken.
+        // The release pairs with the acquire of a thread that takes the target later, which then finds the window taken.
         let open = targets.position(|target| !target.replace(Epoch::Closed, Epoch::Closed));
         self.set(if open.is_some() { Epoch::SingleLocks } else { to });
         open.map_or(Ok(Epoch::Closed), |rank| Err(Obstacle::Target(rank)))

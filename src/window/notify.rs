@@ -1,72 +1,43 @@
-//! Notified put: the data, and then one more on a counter of the target, with no flush between them.
+//! The counters of notified puts. A counter rises after its put's data has arrived, with no flush between them.
 
 use super::{
-    Place, Window,
-    control::{COUNTERS, Control, counter_offset, soon},
-    protocol::Wait,
-    wire::{Head, Kind},
+    control::{COUNTERS, spin},
+    handle::Handle,
+    state::Wait,
 };
-use crate::{Result, datatype::Source, error::ensure, fabric::Op};
+use crate::{Result, error::ensure};
 
-fn check_counter(counter: usize) -> Result<()> {
-    ensure!(counter < COUNTERS, Argument, "there is no counter {}: a window has {COUNTERS}", counter as isize);
-    Ok(())
-}
+/// The number of a counter that exists.
+#[derive(Clone, Copy)]
+pub(super) struct Counter(u8);
 
-impl Window {
-    /// As [`Window::put`], and adds 1 to a counter of the target once the data is there. It leaves at once.
-    ///
-    /// # Safety
-    /// As for [`Window::put`].
-    pub unsafe fn put_notify(&self, from: &Source, place: Place<'_>, counter: usize) -> Result<()> {
-        check_counter(counter)?;
-        // SAFETY: by this function's contract.
-        let was_stored = unsafe { self.put_slowly(from, &place)? };
-        let target = &self.members.targets[place.target];
-        if let Some(control) = target.control().filter(|_| was_stored || !target.data().is_null()) {
-            control.notify(counter);
-            self.signal_waiter(place.target);
+impl Counter {
+    pub fn new(counter: usize) -> Result<Self> {
+        ensure!(counter < COUNTERS, Argument, "there is no counter {}: a window has {COUNTERS}", counter as isize);
+        Ok(Self(counter as u8))
+    }
+
+    /// Adds 1 at a target, after a put that went by stores or by the connection.
+    pub fn notify(self, handle: &Handle, rank: usize, was_stored: bool) -> Result<()> {
+        let target = &handle.targets.all[rank];
+        let Some(control) = target.control().filter(|_| was_stored || target.data().is_some()) else {
+            return handle.with_connection(rank, |connection, worker| connection.notify(worker, self.0));
+        };
+        control.notify(self.0.into());
+        handle.wake(rank);
+        Ok(())
+    }
+
+    pub fn poll(self, handle: &Handle) -> u64 {
+        handle.engine.progress();
+        handle.targets.own_control.notifications(self.0.into())
+    }
+
+    pub fn wait(self, handle: &Handle, count: u64) -> Result<()> {
+        let is_reached = || handle.targets.own_control.notifications(self.0.into()) >= count;
+        if is_reached() || handle.targets.methods.all_mapped && spin(is_reached) {
             return Ok(());
         }
-        self.with_link(place.target, |link, worker| {
-            if link.has_messages() {
-                let mut head = Head::new(Kind::Notify);
-                head.mode = counter as u8;
-                link.send(worker, head, None, &[], None);
-            } else {
-                let at =
-                    target.card.control.at(counter_offset(counter, self.routes.nic && worker.is_network(link.rank)));
-                // SAFETY: the word is the target's.
-                unsafe { link.post(worker, false, Op::Add { at, value: 1 }) };
-            }
-            // The target may take the data and detach its memory.
-            link.table.doubt();
-            worker.push();
-        })
-    }
-
-    fn own_control(&self, counter: usize) -> Result<Control> {
-        check_counter(counter)?;
-        Ok(self.members.targets[self.rank()].control().expect("a rank maps its own words"))
-    }
-
-    /// Makes progress, and gives the notified puts that have arrived on a counter since the window was made. Their data
-    /// can be read.
-    pub fn notifications(&self, counter: usize) -> Result<u64> {
-        let control = self.own_control(counter)?;
-        self.engine.progress();
-        Ok(control.notifications(counter))
-    }
-
-    /// Waits until a counter has reached `count`.
-    pub fn wait_notifications(&self, counter: usize, count: u64) -> Result<()> {
-        let control = self.own_control(counter)?;
-        let is_reached = || control.notifications(counter) >= count;
-        if if self.routes.all_mapped { soon(is_reached) } else { is_reached() } {
-            return Ok(());
-        }
-        self.watch(Wait::Notification { counter, count }, |state, _| {
-            if is_reached() { Ok(Some(())) } else { state.check().map(|()| None) }
-        })
+        handle.wait_for_store(Wait::Notification(self.0.into(), count), |state, _| state.done_or_lost(is_reached()))
     }
 }

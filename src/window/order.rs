@@ -1,7 +1,7 @@
 //! Keeps an origin's accesses to one target in order across a local completion.
 //!
 //! MPI orders accesses only by a full flush, but programs rely on more: once an operation is locally complete, a later
-//! one of the same origin does not overtake it. The fabric lets a write or a read overtake anything. So each link
+//! one of the same origin does not overtake it. The fabric lets a write or a read overtake anything. So a connection
 //! remembers the changes that no flush covers yet, and an access that could overtake one of them either travels as a
 //! message behind it or waits for a flush.
 
@@ -10,15 +10,14 @@ use std::ops::Range;
 
 /// With more separate ranges than this, every address counts as changed.
 const MOST_RANGES: usize = 64;
+pub(super) const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
 /// The changes at a target that may not have taken effect yet.
 #[derive(Default)]
 pub(super) struct Unflushed {
-    /// The addresses that writes and fetching atomics have changed.
+    /// The addresses that writes and fetching atomics have changed. Any other accumulate counts as changing all.
     ranges: SmallVec<[Range<u64>; 1]>,
-    /// There are accumulates by the NIC that fetch nothing. They precede later accesses to any address.
-    has_adds: bool,
-    /// There are changes that the target's engine carries out. They too precede all later accesses.
+    /// The target's engine carries out some of the changes.
     has_messages: bool,
     /// The program may have been told that some of these changes are locally complete.
     is_reported: bool,
@@ -28,7 +27,7 @@ impl Unflushed {
     #[inline]
     pub fn clear(&mut self) {
         self.ranges.clear();
-        (self.has_adds, self.has_messages, self.is_reported) = (false, false, false);
+        (self.has_messages, self.is_reported) = (false, false);
     }
 
     #[inline]
@@ -38,13 +37,9 @@ impl Unflushed {
             Some(last) if new.start <= last.end && last.start <= new.end => {
                 *last = last.start.min(new.start)..last.end.max(new.end);
             }
-            Some(last) if !has_room => *last = 0..u64::MAX,
+            Some(last) if !has_room => *last = EVERYWHERE,
             _ => self.ranges.push(new),
         }
-    }
-
-    pub fn add_accumulate_by_nic(&mut self) {
-        self.has_adds = true;
     }
 
     #[inline]
@@ -60,14 +55,14 @@ impl Unflushed {
     /// Notes that the program waits for the local completion of all operations so far.
     #[inline]
     pub fn report(&mut self) {
-        self.is_reported = self.has_adds || self.has_messages || !self.ranges.is_empty();
+        self.is_reported = self.has_messages || !self.ranges.is_empty();
     }
 
     /// Whether an access to these addresses must follow some of the changes.
     #[inline]
     pub fn precedes(&self, span: &Range<u64>) -> bool {
         let overlaps = |range: &Range<u64>| range.start < span.end && span.start < range.end;
-        self.is_reported && (self.has_adds || self.has_messages || self.ranges.iter().rev().any(overlaps))
+        self.is_reported && (self.has_messages || self.ranges.iter().rev().any(overlaps))
     }
 }
 

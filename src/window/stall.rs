@@ -1,198 +1,147 @@
-//! Whom the windows of a rank wait for, and how that is put in a stall report.
+//! Finds the peers that a window waits for, and describes its waits in a stall report.
 //!
 //! A lock's words do not say who holds it, since that would cost every lock a write. A stalled waiter asks the target,
-//! which asks the other members, once for each state of the lock however many wait.
+//! and the target asks the other members. It does so once for each state of the lock, however many ranks wait.
 
 use super::{
-    Epoch, Members,
-    protocol::{Closing, State, TURNS, Wait, Windows},
+    control::Lock,
+    epoch::Epoch,
+    state::{Phase, RequestedLock, State, Wait},
+    targets::Targets,
     wire::{Head, Kind},
 };
-use crate::{
-    Rank, Result,
-    engine::{Need, Stall, Worker},
-    fabric::split,
-};
+use crate::{Rank, Result, engine::Worker, fabric::split};
 use std::sync::atomic::Ordering;
 
-/// In a window of more ranks, a wait that any of them could end checks only two neighbours for life.
-const FEW: usize = 32;
-/// The ranks that one line names.
-const NAMED: usize = 8;
+/// In a larger window, a wait that any member could end checks only the two adjacent ranks for life.
+const MOST_CHECKED: usize = 32;
+/// The most ranks that one line names.
+const MOST_NAMED: usize = 8;
 
-fn names(ranks: impl IntoIterator<Item = Rank>) -> String {
-    let ranks: Vec<_> = ranks.into_iter().collect();
-    let named: Vec<_> = ranks.iter().take(NAMED).map(Rank::to_string).collect();
-    let rest = ranks.len() - named.len();
+fn names(peers: Vec<Rank>) -> String {
+    let named: Vec<_> = peers.iter().take(MOST_NAMED).map(Rank::to_string).collect();
+    let rest = peers.len() - named.len();
     named.join(", ") + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
 }
 
-impl Members {
-    /// The member that many places before this rank.
-    fn before(&self, places: usize) -> Rank {
-        let size = self.targets.len();
-        self.group.member((self.index + size - places % size) % size)
-    }
+/// The member that is `distance` ranks before this one.
+fn before(targets: &Targets, distance: usize) -> Rank {
+    targets.peer((targets.rank + targets.size() - distance % targets.size()) % targets.size())
+}
 
-    fn visit_anyone(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        match self.targets.len() {
-            ..=FEW => self.group.iter().for_each(|rank| visit(rank, Need::Arrival)),
-            size => [1, size - 1].into_iter().for_each(|places| visit(self.before(places), Need::Arrival)),
-        }
+/// The peers to check for life during a wait that any member could end.
+pub(super) fn anyone(targets: &Targets) -> Vec<Rank> {
+    match targets.size() {
+        ..=MOST_CHECKED => targets.group.iter().collect(),
+        size => vec![before(targets, 1), before(targets, size - 1)],
     }
 }
 
-impl State {
-    /// The ranks whose part of a fence or a free is missing.
-    fn absent(&self) -> Vec<Rank> {
-        let members = self.members();
-        if let Some(round) = self.barrier.round {
-            return vec![members.before(1 << round)];
+/// The peers that a wait depends on.
+pub(super) fn awaited(state: &State, wait: Wait) -> Vec<Rank> {
+    let targets = &*state.targets;
+    match wait {
+        Wait::Target(peer) | Wait::Post(peer) => vec![peer],
+        Wait::Lock(peer, _) | Wait::Accumulate(peer) => [vec![peer], anyone(targets)].concat(),
+        Wait::Notification(..) => anyone(targets),
+        Wait::Fence | Wait::Free if let Some(round) = state.barrier.round => vec![before(targets, 1 << round)],
+        Wait::Fence => {
+            let others = (1..targets.size()).map(|distance| before(targets, distance));
+            others.filter(|&peer| !state.server.has_entered_fence(peer)).collect()
         }
-        let has_entered = |rank| self.server.guests.get(&rank).is_some_and(|guest| guest.fences > self.server.fences);
-        (1..members.targets.len()).map(|places| members.before(places)).filter(|&rank| !has_entered(rank)).collect()
-    }
-
-    /// The ranks that have not taken their seats in the fence of that number.
-    fn unseated(&self, number: u64) -> Vec<Rank> {
-        let Members { group, targets, .. } = self.members();
-        // Relaxed: nothing is read on the strength of it.
-        let is_seated = |index| targets[0].control().is_some_and(|c| c.seat(index).load(Ordering::Relaxed) >= number);
-        (0..targets.len()).filter(|&index| !is_seated(index)).map(|index| group.member(index)).collect()
-    }
-
-    /// The origins that an exposure epoch lacks.
-    pub(super) fn unfinished(&self) -> impl Iterator<Item = Rank> {
-        let has_completed = |index: usize, rank| match self.members().all_mapped {
-            // SAFETY: the members of a window that is all mapped share a host.
-            true => !unsafe { self.control().pair(index) }.is_open(),
-            false => self.server.guests.get(&rank).is_some_and(|guest| guest.completes > 0),
-        };
-        let origins = self.exposed.iter().flatten().map(|&index| (index, self.members().group.member(index)));
-        origins.filter(move |&(index, rank)| !has_completed(index, rank)).map(|(_, rank)| rank)
-    }
-
-    fn tell(&mut self, worker: &mut Worker, rank: Rank, head: Head, ranks: &[Rank]) {
-        if let (Some(index), Ok(())) = (self.members().group.rank_of(rank), worker.check(rank)) {
-            self.link(index, |link| link.tell(worker, head, bytemuck::cast_slice(ranks)));
-            worker.wake_peer(rank);
+        Wait::CacheLineFence(number) => {
+            // Relaxed: nothing else is read because of these counts.
+            let fences = |rank| targets.all[0].control().map_or(0, |line| line.fences_of(rank).load(Ordering::Relaxed));
+            (0..targets.size()).filter(|&rank| fences(rank) < number).map(|rank| targets.peer(rank)).collect()
         }
-    }
-
-    /// Takes a message about who holds a lock.
-    #[cold]
-    pub(super) fn take_inquiry(&mut self, worker: &mut Worker, from: Rank, head: &Head, body: &[u8]) -> Result<()> {
-        let Some(members) = self.members.clone() else { return Ok(()) };
-        match head.kind()? {
-            Kind::WhoHolds if self.surveyed != Some(self.control().released()) => {
-                self.surveyed = Some(self.control().released());
-                let served = self.server.guests.iter().filter_map(|(&rank, guest)| Some((rank, guest.holds?)));
-                for (holder, lock) in served.take(NAMED).collect::<Vec<_>>() {
-                    self.tell(worker, from, Head::locking(Kind::Holds, lock), &[holder, worker.rank()]);
-                }
-                members.group.iter().for_each(|rank| self.tell(worker, rank, Head::new(Kind::DoYouHold), &[from]));
-            }
-            Kind::DoYouHold => {
-                let held = members.group.rank_of(from).and_then(|index| members.targets[index].epoch().held_directly());
-                if let Some(lock) = held {
-                    self.tell(worker, split(body)?.0, Head::locking(Kind::Holds, lock), &[worker.rank(), from]);
-                }
-            }
-            Kind::Holds if self.holders_named < NAMED => {
-                self.holders_named += 1;
-                let ([holder, target], lock) = (split::<[Rank; 2]>(body)?.0, head.lock().name());
-                worker.report(&format!("window {}: {holder} holds the {lock} lock on {target}", self.number));
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn describe_lock(&mut self, worker: &mut Worker, target: Rank, lock: super::Lock) -> String {
-        self.holders_named = 0;
-        self.tell(worker, target, Head::new(Kind::WhoHolds), &[]);
-        format!("waits for the {} lock on {target}", lock.name())
-    }
-
-    fn describe(&mut self, worker: &mut Worker, wait: Wait) -> Option<String> {
-        let meeting = |call: &str, state: &Self| match state.barrier.round {
-            Some(1..) => format!("{call} waits for {}, or for a rank before it, to enter", names(state.absent())),
-            _ => format!("{call} waits for {} to enter", names(state.absent())),
-        };
-        Some(match wait {
-            Wait::Lock(target, lock) => self.describe_lock(worker, target, lock),
-            Wait::Accumulate(target) => format!("waits for another rank's accumulate on {target} to end"),
-            Wait::Fence => meeting("fence", self),
-            Wait::Seats(number) => format!("fence waits for {} to enter", names(self.unseated(number))),
-            Wait::Free if matches!(self.closing, Some(Closing::Meeting)) => meeting("free", self),
-            Wait::Post(target) => format!("start waits for {target} to post"),
-            Wait::Notification { counter, count } => {
-                let now = self.control().notifications(counter);
-                format!("waits for notification {count} on counter {counter}, which stands at {now}")
-            }
-            Wait::Target(_) | Wait::Targets | Wait::Free | Wait::Completes => return None,
-        })
-    }
-
-    /// What is under way, whether or not a caller waits in the library.
-    fn describe_pending(&mut self, worker: &mut Worker) -> Vec<String> {
-        let missing = Some(names(self.unfinished())).filter(|names| !names.is_empty());
-        let mut lines = Vec::from_iter(missing.map(|names| format!("waits for {names} to complete")));
-        let pending = self.links.values().filter(|link| link.awaits_reply() || !link.has_posted_all(worker));
-        for (target, is_open) in pending.map(|link| (link.rank, link.is_open())).collect::<Vec<_>>() {
-            lines.push(match self.lazy.iter().find(|lazy| lazy.0 == target && !is_open) {
-                Some(&(_, lock, _)) => self.describe_lock(worker, target, lock),
-                None => format!("operations on {target} are not complete"),
-            });
-        }
-        lines
+        Wait::Targets | Wait::Free => state.connections.iter().map(|connection| connection.peer).collect(),
+        Wait::Completes => state.unfinished_origins().collect(),
     }
 }
 
-impl Windows {
-    pub(super) fn visit_awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
-        let complete = |number| self.windows.get(number).filter(|state| state.members.is_some());
-        for state in self.tested.iter().filter_map(complete) {
-            state.unfinished().for_each(|origin| visit(origin, Need::Arrival));
-        }
-        for state in self.agenda.polled.iter().take(TURNS).filter_map(complete) {
-            // Whoever holds the lock that they queue for may have died.
-            if !state.server.held_up.is_empty() && state.failure.is_none() {
-                state.members().visit_anyone(visit);
-            }
-        }
-        self.agenda.asked().for_each(|peer| visit(peer, Need::Service));
-        for (state, wait) in self.waits.iter().filter_map(|(_, (number, wait))| Some((self.windows.get(number)?, wait)))
-        {
-            match *wait {
-                Wait::Target(rank) | Wait::Post(rank) => visit(rank, Need::Arrival),
-                Wait::Lock(rank, _) | Wait::Accumulate(rank) => {
-                    visit(rank, Need::Arrival);
-                    state.members().visit_anyone(visit);
-                }
-                Wait::Notification { .. } => state.members().visit_anyone(visit),
-                Wait::Fence => state.absent().into_iter().for_each(|rank| visit(rank, Need::Arrival)),
-                Wait::Seats(number) => state.unseated(number).into_iter().for_each(|rank| visit(rank, Need::Arrival)),
-                Wait::Free if state.barrier.round.is_some() => visit(state.absent()[0], Need::Arrival),
-                Wait::Targets | Wait::Free => state.links.keys().for_each(|&rank| visit(rank, Need::Arrival)),
-                Wait::Completes => state.unfinished().for_each(|origin| visit(origin, Need::Arrival)),
-            }
-        }
+fn send(state: &mut State, worker: &mut Worker, peer: Rank, head: Head, body: &[Rank]) {
+    if let (Some(rank), Ok(())) = (state.targets.group.rank_of(peer), worker.check(peer)) {
+        state.connections.with(rank, |connection| connection.send_unordered(worker, head, bytemuck::cast_slice(body)));
+        worker.wake_peer(peer);
     }
+}
 
-    pub(super) fn describe_waits(&mut self, worker: &mut Worker, stall: &mut Stall) {
-        for (&number, state) in self.windows.iter_mut().filter(|(_, state)| state.members.is_some()) {
-            let waits = self.waits.iter().filter(|(_, wait)| wait.0 == number);
-            let mut lines: Vec<_> = waits.filter_map(|(_, &(_, wait))| state.describe(worker, wait)).collect();
-            lines.extend(state.describe_pending(worker));
-            lines.dedup();
-            let members = state.members();
-            let started = members.targets.iter().zip(members.group.iter());
-            let started: Vec<_> = started.filter(|(target, _)| target.epoch() == Epoch::Started).map(|t| t.1).collect();
-            if !started.is_empty() {
-                lines.push(format!("this rank has started on {} and not completed", names(started)));
+/// Takes a message about who holds a lock.
+#[cold]
+pub(super) fn take_inquiry(state: &mut State, worker: &mut Worker, from: Rank, head: &Head, body: &[u8]) -> Result<()> {
+    let (targets, own) = (state.targets.clone(), worker.rank());
+    match head.kind()? {
+        Kind::WhoHolds if state.inquiry.asked_at != Some(targets.own_control.released()) => {
+            state.inquiry.asked_at = Some(targets.own_control.released());
+            let served = state.server.origins.iter().filter_map(|(&peer, origin)| Some((peer, origin.holds?)));
+            for (holder, lock) in served.take(MOST_NAMED).collect::<Vec<_>>() {
+                send(state, worker, from, Head::locking(Kind::Holds, lock), &[holder, own]);
             }
-            lines.into_iter().for_each(|line| stall.waits(format!("window {number}: {line}")));
+            targets.group.iter().for_each(|peer| send(state, worker, peer, Head::new(Kind::DoYouHold), &[from]));
         }
+        Kind::DoYouHold => {
+            if let Some(lock) =
+                targets.group.rank_of(from).and_then(|rank| targets.all[rank].epoch.get().held_directly())
+            {
+                send(state, worker, split(body)?.0, Head::locking(Kind::Holds, lock), &[own, from]);
+            }
+        }
+        Kind::Holds if state.inquiry.named < MOST_NAMED => {
+            state.inquiry.named += 1;
+            let ([holder, target], lock) = (split::<[Rank; 2]>(body)?.0, head.lock().name());
+            worker.health().report(&format!("window {}: {holder} holds the {lock} lock on {target}", targets.window));
+        }
+        _ => {}
     }
+    Ok(())
+}
+
+fn describe_lock(state: &mut State, worker: &mut Worker, target: Rank, lock: Lock) -> String {
+    state.inquiry.named = 0;
+    send(state, worker, target, Head::new(Kind::WhoHolds), &[]);
+    format!("waits for the {} lock on {target}", lock.name())
+}
+
+fn describe_wait(state: &mut State, worker: &mut Worker, wait: Wait) -> Option<String> {
+    let absent = |call: &str| match state.barrier.round {
+        Some(1..) => format!("{call} waits for {}, or for a rank before it, to enter", names(awaited(state, wait))),
+        _ => format!("{call} waits for {} to enter", names(awaited(state, wait))),
+    };
+    Some(match wait {
+        Wait::Lock(target, lock) => describe_lock(state, worker, target, lock),
+        Wait::Accumulate(target) => format!("waits for another rank's accumulate on {target} to end"),
+        Wait::Fence | Wait::CacheLineFence(_) => absent("fence"),
+        Wait::Free if matches!(state.phase, Phase::InBarrier) => absent("free"),
+        Wait::Post(target) => format!("start waits for {target} to post"),
+        Wait::Notification(counter, count) => {
+            let now = state.targets.own_control.notifications(counter);
+            format!("waits for notification {count} on counter {counter}, which stands at {now}")
+        }
+        Wait::Target(_) | Wait::Targets | Wait::Free | Wait::Completes => return None,
+    })
+}
+
+/// The lines of a report: what the callers wait for, and then what is pending whether or not a caller waits.
+pub(super) fn describe(state: &mut State, worker: &mut Worker, waits: impl Iterator<Item = Wait>) -> Vec<String> {
+    let mut lines: Vec<_> = waits.filter_map(|wait| describe_wait(state, worker, wait)).collect();
+    let (targets, unfinished) = (state.targets.clone(), Vec::from_iter(state.unfinished_origins()));
+    if !unfinished.is_empty() {
+        lines.push(format!("waits for {} to complete", names(unfinished)));
+    }
+    let pending = state.connections.iter().filter(|it| it.awaits_reply() || !it.has_completed_posts(worker));
+    for (peer, is_blocked) in pending.map(|it| (it.peer, it.may_be_blocked())).collect::<Vec<_>>() {
+        lines.push(
+            match state.requested_locks.iter().find(|request| is_blocked && targets.peer(request.rank) == peer) {
+                Some(&RequestedLock { lock, .. }) => describe_lock(state, worker, peer, lock),
+                None => format!("operations on {peer} are not complete"),
+            },
+        );
+    }
+    lines.dedup();
+    let started = (0..targets.size()).filter(|&rank| targets.all[rank].epoch.get() == Epoch::Started);
+    let started = Vec::from_iter(started.map(|rank| targets.peer(rank)));
+    if !started.is_empty() {
+        lines.push(format!("this rank has started on {} and not completed", names(started)));
+    }
+    lines
 }

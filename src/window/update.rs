@@ -1,11 +1,14 @@
-//! Accumulates as a CPU carries them out, be it a mapped origin's or the target's.
+//! Accumulates as a CPU applies them, whether it is the target's or that of an origin that maps the memory.
 //!
-//! All of them on one rank's memory run under its `BUSY` word, or all as atomics if the window promises 8-byte
-//! integers. The choice never depends on a call, so the two never meet on one word.
+//! All accumulates on a window hold the target's mutex, or all are atomic instructions: see [`Atomicity`]. The choice
+//! never depends on the call, so the two kinds never meet on one word.
+
+#![allow(unsafe_code)]
 
 use super::{
     control::Control,
     copy::copy,
+    method::Atomicity,
     wire::{Head, Kind, Runs},
 };
 use crate::{
@@ -15,20 +18,85 @@ use crate::{
 };
 use std::{
     ptr, slice,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
 };
 
-/// A change to elements of one kind.
-pub(super) struct Update {
-    /// `None` for a compare-and-swap of one element, whose operand is the new value and then the expected one.
-    pub operator: Option<Operator>,
-    pub primitive: Primitive,
-    reducer: Reducer,
+/// The packed operand, and the place for the old values or null.
+#[derive(Clone, Copy)]
+pub(super) struct Operands {
+    pub operand: *const u8,
+    pub result: *mut u8,
 }
 
-/// Tells the address, the packed offset and the length of each run.
+impl Operands {
+    fn at(self, offset: usize) -> Self {
+        let result = if self.result.is_null() { self.result } else { self.result.wrapping_add(offset) };
+        Self { operand: self.operand.wrapping_add(offset), result }
+    }
+}
+
+/// A change to one integer that a single instruction can make.
+#[derive(Clone, Copy)]
+pub(super) enum Change {
+    Add,
+    Swap,
+    Keep,
+    /// Swaps if the integer equals the one at this address.
+    SwapIf(*const u8),
+}
+
+impl Change {
+    #[inline(always)]
+    pub fn of(operator: Operator) -> Option<Self> {
+        match operator {
+            Operator::Sum => Some(Self::Add),
+            Operator::Replace => Some(Self::Swap),
+            Operator::NoOp => Some(Self::Keep),
+            _ => None,
+        }
+    }
+
+    /// # Safety
+    /// All pointers that the change uses, and the result, lead to a `T`. The caller holds the target's mutex.
+    #[inline(always)]
+    pub unsafe fn apply<T: Copy + PartialEq>(self, memory: *mut u8, io: Operands, add: impl Fn(T, T) -> T) {
+        // SAFETY: by this function's contract.
+        unsafe {
+            let (read, word) = (|at: *const u8| at.cast::<T>().read_unaligned(), memory.cast::<T>());
+            let before = read(memory);
+            match self {
+                Self::Add => word.write_unaligned(add(before, read(io.operand))),
+                Self::Keep => {}
+                Self::SwapIf(expected) if read(expected) != before => {}
+                Self::Swap | Self::SwapIf(_) => word.write_unaligned(read(io.operand)),
+            }
+            io.result.cast::<T>().write_unaligned(before);
+        }
+    }
+
+    /// Returns what the word held. All atomic accumulates are `SeqCst`, so all ranks see them in one order.
+    ///
+    /// # Safety
+    /// All pointers that the change uses lead to a `u64`, and `memory` is aligned.
+    #[inline(always)]
+    pub unsafe fn apply_atomically(self, memory: *mut u8, operand: *const u8) -> u64 {
+        // SAFETY: by this function's contract.
+        unsafe {
+            let (read, word) = (|at: *const u8| at.cast::<u64>().read_unaligned(), AtomicU64::from_ptr(memory.cast()));
+            let (Ok(before) | Err(before)) = match self {
+                Self::Add => Ok(word.fetch_add(read(operand), SeqCst)),
+                Self::Swap => Ok(word.swap(read(operand), SeqCst)),
+                Self::Keep => Ok(word.load(SeqCst)),
+                Self::SwapIf(expected) => word.compare_exchange(read(expected), read(operand), SeqCst, SeqCst),
+            };
+            before
+        }
+    }
+}
+
+/// Visits the address, the packed offset and the length of each run.
 #[inline]
-fn each(list: &[Runs], mut visit: impl FnMut(*mut u8, usize, usize)) {
+pub(super) fn each_run(list: &[Runs], mut visit: impl FnMut(*mut u8, usize, usize)) {
     let mut done = 0;
     for runs in list {
         for address in runs.addresses() {
@@ -38,37 +106,25 @@ fn each(list: &[Runs], mut visit: impl FnMut(*mut u8, usize, usize)) {
     }
 }
 
-/// # Safety
-/// The runs are readable, and `packed` holds all their bytes.
-pub(super) unsafe fn gather(list: &[Runs], packed: *mut u8) {
-    // SAFETY: by this function's contract.
-    each(list, |memory, at, len| unsafe { copy(memory, packed.add(at), len) });
-}
-
-/// # Safety
-/// The runs are writable, and `packed` holds all their bytes.
-pub(super) unsafe fn scatter(list: &[Runs], packed: *const u8) {
-    // SAFETY: by this function's contract.
-    each(list, |memory, at, len| unsafe { copy(packed.add(at), memory, len) });
+/// A change to any number of elements of one kind.
+pub(super) struct Update {
+    /// `None` for a compare-and-swap of one element, whose operand is the new value and then the expected one.
+    pub operator: Option<Operator>,
+    pub primitive: Primitive,
+    reducer: Reducer,
 }
 
 impl Update {
     #[inline]
     pub fn new(operator: Operator, primitive: Primitive) -> Result<Self> {
-        Ok(Self {
-            operator: Some(operator),
-            primitive,
-            reducer: Reducer::new(&operator.into(), Datatype::of(primitive))?,
-        })
+        let reducer = Reducer::new(&operator.into(), Datatype::of(primitive))?;
+        Ok(Self { operator: Some(operator), primitive, reducer })
     }
 
     #[inline]
     pub fn compare_swap(primitive: Primitive) -> Result<Self> {
-        ensure!(
-            matches!(primitive.class(), Class::Signed | Class::Unsigned | Class::Logical | Class::Byte),
-            Datatype,
-            "compare-and-swap takes integers, logicals and bytes, not {primitive:?}"
-        );
+        let is_allowed = matches!(primitive.class(), Class::Signed | Class::Unsigned | Class::Logical | Class::Byte);
+        ensure!(is_allowed, Datatype, "compare-and-swap takes integers, logicals and bytes, not {primitive:?}");
         Ok(Self { operator: None, ..Self::new(Operator::Replace, primitive)? })
     }
 
@@ -113,51 +169,40 @@ impl Update {
         element
     }
 
-    /// Changes one run, and copies what it held to `result` unless that is null. False if the memory is busy.
+    /// Changes a list of runs that holds whole elements. Returns false, and does nothing, if another CPU has the mutex.
     ///
     /// # Safety
-    /// `memory` and `result` hold `len > 0` bytes of whole elements, and `operand` its length for that. With `integers`
-    /// they are 8-byte integers, aligned in `memory`.
-    #[inline(always)]
-    pub unsafe fn try_run(&self, domain: Domain, memory: *mut u8, len: usize, io: Operands) -> bool {
-        // SAFETY: by this function's contract.
+    /// Each run is as [`Update::apply`] or [`Update::apply_atomically`] needs it, by the window's `atomicity`. A
+    /// compare-and-swap has one run.
+    pub unsafe fn try_list(&self, atomicity: Atomicity, control: Control, list: &[Runs], io: Operands) -> bool {
+        // SAFETY: by this function's contract, and `packed` has the bytes of all runs.
         unsafe {
-            if domain.integers {
-                self.atomically(memory, len, io);
-                return true;
-            }
-            domain.control.try_alone(|| self.plainly(memory, len, io))
-        }
-    }
-
-    /// As [`Update::try_run`], for a list of runs that holds whole elements.
-    ///
-    /// # Safety
-    /// As for [`Update::try_run`]. A compare-and-swap has one run.
-    pub unsafe fn try_list(&self, domain: Domain, list: &[Runs], io: Operands) -> bool {
-        // SAFETY: by this function's contract.
-        unsafe {
-            if domain.integers {
-                each(list, |memory, at, len| self.atomically(memory, len, io.at(at)));
+            if atomicity != Atomicity::Mutex {
+                each_run(list, |memory, at, len| self.apply_atomically(memory, len, io.at(at)));
                 true
             } else if list.iter().all(|runs| (runs.len as usize).is_multiple_of(self.primitive.size())) {
-                domain.control.try_alone(|| each(list, |memory, at, len| self.plainly(memory, len, io.at(at))))
+                control.try_alone(|| each_run(list, |memory, at, len| self.apply(memory, len, io.at(at))))
             } else {
+                // Some elements have a gap inside, so they are changed in a packed copy.
                 let mut packed = vec![0; list.iter().map(|runs| runs.bytes()).sum()];
-                domain.control.try_alone(|| {
-                    gather(list, packed.as_mut_ptr());
-                    self.plainly(packed.as_mut_ptr(), packed.len(), io);
+                control.try_alone(|| {
+                    each_run(list, |memory, at, len| copy(memory, packed.as_mut_ptr().add(at), len));
+                    self.apply(packed.as_mut_ptr(), packed.len(), io);
                     if self.operator != Some(Operator::NoOp) {
-                        scatter(list, packed.as_ptr());
+                        each_run(list, |memory, at, len| copy(packed.as_ptr().add(at), memory, len));
                     }
                 })
             }
         }
     }
 
+    /// Changes one run, for a caller that holds the target's mutex.
+    ///
+    /// # Safety
+    /// `memory`, and `result` unless it is null, hold `len > 0` bytes of whole elements, and `operand` its length for that.
     #[inline(always)]
-    unsafe fn plainly(&self, memory: *mut u8, len: usize, Operands { operand, result }: Operands) {
-        // SAFETY: the promise of `try_run`'s caller.
+    pub unsafe fn apply(&self, memory: *mut u8, len: usize, Operands { operand, result }: Operands) {
+        // SAFETY: by this function's contract.
         unsafe {
             if !result.is_null() {
                 copy(memory, result, len);
@@ -174,45 +219,24 @@ impl Update {
         }
     }
 
+    /// # Safety
+    /// As for [`Update::apply`], and the elements are 8-byte integers that are aligned in `memory`.
     #[inline]
-    unsafe fn atomically(&self, memory: *mut u8, len: usize, Operands { operand, result }: Operands) {
-        use Ordering::SeqCst;
+    pub unsafe fn apply_atomically(&self, memory: *mut u8, len: usize, io: Operands) {
+        let change = self.operator.map_or(Some(Change::SwapIf(io.operand.wrapping_add(8))), Change::of);
         for at in (0..len).step_by(8) {
-            // SAFETY: the promise of `try_run`'s caller. All updates are `SeqCst`, so all ranks see one order.
+            let Operands { operand, result } = io.at(at);
+            // SAFETY: by this function's contract.
             unsafe {
-                let word = AtomicU64::from_ptr(memory.add(at).cast());
-                let value = |at| operand.add(at).cast::<u64>().read_unaligned();
-                let (Ok(before) | Err(before)) = match self.operator {
-                    Some(Operator::NoOp) => Ok(word.load(SeqCst)),
-                    Some(Operator::Sum) => Ok(word.fetch_add(value(at), SeqCst)),
-                    Some(_) => word.fetch_update(SeqCst, SeqCst, |before| Some(self.after(value(at), before))),
-                    None => word.compare_exchange(value(8), value(0), SeqCst, SeqCst),
+                let fold = |before| Some(self.after(operand.cast::<u64>().read_unaligned(), before));
+                let (Ok(before) | Err(before)) = match change {
+                    Some(change) => Ok(change.apply_atomically(memory.add(at), operand)),
+                    None => AtomicU64::from_ptr(memory.add(at).cast()).fetch_update(SeqCst, SeqCst, fold),
                 };
                 if !result.is_null() {
-                    result.add(at).cast::<u64>().write_unaligned(before);
+                    result.cast::<u64>().write_unaligned(before);
                 }
             }
         }
-    }
-}
-
-/// How CPUs keep out of each other's way on one rank's memory.
-#[derive(Clone, Copy)]
-pub(super) struct Domain {
-    pub control: Control,
-    pub integers: bool,
-}
-
-/// The packed operand, and the place for the old values or null.
-#[derive(Clone, Copy)]
-pub(super) struct Operands {
-    pub operand: *const u8,
-    pub result: *mut u8,
-}
-
-impl Operands {
-    fn at(self, offset: usize) -> Self {
-        let result = if self.result.is_null() { self.result } else { self.result.wrapping_add(offset) };
-        Self { operand: self.operand.wrapping_add(offset), result }
     }
 }

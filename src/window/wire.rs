@@ -1,8 +1,9 @@
-//! What travels: each rank's card, and the messages that a target's engine serves.
+//! What travels between the members of a window.
 //!
-//! An access is a [`Head`], a list of [`Runs`] at addresses of the target, and the packed operand. The origin flattens
-//! its datatype piece by piece, so the target needs none, and checks only addresses.
+//! An access by message is a [`Head`], a list of [`Runs`] at the target's addresses, and the packed operand. The origin
+//! flattens its datatype piece by piece, so the target needs no datatype and checks only addresses.
 
+use super::control::Lock;
 use crate::{
     Result,
     datatype::Datatype,
@@ -10,34 +11,27 @@ use crate::{
     error::{ensure, error},
     fabric::Remote,
 };
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, Pod, Zeroable};
 use std::ops::Range;
 
-/// What a rank tells all others when a window is made.
+/// What the other members need in order to reach a rank's part.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Card {
+pub(super) struct Address {
     pub data: Remote,
     pub control: Remote,
     pub size: u64,
-    /// The bytes of one displacement; 0 from a rank that could not make its part.
+    /// The displacement unit. It is 0 if the rank could not make its part.
     pub unit: u64,
     /// The window's number in that rank's engine.
     pub window: u32,
-    /// Not 0 if the rank promises 8-byte integers.
+    /// Not 0 if the rank promises that all accumulates are on 8-byte integers.
     pub integers: u32,
 }
 
-macro_rules! kinds {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(super) enum Kind { $($(#[$doc])* $name,)* }
-
-        const KINDS: &[Kind] = &[$(Kind::$name),*];
-    };
-}
-
-kinds! {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern)]
+#[repr(u8)]
+pub(super) enum Kind {
     Put,
     Get,
     Accumulate,
@@ -45,37 +39,34 @@ kinds! {
     /// The operand is the new value, then the expected one.
     CompareSwap,
     /// Asks for an empty reply.
-    Sync,
-    /// Draws a sequence number. Later messages wait for its turn.
+    Flush,
+    /// Asks for the lock. Later messages wait until it is granted.
     Lock,
-    /// Later messages wait for the turn of a sequence number that the sender drew itself.
-    Queue,
+    /// Carries a ticket that the sender has drawn itself. Later messages wait until that ticket has the lock.
+    AwaitTicket,
     Unlock,
-    /// The sender is in a fence. Later messages wait until the receiver has left it.
+    /// The sender has entered a fence. Later messages wait until the receiver has left it.
     Fence,
     Complete,
     Notify,
-    /// This kind and those below never wait behind others.
+    /// This kind and those below it are handled on arrival, even if earlier messages are waiting.
     Reply,
     Post,
-    /// A round, given as the mode, of the barrier that closes the window.
+    /// A round of the barrier that closes the window.
     Close,
-    /// Says nothing. It wakes a rank that sleeps while it waits for a store.
-    Nudge,
-    /// Asks a target to find out who holds its lock.
+    /// Has no content. It wakes a rank that sleeps while it waits for a store.
+    Wake,
+    /// For a stall report: a waiter asks a target who holds its lock.
     WhoHolds,
-    /// A target's question to the others, on behalf of a waiter.
+    /// The target passes that question on to the other members.
     DoYouHold,
-    /// Tells a waiter of a holder.
+    /// The answer, which goes to the waiter.
     Holds,
 }
 
 impl Kind {
-    pub fn has_reply(self) -> bool {
-        matches!(self, Self::Get | Self::GetAccumulate | Self::CompareSwap | Self::Sync)
-    }
-
-    pub fn waits_in_line(self) -> bool {
+    /// Whether the target's server handles it, after all earlier such messages of the same origin.
+    pub fn is_ordered(self) -> bool {
         (self as u8) < Self::Reply as u8
     }
 }
@@ -85,7 +76,7 @@ impl Kind {
 pub(super) struct Head {
     channel: u8,
     kind: u8,
-    /// An operator's code, or whether a lock is exclusive.
+    /// By kind: an operator's code, whether a lock is exclusive, a counter, or a round.
     pub mode: u8,
     pub primitive: u8,
     /// The number of [`Runs`] that follow.
@@ -101,26 +92,28 @@ impl Head {
         Self { channel: Channel::Window as u8, kind: kind as u8, ..Self::zeroed() }
     }
 
-    #[inline]
-    pub fn locking(kind: Kind, lock: super::Lock) -> Self {
-        Self { mode: u8::from(lock == super::Lock::Exclusive), ..Self::new(kind) }
+    pub fn with_mode(kind: Kind, mode: u8) -> Self {
+        Self { mode, ..Self::new(kind) }
     }
 
-    /// A message of another kind to the sender of this one.
+    pub fn locking(kind: Kind, lock: Lock) -> Self {
+        Self::with_mode(kind, u8::from(lock == Lock::Exclusive))
+    }
+
     #[inline]
-    pub fn answer(&self, kind: Kind) -> Self {
-        Self { window: self.sender, sender: self.window, ..Self::new(kind) }
+    pub fn reply(&self) -> Self {
+        Self { window: self.sender, sender: self.window, ..Self::new(Kind::Reply) }
     }
 
     #[inline]
     pub fn kind(&self) -> Result<Kind> {
-        let kind = KINDS.get(usize::from(self.kind)).copied();
-        kind.ok_or_else(|| error!(Internal, "a window message of unknown kind {}", self.kind))
+        bytemuck::checked::try_cast(self.kind)
+            .map_err(|_| error!(Internal, "a window message of unknown kind {}", self.kind))
     }
 
     #[inline]
-    pub fn lock(&self) -> super::Lock {
-        if self.mode == 0 { super::Lock::Shared } else { super::Lock::Exclusive }
+    pub fn lock(&self) -> Lock {
+        if self.mode == 0 { Lock::Shared } else { Lock::Exclusive }
     }
 }
 
@@ -187,14 +180,14 @@ impl Elements<'_> {
         self.address.wrapping_add_signed(span.start as i64)..self.address.wrapping_add_signed(span.end as i64)
     }
 
-    /// Tells the address and length of each run of some packed bytes.
+    /// Visits the address and length of each run that holds some of these packed bytes.
     pub fn each_run(&self, bytes: Range<usize>, mut visit: impl FnMut(u64, usize)) {
         let visit = |offset: isize, len| visit(self.address.wrapping_add_signed(offset as i64), len);
         self.datatype.for_each_run_in(self.count, bytes.start, bytes.len(), visit);
     }
 
-    /// Lists the runs of the first of these packed bytes: whole units, as many as fit in `room` together with the list.
-    /// Gives their number. One unit always fits.
+    /// Takes as many whole units from the start of these packed bytes as fit in `room` together with their list of runs.
+    /// Fills `list`, and returns the number of bytes taken. One unit always fits.
     pub fn cut(&self, bytes: Range<usize>, unit: usize, room: usize, list: &mut Vec<Runs>) -> usize {
         let mut len = bytes.len().min((room - size_of::<Runs>()) / unit * unit);
         loop {
@@ -209,6 +202,7 @@ impl Elements<'_> {
     }
 }
 
+/// Adds a run to a list, by extending the last entry if the run continues its stride.
 fn append(list: &mut Vec<Runs>, address: u64, len: usize) {
     if let Some(last) = list.last_mut().filter(|last| last.len as usize == len) {
         let distance = address.wrapping_sub(last.address) as i64;

@@ -265,7 +265,7 @@ fn an_epoch_completes_while_the_target_is_away() {
     job(2).on(&ROUTES, || {
         with_world(|world| {
             scenes::on_each_kind(world, 50_000, |window| {
-                let flag = window.raw().own_bytes(0, 8)?.cast::<u64>();
+                let flag = window.raw().own_part().address(0, 8)?.cast::<u64>();
                 barrier(world)?;
                 let start = Instant::now();
                 // SAFETY: the word lies in the window.
@@ -414,7 +414,7 @@ fn the_parts_of_a_padded_shared_window_are_aligned_and_apart() {
             let options = Options { size: sizes[world.rank()], unit: 1, integers_only: false };
             let mut window = raw::Window::allocate_shared(world.raw(), raw::Terms::from(options).padded(true))?;
             // SAFETY: the window is not dynamic.
-            unsafe { window.store(&vec![world.rank() as u8 + 1; options.size], 0, || ())? };
+            unsafe { window.own_part().store(&vec![world.rank() as u8 + 1; options.size], 0, || ())? };
             window.fence(Default::default())?;
             for rank in [0, 2, 3] {
                 let segment = window.segment(rank)?;
