@@ -28,8 +28,8 @@ pub(super) struct Agenda {
     pub polled: VecDeque<u32>,
     /// The windows that wait for messages of the barrier that closes them.
     pub closing: FxHashSet<u32>,
-    /// For each route, the windows that wait for one of its sequence numbers. Only the first of each queue is polled. The
-    /// transport completes it without either program's help, so the others are not held up for long.
+    /// For each route, the windows that wait for one of its sequence numbers. Only the first of each queue is polled.
+    /// The transport completes it without either program's help, so the others are not held up for long.
     queues: Vec<(Route, VecDeque<(SequenceNumber, u32)>)>,
     /// For each peer, the number of connections that await a reply from it.
     pub replies: FxHashMap<Rank, usize>,
@@ -63,7 +63,7 @@ impl Agenda {
         has_retired
     }
 
-    /// Removes an entry whose sequence number is complete, and returns its window and peer. Each pass starts `cursor` at 0.
+    /// Removes a completed entry, and returns its window and peer. Each pass starts `cursor` at 0.
     #[inline]
     pub fn next_completed(&mut self, worker: &Worker, cursor: &mut usize) -> Option<(u32, Rank)> {
         while let Some((Route::Usual(peer) | Route::Nic(peer), queue)) = self.queues.get_mut(*cursor) {

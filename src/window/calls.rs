@@ -52,7 +52,7 @@ pub struct Window {
 
 /// # Making a window, and its memory
 ///
-/// Making and freeing are collective. Any thread that makes progress may drop an `owner`, so that must not call the library.
+/// Making and freeing are collective. An `owner` may be dropped by any thread that makes progress.
 impl Window {
     fn new(handle: Handle) -> Self {
         Self { flusher: Flusher::new(&handle), handle, locks: Locks::default(), started: Started::default() }
@@ -87,8 +87,8 @@ impl Window {
         create::dynamic(comm, element).map(Self::new)
     }
 
-    /// Waits until all members have done the same and their operations are complete, then releases the memory. Inside an
-    /// epoch it is an error, and the window stays usable. After success the window may only be dropped.
+    /// Waits until all members have done the same and their operations are complete, then releases the memory. Inside
+    /// an epoch it is an error, and the window stays usable. After success the window may only be dropped.
     pub fn free(&mut self) -> Result<()> {
         create::free(&self.handle)
     }
@@ -157,8 +157,9 @@ impl Window {
 
 /// # Accesses
 ///
-/// The unsafe calls share one contract. Until the operation is locally complete its buffers stay valid, nothing changes a
-/// buffer that it reads, and nothing uses a buffer that it fills. A bare pointer leads to `len` bytes, or to one element.
+/// The unsafe calls share one contract. Until the operation is locally complete its buffers stay valid, nothing changes
+/// a buffer that it reads, and nothing uses a buffer that it fills. A bare pointer leads to `len` bytes, or to one
+/// element.
 #[allow(clippy::missing_safety_doc)]
 impl Window {
     /// Copies `from` to a place.

@@ -1,7 +1,7 @@
 //! The operations that an origin has in flight to one target of one window.
 //!
 //! They travel on the target's usual route, except for the NIC's atomics, which take the NIC's route even to a local
-//! peer. Completion is a [`Mark`] of four rising numbers. Only an operation that still has bytes to move keeps a record.
+//! peer. Completion is a [`Mark`] of four rising numbers. Only operations with bytes left to move keep a record.
 
 #![allow(unsafe_code)]
 

@@ -1,7 +1,7 @@
 //! The control words that each rank keeps beside its part of a window. The constants are their offsets.
 //!
-//! The lock is a ticket lock, so readers and writers enter in the order in which they asked, and it needs only fetch-add.
-//! Its two words count exclusive locks in their low halves and shared locks in their high halves.
+//! The lock is a ticket lock, so readers and writers enter in the order in which they asked, and it needs only
+//! fetch-add. Its two words count exclusive locks in their low halves and shared locks in their high halves.
 
 #![allow(unsafe_code)]
 

@@ -1,7 +1,7 @@
 //! Making and freeing a window.
 //!
-//! Each rank registers its part and allocates its control words, and an allgather exchanges their addresses. A rank that
-//! fails still takes part in that, so that all ranks get an error. Rank 0 allocates all parts of a shared window.
+//! Each rank registers its part and allocates its control words, and an allgather exchanges their addresses. A rank
+//! that fails still takes part in that, so that all ranks get an error. Rank 0 allocates all parts of a shared window.
 
 #![allow(unsafe_code)]
 
@@ -84,7 +84,13 @@ const MAKE_SHARED: u32 = u32::from_le_bytes(*b"winS");
 
 fn exchange(comm: &Comm, step: u32, terms: &Terms, address: Address, len: usize) -> Result<Vec<Proposal>> {
     let Terms { element, is_padded, .. } = *terms;
-    comm.collectives().allgather_value(&Proposal { address, element, len: len as u64, step, is_padded: is_padded.into() })
+    comm.collectives().allgather_value(&Proposal {
+        address,
+        element,
+        len: len as u64,
+        step,
+        is_padded: is_padded.into(),
+    })
 }
 
 /// Fails, on every rank alike, unless all ranks make the same window.
@@ -191,7 +197,7 @@ fn assemble(comm: &Comm, flavor: Flavor, terms: Terms, part: Result<Option<Part>
     let own = expose(comm, flavor, terms.options, part);
     let proposals = exchange(comm, step, &terms, own.as_ref().map_or(Address::zeroed(), |own| *own), len);
     let number = own?.window;
-    // After a failed exchange a peer may have the window, so this rank's part stays. A refusal is the same on all ranks.
+    // After a failed exchange a peer may have the window, so this rank's part stays. All ranks refuse alike.
     let addresses = addresses(&proposals?, step).inspect_err(|_| {
         let mut memory = engine.with(|windows: &mut Windows, _| windows.cancel(number));
         engine.with_worker(|worker| memory.withdraw(worker))();

@@ -1,7 +1,7 @@
 //! Dynamic windows: attaching and detaching memory, and finding the region of an access.
 //!
-//! An origin reads the summary of the target's log (see [`super::regions`]) before each access, unless it has operations
-//! in flight on the same region, which forbid a detach.
+//! An origin reads the summary of the target's log (see [`super::regions`]) before each access, unless it has
+//! operations in flight on the same region, which forbid a detach.
 
 #![allow(unsafe_code)]
 

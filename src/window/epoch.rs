@@ -122,8 +122,9 @@ impl EpochCell {
         }
     }
 
-    /// Takes the window's cell for a call on the whole window, and returns the epoch that it was in. The cell is left at
-    /// `to`, which is `Fencing` for a fence and else `Changing`. Only a fence may follow accesses since the last fence.
+    /// Takes the window's cell for a call on the whole window, and returns the epoch that it was in. The cell is left
+    /// at `to`, which is `Fencing` for a fence and else `Changing`. Only a fence may follow accesses since the last
+    /// fence.
     #[inline]
     pub fn take_window<'a>(&self, to: Epoch, targets: impl Iterator<Item = &'a Self>) -> Result<Epoch, Obstacle> {
         loop {
@@ -146,7 +147,7 @@ impl EpochCell {
 
     #[cold]
     fn end_single_locks<'a>(&self, to: Epoch, mut targets: impl Iterator<Item = &'a Self>) -> Result<Epoch, Obstacle> {
-        // The release pairs with the acquire of a thread that takes the target later, which then finds the window taken.
+        // The release pairs with the acquire of a thread that takes the target later, and then finds the window taken.
         let open = targets.position(|target| !target.replace(Epoch::Closed, Epoch::Closed));
         self.set(if open.is_some() { Epoch::SingleLocks } else { to });
         open.map_or(Ok(Epoch::Closed), |rank| Err(Obstacle::Target(rank)))

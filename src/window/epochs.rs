@@ -37,8 +37,8 @@ impl Epochs {
         self.window.get().is_passive() || target.epoch.get().is_passive()
     }
 
-    /// Takes the window's cell for a call that no lock and no start may precede, and returns the epoch that it held. The
-    /// caller sets the next one. `done` says, for an error, what the call does to the window.
+    /// Takes the window's cell for a call that no lock and no start may precede, and returns the epoch that it held.
+    /// The caller sets the next one. `done` says, for an error, what the call does to the window.
     #[inline]
     pub fn take_window(&self, targets: &Targets, engine: &Engine, to: Epoch, done: &str) -> Result<Epoch> {
         loop {

@@ -1,8 +1,8 @@
 //! Passive epochs. A lock is taken by the CPU on mapped control words, by the NIC, or by a message.
 //!
-//! The caller does not wait for the answer to that message: short accesses and the unlock follow it, in one packet where
-//! they can. A thread's next lock on the window does wait for it, and a lock on all takes the ranks in order, so that
-//! programs that order their locks do not deadlock.
+//! The caller does not wait for the answer to that message: short accesses and the unlock follow it, in one packet
+//! where they can. A thread's next lock on the window does wait for it, and a lock on all takes the ranks in order, so
+//! that programs that order their locks do not deadlock.
 
 use super::{
     control::{Control, Lock, spin},
@@ -24,7 +24,7 @@ use std::{
 
 #[derive(Default)]
 pub(super) struct Locks {
-    /// The engine's state lists a [`RequestedLock`]. Accesses are relaxed, since a thread cares only for its own request.
+    /// The engine's state lists a [`RequestedLock`]. Relaxed accesses do, as only a thread's own request matters.
     has_requests: AtomicBool,
 }
 

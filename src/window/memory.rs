@@ -106,8 +106,8 @@ impl ExposedMemory {
         self.log.blocks.into_iter().chain([self.control]).for_each(|block| worker.memory().free(block));
     }
 
-    /// Leaks the memory of a window that never closed, if a peer can still write to it. That peer may have been given up
-    /// for lost, or may have threads that run on while it leaves the job.
+    /// Leaks the memory of a window that never closed, if a peer can still write to it. That peer may have been given
+    /// up for lost, or may have threads that run on while it leaves the job.
     pub fn abandon(self) {
         static ABANDONED: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
         if self.is_irrevocable {

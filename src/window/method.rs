@@ -1,7 +1,8 @@
 //! The methods by which a window works. They are chosen once, from the capabilities of the endpoints.
 //!
-//! CPU and NIC atomics on one word lose updates. So if any two members are joined by a network with its own atomics, all
-//! members, the owner too, change lock words and promised integers through the NIC. Otherwise only CPUs change them.
+//! CPU and NIC atomics on one word lose updates. So if any two members are joined by a network with its own atomics,
+//! all members, the owner too, change lock words and promised integers through the NIC. Otherwise only CPUs change
+//! them.
 
 use super::{control::Control, wire::Address};
 use crate::{engine::Worker, fabric::Remote, group::Group};

@@ -59,9 +59,8 @@ pub(super) fn unlock(handle: &Handle, rank: usize, lock: Lock) -> Result<()> {
 pub(super) fn accumulate(access: &Access<'_>, update: &Update, bytes: Range<usize>) -> Result<()> {
     let (handle, rank, into) = (access.handle, access.rank, access.buffers.into);
     // An atomic follows the NIC's own earlier writes, but not what a CPU has yet to carry out.
-    if handle
-        .with_connection(rank, |it, worker| it.must_follow(worker, &access.elements.span()) && it.needs_cpu(worker))?
-    {
+    let span = access.elements.span();
+    if handle.with_connection(rank, |it, worker| it.must_follow(worker, &span) && it.needs_cpu(worker))? {
         handle.flush_connection(rank)?;
     }
     let (mut scratch, mut words) = (Vec::new(), smallvec::SmallVec::<[Remote; 1]>::new());

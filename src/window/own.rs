@@ -35,8 +35,8 @@ impl OwnPart<'_> {
         Ok(base.wrapping_add(start))
     }
 
-    /// Copies bytes out, after this thread's earlier accesses and before its later ones. The guard that `exclude` returns
-    /// is held only during the copy.
+    /// Copies bytes out, after this thread's earlier accesses and before its later ones. The guard that `exclude`
+    /// returns is held only during the copy.
     ///
     /// # Safety
     /// Memory that a dynamic window detaches meanwhile stays valid.

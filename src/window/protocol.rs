@@ -201,9 +201,9 @@ impl Protocol for Windows {
     fn describe(&mut self, worker: &mut Worker, report: &mut Stall) {
         for (&number, state) in &mut self.windows {
             let waits = self.waits.iter().filter_map(|(_, &(window, wait))| (window == number).then_some(wait));
-            stall::describe(state, worker, waits)
-                .iter()
-                .for_each(|line| report.waits(format!("window {number}: {line}")));
+            for line in stall::describe(state, worker, waits) {
+                report.waits(format!("window {number}: {line}"));
+            }
         }
     }
 

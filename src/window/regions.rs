@@ -2,8 +2,8 @@
 //!
 //! Attach and detach are local: each appends an [`Entry`] to the [`Log`], and updates the [`Summary`] in the control
 //! words. An origin reads the entries that it has not seen into its [`RegionCache`]. A full log is rewritten as one
-//! entry for each attached region, under a new generation number, and is at most half full then. Checksums reveal a read
-//! that raced with a change, and the origin repeats it.
+//! entry for each attached region, under a new generation number, and is at most half full then. Checksums reveal a
+//! read that raced with a change, and the origin repeats it.
 
 use super::{
     control::{FENCE_ROUNDS, LOG_SUMMARY},

@@ -71,11 +71,8 @@ impl Connections {
 
     pub fn take_reply(&mut self, from: Rank, data: &[u8]) -> Result<()> {
         self.changed.push(from);
-        self.by_peer
-            .get_mut(&from)
-            .ok_or_else(|| error!(Internal, "a window's reply to no request"))?
-            .0
-            .take_reply(data)
+        let entry = self.by_peer.get_mut(&from).ok_or_else(|| error!(Internal, "a window's reply to no request"))?;
+        entry.0.take_reply(data)
     }
 
     /// Handles the completion of the sequence number for which the agenda had listed a connection.

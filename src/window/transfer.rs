@@ -1,7 +1,8 @@
 //! Put and get, for all but the contiguous accesses to mapped memory that [`super::calls`] copies inline.
 //!
-//! Mapped memory is copied. Contiguous data is one write or read of the fabric, and with a NIC scattered data is one for
-//! each run. Everything else travels as messages, and so does a short access that must stay behind earlier messages.
+//! Mapped memory is copied. Contiguous data is one write or read of the fabric, and with a NIC scattered data is one
+//! for each run. Everything else travels as messages, and so does a short access that must stay behind earlier
+//! messages.
 
 #![allow(unsafe_code)]
 
@@ -18,10 +19,11 @@ use crate::{
     engine::Worker,
     fabric::{Local, Op, Remote},
 };
+use std::ops::Range;
 
 /// An access of up to this many bytes may be held back, to share a packet with the next call.
 const SHORT: usize = 16 << 10;
-/// Up to this length, an access that must follow messages is sent as messages too: the extra copies cost less than a flush.
+/// Up to this length, an access that must follow messages is sent as messages too, which costs less than a flush.
 const MOST_BEHIND_MESSAGES: usize = 128 << 10;
 /// The most bytes of one packed copy for the NIC.
 const STAGE: usize = 512 << 10;
@@ -75,22 +77,21 @@ pub(super) unsafe fn bytes<const IS_PUT: bool>(
     rank: usize,
     displacement: isize,
 ) -> Result<()> {
-    let buffer = Local::new(first, len);
-    // SAFETY: by this function's contract, and the offset lies in a registered region.
-    unsafe {
-        if let Some((target, start)) = handle.offset(rank, displacement, len)
-            && len <= SHORT
-            && !handle.target(rank)?.uses(Method::Mapped)
-            && handle.with_connection(rank, |it, worker| {
-                try_post(it, worker, buffer, target.address.data.at(start), IS_PUT)
-            })?
-        {
+    if let Some((target, start)) = handle.offset(rank, displacement, len)
+        && len <= SHORT
+        && !handle.target(rank)?.uses(Method::Mapped)
+    {
+        let whole = Contiguous { local: Local::new(first, len), remote: target.address.data.at(start), is_put: IS_PUT };
+        if handle.with_connection(rank, |connection, worker| whole.try_post(connection, worker))? {
             return Ok(());
         }
-        let place = Place { target: rank, displacement, count: len, datatype: Datatype::bytes() };
+    }
+    let place = Place { target: rank, displacement, count: len, datatype: Datatype::bytes() };
+    // SAFETY: by this function's contract.
+    unsafe {
         match IS_PUT {
-            true => put(handle, &Source::bytes(buffer.ptr, len), &place).map(drop),
-            false => get(handle, &Sink::bytes(buffer.ptr, len), &place),
+            true => put(handle, &Source::bytes(first, len), &place).map(drop),
+            false => get(handle, &Sink::bytes(first.cast_mut(), len), &place),
         }
     }
 }
@@ -106,37 +107,36 @@ fn start_now(worker: &mut Worker) {
     worker.hints().arm_handover();
 }
 
-/// Posts one write or read, unless it could overtake something that it must follow.
-///
-/// # Safety
-/// See [`Worker::post`].
-#[inline(always)]
-unsafe fn try_post(
-    connection: &mut Connection,
-    worker: &mut Worker,
+/// One write or read of checked bytes, whose local buffer is lent.
+#[derive(Clone, Copy)]
+struct Contiguous {
     local: Local,
     remote: Remote,
     is_put: bool,
-) -> bool {
-    let may_post = connection.may_post(worker, &(remote.address()..remote.address().wrapping_add(local.len as u64)));
-    if may_post {
-        // SAFETY: by this function's contract.
-        unsafe { post(connection, worker, local, remote, is_put) };
-    }
-    may_post
 }
 
-/// # Safety
-/// See [`Worker::post`].
-#[inline(always)]
-unsafe fn post(connection: &mut Connection, worker: &mut Worker, local: Local, remote: Remote, is_put: bool) {
-    if is_put {
-        connection.record_change(worker).add_range(remote.address()..remote.address().wrapping_add(local.len as u64));
+impl Contiguous {
+    #[inline(always)]
+    fn span(&self) -> Range<u64> {
+        self.remote.address()..self.remote.address().wrapping_add(self.local.len as u64)
     }
-    // SAFETY: by this function's contract.
-    unsafe { connection.post(worker, operation(local, remote, is_put)) };
-    if local.len > SHORT {
-        start_now(worker);
+
+    #[inline(always)]
+    fn post(self, connection: &mut Connection, worker: &mut Worker) {
+        if self.is_put {
+            connection.record_change(worker).add_range(self.span());
+        }
+        // SAFETY: the bytes are checked, and the buffer is lent.
+        unsafe { connection.post(worker, operation(self.local, self.remote, self.is_put)) };
+        if self.local.len > SHORT {
+            start_now(worker);
+        }
+    }
+
+    /// Posts it, unless it could overtake something that it must follow.
+    #[inline(always)]
+    fn try_post(self, connection: &mut Connection, worker: &mut Worker) -> bool {
+        connection.may_post(worker, &self.span()).then(|| self.post(connection, worker)).is_some()
     }
 }
 
@@ -144,20 +144,17 @@ unsafe fn post(connection: &mut Connection, worker: &mut Worker, local: Local, r
 fn by_fabric(access: &Access<'_>, first: Option<*const u8>, len: usize) -> Result<()> {
     let (handle, rank, is_put) = (access.handle, access.rank, access.buffers.into.is_none());
     if let (Some(first), Some(address), Some(_)) = (first, access.contiguous(), access.location.region) {
-        let (local, remote) = (Local::new(first, len), access.remote(address));
+        let whole = Contiguous { local: Local::new(first, len), remote: access.remote(address), is_put };
         // If the access cannot go at once, this says whether it would wait for the target's CPU anyway.
         let waits_for_cpu = handle.with_connection(rank, |it, worker| {
-            // SAFETY: the access is checked, and its buffer is lent.
-            (!unsafe { try_post(it, worker, local, remote, is_put) })
-                .then(|| it.may_be_blocked() || it.needs_cpu(worker))
+            (!whole.try_post(it, worker)).then(|| it.may_be_blocked() || it.needs_cpu(worker))
         })?;
         match waits_for_cpu {
             None => return Ok(()),
             Some(true) if len <= MOST_BEHIND_MESSAGES => {}
             Some(_) => {
                 handle.flush_connection(rank)?;
-                // SAFETY: as above.
-                return handle.with_connection(rank, |it, worker| unsafe { post(it, worker, local, remote, is_put) });
+                return handle.with_connection(rank, |connection, worker| whole.post(connection, worker));
             }
         }
     } else if suits_nic(access, len) {

@@ -199,7 +199,7 @@ impl Update {
     /// Changes one run, for a caller that holds the target's mutex.
     ///
     /// # Safety
-    /// `memory`, and `result` unless it is null, hold `len > 0` bytes of whole elements, and `operand` its length for that.
+    /// `memory`, and `result` unless null, hold `len > 0` bytes of whole elements. `operand` has its length for that.
     #[inline(always)]
     pub unsafe fn apply(&self, memory: *mut u8, len: usize, Operands { operand, result }: Operands) {
         // SAFETY: by this function's contract.

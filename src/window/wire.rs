@@ -186,8 +186,8 @@ impl Elements<'_> {
         self.datatype.for_each_run_in(self.count, bytes.start, bytes.len(), visit);
     }
 
-    /// Takes as many whole units from the start of these packed bytes as fit in `room` together with their list of runs.
-    /// Fills `list`, and returns the number of bytes taken. One unit always fits.
+    /// Takes as many whole units from the start of these packed bytes as fit in `room` together with their list of
+    /// runs. Fills `list`, and returns the number of bytes taken. One unit always fits.
     pub fn cut(&self, bytes: Range<usize>, unit: usize, room: usize, list: &mut Vec<Runs>) -> usize {
         let mut len = bytes.len().min((room - size_of::<Runs>()) / unit * unit);
         loop {

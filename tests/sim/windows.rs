@@ -6,9 +6,15 @@ mod model;
 mod scenes;
 
 use crate::harness::{Nic, Sim, compute, dawdle, die, now, seeds, threads, traffic};
-use partita::{ErrorKind, Lock, Result, Window, World};
+use partita::{ErrorKind, Lock, Result, Window, World, raw::engine::Engine};
 use scenes::barrier;
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 fn run(seed: u64, ranks: usize, body: impl Fn(&World) -> Result<()>) {
     Sim::new(seed).ranks(ranks).run(|world| body(world).unwrap());
@@ -98,6 +104,25 @@ fn an_origin_reads_a_bounded_share_of_the_log_for_each_change() {
 #[test]
 fn many_windows_wait_at_once() {
     seeds(4, |seed| run(seed, 3, |world| scenes::many_windows_wait_at_once(world, 70)));
+}
+
+#[test]
+fn free_releases_the_memory_before_it_returns_and_outside_the_engines_lock() {
+    struct Owner(Arc<Engine>, Arc<AtomicBool>);
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            self.0.with_worker(|_| self.1.store(true, Ordering::Relaxed));
+        }
+    }
+    seeds(4, |seed| {
+        run(seed, 2, |world| {
+            let (window, is_dropped) = (Window::<u8>::allocate(world, 1)?, Arc::new(AtomicBool::new(false)));
+            window.raw().keep(Box::new(Owner(window.raw().engine().clone(), is_dropped.clone())))?;
+            window.free()?;
+            assert!(is_dropped.load(Ordering::Relaxed));
+            Ok(())
+        })
+    });
 }
 
 #[test]
