@@ -20,6 +20,7 @@ mod agenda;
 mod barrier;
 mod calls;
 mod connection;
+mod connections;
 mod control;
 mod copy;
 mod create;

@@ -4,85 +4,17 @@
 //! drives those steps, so a caller that drops a window need not stay.
 
 use super::{
-    agenda::{Agenda, Listing},
+    agenda::Agenda,
     barrier::{Barrier, Purpose},
-    connection::{Connection, Mark},
+    connection::Connection,
+    connections::{Connections, Marks},
     control::Lock,
     memory::ExposedMemory,
     server::Server,
     targets::{Ranks, Targets},
 };
-use crate::{Error, Rank, Result, engine::Worker, error::error};
-use rustc_hash::FxHashMap;
+use crate::{Error, Rank, Result, engine::Worker};
 use std::{sync::Arc, thread::ThreadId};
-
-/// Marks that are not yet reached, each with the peer of its connection.
-pub(super) type Marks = Vec<(Rank, Mark)>;
-
-/// The connections to the targets that have been used.
-pub(super) struct Connections {
-    targets: Arc<Targets>,
-    by_peer: FxHashMap<Rank, (Connection, Listing)>,
-    /// The connections whose entries in the agenda may be out of date.
-    changed: Vec<Rank>,
-}
-
-impl Connections {
-    pub fn iter(&self) -> impl Iterator<Item = &Connection> {
-        self.by_peer.values().map(|(connection, _)| connection)
-    }
-
-    /// Runs `work` on the connection to a rank of the window.
-    #[inline(always)]
-    pub fn with<R>(&mut self, rank: usize, work: impl FnOnce(&mut Connection) -> R) -> R {
-        let (targets, peer) = (&self.targets, self.targets.peer(rank));
-        let new = || (Connection::new(peer, &targets.all[rank].address, targets.window), Listing::default());
-        let (connection, listing) = self.by_peer.entry(peer).or_insert_with(new);
-        let result = work(connection);
-        if listing.is_outdated(connection) {
-            self.changed.push(peer);
-        }
-        result
-    }
-
-    /// Takes a mark on every connection, and returns those that are not reached.
-    pub fn mark_all(&mut self, worker: &mut Worker, take: impl Fn(&mut Connection, &mut Worker) -> Mark) -> Marks {
-        let marks = self.by_peer.values_mut().filter_map(|(connection, listing)| {
-            let mark = take(connection, worker);
-            let is_pending = !connection.reach(worker, &mark) || connection.check(worker).is_err();
-            self.changed.extend(listing.is_outdated(connection).then_some(connection.peer));
-            is_pending.then_some((connection.peer, mark))
-        });
-        marks.collect()
-    }
-
-    /// Removes marks that are reached, and returns whether none is left.
-    pub fn reach_all(&mut self, worker: &mut Worker, marks: &mut Marks) -> Result<bool> {
-        while let Some((peer, mark)) = marks.last() {
-            let (connection, _) = self.by_peer.get_mut(peer).expect("a mark has a connection");
-            connection.check(worker).inspect_err(|_| self.changed.push(*peer))?;
-            if !connection.reach(worker, mark) {
-                return Ok(false);
-            }
-            marks.pop();
-        }
-        Ok(true)
-    }
-
-    pub fn take_reply(&mut self, from: Rank, data: &[u8]) -> Result<()> {
-        self.changed.push(from);
-        let entry = self.by_peer.get_mut(&from).ok_or_else(|| error!(Internal, "a window's reply to no request"))?;
-        entry.0.take_reply(data)
-    }
-
-    /// Handles the completion of the sequence number for which the agenda had listed a connection.
-    pub fn take_completion(&mut self, worker: &mut Worker, agenda: &mut Agenda, peer: Rank) -> bool {
-        self.by_peer.get_mut(&peer).is_some_and(|(connection, listing)| {
-            listing.for_completion = false;
-            agenda.update(worker, self.targets.window, connection, listing)
-        })
-    }
-}
 
 /// What a caller waits for, which says whom to check for life and what to put in a stall report.
 #[derive(Clone, Copy)]
@@ -149,7 +81,7 @@ impl State {
     pub fn new(targets: Arc<Targets>, memory: ExposedMemory) -> Self {
         Self {
             phase: Phase::Open,
-            connections: Connections { targets: targets.clone(), by_peer: FxHashMap::default(), changed: Vec::new() },
+            connections: Connections::new(targets.clone()),
             server: Server::new(targets.clone(), memory),
             barrier: Barrier::default(),
             exposed_to: None,
@@ -213,11 +145,7 @@ impl State {
     /// Brings the agenda up to date with this window.
     #[inline(always)]
     pub fn update_agenda(&mut self, worker: &mut Worker, agenda: &mut Agenda) {
-        while let Some(peer) = self.connections.changed.pop() {
-            if let Some((connection, listing)) = self.connections.by_peer.get_mut(&peer) {
-                agenda.update(worker, self.targets.window, connection, listing);
-            }
-        }
+        self.connections.update_agenda(worker, agenda);
         let is_flushing = matches!(self.phase, Phase::Flushing(_)) && self.failure.is_none();
         if !self.is_polled && (self.server.has_blocked() || is_flushing) {
             self.is_polled = true;
@@ -227,13 +155,7 @@ impl State {
 
     pub fn member_lost(&mut self, worker: &mut Worker, agenda: &mut Agenda, lost: Rank, error: &Error) {
         self.server.forget(lost);
-        for (connection, listing) in self.connections.by_peer.values_mut() {
-            // The lost rank may hold the lock that a blocked connection waits for.
-            if connection.peer == lost || connection.may_be_blocked() {
-                connection.fail(worker, error);
-                agenda.update(worker, self.targets.window, connection, listing);
-            }
-        }
+        self.connections.member_lost(worker, agenda, lost, error);
         self.failure.get_or_insert_with(|| error.clone());
         agenda.closing.remove(&self.targets.window);
     }
