@@ -108,15 +108,27 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
     let info = ("info".to_owned(), parse_quote!(Info));
     let request: (String, syn::Type) = ("request".to_owned(), parse_quote!(Out<Request>));
     let family = parameters.last().map(|(_, last)| c::head(last)).filter(|last| last.ends_with("Form"));
-    let mut forms = vec![(function.clone(), Vec::new(), "Blocking")];
-    if let Some(family) = &family {
-        parameters.pop();
-        forms.push((format!("i{function}"), vec![request.clone()], "Nonblocking(request)"));
-        forms.push(match family.as_str() {
-            "Form" => (format!("{function}_init"), vec![info, request], "Persistent(info, request)"),
-            _ => (format!("{function}_init"), vec![request], "Persistent(request)"),
-        });
-    }
+    let form = |name: String, extra: &[&(String, syn::Type)], variant| {
+        (name, extra.iter().copied().cloned().collect::<Vec<_>>(), variant)
+    };
+    let blocking = form(function.clone(), &[], "Blocking");
+    let nonblocking = form(format!("i{function}"), &[&request], "Nonblocking(request)");
+    let forms = match family.as_deref() {
+        None => vec![blocking],
+        Some("Form") => vec![
+            blocking,
+            nonblocking,
+            form(format!("{function}_init"), &[&info, &request], "Persistent(info, request)"),
+        ],
+        Some("SendForm") => {
+            vec![blocking, nonblocking, form(format!("{function}_init"), &[&request], "Persistent(request)")]
+        }
+        Some("AccessForm") => {
+            vec![form(function.clone(), &[], "Plain"), form(format!("r{function}"), &[&request], "Requested(request)")]
+        }
+        Some(other) => panic!("{other} is not a known family of calls"),
+    };
+    parameters.pop_if(|_| family.is_some());
 
     let prefix = if area.is_extension() { "MPIX" } else { "MPI" };
     let widths: &[bool] = if signature.generics.params.is_empty() { &[false] } else { &[false, true] };

@@ -15,7 +15,7 @@ static AT_EXIT: extern "C" fn() = partita::raw::mpi::lifecycle::at_exit;
 #[allow(non_snake_case, unused_variables, dead_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod exports {
     use partita::raw::mpi::{
-        calls::{self, collectives::Form, messages::SendForm},
+        calls::{self, collectives::Form, messages::SendForm, one_sided::AccessForm},
         objects::tools::answer,
         prelude::*,
         raise::stop_panics,

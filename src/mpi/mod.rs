@@ -8,7 +8,8 @@
 //! | `raise`, `lifecycle` | Taking a failure to its error handler; `MPI_Init`, `MPI_Finalize` and sessions. |
 //! | `objects` | Communicators, datatypes, requests and all else that a handle refers to. |
 //! | `process`, `error_codes` | What is known of the process once it has joined its job; error classes and codes. |
-//! | `prelude` | The types and values of a signature, from `predefined`, `callbacks`, `status`, `arguments`, `failure`, `handle` and `constants`. |
+//! | `prelude` | The types and values of a signature. It gathers the modules of the next row. |
+//! | `predefined`, `callbacks`, `status`, `arguments`, `failure`, `handle`, `constants` | What crosses the boundary to a program. |
 //! | `table` | The lock-free table behind handles. |
 //!
 //! A front end converts four things, and nothing here knows which front end has called:

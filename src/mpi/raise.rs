@@ -146,6 +146,8 @@ pub fn choose(scope: Scope, code: i32, message: &str) -> Chosen {
     }
 }
 
+type HandlerOf<K> = fn(Code, Out<Handle<K>>, Out<i32>);
+
 impl Chosen {
     pub fn call(self, code: i32) {
         match self.0 {
@@ -157,7 +159,7 @@ impl Chosen {
         }
     }
 
-    fn run<K: Kind>(self, function: Function<fn(Code, Out<Handle<K>>, Out<i32>)>, mut code: i32) {
+    fn run<K: Kind>(self, function: Function<HandlerOf<K>>, mut code: i32) {
         (function.adapter)(function.code, Out::to(&mut self.1.map_or(K::NULL, Handle::at)), Out::to(&mut code));
     }
 }

@@ -17,6 +17,29 @@ use crate::mpi::{
     prelude::*,
 };
 
+/// Which of `MPI_Put` and `MPI_Rput` was called.
+pub enum AccessForm {
+    Plain,
+    Requested(Out<Request>),
+}
+
+impl AccessForm {
+    /// Refuses a null pointer before the operation is issued.
+    #[inline(always)]
+    fn checked(self) -> Result<Self> {
+        if let Self::Requested(request) = self { request.required().map(Self::Requested) } else { Ok(self) }
+    }
+
+    /// Gives the program a request for the local completion of what was just issued, if it has asked for one.
+    #[inline(always)]
+    fn finish(self, rank: i32, win: Win) -> Result {
+        let Self::Requested(request) = self else { return Ok(()) };
+        let object = win.get()?;
+        let started = if rank == MPI_PROC_NULL { Started::DONE } else { object.window().request(rank as usize)? };
+        request.set(Request::once(object.handler.origin(), Class::OneSided, started))
+    }
+}
+
 #[inline(always)]
 pub(super) fn place<'call>(
     target: usize,
@@ -45,21 +68,24 @@ pub fn put<N: Int>(
     target_count: N,
     target_datatype: Datatype,
     win: Win,
+    form: AccessForm,
 ) -> Result {
-    let window = win.window()?;
+    let (window, form) = (win.window()?, form.checked()?);
     if let Some(len) = plain_bytes(origin_addr, (origin_count, origin_datatype), (target_count, target_datatype))
         && target_rank >= 0
     {
         // SAFETY: the premise of this file.
-        return Ok(unsafe { window.put_bytes(origin_addr.0, len, target_rank as usize, target_disp) }?);
+        unsafe { window.put_bytes(origin_addr.0, len, target_rank as usize, target_disp) }?;
+    } else {
+        cold(move || {
+            on_target(target_rank, win, |window, target| {
+                let buffer = origin_addr.source(origin_count, origin_datatype)?;
+                // SAFETY: the premise of this file.
+                Ok(unsafe { window.put(&buffer, place(target, target_disp, target_count, target_datatype)?) }?)
+            })
+        })?;
     }
-    cold(move || {
-        on_target(target_rank, win, |window, target| {
-            let buffer = origin_addr.source(origin_count, origin_datatype)?;
-            // SAFETY: the premise of this file.
-            Ok(unsafe { window.put(&buffer, place(target, target_disp, target_count, target_datatype)?) }?)
-        })
-    })
+    form.finish(target_rank, win)
 }
 
 #[inline(always)]
@@ -72,21 +98,24 @@ pub fn get<N: Int>(
     target_count: N,
     target_datatype: Datatype,
     win: Win,
+    form: AccessForm,
 ) -> Result {
-    let window = win.window()?;
+    let (window, form) = (win.window()?, form.checked()?);
     if let Some(len) = plain_bytes(origin_addr, (origin_count, origin_datatype), (target_count, target_datatype))
         && target_rank >= 0
     {
         // SAFETY: the premise of this file.
-        return Ok(unsafe { window.get_bytes(origin_addr.0, len, target_rank as usize, target_disp) }?);
+        unsafe { window.get_bytes(origin_addr.0, len, target_rank as usize, target_disp) }?;
+    } else {
+        cold(move || {
+            on_target(target_rank, win, |window, target| {
+                let buffer = origin_addr.sink(origin_count, origin_datatype)?;
+                // SAFETY: the premise of this file.
+                Ok(unsafe { window.get(&buffer, place(target, target_disp, target_count, target_datatype)?) }?)
+            })
+        })?;
     }
-    cold(move || {
-        on_target(target_rank, win, |window, target| {
-            let buffer = origin_addr.sink(origin_count, origin_datatype)?;
-            // SAFETY: the premise of this file.
-            Ok(unsafe { window.get(&buffer, place(target, target_disp, target_count, target_datatype)?) }?)
-        })
-    })
+    form.finish(target_rank, win)
 }
 
 #[inline(always)]
@@ -100,7 +129,9 @@ pub fn accumulate<N: Int>(
     target_datatype: Datatype,
     op: Op,
     win: Win,
+    form: AccessForm,
 ) -> Result {
+    let form = form.checked()?;
     on_target(
         target_rank,
         win,
@@ -113,7 +144,8 @@ pub fn accumulate<N: Int>(
             // SAFETY: the premise of this file.
             Ok(unsafe { window.accumulate(&from, place, op.operator()?) }?)
         },
-    )
+    )?;
+    form.finish(target_rank, win)
 }
 
 pub fn get_accumulate<N: Int>(
@@ -129,7 +161,9 @@ pub fn get_accumulate<N: Int>(
     target_datatype: Datatype,
     op: Op,
     win: Win,
+    form: AccessForm,
 ) -> Result {
+    let form = form.checked()?;
     on_target(target_rank, win, |window, target| {
         let from = if op == MPI_NO_OP { Source::empty() } else { origin_addr.source(origin_count, origin_datatype)? };
         let (into, place) = (
@@ -138,7 +172,8 @@ pub fn get_accumulate<N: Int>(
         );
         // SAFETY: the premise of this file.
         Ok(unsafe { window.get_accumulate(&from, &into, place, op.operator()?) }?)
-    })
+    })?;
+    form.finish(target_rank, win)
 }
 
 /// The kind of a single element, which each of `buffers` holds.
@@ -199,105 +234,5 @@ pub fn compare_and_swap(
         let kind = element(datatype, [origin_addr, compare_addr, result_addr])?;
         // SAFETY: the premise of this file.
         Ok(unsafe { window.compare_and_swap(origin_addr.0, compare_addr.0, result_addr.0, kind, target, target_disp) }?)
-    })
-}
-
-/// Runs `issue`, and gives a request for its local completion.
-fn requested(rank: i32, win: Win, request: Out<Request>, issue: impl FnOnce() -> Result) -> Result {
-    let (object, request) = (win.get()?, request.required()?);
-    issue()?;
-    let started = if rank == MPI_PROC_NULL { Started::DONE } else { object.window().request(rank as usize)? };
-    request.set(Request::once(object.handler.origin(), Class::OneSided, started))
-}
-
-pub fn rput<N: Int>(
-    origin_addr: Input,
-    origin_count: N,
-    origin_datatype: Datatype,
-    target_rank: i32,
-    target_disp: isize,
-    target_count: N,
-    target_datatype: Datatype,
-    win: Win,
-    request: Out<Request>,
-) -> Result {
-    requested(target_rank, win, request, || {
-        put(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win)
-    })
-}
-
-pub fn rget<N: Int>(
-    origin_addr: Buffer,
-    origin_count: N,
-    origin_datatype: Datatype,
-    target_rank: i32,
-    target_disp: isize,
-    target_count: N,
-    target_datatype: Datatype,
-    win: Win,
-    request: Out<Request>,
-) -> Result {
-    requested(target_rank, win, request, || {
-        get(origin_addr, origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win)
-    })
-}
-
-pub fn raccumulate<N: Int>(
-    origin_addr: Input,
-    origin_count: N,
-    origin_datatype: Datatype,
-    target_rank: i32,
-    target_disp: isize,
-    target_count: N,
-    target_datatype: Datatype,
-    op: Op,
-    win: Win,
-    request: Out<Request>,
-) -> Result {
-    requested(target_rank, win, request, || {
-        accumulate(
-            origin_addr,
-            origin_count,
-            origin_datatype,
-            target_rank,
-            target_disp,
-            target_count,
-            target_datatype,
-            op,
-            win,
-        )
-    })
-}
-
-pub fn rget_accumulate<N: Int>(
-    origin_addr: Input,
-    origin_count: N,
-    origin_datatype: Datatype,
-    result_addr: Buffer,
-    result_count: N,
-    result_datatype: Datatype,
-    target_rank: i32,
-    target_disp: isize,
-    target_count: N,
-    target_datatype: Datatype,
-    op: Op,
-    win: Win,
-    request: Out<Request>,
-) -> Result {
-    requested(target_rank, win, request, || {
-        get_accumulate(
-            origin_addr,
-            origin_count,
-            origin_datatype,
-            result_addr,
-            result_count,
-            result_datatype,
-            target_rank,
-            target_disp,
-            target_count,
-            target_datatype,
-            op,
-            win,
-        )
     })
 }

@@ -63,7 +63,7 @@ impl InfoObject {
         info
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         lock(&self.0).len()
     }
 

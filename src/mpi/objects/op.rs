@@ -97,11 +97,14 @@ fn catching(function: std::sync::Arc<crate::datatype::UserFunction>, commutative
     Reduction::user(apply, commutative)
 }
 
+/// [`UserFunction`] or [`UserFunctionC`].
+type UserFunctionOf<N> = fn(Code, Buffer, Buffer, Out<N>, Out<Datatype>);
+
 /// A reduction that calls `function` on at most `most` elements at a time. It passes the program's own handle of the
 /// datatype, and keeps that valid even if the program frees it.
 #[inline(never)]
 fn user<N: Int>(
-    function: Function<fn(Code, Buffer, Buffer, Out<N>, Out<Datatype>)>,
+    function: Function<UserFunctionOf<N>>,
     commutative: bool,
     datatype: Datatype,
     most: usize,
