@@ -1,6 +1,8 @@
 //! What the lock-free structures are made of, in one place so that `tests/loom` can put loom's models there instead.
 
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
+#[cfg(feature = "mpi")]
+pub use std::sync::atomic::AtomicPtr;
+pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 /// How often a thread looks at a word that another CPU is about to change, before it does something else.
 pub const SPINS: usize = 64;
