@@ -16,7 +16,7 @@ use super::{
     peers::Peers,
     provider::Provider,
     transfer::{Payload, Purpose, Transfer},
-    wire::{Header, MAX_MESSAGE, MAX_RANKS, Tags},
+    wire::{Header, MAX_RANKS, Tags},
 };
 use crate::{
     Error, Rank, Result,
@@ -39,9 +39,6 @@ use std::{
 
 /// How long to wait for a cancelled payload to end, before the endpoint is closed to stop it.
 const GRACE: Duration = Duration::from_millis(200);
-
-/// The length from which a payload is faster over sockets than a copy into a packet.
-const ZERO_COPY_FROM: usize = 64 << 10;
 
 /// A poll may accept a connection, which gets the lowest free descriptor. If the program has closed descriptor 1 or 2, its
 /// output would then go to a peer. Programs close those soon after joining, so they are checked and reopened before each
@@ -77,14 +74,13 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
     let size = identity.size;
     ensure!(size <= MAX_RANKS, Unsupported, "libfabric jobs have at most {MAX_RANKS} ranks, not {size}");
     let offer = choice::choose(Library::get(settings, size)?, settings, identity.one_machine)?;
-    // A provider that registers memory fails a transfer in a mapped file or beyond the memlock limit, and cannot repeat it.
-    let default = if offer.provider.uses_sockets() { ZERO_COPY_FROM } else { usize::MAX };
+    let zero_copy_from = choice::zero_copy_from(&offer.provider, settings);
     Ok(Ofi {
         network: Network::open(&offer, &settings.ofi, identity)?,
         peers: Peers::new(size),
         provider: offer.provider,
         targets: LentRegions::default(),
-        zero_copy_from: settings.ofi.zero_copy_from.map_or(default, |len| len.0),
+        zero_copy_from,
         current: None,
         resumable: VecDeque::new(),
         postponed: Vec::new(),
@@ -319,7 +315,7 @@ impl Backend for Ofi {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::software(MAX_MESSAGE, Some(self.zero_copy_from.max(1)))
+        choice::capabilities(self.zero_copy_from)
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {

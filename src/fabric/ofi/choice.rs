@@ -3,17 +3,22 @@
 use super::{
     library::{Library, Offer},
     provider::Provider,
+    wire::MAX_MESSAGE,
 };
 use crate::{
     Result,
     config::{Settings, Transport},
     error::{ensure, error},
+    fabric::Capabilities,
 };
 use serde::Serialize;
 use std::{
     env, fmt,
     net::{IpAddr, Ipv4Addr},
 };
+
+/// The length from which a payload is faster over sockets than a copy into a packet.
+const ZERO_COPY_FROM: usize = 64 << 10;
 
 /// Picks the provider that the settings name, on its best interface.
 pub fn choose(library: &'static Library, settings: &Settings, one_machine: bool) -> Result<Offer> {
@@ -70,6 +75,17 @@ pub fn wake_address(chosen: &Offer, one_machine: bool) -> Result<IpAddr> {
     }
 }
 
+/// The length from which writes and reads are not copied into packets.
+pub fn zero_copy_from(provider: &Provider, settings: &Settings) -> usize {
+    // A provider that registers memory fails a transfer in a mapped file or beyond the memlock limit, and cannot repeat it.
+    let default = if provider.uses_sockets() { ZERO_COPY_FROM } else { usize::MAX };
+    settings.ofi.zero_copy_from.map_or(default, |len| len.0)
+}
+
+pub fn capabilities(zero_copy_from: usize) -> Capabilities {
+    Capabilities::software(MAX_MESSAGE, Some(zero_copy_from.max(1)))
+}
+
 /// What libfabric offers on this host.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Probe {
@@ -79,6 +95,9 @@ pub struct Probe {
     pub providers: Vec<Provider>,
     /// The one that a job on several hosts would use.
     pub chosen: Option<Provider>,
+    /// What an endpoint through it could do.
+    #[serde(skip)]
+    pub capabilities: Option<Capabilities>,
     /// What is wrong, and what to do about it.
     pub diagnoses: Vec<String>,
 }
@@ -114,6 +133,7 @@ pub fn probe(settings: &Settings) -> Probe {
                 .diagnoses
                 .push(format!("{} would listen on loopback, which no other host reaches; {cure}", chosen.name));
         }
+        probe.capabilities = Some(capabilities(zero_copy_from(&chosen, settings)));
         probe.chosen = Some(chosen);
         Ok(())
     };

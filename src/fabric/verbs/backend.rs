@@ -9,7 +9,7 @@ use super::{
     device,
     ibv::{self, Memory},
     nic::{Counts, Nic, RequestId},
-    ring::MAX_FRAME,
+    survey,
     wake::DeviceEvents,
 };
 use crate::{
@@ -172,7 +172,7 @@ impl Backend for Verbs {
     }
 
     fn capabilities(&self) -> Capabilities {
-        if self.nic.atomics { Capabilities::offloaded(MAX_FRAME) } else { Capabilities::software(MAX_FRAME, None) }
+        survey::capabilities(self.nic.atomics)
     }
 
     fn registrar(&self) -> Option<Arc<dyn Registrar>> {

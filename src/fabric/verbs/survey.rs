@@ -6,8 +6,9 @@ use super::{
     device::{Choice, Device, Gid, GidKind, Limits, Port, choose, drawbacks, usable},
     failure::{Attempt, MEMLOCK_CURE, check, memlock_limit},
     ibv::{Owned, string},
+    ring::MAX_FRAME,
 };
-use crate::{Result, config::Settings, error::error};
+use crate::{Result, config::Settings, error::error, fabric::Capabilities};
 use partita_ibverbs_sys::*;
 use serde::Serialize;
 use std::{fmt, slice};
@@ -21,6 +22,9 @@ pub struct Probe {
     pub devices: Vec<Device>,
     /// The port that a job would use.
     pub choice: Option<Choice>,
+    /// What an endpoint through it could do.
+    #[serde(skip)]
+    pub capabilities: Option<Capabilities>,
     /// The device of each port that ranks choose among.
     pub candidates: Vec<String>,
     /// The locked-memory limit in bytes; none means unlimited.
@@ -58,7 +62,9 @@ pub fn probe(settings: &Settings) -> Probe {
     });
     match chosen {
         Ok((device, _, choice)) => {
-            probe.diagnoses.extend(drawbacks(&choice, device.atomics && settings.verbs.atomics));
+            let atomics = device.atomics && settings.verbs.atomics;
+            probe.diagnoses.extend(drawbacks(&choice, atomics));
+            probe.capabilities = Some(capabilities(atomics));
             probe.choice = Some(choice);
         }
         Err(error) => probe.diagnoses.push(error.to_string()),
@@ -70,6 +76,11 @@ pub fn probe(settings: &Settings) -> Probe {
         ));
     }
     probe
+}
+
+/// Without atomics a NIC cannot order a flag behind its data, so the target's CPU applies every operation.
+pub fn capabilities(atomics: bool) -> Capabilities {
+    if atomics { Capabilities::offloaded(MAX_FRAME) } else { Capabilities::software(MAX_FRAME, None) }
 }
 
 pub fn load() -> Result<&'static Library> {

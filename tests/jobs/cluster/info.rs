@@ -19,6 +19,21 @@ fn a_job_that_hits_a_trap_says_what_info_says() {
     run(with_trap().args(["run", "-n", "2"]).arg(c_program("cluster_job").compile())).assert_failure(diagnosis);
 }
 
+#[test]
+fn the_method_tables_follow_the_settings() {
+    let info = |flags: &[&str]| {
+        let mut command = partita();
+        command.env("PARTITA_TRANSPORT", "shm").env("PARTITA_MESSAGE_EAGER_LIMIT", "2KiB");
+        run(command.arg("info").args(flags)).assert_success().stdout.clone()
+    };
+    let table = "Methods on shm\n  messages\n    0 to 1024 bytes: inline\n    1025 to 2048 bytes: eager\n    \
+                 2049 bytes and more: zero copy, or pipelined copy with gaps\n  collectives\n";
+    assert!(info(&[]).contains(table));
+    let report: serde_json::Value = serde_json::from_str(&info(&["--json"])).unwrap();
+    let longest = serde_json::json!({"from_bytes": 2049, "contiguous": "zero copy", "with_gaps": "pipelined copy"});
+    assert_eq!(report["methods"]["shm"]["messages"][2], longest);
+}
+
 /// The command, in a process that may not use cross-memory attach, as in many containers.
 fn confined() -> Command {
     use libc::*;

@@ -1,5 +1,6 @@
 //! `partita info`: what this host offers, what a job would use, and what is wrong.
 
+mod methods;
 mod text;
 
 use std::{collections::BTreeMap, io::Write, path::PathBuf, process::ExitCode};
@@ -13,6 +14,7 @@ use partita::raw::{
 };
 use serde::Serialize;
 
+use self::methods::Methods;
 use crate::{installation::Installation, run::Options};
 
 #[derive(clap::Args)]
@@ -41,6 +43,8 @@ struct Report {
     settings: BTreeMap<String, Setting>,
     within_host: Route,
     between_hosts: Route,
+    /// For each transport that a job would use.
+    methods: BTreeMap<String, Methods>,
     /// Each with its cure.
     diagnoses: Vec<String>,
 }
@@ -63,14 +67,19 @@ struct Setting {
 #[derive(Clone, Serialize)]
 struct Route {
     /// `None` if a job would fail.
-    transport: Option<String>,
+    #[serde(serialize_with = "by_name")]
+    transport: Option<Transport>,
     why: String,
 }
 
 impl Route {
     fn new(transport: Option<Transport>, why: impl Into<String>) -> Self {
-        Self { transport: transport.map(|transport| transport.to_string()), why: why.into() }
+        Self { transport, why: why.into() }
     }
+}
+
+fn by_name<S: serde::Serializer>(transport: &Option<Transport>, serializer: S) -> Result<S::Ok, S::Error> {
+    transport.map(|transport| transport.to_string()).serialize(serializer)
 }
 
 pub fn main(Arguments { json, ranks, options }: Arguments) -> Result<ExitCode> {
@@ -107,6 +116,15 @@ impl Report {
             Transport::Auto | Transport::Shm => Route::new(Some(Transport::Shm), "shared memory is the fastest way"),
             _ => between_hosts.clone(),
         };
+        let methods = [&within_host, &between_hosts].into_iter().filter_map(|route| {
+            let capabilities = match route.transport? {
+                Transport::Shm => shm::CAPABILITIES,
+                Transport::Verbs => verbs.capabilities?,
+                _ => libfabric.capabilities?,
+            };
+            Some((route.transport?.to_string(), Methods::new(&capabilities, &settings, ranks)))
+        });
+        let methods = methods.collect();
         let placement = topology.as_ref().map(|machine| place(machine, &settings, &verbs, ranks)).unwrap_or_default();
         let settings = settings.keys().into_iter().map(|key| {
             // A file and JSON spell these values alike.
@@ -125,6 +143,7 @@ impl Report {
             placement,
             within_host,
             between_hosts,
+            methods,
             diagnoses,
         }
     }

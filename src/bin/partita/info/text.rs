@@ -62,7 +62,11 @@ impl fmt::Display for Report {
 
         writeln!(f, "\nRoutes")?;
         for (name, route) in [("within a host", &self.within_host), ("between hosts", &self.between_hosts)] {
-            writeln!(f, "  {name}: {}, because {}", route.transport.as_deref().unwrap_or("none"), route.why)?;
+            let transport = route.transport.map_or("none".into(), |transport| transport.to_string());
+            writeln!(f, "  {name}: {transport}, because {}", route.why)?;
+        }
+        for (transport, methods) in &self.methods {
+            write!(f, "\nMethods on {transport}\n{methods}")?;
         }
         writeln!(f, "\nDiagnoses{}", if self.diagnoses.is_empty() { ": none" } else { "" })?;
         self.diagnoses.iter().try_for_each(|diagnosis| writeln!(f, "  - {diagnosis}"))
