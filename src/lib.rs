@@ -35,6 +35,8 @@
 //!   it. Dropping or forgetting it is safe, and no drop waits for another rank.
 //! - Misuse and a lost peer are an [`Error`] that names the cause. A wait that stalls prints what it waits for.
 
+#![deny(unsafe_code)]
+
 mod api;
 mod bootstrap;
 mod collective;

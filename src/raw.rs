@@ -3,7 +3,7 @@
 //! Nothing here is a stable interface.
 
 macro_rules! layers {
-    ($($layer:ident)*) => { $(pub mod $layer { #[allow(unused_imports)] pub use crate::$layer::*; })* };
+    ($($layer:ident)*) => { $(pub mod $layer { pub use crate::$layer::*; })* };
 }
 
 layers! {

@@ -1,5 +1,7 @@
 //! What the lock-free structures are made of, in one place so that `tests/loom` can put loom's models there instead.
 
+#![allow(unsafe_code)]
+
 #[cfg(feature = "mpi")]
 pub use std::sync::atomic::AtomicPtr;
 pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};

@@ -1,5 +1,7 @@
 //! Collectives: blocking, started and planned.
 
+#![allow(unsafe_code)]
+
 use super::{
     Communicator, Reduction, Request,
     message::{Lent, sink, source},

@@ -1,5 +1,7 @@
 //! Collectives whose partitions start one by one.
 
+#![allow(unsafe_code)]
+
 use super::{Communicator, Reduction, collective::poll_round, partitioned::Buffer, reduction::number_kind};
 use crate::{
     Result,

@@ -1,5 +1,7 @@
 //! Parts of a slice that have gaps.
 
+#![allow(unsafe_code)]
+
 use std::marker::PhantomData;
 use std::ops::Range;
 

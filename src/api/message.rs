@@ -1,5 +1,7 @@
 //! Tagged messages.
 
+#![allow(unsafe_code)]
+
 use bytemuck::Pod;
 
 use super::{Communicator, Layout, Request};

@@ -1,5 +1,7 @@
 //! Partitioned sends and receives.
 
+#![allow(unsafe_code)]
+
 use super::Communicator;
 use crate::{
     Result,

@@ -1,5 +1,7 @@
 //! The operations that collectives combine elements with.
 
+#![allow(unsafe_code)]
+
 use super::{Number, number::sealed::Sealed};
 use crate::{
     Result,

@@ -1,5 +1,7 @@
 //! The handle of a started operation.
 
+#![allow(unsafe_code)]
+
 use crate::{
     Result,
     engine::{self, Engine, Status},

@@ -1,5 +1,7 @@
 //! Windows: making them, and their epochs.
 
+#![allow(unsafe_code)]
+
 use super::{Communicator, Group};
 use crate::{
     Result,

@@ -1,5 +1,7 @@
 //! Windows: put, get and the accumulates.
 
+#![allow(unsafe_code)]
+
 use super::{
     Layout, Number, Request, Window,
     message::{Lent, sink, source},
