@@ -1,6 +1,6 @@
 //! The client of PMI-1, as `partita run`, Hydra and `srun --mpi=pmi2` speak it.
 //!
-//! The launcher hands over a socket in `PMI_FD`. Each rank puts its address under `card-RANK-PIECE`, in hexadecimal;
+//! The launcher hands over a socket in `PMI_FD`. Each rank puts its address under `address-RANK-PIECE`, in hexadecimal;
 //! every piece but the last ends in `+`. Rank 0 adds the job's secret. A barrier publishes them.
 //!
 //! If the launcher does not say which ranks share a machine, each rank first puts its machine's identity in the same way.
@@ -130,7 +130,7 @@ impl Launcher for Pmi {
     }
 
     fn exchange(&self, address: &[u8]) -> Result<()> {
-        self.put_bytes(&format!("card-{}", self.job.rank.0), address)?;
+        self.put_bytes(&format!("address-{}", self.job.rank.0), address)?;
         if self.job.rank == Rank(0) {
             self.put("secret", &new_secret()?.to_string())?;
         }
@@ -143,7 +143,7 @@ impl Launcher for Pmi {
     fn address(&self, peer: Rank) -> Result<Vec<u8>> {
         // A connection follows, and the program may have closed a standard descriptor since it joined.
         streams::reserve_standard_descriptors();
-        self.get_bytes(&format!("card-{}", peer.0))
+        self.get_bytes(&format!("address-{}", peer.0))
     }
 
     fn barrier(&self) -> Result<()> {
