@@ -83,7 +83,7 @@ pub struct Software {
     answered: u64,
     replies: VecDeque<Reply>,
     /// The region that the peer's writes to [`Remote::PLACED`] reach.
-    pub aim: Option<RemoteKey>,
+    pub placement: Option<RemoteKey>,
 }
 
 // SAFETY: the pointers are lent by the poster until completion, whichever thread drives it.
@@ -92,7 +92,7 @@ unsafe impl Send for Software {}
 impl Software {
     /// Chooses the region that the peer's next writes to [`Remote::PLACED`] reach.
     pub fn place(&mut self, region: RemoteKey) {
-        self.aim = Some(region);
+        self.placement = Some(region);
     }
 
     /// Whether [`Software::pump`] has frames to send.
@@ -238,7 +238,7 @@ impl Software {
         match kind {
             WRITE => {
                 let ([key, offset], data) = words(frame)?;
-                let to = regions.resolve(RemoteKey(key).or_placed(self.aim), offset, data.len() as u64)?;
+                let to = regions.resolve(RemoteKey(key).or_placed(self.placement), offset, data.len() as u64)?;
                 // SAFETY: `resolve` checked the range against live registered memory, and no frame lies there.
                 unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
             }

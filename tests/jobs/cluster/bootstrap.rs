@@ -4,17 +4,17 @@ use partita::raw::{Rank, bootstrap::join, config::Settings};
 
 use crate::support::{Outcome, Path, in_world, job};
 
-/// Exchanges cards of 0 to 1,500 bytes, and fetches them while another thread waits in the barrier.
-pub fn exchange_cards() {
+/// Exchanges addresses of 0 to 1,500 bytes, and fetches them while another thread waits in the barrier.
+pub fn exchange_addresses() {
     let launcher = join(&Settings::load().unwrap()).unwrap();
-    let card = |rank: u32| (0..rank % 4 * 500).map(|index| (index * 7 + rank) as u8).collect::<Vec<_>>();
-    launcher.exchange(&card(launcher.rank().0)).unwrap();
+    let address = |rank: u32| (0..rank % 4 * 500).map(|index| (index * 7 + rank) as u8).collect::<Vec<_>>();
+    launcher.exchange(&address(launcher.rank().0)).unwrap();
     std::thread::scope(|scope| {
         if launcher.rank() == Rank(0) {
             scope.spawn(|| launcher.barrier().unwrap());
         }
         for peer in 0..launcher.hosts().len() as u32 {
-            assert_eq!(launcher.address(Rank(peer)).unwrap(), card(peer));
+            assert_eq!(launcher.address(Rank(peer)).unwrap(), address(peer));
         }
         if launcher.rank() != Rank(0) {
             launcher.barrier().unwrap();
@@ -25,8 +25,8 @@ pub fn exchange_cards() {
 }
 
 #[test]
-fn ranks_share_cards_hosts_and_one_secret() {
-    job(4).env("PARTITA_PRETEND_HOSTS", "2").inspect(exchange_cards, |outcome| {
+fn ranks_share_addresses_hosts_and_one_secret() {
+    job(4).env("PARTITA_PRETEND_HOSTS", "2").inspect(exchange_addresses, |outcome| {
         outcome.assert_success();
         let lines: Vec<_> = outcome.stdout.lines().filter(|line| line.contains("hosts [0, 0, 1, 1] secret")).collect();
         assert!(lines.len() == 4 && lines.iter().all(|line| *line == lines[0]), "{outcome}");
@@ -41,8 +41,8 @@ fn only_ranks_that_talk_fetch_each_other_s_address() {
         _ => {}
     };
     let check = |outcome: &Outcome| {
-        let fetches = outcome.assert_success().stderr.lines().filter(|line| line.contains("fetches card-"));
-        let is_needed = |line: &str| line.contains("rank 0 fetches card-3-") || line.contains("rank 3 fetches card-0-");
+        let fetches = outcome.assert_success().stderr.lines().filter(|line| line.contains("fetches address-"));
+        let is_needed = |line: &str| line.contains("rank 0 fetches address-3-") || line.contains("rank 3 fetches address-0-");
         assert!(fetches.clone().count() > 0 && fetches.into_iter().all(is_needed), "{outcome}");
     };
     job(4).env("PARTITA_LOG", "debug").inspect_on(&[Path::Shm, Path::Mixed], || in_world(one_message), check);
