@@ -6,7 +6,7 @@
 pub use std::sync::atomic::AtomicPtr;
 pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-/// How often a thread looks at a word that another CPU is about to change, before it does something else.
+/// How many times a thread reads a word that another CPU is about to change, before it does something else.
 pub const SPINS: usize = 64;
 
 /// `std`'s cell with loom's interface.

@@ -62,7 +62,7 @@ impl World {
     /// The name of the transport that reaches `rank`: `shm`, `tcp`, `ofi` or `verbs`.
     pub fn transport(&self, rank: usize) -> Result<String> {
         let peer = self.communicator.raw().peer(rank)?;
-        Ok(self.raw().engine().with_worker(|worker| format!("{:?}", worker.fabric().transport(peer)).to_lowercase()))
+        Ok(format!("{:?}", self.raw().engine().transport(peer)).to_lowercase())
     }
 
     /// Finishes the operations whose requests were dropped, waits for all ranks to do the same, and leaves the job.

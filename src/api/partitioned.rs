@@ -56,12 +56,12 @@ impl<T> Buffer<T> {
 
     /// Lets a round that is under way finish with the memory. The request is dropped before this buffer.
     pub fn lend_to(&self, engine: &Engine, completion: &Completion) {
-        completion.keep(engine, Box::new(self.memory.clone()));
+        engine.keep(completion, Box::new(self.memory.clone()));
     }
 }
 
 fn wait(engine: &Engine, completion: &Completion) -> Result<()> {
-    completion.wait(engine).into_result().map(drop)
+    engine.wait(completion).into_result().map(drop)
 }
 
 impl Communicator {
@@ -173,7 +173,7 @@ impl<T> Future for PartitionedSend<T> {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.raw.completion().poll(self.0.raw.engine(), context).map(|outcome| outcome.into_result().map(drop))
+        self.0.raw.engine().poll(self.0.raw.completion(), context).map(|outcome| outcome.into_result().map(drop))
     }
 }
 
@@ -346,7 +346,7 @@ impl<'a, T> Future for Round<'a, T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.is_awaited.store(true, Ordering::Relaxed);
-        ready!(self.0.raw.completion().poll(self.0.raw.engine(), context));
+        ready!(self.0.raw.engine().poll(self.0.raw.completion(), context));
         Poll::Ready(Round(self.0).wait())
     }
 }

@@ -88,7 +88,7 @@ impl<T: 'static> Future for Request<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         let outcome = match &self.raw {
             engine::Request::Done(status) => (*status).into(),
-            engine::Request::Pending(completion) => std::task::ready!(completion.poll(&self.engine, context)),
+            engine::Request::Pending(completion) => std::task::ready!(self.engine.poll(completion, context)),
         };
         Poll::Ready(self.conclude(outcome))
     }
@@ -100,7 +100,7 @@ impl<T> Drop for Request<T> {
         match (self.returnable.take(), &self.raw) {
             // SAFETY: it came with this receive, whose buffer `buffers` owns.
             (Some(returnable), raw) => unsafe { returnable.give_back(&self.engine, raw, buffers) },
-            (None, engine::Request::Pending(completion)) => completion.keep(&self.engine, buffers),
+            (None, engine::Request::Pending(completion)) => self.engine.keep(completion, buffers),
             (None, engine::Request::Done(_)) => {}
         }
     }

@@ -4,6 +4,8 @@
 //! libfabric ([`ofi`]) and the simulated network implement it. A rank's [`Fabric`] holds shared memory and at most one
 //! network backend, and its [`Routes`] say which of the two reaches each peer.
 
+#![deny(unsafe_code)]
+
 mod bytes;
 mod capabilities;
 pub mod heap;
@@ -29,7 +31,3 @@ pub use prefetch::{NextCells, prefetch_for_store};
 pub use regions::Regions;
 pub use router::Fabric;
 pub use routes::{Routes, TransportId};
-
-// Old names, until their users have moved.
-pub use crate::memory::Region;
-pub use operation::NO_SEQUENCE as NO_SERIAL;

@@ -182,7 +182,7 @@ impl Runtime {
         crate::message::settle(self.engine());
         self.engine().settle();
         // A lost peer would never reach the barrier.
-        let lost = self.engine().with_worker(|worker| worker.first_loss().cloned());
+        let lost = self.engine().with_worker(|worker| worker.health().first_loss().cloned());
         lost.map_or_else(|| self.serve_during(|| self.launcher.barrier()), Err)
     }
 

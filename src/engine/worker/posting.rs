@@ -14,7 +14,7 @@ use crate::{
     config::Settings,
     engine::Platform,
     error::{ensure, error},
-    fabric::{Access, Capabilities, Directory, Fabric, Local, Op, Remote, TransportId, shm::LocalPeer},
+    fabric::{Access, Backend, Capabilities, Directory, Fabric, Local, Op, Remote, TransportId, shm::LocalPeer},
     memory::{Arena, Memory, Region, Registry},
     rank::JobId,
 };
@@ -148,6 +148,11 @@ impl Worker {
     #[inline]
     pub fn network_capabilities(&self) -> Option<&Capabilities> {
         self.fabric.routes().network_capabilities()
+    }
+
+    /// The network backend, for a test that reads its counters.
+    pub fn network_backend(&self) -> Option<&dyn Backend> {
+        self.fabric.network()
     }
 
     /// Makes the `size` ranks of another job reachable through the network, as `Rank::of(job, ..)`. `directory` gives

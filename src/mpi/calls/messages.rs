@@ -58,7 +58,7 @@ impl Outgoing {
         let data = unsafe { Source::bytes(copy.as_ptr(), copy.len()) };
         let started = Self { to: self.to, data }.start(engine, Mode::Standard)?;
         if let Started::Pending(completion) = &started {
-            completion.keep(engine, Box::new(copy));
+            engine.keep(completion, Box::new(copy));
         }
         Ok(started)
     }

@@ -18,7 +18,7 @@ fn silent_job(ranks: u32) -> Job {
 
 fn counts(world: &World) -> Counts {
     let read = |backend: &dyn Any| backend.downcast_ref::<Verbs>().unwrap().counts();
-    world.raw().engine().with_worker(|worker| read(worker.fabric().network().unwrap()))
+    world.raw().engine().with_worker(|worker| read(worker.network_backend().unwrap()))
 }
 
 /// What one rank asked of its NIC, credit apart.

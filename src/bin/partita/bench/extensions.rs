@@ -169,7 +169,7 @@ fn futures(harness: &mut Harness<'_>) -> Result<()> {
         let watch = |receive: &Receive| {
             while sleeps
                 && matches!(
-                    receive.completion().poll(receive.engine(), &mut Context::from_waker(&waker)),
+                    receive.engine().poll(receive.completion(), &mut Context::from_waker(&waker)),
                     Poll::Pending
                 )
             {

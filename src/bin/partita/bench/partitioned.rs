@@ -46,7 +46,7 @@ impl Side {
                 Self::Neither => return Ok(()),
             }
         };
-        completion.wait(pair.comm.engine()).into_result()?;
+        pair.comm.engine().wait(completion).into_result()?;
         pair.acknowledge()
     }
 }
