@@ -323,6 +323,17 @@ impl Plans {
         self.tidy(worker, index);
     }
 
+    /// Takes a peer's abort of a partition that has ended here. If its round is still open, the other partitions would
+    /// wait for that peer for ever, so the round fails.
+    pub fn fail_open_round(&mut self, worker: &mut Worker, executor: &mut Executor, id: CallId, error: &Error) {
+        if let Some(&index) = self.by_call.get(&CallId { instance: 0, ..id })
+            && id.instance > 0
+            && self.open_round(index).is_some()
+        {
+            self.fail_round(worker, executor, index, error);
+        }
+    }
+
     /// Fails the partitioned plans that a lost peer takes part in.
     pub fn lose(&mut self, worker: &mut Worker, executor: &mut Executor, peer: Rank, error: &Error) {
         let is_affected = |plan: &Plan| matches!(plan.form, Form::Partitioned(_)) && plan.members.contains(peer);

@@ -113,7 +113,7 @@ impl Collectives {
         match (running, self.flags.find(call)) {
             (Some(operation), _) => self.executor.fail(worker, operation.slot, error, None),
             (None, Some((queue, _))) => self.flags.fail(worker, &mut self.executor, queue, error),
-            _ if self.has_started(call) => {}
+            _ if self.has_started(call) => self.plans.fail_open_round(worker, &mut self.executor, call, error),
             _ => _ = self.executor.find_or_add(call).error.get_or_insert_with(|| error.clone()),
         }
     }

@@ -7,7 +7,7 @@ use partita::{Collective, Communicator, ErrorKind, Reduction, Result};
 /// Runs a call in which rank 1 differs from the other two. Some rank must fail with this kind, and none may hang.
 #[track_caller]
 fn fails(kinds: &[ErrorKind], text: &str, call: fn(&Communicator, bool) -> Result<()>) {
-    seeds(6, |seed| {
+    seeds(40, |seed| {
         let results = job(seed, 3).run(|world| {
             dawdle();
             call(world, world.rank() == 1)
