@@ -42,7 +42,8 @@ fn only_ranks_that_talk_fetch_each_other_s_address() {
     };
     let check = |outcome: &Outcome| {
         let fetches = outcome.assert_success().stderr.lines().filter(|line| line.contains("fetches address-"));
-        let is_needed = |line: &str| line.contains("rank 0 fetches address-3-") || line.contains("rank 3 fetches address-0-");
+        let is_needed =
+            |line: &str| line.contains("rank 0 fetches address-3-") || line.contains("rank 3 fetches address-0-");
         assert!(fetches.clone().count() > 0 && fetches.into_iter().all(is_needed), "{outcome}");
     };
     job(4).env("PARTITA_LOG", "debug").inspect_on(&[Path::Shm, Path::Mixed], || in_world(one_message), check);
