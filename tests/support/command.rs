@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use standin_ibverbs::{Counts, Report};
 use tempfile::TempDir;
 
 /// The root of the checkout.
@@ -50,9 +51,16 @@ pub struct Outcome {
     pub stdout: String,
     pub stderr: String,
     pub elapsed: Duration,
+    /// For a job on the stand-in for libibverbs: what each process has done on each device.
+    pub reports: Vec<Report>,
 }
 
 impl Outcome {
+    /// The sum of the reports.
+    pub fn counts(&self) -> Counts {
+        self.reports.iter().map(|report| report.counts).sum()
+    }
+
     #[track_caller]
     pub fn assert_success(&self) -> &Self {
         assert!(self.status == 0, "{self}");
@@ -69,7 +77,7 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { command, status, stdout, stderr, elapsed } = self;
+        let Self { command, status, stdout, stderr, elapsed, .. } = self;
         write!(f, "{command}\nstatus {status} after {elapsed:.2?}\n--- stdout\n{stdout}--- stderr\n{stderr}")
     }
 }
@@ -122,7 +130,14 @@ impl Running {
             }
         };
         let (stdout, stderr, elapsed) = (self.read("stdout"), self.read("stderr"), self.started.elapsed());
-        let outcome = Outcome { command: self.command.clone(), status: status.unwrap_or(-1), stdout, stderr, elapsed };
+        let outcome = Outcome {
+            command: self.command.clone(),
+            status: status.unwrap_or(-1),
+            stdout,
+            stderr,
+            elapsed,
+            reports: Vec::new(),
+        };
         assert!(status.is_some(), "timed out: {outcome}");
         outcome
     }

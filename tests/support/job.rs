@@ -1,19 +1,26 @@
 //! A closure as the ranks of a job.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     ffi::{OsStr, OsString},
     process::Command,
+    rc::Rc,
     time::Duration,
 };
 
-use super::{Outcome, Path, Running, partita};
+use super::{
+    Outcome, Path, Running,
+    ibverbs::{self, Device, Fabric, Setup},
+    partita,
+};
 
 /// Tells a rank which of its test's jobs it belongs to.
 const JOB: &str = "PARTITA_TEST_JOB";
 
 thread_local! {
     static JOBS_SEEN: Cell<u32> = const { Cell::new(0) };
+    /// The fabrics of the commands that a test starts by itself. They last until it ends.
+    static FABRICS: RefCell<Vec<Fabric>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Whether this process is a rank, and not the test that started it.
@@ -23,8 +30,18 @@ pub fn is_rank() -> bool {
 
 /// A job of `ranks` ranks.
 pub fn job(ranks: u32) -> Job {
-    Job { ranks, variables: Vec::new(), flags: Vec::new(), wrapper: Vec::new(), timeout: Duration::from_secs(60) }
+    Job {
+        ranks,
+        variables: Vec::new(),
+        flags: Vec::new(),
+        wrapper: Vec::new(),
+        timeout: Duration::from_secs(60),
+        changes: Vec::new(),
+        needs_standin: false,
+    }
 }
+
+type Change = Rc<dyn Fn(&mut Setup)>;
 
 #[derive(Clone)]
 pub struct Job {
@@ -33,6 +50,8 @@ pub struct Job {
     flags: Vec<&'static str>,
     wrapper: Vec<OsString>,
     timeout: Duration,
+    changes: Vec<Change>,
+    needs_standin: bool,
 }
 
 impl Job {
@@ -58,6 +77,24 @@ impl Job {
     pub fn under(mut self, wrapper: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.wrapper = wrapper.into_iter().map(|word| word.as_ref().into()).collect();
         self
+    }
+
+    /// Changes the stand-in's devices or adds faults. The job then runs on verbs only where the stand-in is used.
+    pub fn standin(mut self, change: impl Fn(&mut Setup) + 'static) -> Self {
+        self.changes.push(Rc::new(change));
+        Self { needs_standin: true, ..self }
+    }
+
+    /// Gives the stand-in one device of this profile: for a test that needs, say, atomics. Soft-RoCE runs it too.
+    pub fn profile(mut self, profile: &str) -> Self {
+        let device = Device::parse(profile).unwrap();
+        self.changes.push(Rc::new(move |setup| setup.devices = vec![device.clone()]));
+        self
+    }
+
+    /// Whether the job runs on a path that it names.
+    pub fn runs_on(&self, path: Path) -> bool {
+        path.enabled() && (!self.needs_standin || ibverbs::is_used() || !path.name().starts_with("verbs"))
     }
 
     /// Runs on shared memory alone: for what does not depend on the transport.
@@ -97,7 +134,7 @@ impl Job {
     #[track_caller]
     pub fn inspect_on(&self, paths: &[Path], body: impl FnOnce(), mut check: impl FnMut(&Outcome)) {
         let Some(program) = Self::program(body) else { return };
-        for path in paths.iter().filter(|path| path.enabled()) {
+        for path in paths.iter().filter(|&&path| self.runs_on(path)) {
             check(&self.launch(*path, &program));
         }
     }
@@ -125,6 +162,12 @@ impl Job {
 
     /// The `partita run` command that starts `program` on `path`.
     pub fn command(&self, path: Path, program: &[OsString]) -> Command {
+        let (command, fabric) = self.prepare(path, program);
+        FABRICS.with_borrow_mut(|fabrics| fabrics.extend(fabric));
+        command
+    }
+
+    fn prepare(&self, path: Path, program: &[OsString]) -> (Command, Option<Fabric>) {
         let mut command = partita();
         if let [wrapper, arguments @ ..] = &self.wrapper[..] {
             let launcher = std::mem::replace(&mut command, Command::new(wrapper));
@@ -134,13 +177,23 @@ impl Job {
         command.env("PARTITA_BIND", "none").env("PARTITA_TEST_PATH", path.name());
         command.envs(path.variables().iter().copied()).envs(self.variables.iter().cloned());
         command.args(["run", "-n", &self.ranks.to_string()]).args(&self.flags).args(program);
-        command
+        let fabric = path.is_on_standin().then(|| {
+            let mut setup = ibverbs::usual_setup();
+            self.changes.iter().for_each(|change| change(&mut setup));
+            Fabric::start(setup).unwrap()
+        });
+        fabric.iter().for_each(|fabric| fabric.attach(&mut command));
+        (command, fabric)
     }
 
     /// Runs `program` on `path`, enabled or not.
     #[track_caller]
     pub fn launch(&self, path: Path, program: &[OsString]) -> Outcome {
-        Running::start(&mut self.command(path, program)).finish(self.timeout * if Path::in_guest() { 5 } else { 1 })
+        let (mut command, fabric) = self.prepare(path, program);
+        let outcome = Running::start(&mut command).finish(self.timeout * if Path::in_guest() { 5 } else { 1 });
+        let (reports, violations) = fabric.map(Fabric::finish).unwrap_or_default();
+        assert!(violations.is_empty(), "{violations:#?}\n{outcome}");
+        Outcome { reports, ..outcome }
     }
 }
 

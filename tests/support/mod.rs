@@ -18,6 +18,7 @@
 
 mod c;
 mod command;
+pub mod ibverbs;
 mod job;
 pub mod net;
 mod path;

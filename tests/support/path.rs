@@ -13,11 +13,11 @@ pub enum Path {
     Rxm,
     /// `mixed`: two pretend hosts, with shared memory inside each and the network between them.
     Mixed,
-    /// `verbs`, in the Soft-RoCE guest.
+    /// `verbs`: on the stand-in for libibverbs, or in the guest on Soft-RoCE.
     Verbs,
     /// `verbs-rxm`: libfabric's `verbs;ofi_rxm`, in the guest.
     VerbsRxm,
-    /// `verbs-mixed`: two pretend hosts, in the guest.
+    /// `verbs-mixed`: two pretend hosts, with verbs between them.
     VerbsMixed,
 }
 
@@ -64,6 +64,11 @@ impl Path {
 
     /// Whether this is the run in the Soft-RoCE guest, where everything takes about 20 times as long.
     pub fn in_guest() -> bool {
-        [Verbs, VerbsRxm, VerbsMixed].into_iter().any(Self::enabled)
+        rustix::system::uname().nodename() == c"softroce"
+    }
+
+    /// Whether a job on this path runs on the stand-in for libibverbs.
+    pub fn is_on_standin(self) -> bool {
+        matches!(self, Verbs | VerbsMixed) && super::ibverbs::is_used()
     }
 }

@@ -1,8 +1,7 @@
-//! Links that lose packets, are cut or are badly set up.
+//! Links that lose packets, are cut or are badly set up, between Soft-RoCE devices.
 
 use super::{
-    backend::a_flag_follows_its_write_and_a_read_brings_it_back, faults::failure, net, on_the_device,
-    protocols::count_together,
+    backend::a_flag_follows_its_write_and_a_read_brings_it_back, faults::failure, net, protocols::count_together,
 };
 use crate::support::{Path, c_program, is_rank, job, net::*, partita, run};
 use partita::{
@@ -17,6 +16,13 @@ use std::{env, fs, process::Command};
 /// Soft-RoCE then repeats a packet for ever. With a limit, random loss now and then fails a connection: each gap in a
 /// long write takes a try, and only the acknowledgement of the write's end gives the tries back.
 const ENDLESS_RETRIES: u32 = 7;
+
+/// Runs `body` in a process of its own, if this is the guest.
+fn on_soft_roce(body: fn()) {
+    if Path::in_guest() {
+        job(1).on(&[Path::Verbs], body);
+    }
+}
 
 /// Two more devices in the guest, at the ends of a cable that loses packets.
 struct Cable;
@@ -62,7 +68,7 @@ impl Drop for Cable {
 
 #[test]
 fn packet_loss_loses_nothing() {
-    on_the_device(|| {
+    on_soft_roce(|| {
         let _cable = Cable::new();
         let mut net = net(3, |options, rank| {
             (options.device, options.ack_timeout, options.retries) =
@@ -89,7 +95,7 @@ fn packet_loss_loses_nothing() {
 
 #[test]
 fn a_cut_link_is_an_error() {
-    on_the_device(|| {
+    on_soft_roce(|| {
         let _cable = Cable::new();
         let mut net = net(2, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{rank}"), 16));
         let (_, at, _) = net.0[1].region(8);
@@ -103,7 +109,7 @@ fn a_cut_link_is_an_error() {
 
 #[test]
 fn a_read_is_repeated_behind_a_wake_up_or_an_empty_message() {
-    on_the_device(|| {
+    on_soft_roce(|| {
         let _cable = Cable::new();
         let mut net = net(2, |options, rank| (options.device, options.ack_timeout) = (format!("lossy{rank}"), 18));
         let (memory, from, _) = net.0[1].region(8);
@@ -133,6 +139,9 @@ fn a_read_is_repeated_behind_a_wake_up_or_an_empty_message() {
 
 #[test]
 fn a_job_outlasts_packet_loss_and_names_the_peer_behind_a_cut() {
+    if !Path::in_guest() {
+        return;
+    }
     let _cable = (Path::Verbs.enabled() && !is_rank()).then(Cable::new);
     let ranks = || {
         // SAFETY: the only other thread is the test harness's, which waits for this one.
@@ -171,7 +180,7 @@ fn a_job_outlasts_packet_loss_and_names_the_peer_behind_a_cut() {
 
 #[test]
 fn info_and_a_job_say_the_same_of_a_port_that_is_down_or_has_no_address() {
-    if !Path::Verbs.enabled() {
+    if !(Path::Verbs.enabled() && Path::in_guest()) {
         return;
     }
     let (_cable, program) = (Cable::new(), c_program("cluster_job").compile());

@@ -1,4 +1,5 @@
-//! The verbs backend, in the Soft-RoCE guest. Packet counts and pretend cables need the tests to run one at a time.
+//! The verbs backend, on the stand-in for libibverbs and in the Soft-RoCE guest. In the guest, packet counts and pretend
+//! cables need the tests to run one at a time.
 
 mod backend;
 mod cables;
@@ -6,8 +7,9 @@ mod costs;
 mod faults;
 mod protocols;
 mod refusals;
+mod standin;
 
-use crate::support::{Path, job, net::Net, repository};
+use crate::support::{Path, ibverbs, job, net::Net, repository};
 use partita::raw::{
     config::sections::verbs::Verbs as Options,
     fabric::verbs::{self, Verbs},
@@ -17,9 +19,9 @@ use std::{
     process::{Command, Stdio},
 };
 
-/// Runs `body` in a process of its own, if there is a device.
+/// Runs `body` in a process of its own, on a device that has atomics.
 fn on_the_device(body: fn()) {
-    job(1).on(&[Path::Verbs], body);
+    job(1).profile("connectx7").on(&[Path::Verbs], body);
 }
 
 /// Opens a backend for each of `size` ranks, with settings that `change` adjusts by rank.
@@ -30,7 +32,7 @@ fn net(size: usize, change: impl Fn(&mut Options, u32)) -> Net<Verbs> {
     })
 }
 
-/// The operations that left all queue pairs of the guest.
+/// The operations that left all connections.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Packets {
     send: u64,
@@ -43,6 +45,13 @@ struct Packets {
 
 /// Counts the packets that leave while `work` runs.
 fn packets(work: impl FnOnce()) -> Packets {
+    if ibverbs::is_used() {
+        let all = || ibverbs::reports().iter().map(|report| report.counts).sum::<ibverbs::Counts>();
+        let before = all();
+        work();
+        let ibverbs::Counts { send, write, write_imm, read, cmp_swap, fetch_add, .. } = all() - before;
+        return Packets { send, write, write_imm, read, cmp_swap, fetch_add };
+    }
     let mut counter = Command::new(repository().join("tests/softroce/count-packets"));
     counter.args(["sh", "-c", "echo; read -r _ || :"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut counter = counter.spawn().unwrap();

@@ -13,7 +13,7 @@ const ROUNDS: u64 = 40;
 
 /// A job without the engine's pings, which are messages, and without the progress thread, whose ticks would split chains.
 fn silent_job(ranks: u32) -> Job {
-    job(ranks).env("PARTITA_PEER_TIMEOUT_SECONDS", "0").env("PARTITA_PROGRESS_AGENT", "false")
+    job(ranks).profile("connectx5").env("PARTITA_PEER_TIMEOUT_SECONDS", "0").env("PARTITA_PROGRESS_AGENT", "false")
 }
 
 fn counts(world: &World) -> Counts {

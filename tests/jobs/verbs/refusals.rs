@@ -1,37 +1,28 @@
 //! A device that refuses to register memory, and calls that fail for the moment.
 
 use super::{net, on_the_device};
-use crate::support::{CProgram, Path, c_program, net::*, repository, run};
+use crate::support::{
+    Job, Path, c_program,
+    ibverbs::{self, Call, Fault},
+    job,
+    net::*,
+};
 use partita::raw::{
     Rank,
     fabric::{Access, Backend, Local, LocalKey, Op, Posted, Remote, RemoteKey, verbs},
 };
+use partita_ibverbs_sys::*;
 use rustix::{
     process::{Resource, Rlimit, setrlimit},
     thread::{CapabilitySet, capabilities, set_capabilities},
 };
-use std::{fs, path::PathBuf, process::Command, sync::OnceLock};
 
-/// The program, with `flaky_device.c` preloaded. That is kept, so the guest, where compiling is slow, finds the host's.
-fn on_a_flaky_device(program: &str) -> CProgram {
-    static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
-    let library = LIBRARY.get_or_init(|| {
-        let source = repository().join("tests/jobs/verbs/flaky_device.c");
-        let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("flaky_device.so");
-        let modified = |path| fs::metadata(path).and_then(|file| file.modified()).ok();
-        if modified(&source) >= modified(&library) {
-            let flags = ["-shared", "-fPIC", "-Wall", "-Werror", "-o"];
-            run(Command::new("cc").args(flags).args([&library, &source]).arg("-ldl")).assert_success();
-        }
-        library
-    });
-    c_program(program).env("LD_PRELOAD", library)
-}
-
-fn succeeds_despite(program: &CProgram, paths: &[Path], calls: &[&str]) {
-    program.inspect_on(paths, |outcome| {
+/// Runs the program with the KiB of its buffers, on a device with faults that must strike.
+fn succeeds_despite(kib: &str, paths: &[Path], faults: Vec<Fault>, least: u64) {
+    let job = |job: Job| job.profile("connectx5").standin(move |setup| setup.faults = faults.clone());
+    c_program("unregistrable_memory").arg(kib).with(job).inspect_on(paths, |outcome| {
         assert!(outcome.assert_success().stdout.lines().any(|line| line == "ok"), "{outcome}");
-        assert!(calls.iter().all(|call| outcome.stderr.contains(&format!("injected: {call}"))), "{outcome}");
+        assert!(outcome.counts().injected >= least, "{:?}", outcome.counts());
     });
 }
 
@@ -43,29 +34,46 @@ fn obey_the_memlock_limit() {
 }
 
 fn limit_locked_memory(bytes: u64) {
-    setrlimit(Resource::Memlock, Rlimit { current: Some(bytes), maximum: None }).unwrap();
+    setrlimit(Resource::Memlock, Rlimit { current: Some(bytes), maximum: Some(bytes) }).unwrap();
 }
 
 #[test]
 fn a_job_connects_although_each_step_fails_three_times() {
-    let program = on_a_flaky_device("unregistrable_memory").arg("16").env("FLAKY_SETUP", "3");
-    succeeds_despite(&program, &[Path::Verbs], &["ibv_modify_qp", "ibv_create_qp", "ibv_create_ah"]);
+    let thrice = |call, errno| Fault { fail: 3, pass: 1, ..Fault::always(call, errno) };
+    let faults = vec![
+        // A pair is made again whenever its first step fails, so only the first few calls fail here.
+        Fault { most: 9, ..thrice(Call::CreateQp, libc::EAGAIN) },
+        thrice(Call::ModifyQp(IBV_QPS_INIT), libc::EINTR),
+        thrice(Call::ModifyQp(IBV_QPS_RTR), libc::ETIMEDOUT),
+        thrice(Call::ModifyQp(IBV_QPS_RTS), libc::EAGAIN),
+        thrice(Call::CreateAh, libc::ETIMEDOUT),
+        Fault { pass: 2, ..Fault::always(Call::Datagram, 0) },
+    ];
+    succeeds_despite("16", &[Path::Verbs], faults, 3 * 5 * 3);
 }
 
 #[test]
 fn a_job_is_right_when_the_device_refuses_all_or_half_of_its_memory() {
-    let program = |every| on_a_flaky_device("unregistrable_memory").arg("128").env("FLAKY_MEMORY", every);
-    succeeds_despite(&program("1"), &[Path::Verbs], &["ibv_reg_mr"]);
-    succeeds_despite(&program("2"), &[Path::Verbs, Path::VerbsMixed], &["ibv_reg_mr"]);
+    // The backend's own memory is not open to atomics.
+    let refuse = |pass| vec![Fault { pass, ..Fault::always(Call::RegMr(IBV_ACCESS_REMOTE_ATOMIC), libc::EFAULT) }];
+    succeeds_despite("128", &[Path::Verbs], refuse(0), 3);
+    succeeds_despite("128", &[Path::Verbs, Path::VerbsMixed], refuse(1), 3);
 }
 
 #[test]
 fn file_mappings_and_buffers_beyond_the_memlock_limit_carry_the_right_data() {
-    c_program("unregistrable_memory").arg("1600").arg("1536").inspect_on(
+    // Unlike Soft-RoCE, a NIC also locks its queues.
+    c_program("unregistrable_memory").arg("1600").arg(if ibverbs::is_used() { "4096" } else { "1536" }).inspect_on(
         &[Path::Shm, Path::Tcp, Path::Verbs],
         |outcome| {
             assert!(outcome.assert_success().stdout.lines().any(|line| line == "ok"), "{outcome}");
-            assert_eq!(outcome.stderr.matches("ulimit -l").count(), usize::from(Path::in_guest()), "{outcome}");
+            let is_verbs = outcome.command.contains("PARTITA_TEST_PATH=\"verbs\"");
+            assert_eq!(
+                outcome.stderr.matches("some memory is copied by the CPU").count(),
+                usize::from(is_verbs),
+                "{outcome}"
+            );
+            assert!(!Path::in_guest() || outcome.stderr.contains("ulimit -l"), "{outcome}");
         },
     );
 }
@@ -110,9 +118,10 @@ fn past_the_memlock_limit_both_sides_copy_and_flags_still_follow_their_data() {
 
 #[test]
 fn registrations_leave_room_for_later_connections() {
-    on_the_device(|| {
+    // Both ranks' queues count against the limit of this one process, so they are short.
+    job(1).profile("connectx7,max_cqe=1023").on(&[Path::Verbs], || {
         obey_the_memlock_limit();
-        limit_locked_memory(3 << 20);
+        limit_locked_memory(if ibverbs::is_used() { 5 << 20 } else { 3 << 20 });
         let mut net = net(2, |_, _| ());
         let keyed = |remote: &Remote| remote.network != RemoteKey::NONE;
         let regions: Vec<_> = std::iter::repeat_with(|| net.0[1].region(8 << 10).1).take_while(keyed).collect();

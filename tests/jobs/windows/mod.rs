@@ -178,8 +178,8 @@ fn resident_kib() -> usize {
 /// `tests/c/rma_freed_requests.c` does it ten million times.
 #[test]
 fn dropped_requests_leave_memory_flat() {
-    let count = if Path::in_guest() { 5000 } else { 200_000 };
     job(2).on(&[Path::Shm, Path::Tcp, Path::Verbs], || {
+        let count = if Path::current() == Path::Verbs { 5000 } else { 200_000 };
         with_world(|world| {
             let window = Window::from_vec(world, vec![0u64; 2])?;
             if world.rank() == 0 {
