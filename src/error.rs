@@ -61,6 +61,24 @@ pub enum ErrorKind {
     Unsupported,
     /// A fault in Partita, or data from a peer that makes no sense.
     Internal,
+    /// A file does not exist.
+    NotFound,
+    /// A file that must be new exists.
+    AlreadyExists,
+    /// A file's permissions, or the mode in which it is open, forbid the call.
+    PermissionDenied,
+    /// A file or its file system can only be read.
+    ReadOnly,
+    /// A file system is full.
+    NoSpace,
+    /// A disk quota is used up.
+    Quota,
+    /// A file is busy.
+    FileInUse,
+    /// A path cannot name a file.
+    FileName,
+    /// Any other failure of a file, or an invalid view.
+    Io,
 }
 
 /// An error, with a message that says what failed and, where possible, what to do about it.

@@ -9,6 +9,7 @@
 //! | Read and write another rank's memory without its help | [`Window`], [`AtomicWindow`] |
 //! | Reduce, broadcast or exchange among all ranks, while they compute | [`Collective`], [`Communicator::start_collective`] |
 //! | Send one message | [`Communicator::send`], [`Communicator::start_send`] |
+//! | Read and write one file from all ranks | [`File`], [`FileView`] |
 //! | Work with some of the ranks | [`Communicator::split`], [`Group`], [`Grid`] |
 //!
 //! ```
@@ -50,6 +51,7 @@ mod fabric;
 #[cfg(test)]
 mod fuzz;
 mod group;
+mod io;
 mod memory;
 mod message;
 #[cfg(feature = "mpi")]

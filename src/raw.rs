@@ -22,6 +22,7 @@ layers! {
     memory
     transfer
     runtime
+    io
 }
 
 #[cfg(feature = "mpi")]

@@ -14,6 +14,7 @@ use syn::{Item, UseTree, Visibility};
 const LAYERS: &[&[&str]] = &[
     &["raw"],
     &["api", "mpi"],
+    &["io"],
     &["runtime"],
     &["partitioned", "window"],
     &["comm", "collective", "message"],

@@ -32,6 +32,7 @@ use crate::window::Place;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Layout<T> {
+    /// Its extent is the distance at which a view repeats it.
     datatype: Datatype,
     element: PhantomData<fn(T) -> T>,
 }
@@ -42,7 +43,10 @@ impl<T: Pod> Layout<T> {
         ensure!(count <= 1 || block <= stride, Datatype, "blocks of {block} elements overlap at a stride of {stride}");
         let [first, stride] =
             [first, stride].map(|index| index.saturating_mul(size_of::<T>()).min(isize::MAX as usize));
-        Self::new(|element| element.hvector(count, block, stride as isize)?.hindexed([(1, first as isize)]))
+        let period = count.saturating_mul(stride.max(block.saturating_mul(size_of::<T>()))).min(isize::MAX as usize);
+        Self::new(|element| {
+            element.hvector(count, block, stride as isize)?.hindexed([(1, first as isize)])?.resized(0, period as isize)
+        })
     }
 
     /// The elements whose indices lie in `ranges`, of an array with that `shape` whose last index runs fastest.
@@ -73,6 +77,11 @@ impl<T: Pod> Layout<T> {
     /// The chosen elements of a target's part of a window.
     pub(super) fn in_window(&self, target: usize) -> Place<'_> {
         Place { target, displacement: 0, count: 1, datatype: &self.datatype }
+    }
+
+    /// The chosen elements of a file.
+    pub(super) fn as_filetype(&self) -> Datatype {
+        self.datatype.clone()
     }
 
     /// No constructor gives a negative offset, so only the end can be out of bounds.

@@ -3,6 +3,8 @@
 mod collective;
 mod collective_partitioned;
 mod communicator;
+mod file;
+mod file_view;
 mod grid;
 mod group;
 mod job;
@@ -20,6 +22,8 @@ mod window_access;
 pub use collective::{Collective, Plan};
 pub use collective_partitioned::{Contribution, PartitionedCollective};
 pub use communicator::Communicator;
+pub use file::{File, OpenOptions};
+pub use file_view::FileView;
 pub use grid::Grid;
 pub use group::Group;
 pub use job::{World, init};

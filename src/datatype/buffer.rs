@@ -2,11 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use std::{ptr, slice, sync::Arc};
+use std::{ops::Range, ptr, slice, sync::Arc};
 
 use super::Datatype;
 use super::layout::{Layout, check_range};
 use super::pack::Copier;
+use super::strips::{Strip, layout_of};
 
 /// Memory to read.
 #[derive(Clone, Debug)]
@@ -14,7 +15,14 @@ pub struct Source {
     /// The first byte, or the base of `scattered`.
     base: *const u8,
     len: usize,
-    scattered: Option<Arc<Layout>>,
+    scattered: Option<Arc<Scattered>>,
+}
+
+/// The packed stream of a layout, from its byte `skip` on.
+#[derive(Debug)]
+struct Scattered {
+    layout: Layout,
+    skip: usize,
 }
 
 /// Memory to write.
@@ -45,6 +53,32 @@ impl Source {
     #[inline]
     pub const unsafe fn bytes(base: *const u8, len: usize) -> Self {
         Self { base, len, scattered: None }
+    }
+
+    /// The bytes of `strips`, which lie within `memory`.
+    ///
+    /// # Safety
+    /// As for [`Source::bytes`].
+    pub unsafe fn of_strips(memory: *const [u8], strips: &[Strip]) -> Self {
+        assert!(strips.iter().all(|strip| strip.lies_within(memory.len())), "a strip lies outside its buffer");
+        let (base, layout) = (memory.cast::<u8>(), layout_of(strips));
+        match layout.is_run() {
+            true => Self { base: base.wrapping_offset(layout.offset), len: layout.size, scattered: None },
+            false => Self { base, len: layout.size, scattered: Some(Arc::new(Scattered { layout, skip: 0 })) },
+        }
+    }
+
+    /// A range of the packed bytes.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        check_range(range.start, range.len(), self.len);
+        match &self.scattered {
+            None => Self { base: self.base.wrapping_add(range.start), len: range.len(), scattered: None },
+            Some(_) if range.is_empty() => Self::empty(),
+            Some(whole) => {
+                let part = Scattered { layout: whole.layout.clone(), skip: whole.skip + range.start };
+                Self { base: self.base, len: range.len(), scattered: Some(Arc::new(part)) }
+            }
+        }
     }
 
     pub const fn empty() -> Self {
@@ -80,7 +114,7 @@ impl Source {
             match &self.scattered {
                 None => ptr::copy_nonoverlapping(self.base.wrapping_add(skip), out.as_mut_ptr(), out.len()),
                 Some(_) if out.is_empty() => {}
-                Some(layout) => layout.walk(0, skip, out.len(), &mut Copier::packing(self.base, out)),
+                Some(it) => it.layout.walk(0, it.skip + skip, out.len(), &mut Copier::packing(self.base, out)),
             }
         }
     }
@@ -98,8 +132,8 @@ impl Source {
 }
 
 #[inline(never)]
-fn scatter(count: usize, datatype: &Datatype) -> Arc<Layout> {
-    Arc::new(datatype.layout.repeat(count, datatype.extent()))
+fn scatter(count: usize, datatype: &Datatype) -> Arc<Scattered> {
+    Arc::new(Scattered { layout: datatype.layout.repeat(count, datatype.extent()), skip: 0 })
 }
 
 impl From<Sink> for Source {
@@ -125,6 +159,20 @@ impl Sink {
     #[inline]
     pub const unsafe fn bytes(base: *mut u8, len: usize) -> Self {
         Self(Source { base, len, scattered: None })
+    }
+
+    /// The bytes of `strips`, which lie within `memory`.
+    ///
+    /// # Safety
+    /// As for [`Sink::bytes`].
+    pub unsafe fn of_strips(memory: *mut [u8], strips: &[Strip]) -> Self {
+        // SAFETY: what is writable is readable.
+        Self(unsafe { Source::of_strips(memory, strips) })
+    }
+
+    /// A range of the packed bytes.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        Self(self.0.slice(range))
     }
 
     pub const fn empty() -> Self {
@@ -167,7 +215,7 @@ impl Sink {
             match &self.0.scattered {
                 None => ptr::copy_nonoverlapping(data.as_ptr(), base.wrapping_add(skip), data.len()),
                 Some(_) if data.is_empty() => {}
-                Some(layout) => layout.walk(0, skip, data.len(), &mut Copier::unpacking(base, data)),
+                Some(it) => it.layout.walk(0, it.skip + skip, data.len(), &mut Copier::unpacking(base, data)),
             }
         }
     }

@@ -18,6 +18,13 @@ fn recode<From: FloatConvert<To>, To: Float>(bits: u128) -> u128 {
     From::from_bits(bits & (u128::MAX >> (128 - From::BITS))).convert(&mut false).value.to_bits()
 }
 
+/// Converts numbers of `N` bytes that differ from external32 only in their byte order.
+fn reverse_each<const N: usize>(from: &[u8], to: &mut [u8]) {
+    for (input, output) in from.as_chunks::<N>().0.iter().zip(to.as_chunks_mut::<N>().0) {
+        *output = std::array::from_fn(|index| input[N - 1 - index]);
+    }
+}
+
 #[derive(PartialEq)]
 pub(super) enum Direction {
     ToExternal,
@@ -28,6 +35,19 @@ pub(super) enum Direction {
 pub(super) fn translate(signature: &Signature, mut from: &[u8], mut to: &mut [u8], direction: Direction) {
     let outwards = direction == Direction::ToExternal;
     let native_big = cfg!(target_endian = "big");
+    if let Signature::Uniform(kind) = signature
+        && from.len() == to.len()
+        && !native_big
+        && !matches!(kind.class(), Class::Pair | Class::Complex)
+    {
+        match kind.size() {
+            1 => return reverse_each::<1>(from, to),
+            2 => return reverse_each::<2>(from, to),
+            4 => return reverse_each::<4>(from, to),
+            8 => return reverse_each::<8>(from, to),
+            _ => {}
+        }
+    }
     signature.for_each(if outwards { from.len() } else { to.len() }, &mut |kind| {
         let numbers = if kind.class() == Class::Complex { 2 } else { 1 };
         let (native, external) = (kind.size() / numbers, Measure::External.of(kind) / numbers);

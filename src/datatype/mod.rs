@@ -16,6 +16,7 @@ mod pack;
 mod primitive;
 mod reduce;
 mod signature;
+mod strips;
 #[cfg(test)]
 mod tests;
 mod type_map;
@@ -25,4 +26,5 @@ pub use float::{FloatMode, Rounding};
 pub use operator::{Operator, Reduction, UserFunction};
 pub use primitive::{Class, Primitive};
 pub use reduce::{Reducer, reduce_local};
+pub use strips::{Strip, Succession, Survey};
 pub use type_map::{Datatype, Distribution, Order};

@@ -130,6 +130,12 @@ impl Datatype {
         self.signature.measure(self.size(), Measure::External)
     }
 
+    /// The packed bytes of the basic elements that lie wholly within the first `external` bytes in external32.
+    pub fn bytes_of_external(&self, external: usize) -> usize {
+        let bytes = |external| self.signature.convert(external, Measure::External, Measure::Bytes);
+        (0..=external).rev().find_map(bytes).unwrap_or(0)
+    }
+
     /// Calls `emit` with the offset and length of each gapless run of `count` elements, in packed order.
     pub fn for_each_run(&self, count: usize, emit: impl FnMut(isize, usize)) {
         self.for_each_run_in(count, 0, count * self.size(), emit);

@@ -14,6 +14,7 @@ use super::{Completion, Platform, Worker, completion::Sleeper, worker::Task};
 use crate::sync::thread_id;
 use std::{
     any::Any,
+    cell::Cell,
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, Weak},
     time::Duration,
@@ -26,6 +27,15 @@ const HANDOVER: Duration = Duration::from_millis(2);
 const NESTED_WAIT: Duration = Duration::from_secs(1);
 /// A test runs the callbacks that are due as it begins, and at most this many that follow from them.
 const FOLLOW_UPS: usize = 16;
+
+thread_local! {
+    static REFUSES: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the calling thread as the library's own, so that its waits run no callback.
+pub fn refuse_callbacks() {
+    REFUSES.set(true);
+}
 
 /// Code of the program that an operation needs to have run.
 pub struct Callback {
@@ -162,6 +172,9 @@ impl Callbacks {
         request: Option<&Completion>,
         since: Option<Duration>,
     ) -> Option<Callback> {
+        if REFUSES.get() {
+            return None;
+        }
         let sequence = request.and_then(|request| self.oldest(Claim::of(request))).or_else(|| {
             let (thread, now) = (thread_id(), clock.now());
             if self.running.0.contains(&thread) && since.is_none_or(|since| now < since + NESTED_WAIT) {

@@ -17,7 +17,7 @@ use crate::{
     error::error,
     fabric::{Access, Capabilities, Fabric, NextCells, Routes, prefetch_for_store},
     memory::{Heap, Region, Registry},
-    sync::{AtomicBool, Ordering},
+    sync::{AtomicBool, AtomicU64, Ordering},
 };
 use std::{
     any::Any,
@@ -36,6 +36,8 @@ pub struct Engine {
     next_cells: Arc<NextCells>,
     settings: Arc<Settings>,
     stop_progress_thread: AtomicBool,
+    /// The operations that run outside the engine. It guards no other data.
+    outside: AtomicU64,
 }
 
 impl Engine {
@@ -48,6 +50,7 @@ impl Engine {
             driver: Driver::new(State::new(Worker::new(fabric, platform.clone(), settings.clone())), platform),
             settings,
             stop_progress_thread: AtomicBool::new(false),
+            outside: AtomicU64::new(0),
         }
     }
 
@@ -335,6 +338,19 @@ impl Engine {
         drop(self.with_worker(|worker| completion.take_over(worker, buffers)));
     }
 
+    /// Begins an operation that a thread of the library runs, and not a protocol. [`Engine::settle`] waits for it.
+    pub fn begin_outside(&self) -> Arc<Completion> {
+        self.outside.fetch_add(1, Ordering::Relaxed);
+        Completion::new()
+    }
+
+    /// Ends an operation that [`Engine::begin_outside`] began.
+    pub fn finish_outside(&self, completion: &Completion, outcome: Outcome) {
+        self.with_worker(|worker| completion.finish(worker, outcome));
+        self.outside.fetch_sub(1, Ordering::Relaxed);
+        self.driver.platform.wake_waiters();
+    }
+
     /// Makes the calling thread the progress thread, until [`Engine::stop_progress_thread`] is called. It can be run again
     /// afterwards.
     pub fn run_progress_thread(&self) {
@@ -350,6 +366,7 @@ impl Engine {
 
     /// Waits until every operation that nobody waits for has finished and left this rank.
     pub fn settle(&self) {
+        self.wait_until(|| self.outside.load(Ordering::Relaxed) == 0);
         let is_settled = |state: &mut State| !state.is_worker_busy() && state.protocols.iter().all(|p| p.is_settled());
         self.wait_on(None, |state| state.is_some_and(is_settled));
     }

@@ -28,7 +28,7 @@ mod waiter;
 mod watch;
 mod worker;
 
-pub use callback::Callback;
+pub use callback::{Callback, refuse_callbacks};
 pub use completion::{Completion, Notice, Outcome, Status};
 pub use entry::Engine;
 pub use peer_map::PeerMap;

@@ -105,6 +105,15 @@ impl From<crate::Error> for Failure {
             ErrorKind::PeerLost => MPI_ERR_PROC_ABORTED,
             ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
             ErrorKind::Internal => MPI_ERR_INTERN,
+            ErrorKind::NotFound => MPI_ERR_NO_SUCH_FILE,
+            ErrorKind::AlreadyExists => MPI_ERR_FILE_EXISTS,
+            ErrorKind::PermissionDenied => MPI_ERR_ACCESS,
+            ErrorKind::ReadOnly => MPI_ERR_READ_ONLY,
+            ErrorKind::NoSpace => MPI_ERR_NO_SPACE,
+            ErrorKind::Quota => MPI_ERR_QUOTA,
+            ErrorKind::FileInUse => MPI_ERR_FILE_IN_USE,
+            ErrorKind::FileName => MPI_ERR_BAD_FILE,
+            ErrorKind::Io => MPI_ERR_IO,
             _ => MPI_ERR_OTHER,
         };
         failure!(class, "{error}")

@@ -14,6 +14,7 @@ use std::{
 };
 
 use super::{
+    file_log,
     objects::{
         attributes,
         buffer::Attachment,
@@ -105,6 +106,7 @@ pub fn initialize(level: i32) -> Result {
 }
 
 pub fn finalize() -> Result {
+    file_log::flush();
     // The callbacks may still use the whole library.
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         attributes::delete_all(comm)?;
@@ -139,6 +141,7 @@ pub fn open_session() -> Result<Arc<Attachment>> {
 }
 
 pub fn close_session(buffer: &Arc<Attachment>) -> Result {
+    file_log::flush();
     buffer.flush();
     let mut users = lock(&USERS);
     users.sessions.retain(|open| !Arc::ptr_eq(open, buffer));

@@ -7,7 +7,7 @@
 //! | `calls` | One plain function for each MPI call. Their signatures are the table that front ends are generated from. |
 //! | `raise`, `lifecycle` | Taking a failure to its error handler; `MPI_Init`, `MPI_Finalize` and sessions. |
 //! | `objects` | Communicators, datatypes, requests and all else that a handle refers to. |
-//! | `process`, `error_codes` | What is known of the process once it has joined its job; error classes and codes. |
+//! | `process`, `error_codes`, `file_log` | What is known of the process once it has joined its job; error classes and codes; file errors that nobody looks at. |
 //! | `prelude` | The types and values of a signature. It gathers the modules of the next row. |
 //! | `predefined`, `callbacks`, `status`, `arguments`, `failure`, `handle`, `constants` | What crosses the boundary to a program. |
 //! | `table` | The lock-free table behind handles. |
@@ -31,6 +31,7 @@ pub mod calls;
 mod constants;
 mod error_codes;
 mod failure;
+mod file_log;
 mod handle;
 pub mod lifecycle;
 pub mod objects;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::{
-    error_codes,
+    error_codes, file_log,
     objects::{
         errhandler::{ErrhandlerObject, Handler},
         kind::Kind,
@@ -41,13 +41,18 @@ impl Failure {
         }
         let handler = stop_panics(call, move || {
             let message = format!("{call}: {self}");
-            let handler = choose(self.scope().unwrap_or(scope), code, &message);
+            let scope = self.scope().unwrap_or(scope);
+            let handler = choose(scope, code, &message);
+            if let (Scope::File(file), ErrhandlerObject::Return) = (scope, handler.0) {
+                file_log::note(code, &message, file.get().ok().map(|file| &*file.path));
+            }
             // A thread that is ending has no storage left, and loses only the detail in `MPI_Error_string`.
             let _ = LAST.try_with(|last| last.replace(([code, returned], message)));
             handler
         });
-        handler.call(code);
-        returned
+        let left = handler.call(code);
+        // As in MPICH, a file's handler may change the code that the call returns.
+        if matches!(handler.0, ErrhandlerObject::File(_)) && returned == code { left } else { returned }
     }
 }
 
@@ -86,7 +91,8 @@ impl Scope {
             Self::Win(win) => Ok(&win.get()?.handler),
             Self::Session(session) => Ok(&session.get()?.handler),
             Self::File(file) if file == MPI_FILE_NULL => Ok(&FILES),
-            _ => Err(failure!(MPI_ERR_FILE, "no file is open")),
+            Self::File(file) => Ok(&file.get()?.handler),
+            _ => Err(failure!(MPI_ERR_ARG, "the call has no object with an error handler")),
         }
     }
 
@@ -113,6 +119,7 @@ impl Scope {
             Self::Comm(comm) => owned(comm.value()),
             Self::Win(win) => owned(win.value()),
             Self::Session(session) => owned(session.value()),
+            Self::File(file) if file.get().is_ok() => owned(file.value()),
             Self::File(_) => current(&FILES, None),
             Self::Given(errhandler) => errhandler.get().ok().map(|errhandler| Chosen(*errhandler, None)),
             Self::Origin(Origin(0)) => None,
@@ -149,9 +156,10 @@ pub fn choose(scope: Scope, code: i32, message: &str) -> Chosen {
 type HandlerOf<K> = fn(Code, Out<Handle<K>>, Out<i32>);
 
 impl Chosen {
-    pub fn call(self, code: i32) {
+    /// Returns the code as the handler has left it.
+    pub fn call(self, code: i32) -> i32 {
         match self.0 {
-            ErrhandlerObject::Fatal | ErrhandlerObject::Return => {}
+            ErrhandlerObject::Fatal | ErrhandlerObject::Return => code,
             ErrhandlerObject::Comm(function) => self.run(function, code),
             ErrhandlerObject::File(function) => self.run(function, code),
             ErrhandlerObject::Session(function) => self.run(function, code),
@@ -159,7 +167,8 @@ impl Chosen {
         }
     }
 
-    fn run<K: Kind>(self, function: Function<HandlerOf<K>>, mut code: i32) {
+    fn run<K: Kind>(self, function: Function<HandlerOf<K>>, mut code: i32) -> i32 {
         (function.adapter)(function.code, Out::to(&mut self.1.map_or(K::NULL, Handle::at)), Out::to(&mut code));
+        code
     }
 }

@@ -11,4 +11,5 @@ mod progress_thread;
 mod protocols;
 
 pub use process::{Departure, Runtime};
+pub use progress_thread::spawn_thread;
 pub use protocols::simulated_job;

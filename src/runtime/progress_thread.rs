@@ -26,7 +26,7 @@ impl ProgressThread {
                     job.abort(PANICKED, "the progress thread panicked");
                 }
             };
-            let thread = without_signals(|| std::thread::Builder::new().name("partita-agent".into()).spawn(run));
+            let thread = spawn_thread("partita-agent", run);
             *running = Some(thread.map_err(|cause| error!(Resources, "cannot start the progress thread: {cause}"))?);
         }
         Ok(())
@@ -39,6 +39,11 @@ impl ProgressThread {
             let _ = thread.join();
         }
     }
+}
+
+/// Starts a thread of the library.
+pub fn spawn_thread(name: &str, run: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    without_signals(|| std::thread::Builder::new().name(name.into()).spawn(run))
 }
 
 /// Runs `spawn` with every signal blocked, so that the new thread never runs the program's handlers.

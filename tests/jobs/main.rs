@@ -12,6 +12,7 @@ mod collectives;
 mod communicators;
 mod examples;
 mod faults;
+mod files;
 mod health;
 mod launch;
 mod messages;

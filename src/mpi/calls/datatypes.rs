@@ -10,7 +10,7 @@ use crate::datatype::{Distribution, Order};
 use crate::mpi::{
     objects::{
         attributes,
-        datatype::{DatatypeObject, Ingredient, Recipe},
+        datatype::{Ingredient, Recipe},
         kind::Shared,
     },
     prelude::*,
@@ -308,14 +308,7 @@ pub fn type_get_contents_c(
     integers.fill(recipe.integers.iter().copied())?;
     addresses.fill(recipe.addresses.iter().copied())?;
     large_counts.fill(recipe.large_counts.iter().copied())?;
-    datatypes.fill(recipe.datatypes.iter().map(|ingredient| match ingredient {
-        Ingredient::Predefined(handle) => *handle,
-        Ingredient::Derived(definition) => {
-            let object = DatatypeObject::new(definition.clone());
-            object.committed.store(true, Relaxed);
-            Datatype::new(object)
-        }
-    }))
+    datatypes.fill(recipe.datatypes.iter().map(Ingredient::give))
 }
 
 /// Gives a datatype for the first of `kinds` (precision, range, type) that suffices. Equal arguments give equal handles.

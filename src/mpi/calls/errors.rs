@@ -2,17 +2,20 @@
 
 use crate::mpi::{
     error_codes::{self, add, class_of, remove, unknown},
+    file_log,
     objects::errhandler::ErrhandlerObject,
     prelude::*,
     raise,
 };
 
 pub fn error_class(errorcode: i32, errorclass: Out<i32>) -> Result {
+    file_log::dismiss(errorcode);
     errorclass.set(class_of(errorcode).ok_or_else(|| unknown(errorcode))?)
 }
 
 /// The code of this thread's last failure is described with its cause.
 pub fn error_string(errorcode: i32, string: TextOut, resultlen: Out<i32>) -> Result {
+    file_log::dismiss(errorcode);
     let text = error_codes::text(errorcode, raise::last_message(errorcode).as_deref())?;
     resultlen.set(string.set(&text, MPI_MAX_ERROR_STRING)?)
 }

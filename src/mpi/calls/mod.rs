@@ -13,6 +13,7 @@ pub mod datatypes;
 pub mod environment;
 pub mod errors;
 pub mod extensions;
+pub mod file_access;
 pub mod files;
 pub mod groups;
 pub mod info;

@@ -110,9 +110,29 @@ pub struct Recipe {
     pub datatypes: Vec<Ingredient>,
 }
 
+#[derive(Clone)]
 pub enum Ingredient {
     Predefined(Datatype),
     Derived(Arc<Definition>),
+}
+
+impl Ingredient {
+    pub fn of(datatype: Datatype) -> Result<Self> {
+        let object = datatype.get()?;
+        Ok(if object.is_predefined() { Self::Predefined(datatype) } else { Self::Derived(object.definition.clone()) })
+    }
+
+    /// A handle for the program. That of a derived type is new, and committed.
+    pub fn give(&self) -> Datatype {
+        match self {
+            Self::Predefined(handle) => *handle,
+            Self::Derived(definition) => {
+                let object = DatatypeObject::new(definition.clone());
+                object.committed.store(true, Relaxed);
+                Datatype::new(object)
+            }
+        }
+    }
 }
 
 /// Frees nested types in a loop, because they may be nested so deeply that recursion would overflow the stack.
@@ -160,11 +180,7 @@ impl Recipe {
     /// Finishes a datatype with `layout`, which was made from `parts`.
     pub fn make(mut self, parts: &[Datatype], layout: Layout) -> Result<DatatypeObject> {
         for &part in parts {
-            let object = part.get()?;
-            self.datatypes.push(match object.is_predefined() {
-                true => Ingredient::Predefined(part),
-                false => Ingredient::Derived(object.definition.clone()),
-            });
+            self.datatypes.push(Ingredient::of(part)?);
         }
         Ok(DatatypeObject::new(Arc::new(Definition { layout, recipe: self })))
     }

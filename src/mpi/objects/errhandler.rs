@@ -34,13 +34,6 @@ impl Kind for ErrhandlerKind {
     }
 }
 
-/// There are no files, but the null handle has an error handler.
-pub enum FileObject {}
-
-impl Kind for FileKind {
-    kind!(FileObject, "file", MPI_ERR_FILE, MPI_FILE_NULL, FileKind);
-}
-
 // An `Origin` holds an object's serial number and, in its lowest bits, the place of the object's handler in `KNOWN`. That
 // handler is called for a request's failure once the object is gone.
 const HANDLER_BITS: u32 = 16;

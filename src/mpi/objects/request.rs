@@ -8,6 +8,7 @@
 use std::{cell::Cell, collections::VecDeque, sync::Mutex};
 
 use super::{
+    file_request::FileRequest,
     generalized::Generalized,
     kind::{Kind, kind},
     outcome::{Class, Phase, Round, conclude, phase},
@@ -41,6 +42,7 @@ enum Work {
     Partitioned(Box<Partitioned>),
     Compound(Compound),
     Generalized(Generalized),
+    File(Box<FileRequest>),
 }
 
 /// Several messages that complete as one request, with the status of the receive.
@@ -95,6 +97,7 @@ impl RequestObject {
             Work::Compound(parts) => parts.receive.iter().chain(parts.sends.iter().rev()).all(Started::is_done),
             // A wait on a freed request must go on to report that, and not block.
             Work::Generalized(generalized) => generalized.is_complete() || generalized.is_abandoned(),
+            Work::File(access) => access.is_done(),
             _ => false,
         }
     }
@@ -116,6 +119,7 @@ impl RequestObject {
             }
             Work::Generalized(generalized) if generalized.is_abandoned() => Err(already_freed()),
             Work::Generalized(generalized) => generalized.query(status),
+            Work::File(access) => access.report(status),
         }
     }
 
@@ -148,7 +152,7 @@ impl RequestObject {
                 "a collective cannot be cancelled; it may be freed, and then runs to its end"
             )),
             Work::Partitioned(_) => Err(failure!(MPI_ERR_REQUEST, "a partitioned request cannot be cancelled")),
-            Work::Once(Class::OneSided, _) | Work::Compound(_) => Ok(()),
+            Work::Once(Class::OneSided, _) | Work::Compound(_) | Work::File(_) => Ok(()),
             Work::Once(_, started) => cancel(started),
             Work::Posted(_, completion) => {
                 let completion = std::ptr::from_ref(completion);
@@ -283,6 +287,10 @@ impl Request {
 
     pub fn compound(origin: Origin, parts: Compound) -> Self {
         Self::make(origin, || Work::Compound(parts))
+    }
+
+    pub fn file(origin: Origin, access: FileRequest) -> Self {
+        Self::make(origin, || Work::File(Box::new(access)))
     }
 
     pub fn generalized(generalized: Generalized) -> Self {
