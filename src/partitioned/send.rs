@@ -36,7 +36,7 @@ const BURST_NANOS: u64 = 2000;
 /// A marking thread stops driving a long write after this many passes in a row in which nothing moved.
 const IDLE_PASSES: u32 = 100;
 
-/// Library memory that holds so many words.
+/// Library memory, and the number of words in it.
 struct Words(Allocation, usize);
 
 impl AsRef<[atomic::AtomicU64]> for Words {
@@ -54,12 +54,12 @@ pub struct Send {
     number: Option<usize>,
     /// Only a send to nobody has this, to reset its ready set. Otherwise the engine has it.
     drained: Option<Mutex<Drained>>,
-    /// Each partition is worth a transfer of its own.
+    /// The partitions are at least `partitioned.merge_below` long, so each is sent on its own unless it is part of a burst.
     is_coarse: bool,
     /// When the last start or mark returned, in nanoseconds, if bursts are held. It is only a hint.
     last_call: Option<atomic::AtomicU64>,
-    /// Held partitions leave whenever the count of full words in the ready set has none of the bits of this mask.
-    held_words: usize,
+    /// Held partitions leave whenever the ready set's count of full words is a multiple of this mask plus one.
+    held_mask: usize,
 }
 
 impl Send {
@@ -120,8 +120,8 @@ impl Send {
         let merge_below = engine.settings().partitioned.merge_below.0;
         let is_coarse = size >= merge_below;
         let last_call = (holds_bursts && is_coarse && merge_below > 0).then(Default::default);
-        let held_words = (HELD_BYTES / (64 * size.max(1))).next_power_of_two() - 1;
-        Ok(Self { engine, shared, number, drained, is_coarse, last_call, held_words })
+        let held_mask = (HELD_BYTES / (64 * size.max(1))).next_power_of_two() - 1;
+        Ok(Self { engine, shared, number, drained, is_coarse, last_call, held_mask })
     }
 
     #[inline]
@@ -214,7 +214,7 @@ impl Send {
     /// Whether this mark ends the holding of small partitions.
     #[inline]
     fn is_due(&self, marked: Marked) -> bool {
-        marked == Marked::All || matches!(marked, Marked::Word(full) if full & self.held_words == 0)
+        marked == Marked::All || matches!(marked, Marked::Word(full) if full & self.held_mask == 0)
     }
 
     #[inline(never)]

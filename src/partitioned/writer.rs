@@ -32,7 +32,7 @@ use std::{
 
 /// From this length of a round on, the cache lines of the next mapped slot are fetched ahead.
 const PREFETCHED_FROM: usize = 2048;
-/// The start of a slot's data is left out, because it may share a line with the log that the receiver polls.
+/// So many bytes at the start of a slot's data are not prefetched, because they may share a line with the log that the receiver polls.
 const POLLED: usize = 128;
 
 /// The program's buffer, and the registered memory that writes read: the buffer itself or, if it has gaps, staging memory.
@@ -144,7 +144,7 @@ impl Writer {
             && let Some(data) = self.slots.data(life.round + 1)
             && let Some(mut local) = worker.local_peer(life.peer)
         {
-            local.foresee(base.wrapping_add(data + POLLED), len - POLLED);
+            local.prefetch_when_idle(base.wrapping_add(data + POLLED), len - POLLED);
         }
     }
 

@@ -3,6 +3,9 @@
 //! ```text
 //! | wants a wake-up | pulse | board | a gate for each rank of the host |
 //! ```
+//!
+//! The *pulse* counts the owner's polls. On the *board* peers announce the rings that they have made for it. A *gate* lets
+//! one peer use cross-memory attach on it.
 
 #![allow(unsafe_code)]
 

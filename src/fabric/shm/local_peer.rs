@@ -16,8 +16,8 @@ pub struct LocalPeer<'a> {
 
 impl LocalPeer<'_> {
     /// Says that this rank's next long copy goes to these mapped bytes, so that they can be prefetched while it waits.
-    pub fn foresee(&mut self, start: *const u8, len: usize) {
-        self.peer.foreseen = start.addr() as u64..(start.addr() + len) as u64;
+    pub fn prefetch_when_idle(&mut self, start: *const u8, len: usize) {
+        self.peer.to_prefetch = start.addr() as u64..(start.addr() + len) as u64;
     }
 
     /// Sends a message, unless it would have to wait.

@@ -66,7 +66,7 @@ pub struct Peer {
     gate: Gate,
     longs: LongTransfers,
     /// The addresses in its library memory that this rank expects to store to next, and prefetches while it waits.
-    pub foreseen: Range<u64>,
+    pub to_prefetch: Range<u64>,
     /// For each pending flush, the number of frames that the peer must have consumed, and the sequence number.
     flushes: VecDeque<(u64, u64)>,
     is_self: bool,
@@ -97,7 +97,7 @@ impl Peer {
             process,
             gate,
             longs: LongTransfers::new(pid.filter(|_| own.cross_memory).map(|pid| Attachment { pid, gate })),
-            foreseen: 0..0,
+            to_prefetch: 0..0,
             flushes: VecDeque::new(),
             is_self: rank == own.rank,
             is_lost: false,
@@ -236,8 +236,8 @@ impl Peer {
             return true;
         }
         self.rings.writer.prefetch_while_idle();
-        if !self.foreseen.is_empty() {
-            let lines = next_step(&mut self.foreseen).step_by(LINE);
+        if !self.to_prefetch.is_empty() {
+            let lines = next_step(&mut self.to_prefetch).step_by(LINE);
             lines.for_each(|at| prefetch_for_store(std::ptr::without_provenance(at as usize)));
         }
         false

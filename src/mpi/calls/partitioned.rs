@@ -10,7 +10,7 @@ use crate::{
     partitioned,
 };
 
-/// Gives the program a request for `end`.
+/// Gives the program a request for one end of a partitioned transfer.
 pub(super) fn give(end: End, comm: Comm, request: Out<Request>) -> Result {
     request.set(Request::partitioned(comm.get()?.handler.origin(), Partitioned::new(end)))
 }
