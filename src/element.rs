@@ -36,6 +36,11 @@ impl Element {
         self.scalar != 0
     }
 
+    /// Two types agree if their keys are equal, or if either has none.
+    pub fn key(&self) -> Option<[u64; 2]> {
+        self.is_typed().then_some([self.scalar, self.size])
+    }
+
     /// Whether a run of one type can be read as a run of the other, as `[f64; 3]` can be read as `f64`.
     pub fn has_scalars_of(&self, other: &Self) -> bool {
         !self.is_typed() || !other.is_typed() || self.scalar == other.scalar

@@ -270,7 +270,10 @@ impl<T> Window<T> {
         self.raw.lock(target, lock, false).map(|()| Locked { window: &self.raw, target: Some(target) })
     }
 
-    /// Takes a shared lock on every rank.
+    /// Takes a shared lock on every rank: at once on those of this host, and on any other when it is first accessed.
+    ///
+    /// These locks have no order. They can deadlock with a rank that holds an exclusive lock while it waits for another
+    /// lock, unless the setting `window.lazy_lock_all` is off.
     pub fn lock_all(&self) -> Result<Locked<'_>> {
         self.raw.lock_all(false).map(|()| Locked { window: &self.raw, target: None })
     }

@@ -31,6 +31,7 @@ section! {
         message: sections::message::Message,
         partitioned: sections::partitioned::Partitioned,
         collective: sections::collective::Collective,
+        window: sections::window::Window,
     }
 }
 

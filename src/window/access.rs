@@ -3,10 +3,11 @@
 #![allow(unsafe_code)]
 
 use super::{
-    connection::Destination,
     dynamic::{self, Location},
     handle::Handle,
+    lock,
     method::Flavor,
+    unpack::Destination,
     wire::{Elements, Head, Runs, Single},
 };
 use crate::{
@@ -163,6 +164,7 @@ fn locate<'a>(handle: &Handle, call: &str, place: &Place<'a>) -> Result<Option<(
             &"no epoch is open on that rank; lock it, start on it or call fence first",
         ));
     }
+    lock::before_access(handle, rank, target)?;
     if place.len() == 0 {
         return Ok(None);
     }

@@ -21,6 +21,7 @@ use crate::{
     datatype::{Datatype, Operator, Primitive, Sink, Source},
     error::{ensure, error},
 };
+use smallvec::SmallVec;
 use std::{ops::Range, ptr};
 
 /// The most bytes that an accumulate changes before it lets go of the target's mutex.
@@ -121,7 +122,8 @@ pub(super) unsafe fn apply(handle: &Handle, update: &Update, buffers: Buffers<'_
         {
             let io = Operands { operand, result };
             match (handle.targets.methods.atomicity, target.control()) {
-                (Atomicity::Mutex, Some(control)) => {
+                (Atomicity::NicOrMutex, _) if update.is_on_integers() => {}
+                (Atomicity::Mutex | Atomicity::NicOrMutex, Some(control)) => {
                     return under_mutex(handle, place.target, control, || {
                         control.try_alone(|| update.apply(memory, len, io))
                     });
@@ -163,7 +165,7 @@ unsafe fn apply_slowly(handle: &Handle, update: &Update, buffers: Buffers<'_>, p
     // SAFETY: by this function's contract.
     let Some(access) = (unsafe { Access::new(handle, "an accumulate", place, len, buffers)? }) else { return Ok(()) };
     ensure!(len.is_multiple_of(size), Datatype, "an accumulate of {len} bytes does not suit elements of {size} bytes");
-    if handle.targets.methods.atomicity != Atomicity::Mutex {
+    if !handle.targets.methods.atomicity.uses_mutex() {
         let (mut is_aligned, primitive, Place { target, displacement, .. }) = (true, update.primitive, place);
         access.elements.each_run(0..place.len(), |address, _| is_aligned &= address.is_multiple_of(8));
         ensure!(
@@ -181,12 +183,33 @@ unsafe fn apply_slowly(handle: &Handle, update: &Update, buffers: Buffers<'_>, p
     Ok(())
 }
 
-fn apply_part(access: &Access<'_>, update: &Update, mut bytes: Range<usize>) -> Result<()> {
+fn apply_part(access: &Access<'_>, update: &Update, bytes: Range<usize>) -> Result<()> {
+    match access.handle.targets.methods.atomicity {
+        Atomicity::NicAtomics => nic::accumulate(access, update, bytes),
+        Atomicity::NicOrMutex if update.is_on_integers() => by_alignment(access, update, bytes),
+        _ => by_cpu(access, update, bytes),
+    }
+}
+
+/// Gives the aligned integers to the NIC, and the others to a CPU. So only its address decides how one is changed.
+fn by_alignment(access: &Access<'_>, update: &Update, bytes: Range<usize>) -> Result<()> {
+    let (mut parts, mut end) = (SmallVec::<[(bool, Range<usize>); 1]>::new(), bytes.start);
+    access.elements.each_run(bytes, |address, len| {
+        end += len;
+        match parts.last_mut() {
+            Some((is_aligned, part)) if *is_aligned == address.is_multiple_of(8) => part.end = end,
+            _ => parts.push((address.is_multiple_of(8), end - len..end)),
+        }
+    });
+    parts.into_iter().try_for_each(|(is_aligned, part)| match is_aligned {
+        true => nic::accumulate(access, update, part),
+        false => by_cpu(access, update, part),
+    })
+}
+
+fn by_cpu(access: &Access<'_>, update: &Update, mut bytes: Range<usize>) -> Result<()> {
     let (handle, into, size) = (access.handle, access.buffers.into, update.primitive.size());
     let atomicity = handle.targets.methods.atomicity;
-    if atomicity == Atomicity::NicAtomics {
-        return nic::accumulate(access, update, bytes);
-    }
     let (Some(base), Some(control)) = (access.location.mapped, handle.targets.all[access.rank].control()) else {
         return access.send(update.head(into.is_some()), bytes, size, update.operand_len(1));
     };

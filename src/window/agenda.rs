@@ -1,6 +1,6 @@
 //! Lists of what the windows of a rank wait for, so that a pass does not visit every window that has something pending.
 
-use super::connection::Connection;
+use super::{connection::Connection, unpack::Unpack};
 use crate::{
     Rank,
     engine::{Route, SequenceNumber, Worker},
@@ -33,6 +33,8 @@ pub(super) struct Agenda {
     queues: Vec<(Route, VecDeque<(SequenceNumber, u32)>)>,
     /// For each peer, the number of connections that await a reply from it.
     pub replies: FxHashMap<Rank, usize>,
+    /// The pieces that are to be unpacked by tasks, each with its window and peer.
+    pub unpacks: Vec<(u32, Rank, Unpack)>,
 }
 
 impl Agenda {
@@ -45,6 +47,9 @@ impl Agenda {
         listing: &mut Listing,
     ) -> bool {
         let has_retired = connection.holds_buffers() && connection.retire(worker);
+        if let Some(unpack) = connection.begin_unpack(worker) {
+            self.unpacks.push((window, connection.peer, unpack));
+        }
         if let Some((route, number)) = connection.awaited(worker).filter(|_| !listing.for_completion) {
             match self.queues.iter_mut().find(|(other, _)| *other == route) {
                 Some((_, queue)) => queue.push_back((number, window)),
@@ -79,7 +84,7 @@ impl Agenda {
     /// Whether any access that keeps a record is in flight.
     #[inline]
     pub fn has_accesses(&self) -> bool {
-        !self.queues.is_empty() || !self.replies.is_empty()
+        !self.queues.is_empty() || !self.replies.is_empty() || !self.unpacks.is_empty()
     }
 
     /// Drops the queues of a lost peer, whose sequence numbers never complete.

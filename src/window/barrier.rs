@@ -24,6 +24,15 @@ pub(super) struct Barrier {
     pub round: Option<u32>,
 }
 
+fn partner(targets: &Targets, round: u32) -> usize {
+    (targets.rank + (1 << round)) % targets.size()
+}
+
+/// The ranks that this one signals. A fence needs their addresses.
+pub(super) fn partners(targets: &Targets) -> impl Iterator<Item = usize> {
+    (0..targets.size().next_power_of_two().ilog2()).map(|round| partner(targets, round))
+}
+
 impl Barrier {
     /// Enters a barrier unless this rank is in one, and returns whether it has passed it.
     #[inline]
@@ -44,16 +53,15 @@ impl Barrier {
             if self.round.is_none() {
                 return true;
             }
-            let partner = (targets.rank + (1 << next)) % targets.size();
-            let (peer, address) = (targets.peer(partner), &targets.all[partner].address);
+            let partner = partner(targets, next);
+            let peer = targets.peer(partner);
             if purpose == Purpose::Fence {
+                let at = targets.all[partner].address.control.at(word(next));
                 #[allow(unsafe_code)]
                 // SAFETY: the partner keeps its control words until this rank has closed the window too.
-                let _ = unsafe { worker.set_flag(peer, address.control.at(word(next)), self.number - 1, self.number) };
+                let _ = unsafe { worker.set_flag(peer, at, self.number - 1, self.number) };
             } else {
-                let mut head = Head::with_mode(Kind::Close, next as u8);
-                (head.window, head.sender) = (address.window, targets.window);
-                worker.send(peer, &head, &[]);
+                targets.send(worker, peer, Head::with_mode(Kind::Close, next as u8), &[]);
             }
         }
     }

@@ -13,7 +13,7 @@ use super::{
     handle::Handle,
     lock::Locks,
     memory::Owner,
-    method::{Atomicity, Flavor},
+    method::Flavor,
     notify::Counter,
     own::OwnPart,
     pscw::{self, Started},
@@ -121,12 +121,12 @@ impl Window {
 
     /// A member's part.
     pub fn segment(&self, rank: usize) -> Result<Segment> {
-        self.handle.targets.segment(&self.handle.engine, rank)
+        self.handle.segment(rank)
     }
 
     /// The bytes of a member's part.
     pub fn size_at(&self, rank: usize) -> Result<usize> {
-        Ok(self.handle.targets.get(rank)?.address.size as usize)
+        Ok(self.handle.known_target(rank)?.address.size as usize)
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -151,7 +151,7 @@ impl Window {
 
     /// Whether all members have promised that accumulates are on 8-byte integers only.
     pub fn has_integers_only(&self) -> bool {
-        self.handle.targets.methods.atomicity != Atomicity::Mutex
+        !self.handle.targets.methods.atomicity.uses_mutex()
     }
 }
 
@@ -355,7 +355,8 @@ impl Window {
         self.locks.unlock(&self.handle, &self.flusher, target)
     }
 
-    /// Opens a passive epoch on all ranks, with a shared lock on each unless `unchecked`.
+    /// Opens a passive epoch on all ranks, with a shared lock on each unless `unchecked`. A rank of another host is
+    /// locked when it is first accessed.
     pub fn lock_all(&self, unchecked: bool) -> Result<()> {
         self.locks.lock_all(&self.handle, &self.flusher, unchecked)
     }

@@ -9,11 +9,11 @@ use super::{
     control::{CPU_COUNTERS, NIC_COUNTERS},
     order::{EVERYWHERE, Unflushed},
     regions::RegionCache,
+    unpack::{Destination, Unpack},
     wire::{Address, Head, Kind, Runs, Single},
 };
 use crate::{
     Error, Rank, Result,
-    datatype::Sink,
     engine::{Completion, Request, Route, SequenceNumber, Status, Worker},
     error::{ensure, error},
     fabric::{Op, Remote},
@@ -24,6 +24,8 @@ use std::{collections::VecDeque, ops::Range, sync::Arc};
 const MOST_BYTES: usize = 2 << 20;
 const MOST_STAGED: usize = 32;
 const MOST_REQUESTS: usize = 1024;
+/// The longest packed copy that is unpacked under the engine's lock.
+const MOST_UNPACKED_AT_ONCE: usize = 4 << 10;
 
 /// The operations that were issued up to some moment. The mark is *reached* when they are complete.
 #[derive(Clone, Copy, Default)]
@@ -34,30 +36,17 @@ pub(super) struct Mark {
     staged: u64,
 }
 
-/// Some packed bytes of a caller's buffer that wait for data.
-pub(super) struct Destination {
-    sink: Sink,
-    bytes: Range<usize>,
-}
-
-impl Destination {
-    /// # Safety
-    /// The buffer is lent until the operation is complete, or the connection has failed.
-    pub unsafe fn new(sink: Sink, bytes: Range<usize>) -> Self {
-        Self { sink, bytes }
-    }
-
-    pub fn fill(&self, data: &[u8]) {
-        // SAFETY: by the contract of `new`.
-        unsafe { self.sink.write(self.bytes.start, data) };
-    }
-}
-
 /// A packed copy that the NIC reads or fills.
 struct Staged {
     done_at: SequenceNumber,
     bytes: Vec<u8>,
     unpack: Option<Destination>,
+}
+
+impl Staged {
+    fn needs_task(&self) -> bool {
+        self.unpack.is_some() && self.bytes.len() > MOST_UNPACKED_AT_ONCE
+    }
 }
 
 /// Which of three independent ways to the target carry changes that no flush follows yet.
@@ -72,6 +61,8 @@ struct NeedsFlush {
 #[derive(Default)]
 struct Records {
     replies: VecDeque<Destination>,
+    /// It is older than all of `staged`, which wait for it.
+    unpacking: Option<Unpack>,
     staged: VecDeque<Staged>,
     requests: VecDeque<(Mark, Arc<Completion>)>,
 }
@@ -185,7 +176,7 @@ impl Connection {
         if let Some(reply) = reply {
             // The reply shows that all before it on the usual route has taken effect, so it serves as a flush.
             self.needs_flush.usual = false;
-            self.bytes_in_flight += reply.bytes.len();
+            self.bytes_in_flight += reply.len();
             self.issued.replies += 1;
             self.records.replies.push_back(reply);
             if !self.needs_flush.nic {
@@ -309,8 +300,7 @@ impl Connection {
     #[inline]
     pub fn flush(&mut self, worker: &mut Worker) -> Mark {
         if self.needs_flush.messages {
-            let nothing = Destination { sink: Sink::empty(), bytes: 0..0 };
-            self.send(worker, Head::new(Kind::Flush), None, &[], Some(nothing));
+            self.send(worker, Head::new(Kind::Flush), None, &[], Some(Destination::nothing()));
         }
         if std::mem::take(&mut self.needs_flush.usual) {
             // SAFETY: a flush lends no memory.
@@ -331,7 +321,7 @@ impl Connection {
 
     fn has_reached(&self, worker: &Worker, mark: &Mark) -> bool {
         self.replies_taken() >= mark.replies
-            && self.issued.staged - self.records.staged.len() as u64 >= mark.staged
+            && self.issued.staged - self.records.staged.len() as u64 >= mark.staged + u64::from(self.is_unpacking())
             && worker.is_complete(mark.usual)
             && worker.is_complete(mark.nic)
     }
@@ -384,7 +374,7 @@ impl Connection {
     /// Ends the packed copies and the requests that are complete, and returns whether there were any.
     pub fn retire(&mut self, worker: &mut Worker) -> bool {
         let mut moved = false;
-        while let Some(staged) = self.records.staged.pop_front_if(|staged| worker.is_complete(staged.done_at)) {
+        while let Some(staged) = self.take_staged(worker, false) {
             staged.unpack.inspect(|destination| destination.fill(&staged.bytes));
             moved = true;
         }
@@ -396,11 +386,31 @@ impl Connection {
         moved
     }
 
+    fn take_staged(&mut self, worker: &Worker, for_task: bool) -> Option<Staged> {
+        let is_next = !self.is_unpacking();
+        self.records.staged.pop_front_if(|it| is_next && it.needs_task() == for_task && worker.is_complete(it.done_at))
+    }
+
+    #[inline]
+    fn is_unpacking(&self) -> bool {
+        self.records.unpacking.is_some()
+    }
+
+    /// The oldest packed copy, if it has arrived and is long. The caller runs it, and calls [`Connection::end_unpack`].
+    pub fn begin_unpack(&mut self, worker: &Worker) -> Option<Unpack> {
+        let Staged { bytes, unpack, .. } = self.take_staged(worker, true)?;
+        Some(self.records.unpacking.insert(Unpack::new(unpack?, bytes)).clone())
+    }
+
+    pub fn end_unpack(&mut self) {
+        self.records.unpacking = None;
+    }
+
     pub fn take_reply(&mut self, data: &[u8]) -> Result<()> {
         if self.failure.is_none() {
             let reply =
                 self.records.replies.front().ok_or_else(|| error!(Internal, "a window's reply to no request"))?;
-            let len = reply.bytes.len();
+            let len = reply.len();
             ensure!(data.len() == len, Internal, "a reply of {} bytes instead of {len}", data.len());
             reply.fill(data);
             self.records.replies.pop_front();
@@ -426,7 +436,8 @@ impl Connection {
             // Only disconnecting stops a write or a read.
             worker.lose(self.peer, error!(Window, "operations on {} were given up: {error}", self.peer));
         }
-        let Records { requests, .. } = std::mem::take(&mut self.records);
+        let Records { requests, unpacking, .. } = std::mem::take(&mut self.records);
+        unpacking.inspect(Unpack::cancel);
         requests.into_iter().for_each(|(_, completion)| completion.finish(worker, error.clone()));
     }
 }

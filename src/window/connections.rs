@@ -71,6 +71,11 @@ impl Connections {
         entry.0.take_reply(data)
     }
 
+    pub fn end_unpack(&mut self, peer: Rank) {
+        self.changed.push(peer);
+        self.by_peer.get_mut(&peer).into_iter().for_each(|(connection, _)| connection.end_unpack());
+    }
+
     /// Handles the completion of the sequence number for which the agenda had listed a connection.
     pub fn take_completion(&mut self, worker: &mut Worker, agenda: &mut Agenda, peer: Rank) -> bool {
         self.by_peer.get_mut(&peer).is_some_and(|(connection, listing)| {

@@ -2,6 +2,10 @@
 //!
 //! The lock is a ticket lock, so readers and writers enter in the order in which they asked, and it needs only
 //! fetch-add. Its two words count exclusive locks in their low halves and shared locks in their high halves.
+//!
+//! A *late* shared lock, which a lock on all takes on first use, must not wait for a writer that itself only waits. So
+//! the first writer in the queue opens a gate while it waits, and late readers overtake it there. Only CPUs use the
+//! gate, and a writer that gets the lock at once never does.
 
 #![allow(unsafe_code)]
 
@@ -13,6 +17,10 @@ pub(super) const RELEASED: usize = 8;
 /// A mutex, which is not 0 while a CPU accumulates on this rank's memory.
 const BUSY: usize = 16;
 const SLEEPERS: usize = 24;
+/// 0 while the gate is closed. Otherwise it is [`OPEN`], plus [`OVERTAKER`] for each reader that has overtaken and is in.
+const GATE: usize = 32;
+const OPEN: u64 = 1;
+const OVERTAKER: u64 = 2;
 /// The summary of a dynamic window's log of regions.
 pub(super) const LOG_SUMMARY: usize = 48;
 /// A word for each round of a barrier. Closing has its own words, so that a fence is never mistaken for a close.
@@ -137,6 +145,37 @@ impl Control {
     #[inline]
     pub fn release(self, lock: Lock) {
         self.word(RELEASED).fetch_add(lock.step(), Ordering::SeqCst);
+    }
+
+    /// Whether a ticket that has to wait has the lock now. A writer that has asked once must go on asking this way.
+    #[inline]
+    pub fn try_enter(self, lock: Lock, ticket: u64) -> bool {
+        let (released, gate) = (self.released(), self.word(GATE));
+        if lock == Lock::Shared || !Lock::Shared.admits(ticket, released) {
+            return lock.admits(ticket, released);
+        }
+        // Relaxed: only the first writer opens and closes the gate.
+        let is_open = gate.load(Ordering::Relaxed) != 0;
+        if lock.admits(ticket, released) {
+            // Pairs with `leave_gate`.
+            return !is_open || gate.compare_exchange(OPEN, 0, Ordering::Acquire, Ordering::Relaxed).is_ok();
+        }
+        if !is_open {
+            // Pairs with `try_overtake`, so that a reader sees what the writer before this one wrote.
+            gate.store(OPEN, Ordering::Release);
+        }
+        false
+    }
+
+    /// Takes a shared lock ahead of the waiting writers, if the gate is open.
+    pub fn try_overtake(self) -> bool {
+        let enter = |gate| (gate != 0).then_some(gate + OVERTAKER);
+        self.word(GATE).fetch_update(Ordering::Acquire, Ordering::Relaxed, enter).is_ok()
+    }
+
+    /// Gives up a lock from [`Control::try_overtake`]. Like `release`, it is a full fence.
+    pub fn leave_gate(self) {
+        self.word(GATE).fetch_sub(OVERTAKER, Ordering::SeqCst);
     }
 
     /// Runs `work` under the accumulate mutex, unless another CPU holds that. Returns whether it ran.

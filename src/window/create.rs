@@ -1,21 +1,22 @@
 //! Making and freeing a window.
 //!
-//! Each rank registers its part and allocates its control words, and an allgather exchanges their addresses. A rank
+//! Each rank registers its part and allocates its control words, and then the ranks reach an agreement. A rank
 //! that fails still takes part in that, so that all ranks get an error. Rank 0 allocates all parts of a shared window.
 
 #![allow(unsafe_code)]
 
 use super::{
+    agreement::{self, Heard, MEASURE_SHARED, Proposal, check_same_window, lay_out},
     control::{self, ROUNDS},
     epoch::Epoch,
     epochs::Epochs,
     handle::Handle,
     memory::{ExposedMemory, Owner},
-    method::{Flavor, shares_memory},
+    method::{Flavor, Methods, shares_memory},
     protocol::Windows,
     state::{Phase, Wait},
     targets::Targets,
-    wire::Address,
+    wire::{Address, Name},
 };
 use crate::{
     Result,
@@ -24,7 +25,7 @@ use crate::{
     error::{ensure, error},
     fabric::{Access, Remote},
 };
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use std::sync::Arc;
 
 /// What one rank asks of a window.
@@ -44,11 +45,12 @@ pub struct Terms {
     options: Options,
     element: Element,
     is_padded: bool,
+    prefers_atomics: bool,
 }
 
 impl From<Options> for Terms {
     fn from(options: Options) -> Self {
-        Self { options, element: Element::UNTYPED, is_padded: false }
+        Self { options, element: Element::UNTYPED, is_padded: false, prefers_atomics: false }
     }
 }
 
@@ -62,75 +64,17 @@ impl Terms {
     pub fn padded(self, is_padded: bool) -> Self {
         Self { is_padded, ..self }
     }
+
+    /// Has the NIC accumulate on aligned 8-byte integers, if it can. That is faster for single words and slower for
+    /// long runs, and promises nothing. It counts if all ranks prefer it.
+    pub fn preferring_atomics(self, prefers_atomics: bool) -> Self {
+        Self { prefers_atomics, ..self }
+    }
 }
 
-/// What a rank tells all others while a window is made.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Proposal {
-    address: Address,
-    element: Element,
-    /// The bytes of memory that the rank has brought.
-    len: u64,
-    /// One of the steps below. The values are unlikely data for any other collective that is mismatched with this one.
-    step: u32,
-    is_padded: u32,
-}
-
-const MAKE: u32 = u32::from_le_bytes(*b"winM");
-const MAKE_DYNAMIC: u32 = u32::from_le_bytes(*b"winD");
-const MEASURE_SHARED: u32 = u32::from_le_bytes(*b"winL");
-const MAKE_SHARED: u32 = u32::from_le_bytes(*b"winS");
-
-fn exchange(comm: &Comm, step: u32, terms: &Terms, address: Address, len: usize) -> Result<Vec<Proposal>> {
+fn exchange(comm: &Comm, step: u32, terms: &Terms, address: Address, len: usize) -> Result<Heard> {
     let Terms { element, is_padded, .. } = *terms;
-    comm.collectives().allgather_value(&Proposal {
-        address,
-        element,
-        len: len as u64,
-        step,
-        is_padded: is_padded.into(),
-    })
-}
-
-/// Fails, on every rank alike, unless all ranks make the same window.
-fn check_agreement(all: &[Proposal], step: u32) -> Result<()> {
-    if let Some(rank) = all.iter().position(|other| other.step != step) {
-        return Err(error!(Mismatch, "rank {rank} makes another kind of window, or another collective call"));
-    }
-    let mut typed = all.iter().map(|proposal| &proposal.element).enumerate().filter(|(_, it)| it.is_typed());
-    let Some((first, element)) = typed.next() else { return Ok(()) };
-    typed.find(|(_, other)| !other.agrees_with(element)).map_or(Ok(()), |(rank, other)| {
-        Err(error!(Mismatch, "the elements of the window are {element} on rank {first}, but {other} on rank {rank}"))
-    })
-}
-
-/// Where each part of a shared window starts, and the bytes of them all.
-fn lay_out(all: &[Proposal]) -> (Vec<usize>, usize) {
-    let align = if all.iter().all(|proposal| proposal.is_padded != 0) { rustix::param::page_size() } else { 1 };
-    let mut end = 0usize;
-    let starts = all.iter().map(|proposal| {
-        let size = proposal.address.size as usize;
-        let start = if size == 0 { end } else { end.checked_next_multiple_of(align).unwrap_or(usize::MAX) };
-        end = start.saturating_add(size);
-        start
-    });
-    (starts.collect(), end)
-}
-
-/// The addresses of all parts, if every rank can make the window.
-fn addresses(all: &[Proposal], step: u32) -> Result<Vec<Address>> {
-    check_agreement(all, step)?;
-    let mut addresses = Vec::from_iter(all.iter().map(|proposal| proposal.address));
-    if let Some(failed) = addresses.iter().position(|address| address.unit == 0) {
-        return Err(error!(Window, "rank {failed} could not make its part of the window"));
-    }
-    if step == MAKE_SHARED {
-        let ((starts, total), memory) = (lay_out(all), addresses[0].data);
-        ensure!(total as u64 == all[0].len, Mismatch, "the ranks make their shared windows in different orders");
-        addresses.iter_mut().zip(starts).for_each(|(address, start)| address.data = memory.at(start));
-    }
-    Ok(addresses)
+    agreement::exchange(comm, &Proposal { address, element, len: len as u64, step, is_padded: is_padded.into() })
 }
 
 fn check_communicator(comm: &Comm) -> Result<()> {
@@ -165,9 +109,12 @@ pub(super) fn allocated(comm: &Comm, terms: Terms) -> Result<Handle> {
 pub(super) fn shared(comm: &Comm, terms: Terms) -> Result<Handle> {
     check_communicator(comm)?;
     let (engine, group) = (comm.engine(), comm.group());
-    let sizes =
-        exchange(comm, MEASURE_SHARED, &terms, Address { size: terms.options.size as u64, ..Address::zeroed() }, 0)?;
-    check_agreement(&sizes, MEASURE_SHARED)?;
+    // The unit of 0 has the proposals gathered in any group.
+    let size = Address { size: terms.options.size as u64, ..Address::zeroed() };
+    let Heard::All(sizes) = exchange(comm, MEASURE_SHARED, &terms, size, 0)? else {
+        return Err(error!(Internal, "the sizes of a shared window were not gathered"));
+    };
+    check_same_window(&sizes, MEASURE_SHARED)?;
     let host = |peer: crate::Rank| engine.hosts()[peer.index()];
     if let Some(far) = group.iter().position(|peer| host(peer) != host(group.member(0))) {
         return Err(error!(Communicator, "a shared window needs one host, but ranks 0 and {far} are on two"));
@@ -189,32 +136,30 @@ pub(super) fn dynamic(comm: &Comm, element: Element) -> Result<Handle> {
 fn assemble(comm: &Comm, flavor: Flavor, terms: Terms, part: Result<Option<Part>>) -> Result<Handle> {
     check_communicator(comm)?;
     let (engine, len) = (comm.engine().clone(), part.iter().flatten().map(|part| part.len).sum());
-    let step = match flavor {
-        Flavor::Created | Flavor::Allocated => MAKE,
-        Flavor::Dynamic => MAKE_DYNAMIC,
-        Flavor::Shared => MAKE_SHARED,
-    };
-    let own = expose(comm, flavor, terms.options, part);
-    let proposals = exchange(comm, step, &terms, own.as_ref().map_or(Address::zeroed(), |own| *own), len);
-    let number = own?.window;
+    let (step, own) = (agreement::step_of(flavor), expose(comm, flavor, &terms, part));
+    let heard = exchange(comm, step, &terms, own.as_ref().map_or(Address::zeroed(), |own| *own), len);
+    let own = own?;
     // After a failed exchange a peer may have the window, so this rank's part stays. All ranks refuse alike.
-    let addresses = addresses(&proposals?, step).inspect_err(|_| {
-        let mut memory = engine.with(|windows: &mut Windows, _| windows.cancel(number));
+    let agreement = heard?.agree(step).inspect_err(|_| {
+        let mut memory = engine.with(|windows: &mut Windows, _| windows.cancel(own.window));
         engine.with_worker(|worker| memory.withdraw(worker))();
         engine.with_worker(|worker| memory.free_blocks(worker));
     })?;
-    let targets = engine.with(|windows: &mut Windows, worker| {
-        // SAFETY: the engine keeps this rank's part and control words until the window has closed.
-        let targets = Arc::new(unsafe { Targets::new(worker, flavor, comm.group().clone(), comm.rank(), addresses) });
-        windows.open(worker, targets.clone());
-        targets
-    });
+    let name = Name { context: comm.context().0, number: agreement.number };
+    let methods = engine.with_worker(|worker| Methods::choose(worker, comm.group(), flavor, agreement.traits));
+    // Rank 0 has allocated this rank's part of a shared window.
+    let own = agreement.addresses.get(comm.rank()).copied().unwrap_or(own);
+    // SAFETY: the engine keeps this rank's part and control words until the window has closed.
+    let targets = Arc::new(unsafe { Targets::new(name, methods, flavor, comm.group().clone(), comm.rank(), own) });
+    let is_listed = agreement.addresses.is_empty();
+    agreement.addresses.into_iter().enumerate().for_each(|(rank, address)| targets.all.insert(rank, address));
+    engine.with(|windows: &mut Windows, worker| windows.open(worker, targets.clone(), is_listed));
     Ok(Handle { targets, epochs: Epochs::default(), engine })
 }
 
 /// Registers this rank's part, and adds the window to the engine.
-fn expose(comm: &Comm, flavor: Flavor, options: Options, part: Result<Option<Part>>) -> Result<Address> {
-    let (engine, group, Options { size, unit, integers_only }) = (comm.engine(), comm.group(), options);
+fn expose(comm: &Comm, flavor: Flavor, terms: &Terms, part: Result<Option<Part>>) -> Result<Address> {
+    let (engine, group, Options { size, unit, integers_only }) = (comm.engine(), comm.group(), terms.options);
     ensure!(unit > 0, Argument, "the displacement unit of a window must be positive");
     ensure!(isize::try_from(size).is_ok(), Argument, "the size of a window must not be negative");
     let network = flavor != Flavor::Shared && group.iter().any(|peer| engine.capabilities(peer).needs_registration);
@@ -231,7 +176,8 @@ fn expose(comm: &Comm, flavor: Flavor, options: Options, part: Result<Option<Par
         let block = worker.memory().allocate(control::SIZE + pairs * control::PAIR)?;
         let control = block.remote();
         let window = windows.add(ExposedMemory::new(block, part.take(), is_private && has_local_peer));
-        Ok(Address { data, control, size: size as u64, unit: unit as u64, window, integers: integers_only.into() })
+        let (integers, prefers_atomics) = (integers_only.into(), terms.prefers_atomics.into());
+        Ok(Address { data, control, size: size as u64, unit: unit as u64, window, integers, prefers_atomics })
     });
     part.into_iter().for_each(|(unused, _owner)| engine.deregister(unused));
     address

@@ -11,15 +11,14 @@ use super::{
     memory::Owner,
     method::Flavor,
     regions::{Cover, Cursor, Entry, Summary},
-    state::Wait,
     wire::Elements,
 };
 use crate::{
     Result,
     error::ensure,
-    fabric::{Access, Local, Op, Remote},
+    fabric::{Access, Remote},
 };
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use std::ops::Range;
 
 fn check_dynamic(handle: &Handle) -> Result<()> {
@@ -93,7 +92,7 @@ fn look_up(handle: &Handle, rank: usize, elements: &Elements<'_>, span: &Range<u
         // It is taken first, so that the summary is at least as new.
         let known = handle.with_connection(rank, |connection, _| connection.cache.read)?;
         let mut summary = [Summary::zeroed()];
-        read(handle, rank, &mut summary, handle.targets.all[rank].address.control.at(LOG_SUMMARY))?;
+        handle.read(rank, &mut summary, handle.targets.all[rank].address.control.at(LOG_SUMMARY))?;
         let [summary @ Summary { end, .. }] = summary;
         if summary.is_intact() {
             let cached = handle.with_connection(rank, |it, _| {
@@ -104,7 +103,7 @@ fn look_up(handle: &Handle, rank: usize, elements: &Elements<'_>, span: &Range<u
             }
             let from = if known.generation == end.generation { known } else { Cursor::start_of(end.generation) };
             let mut changes = vec![Entry::zeroed(); end.count.saturating_sub(from.count) as usize];
-            read(handle, rank, &mut changes, summary.entries.at(from.count as usize * size_of::<Entry>()))?;
+            handle.read(rank, &mut changes, summary.entries.at(from.count as usize * size_of::<Entry>()))?;
             let is_intact = changes.iter().fold(from, Cursor::after) == end;
             let found = handle.with_connection(rank, |it, _| {
                 // Another thread may have read the log meanwhile.
@@ -121,18 +120,4 @@ fn look_up(handle: &Handle, rank: usize, elements: &Elements<'_>, span: &Range<u
         handle.engine.progress();
         handle.with_state(|state, _| state.check())?;
     }
-}
-
-/// Reads a piece of a target's log. It is not an access to the window, so it bypasses the connection.
-fn read(handle: &Handle, rank: usize, into: &mut [impl Pod], from: Remote) -> Result<()> {
-    let (into, peer, mut posted) =
-        (Local::new(into.as_mut_ptr().cast(), size_of_val(into)), handle.targets.peer(rank), None);
-    handle.wait(Wait::Target(peer), |_, worker| {
-        worker.check(peer)?;
-        if into.len > 0 && posted.is_none() {
-            // SAFETY: the target keeps its log until the window closes, and the read is awaited.
-            posted = Some(unsafe { worker.post(peer, Op::Read { into, from }) });
-        }
-        Ok(posted.is_none_or(|number| worker.is_complete(number)))
-    })
 }

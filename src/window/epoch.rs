@@ -126,7 +126,11 @@ impl EpochCell {
     /// at `to`, which is `Fencing` for a fence and else `Changing`. Only a fence may follow accesses since the last
     /// fence.
     #[inline]
-    pub fn take_window<'a>(&self, to: Epoch, targets: impl Iterator<Item = &'a Self>) -> Result<Epoch, Obstacle> {
+    pub fn take_window<'a>(
+        &self,
+        to: Epoch,
+        targets: impl Iterator<Item = (usize, &'a Self)>,
+    ) -> Result<Epoch, Obstacle> {
         loop {
             match self.get() {
                 from @ (Epoch::Closed | Epoch::Fenced | Epoch::Fence)
@@ -146,11 +150,15 @@ impl EpochCell {
     }
 
     #[cold]
-    fn end_single_locks<'a>(&self, to: Epoch, mut targets: impl Iterator<Item = &'a Self>) -> Result<Epoch, Obstacle> {
+    fn end_single_locks<'a>(
+        &self,
+        to: Epoch,
+        mut targets: impl Iterator<Item = (usize, &'a Self)>,
+    ) -> Result<Epoch, Obstacle> {
         // The release pairs with the acquire of a thread that takes the target later, and then finds the window taken.
-        let open = targets.position(|target| !target.replace(Epoch::Closed, Epoch::Closed));
+        let open = targets.find(|(_, target)| !target.replace(Epoch::Closed, Epoch::Closed));
         self.set(if open.is_some() { Epoch::SingleLocks } else { to });
-        open.map_or(Ok(Epoch::Closed), |rank| Err(Obstacle::Target(rank)))
+        open.map_or(Ok(Epoch::Closed), |(rank, _)| Err(Obstacle::Target(rank)))
     }
 
     /// Sets a target's cell, for the thread that has taken the window's. A racing lock may hold the target's cell for

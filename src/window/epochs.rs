@@ -2,7 +2,8 @@
 
 use super::{
     epoch::{Epoch, EpochCell, Obstacle},
-    targets::{Target, Targets},
+    target::Target,
+    targets::Targets,
 };
 use crate::{Error, Result, engine::Engine, error::error};
 
@@ -42,7 +43,7 @@ impl Epochs {
     #[inline]
     pub fn take_window(&self, targets: &Targets, engine: &Engine, to: Epoch, done: &str) -> Result<Epoch> {
         loop {
-            match self.window.take_window(to, targets.all.iter().map(|target| &target.epoch)) {
+            match self.window.take_window(to, targets.all.known().map(|(rank, target)| (rank, &target.epoch))) {
                 Ok(before) if self.start.get() == Epoch::Closed => return Ok(before),
                 // The fences of several threads take turns, so that every rank counts the same number.
                 Err(Obstacle::Window(Epoch::Fencing)) if to == Epoch::Fencing => {

@@ -1,7 +1,7 @@
 //! The fence, by each [`FenceMethod`].
 
 use super::{
-    barrier::Purpose,
+    barrier::{self, Purpose},
     connection::Connection,
     control::spin,
     epoch::Epoch,
@@ -43,6 +43,7 @@ fn in_cache_line(handle: &Handle) -> Result<()> {
 }
 
 fn by_barrier(handle: &Handle) -> Result<()> {
+    barrier::partners(&handle.targets).try_for_each(|rank| handle.known_target(rank).map(drop))?;
     handle.reach_all(Connection::flush)?;
     handle.wait(Wait::Fence, |state, worker| {
         let has_passed = state.barrier.advance(worker, &handle.targets, Purpose::Fence);

@@ -1,6 +1,6 @@
 //! Completes an origin's operations, at their targets or only locally.
 
-use super::{connection::Connection, handle::Handle, targets::Target};
+use super::{connection::Connection, handle::Handle, target::Target};
 use crate::{Result, engine::Request, error::ensure};
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
@@ -53,7 +53,7 @@ impl Flusher {
 
     /// A flush in any epoch.
     pub fn complete(&self, handle: &Handle, rank: usize, target: &Target) -> Result<()> {
-        if !handle.targets.is_synchronous(target) {
+        if handle.targets.may_have_pending(target) {
             handle.flush_connection(rank)?;
         }
         self.sync(handle);
@@ -66,7 +66,7 @@ impl Flusher {
 
     #[inline]
     pub fn complete_locally(&self, handle: &Handle, rank: usize) -> Result<()> {
-        if handle.targets.is_synchronous(handle.targets.get(rank)?) {
+        if !handle.targets.may_have_pending(handle.targets.get(rank)?) {
             // The loads of a later call come after those of a get.
             fence(Ordering::Acquire);
             self.count_call(handle);
@@ -97,7 +97,7 @@ fn let_others_run(handle: &Handle) {
 
 #[inline]
 pub(super) fn request(handle: &Handle, rank: usize) -> Result<Request> {
-    let is_done = handle.targets.is_synchronous(handle.targets.get(rank)?);
+    let is_done = !handle.targets.may_have_pending(handle.targets.get(rank)?);
     if is_done { Ok(Request::DONE) } else { handle.with_connection(rank, Connection::request) }
 }
 
@@ -112,7 +112,7 @@ pub(super) fn check_locked(handle: &Handle, rank: usize) -> Result<&Target> {
 }
 
 pub(super) fn check_any_locked(Handle { targets, epochs, .. }: &Handle) -> Result<()> {
-    let holds = epochs.window.get().is_passive() || targets.all.iter().any(|target| target.epoch.get().is_locking());
+    let holds = epochs.window.get().is_passive() || targets.all.any(|target| target.epoch.get().is_locking());
     ensure!(holds, Epoch, "rank {} cannot flush: it holds no lock", targets.rank);
     Ok(())
 }

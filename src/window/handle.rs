@@ -3,18 +3,22 @@
 use super::{
     connection::{Connection, Mark},
     control::Control,
+    directory::{self, Listed},
     epoch::Epoch,
     epochs::Epochs,
     protocol::Windows,
     state::{State, Wait},
-    targets::{Target, Targets},
+    target::Target,
+    targets::{Segment, Targets},
     wire::{Head, Kind},
 };
 use crate::{
     Error, Result,
     engine::{Engine, Worker},
     error::error,
+    fabric::{Local, Op, Remote},
 };
+use bytemuck::{Pod, Zeroable};
 use std::sync::{Arc, atomic::Ordering};
 
 pub(super) struct Handle {
@@ -24,10 +28,60 @@ pub(super) struct Handle {
 }
 
 impl Handle {
-    /// See [`Targets::resolve`].
+    /// A target whose address is known, and whose method has been chosen.
     #[inline]
     pub fn target(&self, rank: usize) -> Result<&Target> {
-        self.targets.resolve(&self.engine, rank)
+        let target = self.targets.get(rank)?;
+        if target.has_method() { Ok(target) } else { self.resolve(rank) }
+    }
+
+    #[cold]
+    fn resolve(&self, rank: usize) -> Result<&Target> {
+        let target = self.known_target(rank)?;
+        self.targets.choose_method(&self.engine, self.targets.peer(rank), target).map(|()| target)
+    }
+
+    /// A target whose address is known.
+    #[inline]
+    pub fn known_target(&self, rank: usize) -> Result<&Target> {
+        let target = self.targets.get(rank)?;
+        if target.is_known() { Ok(target) } else { self.fetch_address(rank).map(|()| &self.targets.all[rank]) }
+    }
+
+    /// See [`directory`].
+    #[cold]
+    fn fetch_address(&self, rank: usize) -> Result<()> {
+        let (targets, peer) = (&self.targets, self.targets.peer(rank));
+        if let Some(block) = self.engine.with(|windows: &mut Windows, _| windows.directory.peers.get(&peer).copied()) {
+            let mut listed = Listed::zeroed();
+            self.read(rank, &mut listed, block)?;
+            if let Some(address) = directory::find(&listed, targets.name) {
+                targets.all.insert(rank, address);
+                return Ok(());
+            }
+        }
+        self.engine.with_worker(|worker| targets.send(worker, peer, Head::new(Kind::Describe), &[]));
+        self.wait(Wait::Description(peer), |_, worker| worker.check(peer).map(|()| targets.all[rank].is_known()))
+    }
+
+    /// Reads the library's own data at a target. It is not an access to the window, so it bypasses the connection.
+    pub fn read(&self, rank: usize, into: &mut [impl Pod], from: Remote) -> Result<()> {
+        let (into, peer, mut posted) =
+            (Local::new(into.as_mut_ptr().cast(), size_of_val(into)), self.targets.peer(rank), None);
+        self.wait(Wait::Target(peer), |_, worker| {
+            worker.check(peer)?;
+            if into.len > 0 && posted.is_none() {
+                // SAFETY: the target keeps such data at least until the window closes, and the read is awaited.
+                #[allow(unsafe_code)]
+                let number = unsafe { worker.post(peer, Op::Read { into, from }) };
+                posted = Some(number);
+            }
+            Ok(posted.is_none_or(|number| worker.is_complete(number)))
+        })
+    }
+
+    pub fn segment(&self, rank: usize) -> Result<Segment> {
+        self.target(rank).map(|target| self.targets.segment(rank, target))
     }
 
     /// The control words of a member of a window that is all mapped.

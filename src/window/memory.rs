@@ -173,7 +173,12 @@ fn check_elements(update: &Update, atomicity: Atomicity, list: &[Runs], len: usi
     let size = update.primitive.size();
     let is_whole = len.is_multiple_of(size) && (update.operator.is_some() || list.len() == 1 && len == size);
     let is_aligned = |runs: &Runs| (runs.address | runs.stride as u64 | u64::from(runs.len)).is_multiple_of(8);
-    let keeps_promise = atomicity == Atomicity::Mutex || update.is_on_integers() && list.iter().all(is_aligned);
-    ensure!(is_whole && keeps_promise, Internal, "an accumulate of {len} bytes does not suit its elements");
+    let is_for_cpu = match atomicity {
+        Atomicity::Mutex => true,
+        Atomicity::CpuAtomics => update.is_on_integers() && list.iter().all(is_aligned),
+        Atomicity::NicAtomics => false,
+        Atomicity::NicOrMutex => !update.is_on_integers() || !list.iter().any(is_aligned),
+    };
+    ensure!(is_whole && is_for_cpu, Internal, "an accumulate of {len} bytes does not suit its elements");
     Ok(())
 }

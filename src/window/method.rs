@@ -6,9 +6,10 @@
 
 use super::{control::Control, wire::Address};
 use crate::{engine::Worker, fabric::Remote, group::Group};
+use bytemuck::{Pod, Zeroable};
 
 /// The most members whose fence counters fit in one cache line.
-const MOST_IN_CACHE_LINE: usize = 8;
+pub(super) const MOST_IN_CACHE_LINE: usize = 8;
 /// Up to this many members, a message to each costs less than a flush and a barrier.
 const MOST_BY_MESSAGE: usize = 4;
 
@@ -49,6 +50,49 @@ pub(super) enum Atomicity {
     CpuAtomics,
     /// Under the same promise, each element is changed by an atomic of the NIC.
     NicAtomics,
+    /// The NIC changes aligned 8-byte integers, and a CPU under the mutex all other elements. MPI makes accumulates
+    /// atomic only against those of the same type, so the two never meet on one word.
+    NicOrMutex,
+}
+
+impl Atomicity {
+    #[inline(always)]
+    pub fn uses_nic(self) -> bool {
+        matches!(self, Self::NicAtomics | Self::NicOrMutex)
+    }
+
+    /// Whether a CPU that accumulates holds the mutex. Otherwise the members have promised integers.
+    #[inline(always)]
+    pub fn uses_mutex(self) -> bool {
+        matches!(self, Self::Mutex | Self::NicOrMutex)
+    }
+}
+
+/// What holds for at least one member. Each word is 0 or 1.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Traits {
+    has_private_part: u64,
+    has_mappable_part: u64,
+    allows_any_element: u64,
+    prefers_mutex: u64,
+}
+
+impl Traits {
+    pub fn of(part: &Address) -> Self {
+        let is_private = part.data.shared == Remote::PRIVATE;
+        Self {
+            has_private_part: (part.size > 0 && is_private).into(),
+            has_mappable_part: (part.size > 0 && !is_private).into(),
+            allows_any_element: (part.integers == 0).into(),
+            prefers_mutex: (part.prefers_atomics == 0).into(),
+        }
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        let [one, other]: [[u64; 4]; 2] = bytemuck::cast([self, other]);
+        bytemuck::cast(std::array::from_fn::<_, 4, _>(|index| one[index] | other[index]))
+    }
 }
 
 /// How the members meet in a fence.
@@ -79,25 +123,24 @@ pub(super) fn shares_memory(worker: &Worker, group: &Group, flavor: Flavor) -> b
 }
 
 impl Methods {
-    pub fn choose(worker: &Worker, group: &Group, flavor: Flavor, addresses: &[Address]) -> Self {
+    pub fn choose(worker: &Worker, group: &Group, flavor: Flavor, traits: Traits) -> Self {
         let is_local = shares_memory(worker, group, flavor);
         let nic_locks = !is_local && worker.network_capabilities().is_some_and(|network| network.nic_atomics);
-        let is_private =
-            || addresses.iter().filter(|part| part.size > 0).map(|part| part.data.shared == Remote::PRIVATE);
-        let all_mapped = is_local && flavor != Flavor::Dynamic && !is_private().any(|private| private);
+        let all_mapped = is_local && flavor != Flavor::Dynamic && traits.has_private_part == 0;
         let none_mapped = || {
             let is_apart = |one, other| one == other || !worker.capabilities_between(one, other).mapped_memory;
             !is_local && group.iter().all(|one| group.iter().all(|other| is_apart(one, other)))
-                || matches!(flavor, Flavor::Created | Flavor::Allocated) && is_private().all(|private| private)
+                || matches!(flavor, Flavor::Created | Flavor::Allocated) && traits.has_mappable_part == 0
         };
         let fence = match group.size() {
             ..=MOST_IN_CACHE_LINE if all_mapped => FenceMethod::CacheLine,
             ..=MOST_BY_MESSAGE if !nic_locks && none_mapped() => FenceMethod::Messages,
             _ => FenceMethod::Barrier,
         };
-        let atomicity = match addresses.iter().all(|part| part.integers != 0) {
+        let atomicity = match traits.allows_any_element == 0 {
             true if nic_locks => Atomicity::NicAtomics,
             true => Atomicity::CpuAtomics,
+            false if nic_locks && traits.prefers_mutex == 0 => Atomicity::NicOrMutex,
             false => Atomicity::Mutex,
         };
         Self { all_mapped, nic_locks, atomicity, fence }

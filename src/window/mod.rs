@@ -1,8 +1,9 @@
 //! One-sided windows (MPI 5.0, chapter 12).
 //!
-//! Each member has a part of the window's memory and a block of `control` words. Making the window exchanges their
-//! addresses. An origin reaches each target by one `Method`, which it chooses from the endpoint's capabilities on first
-//! use: loads and stores on mapped memory, operations of the NIC, or messages that the target's engine carries out.
+//! Each member has a part of the window's memory and a block of `control` words. An origin learns their addresses from
+//! the `agreement` that makes a small window, and else from the target's `directory` on first use. It reaches each
+//! target by one `Method`, which it chooses from the endpoint's capabilities on first use: loads and stores on mapped
+//! memory, operations of the NIC, or messages that the target's engine carries out.
 //!
 //! From the top down:
 //! - `calls` has [`Window`], which hands each call to one component.
@@ -17,6 +18,7 @@
 mod access;
 mod accumulate;
 mod agenda;
+mod agreement;
 mod barrier;
 mod calls;
 mod connection;
@@ -24,6 +26,7 @@ mod connections;
 mod control;
 mod copy;
 mod create;
+mod directory;
 mod dynamic;
 mod epoch;
 mod epochs;
@@ -31,20 +34,25 @@ mod fence;
 mod flush;
 mod handle;
 mod lock;
+mod members;
 mod memory;
 mod method;
 mod nic;
+mod nic_lock;
 mod notify;
 mod order;
 mod own;
 mod protocol;
 mod pscw;
 mod regions;
+mod releases;
 mod server;
 mod stall;
 mod state;
+mod target;
 mod targets;
 mod transfer;
+mod unpack;
 mod update;
 mod wire;
 

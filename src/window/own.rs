@@ -21,7 +21,7 @@ impl OwnPart<'_> {
     /// The address of `len` bytes of this rank's part, or of memory that it has attached.
     pub fn address(&self, displacement: usize, len: usize) -> Result<*mut u8> {
         let (handle, rank) = (self.0, self.0.targets.rank);
-        let Segment { base, size, unit } = handle.targets.segment(&handle.engine, rank)?;
+        let Segment { base, size, unit } = handle.segment(rank)?;
         let start = displacement.saturating_mul(unit);
         let bytes = start..start.saturating_add(len);
         if handle.targets.flavor == Flavor::Dynamic {

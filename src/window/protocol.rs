@@ -3,11 +3,12 @@
 use super::{
     agenda::Agenda,
     control::{CLOSE_ROUNDS, ROUNDS},
+    directory::Directory,
     memory::ExposedMemory,
     stall,
     state::{Phase, State, Wait},
     targets::Targets,
-    wire::{Head, Kind},
+    wire::{Description, Head, Kind, Name, Named},
 };
 use crate::{
     Error, Rank, Result,
@@ -36,6 +37,10 @@ struct Opening {
 pub struct Windows {
     opening: FxHashMap<u32, Opening>,
     windows: FxHashMap<u32, Box<State>>,
+    numbers: FxHashMap<Name, u32>,
+    /// The named messages that may be for a window that is opening, whose name is not known yet.
+    unclaimed: Vec<(Rank, Box<[u8]>)>,
+    pub(super) directory: Directory,
     agenda: Agenda,
     /// The latest windows whose exposure epochs the program has tested and found unfinished.
     tested: VecDeque<u32>,
@@ -60,11 +65,15 @@ impl Windows {
         self.opening.remove(&number).expect("the window was added").memory
     }
 
-    /// Opens a window that was added, and handles the messages that came early.
-    pub(super) fn open(&mut self, worker: &mut Worker, targets: Arc<Targets>) {
+    /// Opens a window that was added, and handles the messages that came early. `is_listed` puts it in the directory.
+    pub(super) fn open(&mut self, worker: &mut Worker, targets: Arc<Targets>, is_listed: bool) {
         let Opening { memory, early } = self.opening.remove(&targets.window).expect("the window was added");
+        if is_listed {
+            self.directory.add(worker, targets.name, targets.all[targets.rank].address);
+        }
+        self.numbers.insert(targets.name, targets.window);
         self.windows.insert(targets.window, Box::new(State::new(targets, memory)));
-        for (from, message) in early {
+        for (from, message) in early.into_iter().chain(std::mem::take(&mut self.unclaimed)) {
             if let Err(error) = worker.check(from).and_then(|()| self.receive(worker, from, &message)) {
                 worker.lose(from, error);
             }
@@ -96,11 +105,13 @@ impl Windows {
     /// Lets one window serve its blocked origins and go on closing. Returns whether anything moved.
     fn advance_window(&mut self, worker: &mut Worker, number: u32) -> bool {
         let Some(state) = self.windows.get_mut(&number) else { return false };
-        let has_served = state.server.has_blocked() && state.server.advance(worker);
+        let has_served = state.server.is_busy() && state.server.advance(worker);
         let has_closed = state.advance_closing(worker);
         state.update_agenda(worker, &mut self.agenda);
         if has_closed {
             self.agenda.closing.remove(&number);
+            self.numbers.remove(&state.targets.name);
+            self.directory.remove(state.targets.name);
             state.phase = Phase::Releasing;
             let release = state.server.memory.withdraw(worker);
             worker.run_unlocked(release, move |this: &mut Self, worker, ()| {
@@ -110,6 +121,56 @@ impl Windows {
             self.agenda.closing.insert(number);
         }
         has_served || has_closed
+    }
+
+    fn start_unpacks(&mut self, worker: &mut Worker) {
+        while let Some((number, peer, unpack)) = self.agenda.unpacks.pop() {
+            worker.run_unlocked(
+                move || unpack.run(),
+                move |this: &mut Self, worker, ()| {
+                    this.with(worker, number, |state, _| state.connections.end_unpack(peer));
+                    this.start_unpacks(worker);
+                },
+            );
+        }
+    }
+
+    fn receive_named(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
+        let (Named(head, name), body) = split(message)?;
+        let Some((&number, state)) = self.numbers.get(&name).and_then(|it| Some((it, self.windows.get_mut(it)?)))
+        else {
+            self.unclaimed.extend((!self.opening.is_empty()).then(|| (from, message.into())));
+            return Ok(());
+        };
+        let targets = &state.targets;
+        match head.kind()? {
+            Kind::Post => state.server.origin(from).posts += 1,
+            Kind::Close => {
+                let round = usize::from(head.mode);
+                ensure!(round < ROUNDS, Internal, "a window's barrier has no round {round}");
+                // Relaxed: only the holder of the engine's lock uses this word.
+                targets.own_control.word(CLOSE_ROUNDS + 8 * round).store(1, Ordering::Relaxed);
+                self.advance_window(worker, number);
+            }
+            Kind::Describe => {
+                let (address, directory) = (targets.all[targets.rank].address, self.directory.remote());
+                let own = Description { rank: targets.rank as u64, address, directory };
+                targets.send(worker, from, Head::new(Kind::Description), bytemuck::bytes_of(&own));
+            }
+            Kind::Description => {
+                let Description { rank, address, directory } = split(body)?.0;
+                let is_sender = rank < targets.size() as u64 && targets.peer(rank as usize) == from;
+                ensure!(is_sender && address.unit != 0, Internal, "a window's member describes another's part");
+                targets.all.insert(rank as usize, address);
+                let capabilities = worker.capabilities(from);
+                if directory.base != 0 && (capabilities.offload || capabilities.mapped_memory) {
+                    self.directory.peers.insert(from, directory);
+                }
+            }
+            Kind::Overtaken => state.overtaken.push(from),
+            _ => stall::take_inquiry(state, worker, from, &head, body)?,
+        }
+        Ok(())
     }
 }
 
@@ -132,23 +193,18 @@ impl Protocol for Windows {
     fn receive(&mut self, worker: &mut Worker, from: Rank, message: &[u8]) -> Result<()> {
         let (head, body) = split::<Head>(message)?;
         let kind = head.kind()?;
+        if kind.is_named() {
+            return self.receive_named(worker, from, message);
+        }
         let outcome = self.with(worker, head.window, |state, worker| {
             match kind {
                 _ if kind.is_ordered() => state.server.receive(worker, from, message)?,
                 Kind::Reply => state.connections.take_reply(from, body)?,
-                Kind::Close => {
-                    let round = usize::from(head.mode);
-                    ensure!(round < ROUNDS, Internal, "a window's barrier has no round {round}");
-                    // Relaxed: only the holder of the engine's lock uses this word.
-                    state.targets.own_control.word(CLOSE_ROUNDS + 8 * round).store(1, Ordering::Relaxed);
-                }
-                Kind::Post => state.server.origin(from).posts += 1,
-                Kind::Wake => {}
-                _ => stall::take_inquiry(state, worker, from, &head, body)?,
+                _ => {}
             }
             Ok(())
         });
-        if matches!(kind, Kind::Close | Kind::Unlock) {
+        if kind == Kind::Unlock {
             self.advance_window(worker, head.window);
         }
         outcome.unwrap_or_else(|| {
@@ -173,6 +229,7 @@ impl Protocol for Windows {
             self.windows.get_mut(&number).into_iter().for_each(|state| state.is_polled = false);
             moved |= self.advance_window(worker, number);
         }
+        self.start_unpacks(worker);
         Activity::new(moved, self.is_busy())
     }
 
@@ -188,6 +245,11 @@ impl Protocol for Windows {
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank, Need)) {
         self.agenda.replies.keys().for_each(|&peer| visit(peer, Need::Service));
+        for (_, &(_, wait)) in &self.waits {
+            if let Wait::Description(peer) = wait {
+                visit(peer, Need::Service);
+            }
+        }
         let tested = self.tested.iter().map(|&number| (number, Wait::Completes));
         let waits = self.waits.iter().map(|(_, wait)| *wait).chain(tested);
         let awaited = waits.filter_map(|(number, wait)| Some(stall::awaited(self.windows.get(&number)?, wait)));

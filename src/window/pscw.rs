@@ -43,8 +43,9 @@ impl Started {
     pub fn start(&self, handle: &Handle, group: &Group, no_check: bool) -> Result<()> {
         let ranks = ranks_of(handle, group)?;
         let before = handle.take_window(Epoch::Changing, "started")?;
-        for &rank in ranks.iter().filter(|_| !no_check) {
-            await_post(handle, rank).inspect_err(|_| handle.epochs.window.set(before))?;
+        for &rank in &ranks {
+            let posted = if no_check { Ok(()) } else { await_post(handle, rank) };
+            posted.and_then(|()| handle.known_target(rank)).inspect_err(|_| handle.epochs.window.set(before))?;
         }
         ranks.iter().for_each(|&rank| handle.targets.all[rank].epoch.open(Epoch::Started, std::thread::yield_now));
         handle.epochs.start.set(Epoch::Started);
@@ -129,7 +130,7 @@ pub(super) fn post(handle: &Handle, group: &Group, no_check: bool) -> Result<()>
         for &origin in &origins {
             state.server.origin(targets.peer(origin)).exposures += 1;
             if !no_check {
-                state.connections.with(origin, |it| it.send_unordered(worker, Head::new(Kind::Post), &[]));
+                targets.send(worker, targets.peer(origin), Head::new(Kind::Post), &[]);
             }
         }
         worker.push();

@@ -6,6 +6,7 @@
 use super::{
     control::{COUNTERS, Lock},
     memory::ExposedMemory,
+    releases::Releases,
     targets::Targets,
     wire::{Head, Kind},
 };
@@ -31,8 +32,23 @@ enum Blocker {
     Lock(Lock, u64),
     /// A ticket that the origin has drawn, and will release, itself.
     Ticket(Lock, u64),
+    /// As `Lock`, for a shared lock that may overtake waiting writers.
+    LateLock(u64),
     /// The end of this rank's fence of that number.
     Fence(u64),
+}
+
+/// How the engine holds the lock on an origin's behalf.
+#[derive(Clone, Copy)]
+pub(super) enum Hold {
+    InTurn(Lock),
+    Overtaking,
+}
+
+impl Hold {
+    pub fn lock(self) -> Lock {
+        if let Self::InTurn(lock) = self { lock } else { Lock::Shared }
+    }
 }
 
 /// What this rank has heard from one member.
@@ -40,7 +56,7 @@ enum Blocker {
 pub(super) struct Origin {
     blocker: Option<Blocker>,
     queue: VecDeque<Box<[u8]>>,
-    pub holds: Option<Lock>,
+    pub holds: Option<Hold>,
     /// The fences that it has entered.
     pub fences: u64,
     /// Its posts that no start of this rank has used yet.
@@ -60,13 +76,21 @@ pub(super) struct Server {
     pub memory: ExposedMemory,
     pub origins: FxHashMap<Rank, Origin>,
     blocked: Vec<Rank>,
+    pub releases: Releases,
     /// The fences that this rank has left.
     pub fences: u64,
 }
 
 impl Server {
     pub fn new(targets: Arc<Targets>, memory: ExposedMemory) -> Self {
-        Self { targets, memory, origins: FxHashMap::default(), blocked: Vec::new(), fences: 0 }
+        Self {
+            targets,
+            memory,
+            origins: FxHashMap::default(),
+            blocked: Vec::new(),
+            releases: Releases::default(),
+            fences: 0,
+        }
     }
 
     #[inline]
@@ -77,6 +101,12 @@ impl Server {
     #[inline]
     pub fn has_blocked(&self) -> bool {
         !self.blocked.is_empty()
+    }
+
+    /// Whether [`Server::advance`] has anything to look after.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.has_blocked() || self.releases.are_pending()
     }
 
     /// Whether a member has sent its message for the fence that this rank is in.
@@ -98,9 +128,10 @@ impl Server {
         Ok(())
     }
 
-    /// Serves the origins that are no longer blocked, and returns whether there were any.
+    /// Serves the origins that are no longer blocked, and returns whether anything moved.
     pub fn advance(&mut self, worker: &mut Worker) -> bool {
-        let (mut blocked, mut moved) = (std::mem::take(&mut self.blocked), false);
+        let (mut blocked, mut moved) =
+            (std::mem::take(&mut self.blocked), self.releases.advance(worker, &self.targets));
         blocked.retain(|&peer| {
             let drained = self.drain(worker, peer).map_err(|error| worker.lose(peer, error));
             moved |= drained != Ok(false);
@@ -114,15 +145,24 @@ impl Server {
     fn drain(&mut self, worker: &mut Worker, from: Rank) -> Result<bool> {
         let (control, fences, mut moved) = (self.targets.own_control, self.fences, false);
         loop {
-            let origin = self.origin(from);
+            let origin = self.origins.entry(from).or_default();
             match origin.blocker {
                 Some(Blocker::Lock(lock, ticket) | Blocker::Ticket(lock, ticket))
-                    if !lock.admits(ticket, control.released()) =>
+                    if !control.try_enter(lock, ticket) =>
                 {
                     return Ok(moved);
                 }
                 Some(Blocker::Fence(number)) if fences < number => return Ok(moved),
-                Some(Blocker::Lock(lock, _)) => origin.holds = Some(lock),
+                Some(Blocker::Lock(lock, _)) => origin.holds = Some(Hold::InTurn(lock)),
+                Some(Blocker::LateLock(ticket)) if control.try_enter(Lock::Shared, ticket) => {
+                    origin.holds = Some(Hold::InTurn(Lock::Shared));
+                }
+                Some(Blocker::LateLock(_)) if !control.try_overtake() => return Ok(moved),
+                Some(Blocker::LateLock(ticket)) => {
+                    origin.holds = Some(Hold::Overtaking);
+                    self.releases.unused_tickets.push(ticket);
+                    self.targets.send(worker, from, Head::new(Kind::Overtaken), &[]);
+                }
                 _ => {}
             }
             moved |= origin.blocker.take().is_some();
@@ -154,10 +194,15 @@ impl Server {
             }
             Kind::Lock => self.origin(from).blocker = Some(Blocker::Lock(head.lock(), control.draw(head.lock()))),
             Kind::AwaitTicket => self.origin(from).blocker = Some(Blocker::Ticket(head.lock(), split(body)?.0)),
-            Kind::Unlock => {
-                let lock = self.origin(from).holds.take();
-                control.release(lock.ok_or_else(|| error!(Internal, "an unlock of no lock"))?);
+            Kind::LateLock => {
+                let ticket = if self.targets.methods.nic_locks { split(body)?.0 } else { control.draw(Lock::Shared) };
+                self.origin(from).blocker = Some(Blocker::LateLock(ticket));
             }
+            Kind::Unlock => match self.origin(from).holds.take() {
+                Some(Hold::InTurn(lock)) => self.releases.release(worker, &self.targets, lock),
+                Some(Hold::Overtaking) => control.leave_gate(),
+                None => return Err(error!(Internal, "an unlock of no lock")),
+            },
             Kind::Fence => {
                 let origin = self.origin(from);
                 origin.fences += 1;

@@ -41,7 +41,7 @@ pub(super) fn anyone(targets: &Targets) -> Vec<Rank> {
 pub(super) fn awaited(state: &State, wait: Wait) -> Vec<Rank> {
     let targets = &*state.targets;
     match wait {
-        Wait::Target(peer) | Wait::Post(peer) => vec![peer],
+        Wait::Target(peer) | Wait::Post(peer) | Wait::Description(peer) => vec![peer],
         Wait::Lock(peer, _) | Wait::Accumulate(peer) => [vec![peer], anyone(targets)].concat(),
         Wait::Notification(..) => anyone(targets),
         Wait::Fence | Wait::Free if let Some(round) = state.barrier.round => vec![before(targets, 1 << round)],
@@ -60,8 +60,8 @@ pub(super) fn awaited(state: &State, wait: Wait) -> Vec<Rank> {
 }
 
 fn send(state: &mut State, worker: &mut Worker, peer: Rank, head: Head, body: &[Rank]) {
-    if let (Some(rank), Ok(())) = (state.targets.group.rank_of(peer), worker.check(peer)) {
-        state.connections.with(rank, |connection| connection.send_unordered(worker, head, bytemuck::cast_slice(body)));
+    if state.targets.group.contains(peer) && worker.check(peer).is_ok() {
+        state.targets.send(worker, peer, head, bytemuck::cast_slice(body));
         worker.wake_peer(peer);
     }
 }
@@ -73,7 +73,7 @@ pub(super) fn take_inquiry(state: &mut State, worker: &mut Worker, from: Rank, h
     match head.kind()? {
         Kind::WhoHolds if state.inquiry.asked_at != Some(targets.own_control.released()) => {
             state.inquiry.asked_at = Some(targets.own_control.released());
-            let served = state.server.origins.iter().filter_map(|(&peer, origin)| Some((peer, origin.holds?)));
+            let served = state.server.origins.iter().filter_map(|(&peer, origin)| Some((peer, origin.holds?.lock())));
             for (holder, lock) in served.take(MOST_NAMED).collect::<Vec<_>>() {
                 send(state, worker, from, Head::locking(Kind::Holds, lock), &[holder, own]);
             }
@@ -112,6 +112,7 @@ fn describe_wait(state: &mut State, worker: &mut Worker, wait: Wait) -> Option<S
         Wait::Accumulate(target) => format!("waits for another rank's accumulate on {target} to end"),
         Wait::Fence | Wait::CacheLineFence(_) => absent("fence"),
         Wait::Free if matches!(state.phase, Phase::InBarrier) => absent("free"),
+        Wait::Description(target) => format!("waits for the address of the part of {target}"),
         Wait::Post(target) => format!("start waits for {target} to post"),
         Wait::Notification(counter, count) => {
             let now = state.targets.own_control.notifications(counter);
@@ -128,11 +129,15 @@ pub(super) fn describe(state: &mut State, worker: &mut Worker, waits: impl Itera
     if !unfinished.is_empty() {
         lines.push(format!("waits for {} to complete", names(unfinished)));
     }
+    // A lock that is served and not listed as requested belongs to a lock on all.
+    let is_served =
+        |peer| targets.group.rank_of(peer).is_some_and(|rank| targets.all[rank].epoch.get() == Epoch::Served);
     let pending = state.connections.iter().filter(|it| it.awaits_reply() || !it.has_completed_posts(worker));
     for (peer, is_blocked) in pending.map(|it| (it.peer, it.may_be_blocked())).collect::<Vec<_>>() {
         lines.push(
             match state.requested_locks.iter().find(|request| is_blocked && targets.peer(request.rank) == peer) {
                 Some(&RequestedLock { lock, .. }) => describe_lock(state, worker, peer, lock),
+                None if is_blocked && is_served(peer) => describe_lock(state, worker, peer, Lock::Shared),
                 None => format!("operations on {peer} are not complete"),
             },
         );

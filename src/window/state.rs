@@ -23,6 +23,8 @@ pub(super) enum Wait {
     Target(Rank),
     /// Its operations on all targets.
     Targets,
+    /// A target's address.
+    Description(Rank),
     Lock(Rank, Lock),
     /// Another CPU's accumulate on a target.
     Accumulate(Rank),
@@ -70,6 +72,8 @@ pub(super) struct State {
     /// During an exposure epoch, the origins that may not have completed yet.
     pub exposed_to: Option<Ranks>,
     pub requested_locks: Vec<RequestedLock>,
+    /// The targets at which this rank's latest lock on all has overtaken a writer.
+    pub overtaken: Vec<Rank>,
     pub inquiry: Inquiry,
     /// The loss of any member.
     failure: Option<Error>,
@@ -86,6 +90,7 @@ impl State {
             barrier: Barrier::default(),
             exposed_to: None,
             requested_locks: Vec::new(),
+            overtaken: Vec::new(),
             inquiry: Inquiry::default(),
             failure: None,
             is_polled: false,
@@ -135,7 +140,13 @@ impl State {
         {
             self.phase = Phase::InBarrier;
         }
-        self.is_in_closing_barrier() && self.barrier.advance(worker, &self.targets, Purpose::Close)
+        let has_passed = self.is_in_closing_barrier()
+            && !self.server.releases.are_in_flight()
+            && self.barrier.advance(worker, &self.targets, Purpose::Close);
+        if has_passed {
+            self.server.releases.unused_tickets.clear();
+        }
+        has_passed
     }
 
     pub fn is_in_closing_barrier(&self) -> bool {
@@ -147,7 +158,7 @@ impl State {
     pub fn update_agenda(&mut self, worker: &mut Worker, agenda: &mut Agenda) {
         self.connections.update_agenda(worker, agenda);
         let is_flushing = matches!(self.phase, Phase::Flushing(_)) && self.failure.is_none();
-        if !self.is_polled && (self.server.has_blocked() || is_flushing) {
+        if !self.is_polled && (self.server.is_busy() || is_flushing) {
             self.is_polled = true;
             agenda.polled.push_back(self.targets.window);
         }

@@ -10,6 +10,7 @@ use super::{
     access::{Access, Buffers, Place},
     connection::Connection,
     handle::Handle,
+    lock,
     method::Method,
     wire::{Head, Kind},
 };
@@ -81,6 +82,7 @@ pub(super) unsafe fn bytes<const IS_PUT: bool>(
         && len <= SHORT
         && !handle.target(rank)?.uses(Method::Mapped)
     {
+        lock::before_access(handle, rank, target)?;
         let whole = Contiguous { local: Local::new(first, len), remote: target.address.data.at(start), is_put: IS_PUT };
         if handle.with_connection(rank, |connection, worker| whole.try_post(connection, worker))? {
             return Ok(());

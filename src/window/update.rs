@@ -1,7 +1,7 @@
 //! Accumulates as a CPU applies them, whether it is the target's or that of an origin that maps the memory.
 //!
-//! All accumulates on a window hold the target's mutex, or all are atomic instructions: see [`Atomicity`]. The choice
-//! never depends on the call, so the two kinds never meet on one word.
+//! All of them on a window hold the target's mutex, or all are atomic instructions: see [`Atomicity`]. The choice never
+//! depends on the call, so the two kinds never meet on one word.
 
 #![allow(unsafe_code)]
 
@@ -177,7 +177,7 @@ impl Update {
     pub unsafe fn try_list(&self, atomicity: Atomicity, control: Control, list: &[Runs], io: Operands) -> bool {
         // SAFETY: by this function's contract, and `packed` has the bytes of all runs.
         unsafe {
-            if atomicity != Atomicity::Mutex {
+            if !atomicity.uses_mutex() {
                 each_run(list, |memory, at, len| self.apply_atomically(memory, len, io.at(at)));
                 true
             } else if list.iter().all(|runs| (runs.len as usize).is_multiple_of(self.primitive.size())) {

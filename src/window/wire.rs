@@ -26,7 +26,35 @@ pub(super) struct Address {
     /// The window's number in that rank's engine.
     pub window: u32,
     /// Not 0 if the rank promises that all accumulates are on 8-byte integers.
-    pub integers: u32,
+    pub integers: u16,
+    /// Not 0 if it wants the NIC to accumulate on such integers.
+    pub prefers_atomics: u16,
+}
+
+/// A window's name, which is the same on all members.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Name {
+    /// That of the communicator on which it was made.
+    pub context: u64,
+    /// Its number at rank 0.
+    pub number: u64,
+}
+
+/// The head of a message that needs no [`Address`] of the receiver.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Named(pub Head, pub Name);
+
+/// The body of a [`Kind::Description`].
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Description {
+    /// The sender's rank in the window.
+    pub rank: u64,
+    pub address: Address,
+    /// Where the sender lists its addresses.
+    pub directory: Remote,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, CheckedBitPattern)]
@@ -44,6 +72,8 @@ pub(super) enum Kind {
     Lock,
     /// Carries a ticket that the sender has drawn itself. Later messages wait until that ticket has the lock.
     AwaitTicket,
+    /// Asks for a shared lock that may overtake waiting writers. It carries a ticket if the sender has drawn one.
+    LateLock,
     Unlock,
     /// The sender has entered a fence. Later messages wait until the receiver has left it.
     Fence,
@@ -51,11 +81,17 @@ pub(super) enum Kind {
     Notify,
     /// This kind and those below it are handled on arrival, even if earlier messages are waiting.
     Reply,
+    /// Has no content. It wakes a rank that sleeps while it waits for a store.
+    Wake,
+    /// This kind and those below it have a [`Named`] head.
     Post,
     /// A round of the barrier that closes the window.
     Close,
-    /// Has no content. It wakes a rank that sleeps while it waits for a store.
-    Wake,
+    /// Asks for a description.
+    Describe,
+    Description,
+    /// The receiver's late lock has overtaken a writer.
+    Overtaken,
     /// For a stall report: a waiter asks a target who holds its lock.
     WhoHolds,
     /// The target passes that question on to the other members.
@@ -68,6 +104,11 @@ impl Kind {
     /// Whether the target's server handles it, after all earlier such messages of the same origin.
     pub fn is_ordered(self) -> bool {
         (self as u8) < Self::Reply as u8
+    }
+
+    #[inline]
+    pub fn is_named(self) -> bool {
+        self as u8 >= Self::Post as u8
     }
 }
 

@@ -91,6 +91,7 @@ fn main() {
         structures::each_announcement_is_read_once_and_after_its_ring: 2,
         structures::no_copy_outlasts_the_closing_of_a_gate: 4,
         structures::a_window_lock_keeps_writers_from_readers: 2,
+        structures::a_reader_that_overtakes_never_meets_a_writer: 3,
         structures::a_lock_on_all_excludes_a_single_lock: 3,
         structures::a_lock_on_all_excludes_the_first_single_lock: 3,
         structures::a_lock_on_all_excludes_another: 3,

@@ -269,6 +269,30 @@ pub fn a_window_lock_keeps_writers_from_readers() {
     }
 }
 
+/// A writer waits for a reader that leaves, while another reader tries the gate.
+pub fn a_reader_that_overtakes_never_meets_a_writer() {
+    use control::Lock::{Exclusive, Shared};
+    with_control(|shared| {
+        shared.0.draw(Shared);
+        on_threads(2, shared, |(control, data), index| {
+            if index == 0 {
+                let ticket = control.draw(Exclusive);
+                assert!(!control.try_enter(Exclusive, ticket));
+                control.release(Shared);
+                while !control.try_enter(Exclusive, ticket) {
+                    yield_now();
+                }
+                data.add_one();
+                control.release(Exclusive);
+            } else if control.try_overtake() {
+                assert_eq!(data.get(), 0);
+                control.leave_gate();
+            }
+        });
+        assert!(shared.1.get() == 1 && !shared.0.try_overtake());
+    });
+}
+
 pub fn a_lock_on_all_excludes_a_single_lock() {
     race_for_epochs(Epoch::SingleLocks, false);
 }
@@ -287,7 +311,7 @@ fn race_for_epochs(at_first: Epoch, both_lock_all: bool) {
     shared.0.set(at_first);
     let entered = on_threads(2, &shared, |(window, target, data, both_lock_all), index| {
         let locks_all = index == 0 || *both_lock_all;
-        if locks_all && window.take_window(Epoch::Changing, std::iter::once(target)).is_ok() {
+        if locks_all && window.take_window(Epoch::Changing, std::iter::once((0, target))).is_ok() {
             target.open(Epoch::Shared, yield_now);
         } else if locks_all || window.take_target(target).is_err() {
             return 0;

@@ -148,5 +148,6 @@ fn a_window_connects_only_to_the_targets_in_use() {
     };
     let unused = connections(&[]);
     assert!(unused <= 12, "{unused} connections without an access");
-    assert_eq!(connections(&[11, 21]), unused + 2);
+    // A rank also tells its address to the two that use it.
+    assert_eq!(connections(&[11, 21]), unused + 4);
 }

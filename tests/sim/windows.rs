@@ -1,5 +1,7 @@
 //! Windows under reordering, late visibility and full queues.
 
+mod atomics;
+mod lazy;
 #[path = "../jobs/windows/model.rs"]
 mod model;
 #[path = "../jobs/windows/scenes.rs"]

@@ -7,3 +7,4 @@ pub mod partitioned;
 pub mod progress;
 pub mod shm;
 pub mod verbs;
+pub mod window;

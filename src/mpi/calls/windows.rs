@@ -9,10 +9,20 @@ use crate::mpi::{
     failure::cold,
     objects::{
         attributes,
+        info::InfoObject,
         window::{INTEGERS_ONLY, WinObject},
     },
     prelude::*,
 };
+
+/// Whether the hints ask for the hardware's atomics (MPI 5.0, section 12.2.1). A granularity says so directly. Without
+/// one, `same_op` does, whose purpose that is. Nothing relies on the program keeping to the same operator.
+fn prefers_atomics(hints: &InfoObject) -> bool {
+    match hints.get("mpi_accumulate_granularity").and_then(|bytes| bytes.trim().parse::<u64>().ok()) {
+        Some(bytes @ 1..) => bytes <= 8,
+        _ => hints.get("accumulate_ops").is_some_and(|ops| ops.trim() == "same_op"),
+    }
+}
 
 /// An invalid size or unit is passed to `construct`, so that every rank gets an error. This rank then reports it with
 /// the class for that argument.
@@ -21,16 +31,19 @@ fn make(
     unit: i64,
     info: Info,
     win: Out<Win>,
-    construct: impl FnOnce(Options) -> Result<(Window, Buffer)>,
+    construct: impl FnOnce(Terms) -> Result<(Window, Buffer)>,
 ) -> Result {
     let (hints, win) = (info.hints()?, win.required()?);
     let options =
         Options { size: size as usize, unit: unit.max(0) as usize, integers_only: hints.is_true(INTEGERS_ONLY) };
-    let (window, base) = construct(options).map_err(|failure| match (size, unit) {
-        (..0, _) => failure.with_code(MPI_ERR_SIZE),
-        (_, ..=0) => failure.with_code(MPI_ERR_DISP),
-        _ => failure,
-    })?;
+    let (window, base) =
+        construct(Terms::from(options).preferring_atomics(prefers_atomics(hints))).map_err(|failure| {
+            match (size, unit) {
+                (..0, _) => failure.with_code(MPI_ERR_SIZE),
+                (_, ..=0) => failure.with_code(MPI_ERR_DISP),
+                _ => failure,
+            }
+        })?;
     win.set(WinObject::make(window, base, options.size, options.unit, hints)?)
 }
 
@@ -42,9 +55,9 @@ fn placed(window: Window, baseptr: OpaqueOut) -> Result<(Window, Buffer)> {
 }
 
 pub fn win_create<D: Int>(base: Buffer, size: isize, disp_unit: D, info: Info, comm: Comm, win: Out<Win>) -> Result {
-    make(size, disp_unit.wide(), info, win, |options| {
+    make(size, disp_unit.wide(), info, win, |terms| {
         // SAFETY: the program keeps the memory until it has freed the window.
-        Ok((unsafe { Window::create(comm.comm()?, base.0, options, Box::new(())) }?, base))
+        Ok((unsafe { Window::create(comm.comm()?, base.0, terms, Box::new(())) }?, base))
     })
 }
 
@@ -56,7 +69,7 @@ pub fn win_allocate<D: Int>(
     baseptr: OpaqueOut,
     win: Out<Win>,
 ) -> Result {
-    make(size, disp_unit.wide(), info, win, |options| placed(Window::allocate(comm.comm()?, options)?, baseptr))
+    make(size, disp_unit.wide(), info, win, |terms| placed(Window::allocate(comm.comm()?, terms)?, baseptr))
 }
 
 pub fn win_allocate_shared<D: Int>(
@@ -67,8 +80,8 @@ pub fn win_allocate_shared<D: Int>(
     baseptr: OpaqueOut,
     win: Out<Win>,
 ) -> Result {
-    make(size, disp_unit.wide(), info, win, |options| {
-        let terms = Terms::from(options).padded(info.hints()?.is_true("alloc_shared_noncontig"));
+    make(size, disp_unit.wide(), info, win, |terms| {
+        let terms = terms.padded(info.hints()?.is_true("alloc_shared_noncontig"));
         placed(Window::allocate_shared(comm.comm()?, terms)?, baseptr)
     })
 }
@@ -219,4 +232,25 @@ pub fn win_flush_local_all(win: Win) -> Result {
 #[inline(always)]
 pub fn win_sync(win: Win) -> Result {
     win.window().map(Window::sync)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_granularity_and_then_the_operators_decide_on_atomics() {
+        let (bytes, ops) = ("mpi_accumulate_granularity", "accumulate_ops");
+        for (hints, expected) in [
+            (&[][..], false),
+            (&[(bytes, "1")], true),
+            (&[(bytes, "8"), (ops, "same_op_no_op")], true),
+            (&[(bytes, "0"), (ops, "same_op")], true),
+            (&[(bytes, "0"), (ops, "same_op_no_op")], false),
+            (&[(bytes, "4096"), (ops, "same_op")], false),
+            (&[(bytes, "-8")], false),
+        ] {
+            assert_eq!(prefers_atomics(&hints.iter().copied().collect()), expected, "{hints:?}");
+        }
+    }
 }
