@@ -38,6 +38,8 @@ fn summary(attributes: &[syn::Attribute]) -> Option<String> {
 fn main() {
     println!("cargo::rerun-if-changed=../src/mpi");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
+    // The thread that watches for unmapping never ends, so `dlclose` must leave its code in place.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 
     let areas = entry::read_areas();
     let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");

@@ -5,6 +5,7 @@
 use super::{
     awaited::Awaited,
     history::{History, has_left},
+    memory::{Leased, Unleased},
     operation::{Arguments, Ended, Operation, Owner, Pause, Shared},
     schedule::Schedule,
     signature::{CallId, Signature},
@@ -29,6 +30,12 @@ fn enqueue(ready: &mut VecDeque<usize>, operation: &mut Operation) {
     }
 }
 
+/// What an operation needs to have done outside the lock.
+pub(super) enum Unlocked {
+    Register(Unleased),
+    Step(UnlockedStep),
+}
+
 pub(super) struct Executor {
     pub history: History,
     slots: Vec<Operation>,
@@ -41,8 +48,8 @@ pub(super) struct Executor {
     pub started: usize,
     awaited: RefCell<Awaited>,
     shared: Shared,
-    /// The steps that wait to be run outside the lock, each with the slot of its operation.
-    pub unlocked: VecDeque<(usize, UnlockedStep)>,
+    /// The work that waits to be run outside the lock, each with the slot of its operation.
+    pub unlocked: VecDeque<(usize, Unlocked)>,
 }
 
 impl Executor {
@@ -100,7 +107,10 @@ impl Executor {
         let (slot, is_long) = (self.find_or_add(call).slot, schedule.is_long);
         let operation = &mut self.slots[slot];
         operation.owner = owner;
-        operation.begin(worker, &mut self.shared.pool, schedule, arguments);
+        if let Some(buffers) = operation.begin(worker, &mut self.shared.pool, schedule, arguments) {
+            self.unlocked.push_back((slot, Unlocked::Register(buffers)));
+            worker.hints().arm_handover();
+        }
         (operation.completion.clone(), self.launch(worker, slot, is_long))
     }
 
@@ -185,6 +195,13 @@ impl Executor {
         self.follow_up(worker, slot, pause)
     }
 
+    /// Resumes an operation whose buffers have been registered outside the lock.
+    pub fn take_leases(&mut self, worker: &mut Worker, slot: usize, leased: Leased) -> Option<Ended> {
+        self.slots[slot].take_leases(worker, leased);
+        self.shared.worked = 0;
+        self.resume(worker, slot)
+    }
+
     /// Resumes an operation behind the step that has run outside the lock.
     pub fn relock(&mut self, worker: &mut Worker, slot: usize, returned: Returned) -> Option<Ended> {
         if let Err(error) = self.slots[slot].relock(worker, returned) {
@@ -203,7 +220,7 @@ impl Executor {
             Ok(Pause::Finished) => return self.end(worker, slot),
             Ok(Pause::Blocked) => {}
             Ok(Pause::Yielded) => self.wake(slot),
-            Ok(Pause::Unlock(step)) => self.unlocked.push_back((slot, self.slots[slot].unlock(step))),
+            Ok(Pause::Unlock(step)) => self.unlocked.push_back((slot, Unlocked::Step(self.slots[slot].unlock(step)))),
         }
         None
     }

@@ -15,7 +15,7 @@ use crate::{
     datatype::{Sink, Source},
     engine::{Engine, Worker},
     fabric::{Access, Local, Remote},
-    memory::{Block, Region},
+    memory::{Block, Lease, Region, Registry},
 };
 use std::ops::Deref;
 
@@ -110,7 +110,31 @@ impl Registrations {
     }
 }
 
+/// A buffer of a running operation that needs a lease.
+struct Wanted {
+    buffer: usize,
+    memory: Local,
+    access: Access,
+}
+
+/// The buffers for which the cache has no registration. The operation keeps them until it gets the [`Leased`].
+pub(super) struct Unleased(Vec<Wanted>);
+
+// SAFETY: the buffers are lent to the operation, whichever thread works for it.
+unsafe impl Send for Unleased {}
+
+pub(super) struct Leased(Vec<(Lease, Wanted)>);
+
+impl Unleased {
+    /// It is slow, so the caller does not hold the engine's lock.
+    pub fn lease(self, registry: &Registry) -> Leased {
+        // SAFETY: the buffers are lent until `Memory::release`, which gives the leases back.
+        Leased(self.0.into_iter().map(|it| (unsafe { registry.lease(it.memory, it.access) }, it)).collect())
+    }
+}
+
 /// The contiguous bytes of a buffer.
+#[derive(Clone, Copy)]
 struct Buffer {
     local: Local,
     /// `None` until it is registered.
@@ -187,6 +211,36 @@ impl Memory {
         for (buffer, region) in &registrations.0 {
             self.buffers[*buffer] = Buffer { local: region.local, remote: Some(region.remote) };
         }
+    }
+
+    /// Takes one lease for each of the program's buffers that peers write to, or that is too long to be copied. Gives those
+    /// that have to be registered first.
+    #[inline(never)]
+    pub fn find_leases(&mut self, worker: &mut Worker, usage: &[Usage]) -> Option<Unleased> {
+        let mut missing = Vec::new();
+        for (buffer, usage) in usage.iter().enumerate().skip(1).filter(|(_, usage)| usage.in_rendezvous) {
+            let (Buffer { local: memory, remote }, registry) = (self.buffers[buffer], worker.memory().registry);
+            if remote.is_some() || !usage.is_target && registry.copies(memory.len) {
+                continue;
+            }
+            let access = if usage.is_written || usage.is_target { Access::Target } else { Access::Source };
+            match registry.find(memory, access) {
+                Some(lease) => self.keep_lease(worker, Wanted { buffer, memory, access }, lease),
+                None => missing.push(Wanted { buffer, memory, access }),
+            }
+        }
+        (!missing.is_empty()).then_some(Unleased(missing))
+    }
+
+    pub fn keep_leases(&mut self, worker: &mut Worker, Leased(leases): Leased) {
+        leases.into_iter().for_each(|(lease, wanted)| self.keep_lease(worker, wanted, lease));
+    }
+
+    fn keep_lease(&mut self, worker: &mut Worker, Wanted { buffer, memory, access }: Wanted, lease: Lease) {
+        // SAFETY: the buffer is lent until `release`.
+        let region = unsafe { worker.memory().expose(memory, access, lease) };
+        self.buffers[buffer] = Buffer { local: region.local, remote: Some(region.remote) };
+        self.registrations.0.push((buffer, region));
     }
 
     #[inline]

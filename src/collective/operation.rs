@@ -8,7 +8,7 @@
 
 use super::{
     call::Call,
-    memory::{Lent, Memory, Pool, Registrations},
+    memory::{Leased, Lent, Memory, Pool, Registrations, Unleased},
     schedule::{Direction, LocalStep, Schedule, Step, Transfer},
     signature::{CallId, mismatch},
     wire::{self, Header, Packet},
@@ -103,7 +103,8 @@ enum Phase {
     #[default]
     Unexpected,
     Running(Rc<Schedule>),
-    /// Its next step runs outside the lock. Until that returns, the operation takes no step and cannot end.
+    /// Its next step, or the registering of its buffers, runs outside the lock. Until that returns, the operation takes no
+    /// step and cannot end.
     Unlocked(Rc<Schedule>),
 }
 
@@ -232,6 +233,8 @@ impl Operation {
     }
 
     /// Starts the operation on a schedule of the call's shape. If that cannot be done, it gets an error.
+    ///
+    /// If it gives buffers that must be registered, it pauses until [`Operation::take_leases`].
     #[inline(always)]
     pub fn begin(
         &mut self,
@@ -239,7 +242,7 @@ impl Operation {
         pool: &mut Pool,
         schedule: Rc<Schedule>,
         arguments: Result<Arguments>,
-    ) {
+    ) -> Option<Unleased> {
         self.transfers.clear();
         self.transfers.resize(schedule.transfers.len(), Progress::default());
         (self.next_step, self.unfinished) = (0, schedule.transfers.len());
@@ -255,7 +258,18 @@ impl Operation {
                 }
             }
         }
-        self.phase = Phase::Running(schedule);
+        let needs_leases = schedule.registers && self.error.is_none() && worker.memory().registry.is_slow();
+        let unleased = if needs_leases { self.memory.find_leases(worker, &schedule.usage) } else { None };
+        self.phase = if unleased.is_some() { Phase::Unlocked(schedule) } else { Phase::Running(schedule) };
+        unleased
+    }
+
+    /// Lets the operation take its first step, now that its buffers are registered.
+    pub fn take_leases(&mut self, worker: &mut Worker, leased: Leased) {
+        self.memory.keep_leases(worker, leased);
+        if let Phase::Unlocked(schedule) = std::mem::take(&mut self.phase) {
+            self.phase = Phase::Running(schedule);
+        }
     }
 
     /// Takes steps until one has to wait.

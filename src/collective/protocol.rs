@@ -1,9 +1,10 @@
 //! The protocol that the engine drives. It passes each packet, pass and loss to the part that it concerns.
 
 use super::{
-    executor::Executor,
+    executor::{Executor, Unlocked},
     flag::FlagCollectives,
     inquiry::{Inquiries, Pending, Progress},
+    memory::Unleased,
     operation::{Ended, Owner},
     persistent::Plans,
     signature::CallId,
@@ -57,7 +58,14 @@ impl Collectives {
     /// reduction needs a thread of the program.
     #[inline(never)]
     fn hand_over_steps(&mut self, worker: &mut Worker) {
-        while let Some((slot, step)) = self.executor.unlocked.pop_front() {
+        while let Some((slot, work)) = self.executor.unlocked.pop_front() {
+            let step = match work {
+                Unlocked::Step(step) => step,
+                Unlocked::Register(buffers) => {
+                    Self::register_in_task(worker, slot, buffers);
+                    continue;
+                }
+            };
             let then = move |this: &mut Self, worker: &mut Worker, returned: Returned| {
                 if let Some(ended) = this.executor.relock(worker, slot, returned) {
                     this.tell_owner(worker, ended);
@@ -72,6 +80,18 @@ impl Collectives {
             let request = round.unwrap_or(&operation.completion).clone();
             self.callbacks.push_back(Callback::new(request, operation.starter.thread, move || step.run(), then));
         }
+    }
+
+    fn register_in_task(worker: &mut Worker, slot: usize, buffers: Unleased) {
+        let registry = worker.memory().registry.clone();
+        worker.run_unlocked(
+            move || buffers.lease(&registry),
+            move |this: &mut Self, worker, leased| {
+                if let Some(ended) = this.executor.take_leases(worker, slot, leased) {
+                    this.tell_owner(worker, ended);
+                }
+            },
+        );
     }
 
     /// Whether this rank has started a call for which it has no operation now.

@@ -120,6 +120,8 @@ pub(super) struct Usage {
     pub is_accessed: bool,
     pub is_written: bool,
     pub in_rendezvous: bool,
+    /// A peer writes to it.
+    pub is_target: bool,
 }
 
 pub(super) struct Schedule {
@@ -349,6 +351,7 @@ impl<'a> Builder<'a> {
         schedule.eager_limit = schedule.eager_limit.max(table.eager_limit());
         if method != Method::Eager {
             schedule.usage[span.buffer].in_rendezvous = true;
+            schedule.usage[span.buffer].is_target |= direction == Direction::Receive;
             schedule.registers |= capabilities.needs_registration;
         }
         self.moved += span.len;

@@ -28,6 +28,7 @@ section! {
         shm: sections::shm::Shm,
         verbs: sections::verbs::Verbs,
         ofi: sections::ofi::Ofi,
+        memory: sections::memory::Memory,
         message: sections::message::Message,
         partitioned: sections::partitioned::Partitioned,
         collective: sections::collective::Collective,

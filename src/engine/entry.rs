@@ -42,12 +42,14 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
+        let (routes, heap, next_cells) = (fabric.routes().clone(), fabric.heap().clone(), fabric.next_cells());
+        let mut worker = Worker::new(fabric, platform.clone(), settings.clone());
         Self {
-            routes: fabric.routes().clone(),
-            heap: fabric.heap().clone(),
-            registry: Registry::new(&fabric),
-            next_cells: fabric.next_cells(),
-            driver: Driver::new(State::new(Worker::new(fabric, platform.clone(), settings.clone())), platform),
+            routes,
+            heap,
+            registry: worker.memory().registry.clone(),
+            next_cells,
+            driver: Driver::new(State::new(worker), platform),
             settings,
             stop_progress_thread: AtomicBool::new(false),
             outside: AtomicU64::new(0),
@@ -116,6 +118,12 @@ impl Engine {
     /// The allocator of memory that needs no extra copy on any transport.
     pub fn heap(&self) -> &Arc<Heap> {
         &self.heap
+    }
+
+    /// The registration cache and its counters.
+    #[inline]
+    pub fn registry(&self) -> &Registry {
+        &self.registry
     }
 
     /// As [`crate::memory::Memory::register`], for a caller that does not hold the lock. The lock stays free while the
@@ -354,7 +362,7 @@ impl Engine {
     /// Makes the calling thread the progress thread, until [`Engine::stop_progress_thread`] is called. It can be run again
     /// afterwards.
     pub fn run_progress_thread(&self) {
-        progress_thread::run(&self.driver, &self.stop_progress_thread);
+        progress_thread::run(&self.driver, &self.registry, &self.stop_progress_thread);
     }
 
     /// Makes [`Engine::run_progress_thread`] return soon.

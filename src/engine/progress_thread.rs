@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     datatype::FloatMode,
+    memory::Registry,
     sync::{AtomicBool, Ordering},
 };
 use std::{mem, time::Duration};
@@ -27,7 +28,7 @@ const REST: Duration = Duration::from_millis(200);
 const TURN: u32 = 8;
 
 /// The progress thread's main loop. It returns when `stop` is set, and clears the flag.
-pub fn run(driver: &Driver, stop: &AtomicBool) {
+pub fn run(driver: &Driver, registry: &Registry, stop: &AtomicBool) {
     FloatMode::disable_traps();
     let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
     loop {
@@ -40,6 +41,7 @@ pub fn run(driver: &Driver, stop: &AtomicBool) {
         let callers_drive;
         (sleep, callers_drive) = stand_in(driver, woken, sleep);
         needless = if callers_drive { (needless + 1).min(NEEDLESS_TICKS) } else { 0 };
+        registry.tidy();
     }
 }
 

@@ -48,16 +48,31 @@ pub struct Identity {
 /// Registers memory for a backend from any thread, so that the engine's lock is free while the kernel pins pages.
 ///
 /// Its keys are interchangeable with those of [`Backend::register`] and [`Backend::deregister`]. A call may still be
-/// running when the backend is dropped.
+/// running when the backend is dropped. No two live registrations have the same local key, and they may overlap.
+///
+/// The layers above cache what a registrar makes, and give its keys for any part of the registered memory. The
+/// [`Remote::base`] of such a part is still the registration's first byte.
 pub trait Registrar: Send + Sync {
     /// As [`Backend::register`].
     ///
     /// # Safety
-    /// The memory stays mapped until it is deregistered.
+    /// The memory is mapped. It stays so until it is deregistered, unless [`Registrar::may_outlive_memory`].
     unsafe fn register(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)>;
 
     /// As [`Backend::deregister`].
     fn deregister(&self, key: LocalKey);
+
+    /// Whether memory may be unmapped, or the process may fork, while a registration of it lies unused. Otherwise nothing
+    /// is cached. It must be false if the backend's library itself watches memory with `userfaultfd`.
+    fn may_outlive_memory(&self) -> bool;
+
+    /// Up to this length, an operation's local buffer is left unregistered, since the backend copies it in less time.
+    fn copy_limit(&self) -> usize;
+
+    /// The bytes that can still be registered.
+    fn room(&self) -> usize {
+        usize::MAX
+    }
 }
 
 /// What a backend knows of a peer's process without asking the peer.

@@ -30,7 +30,7 @@ impl RemoteKey {
 
 /// Bytes of this process that an operation reads or fills.
 ///
-/// Without a key, the backend sends them inline, stages them, or registers them for the one operation.
+/// Without a key, the backend sends them inline or copies them.
 #[derive(Clone, Copy, Debug)]
 pub struct Local {
     pub ptr: *mut u8,

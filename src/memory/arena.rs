@@ -5,7 +5,10 @@
 
 #![allow(unsafe_code)]
 
-use super::{Region, Registry};
+use super::{
+    Region, Registry,
+    staging::{self, Staging},
+};
 use crate::{
     Result,
     fabric::{Access, Fabric, Local, Remote, heap::Allocation},
@@ -63,6 +66,7 @@ pub struct Arena {
     used: usize,
     free: [Vec<Block>; CLASSES],
     large: rustc_hash::FxHashMap<usize, (Allocation, Region)>,
+    pub(super) staging: Option<Staging>,
 }
 
 fn class(len: usize) -> usize {
@@ -98,6 +102,14 @@ impl Arena {
         let (_, region) = &self.chunks[self.chunks.len() - 1];
         self.used += len;
         Ok(Block { local: region.local.part(self.used - len, len), remote: region.remote.at(self.used - len) })
+    }
+
+    /// The staging memory, which the first call allocates.
+    pub(super) fn staging(&mut self, registry: &Registry, fabric: &mut Fabric) -> Option<&mut Staging> {
+        if self.staging.is_none() {
+            self.staging = self.allocate(registry, fabric, staging::BYTES).ok().map(Staging::new);
+        }
+        self.staging.as_mut()
     }
 
     pub fn free(&mut self, registry: &Registry, fabric: &mut Fabric, block: Block) {

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Arena, Block, Region, Registry};
+use super::{Arena, Block, Lease, Region, Registry, Slot};
 use crate::{
     Rank, Result,
     fabric::{Access, Fabric, Local, Remote},
@@ -27,6 +27,15 @@ impl Memory<'_> {
         unsafe { self.registry.register(self.fabric, Local::new(base, len), access, network) }
     }
 
+    /// Makes a region of the memory that `lease` was taken for. Deregistering the region gives the lease back.
+    ///
+    /// # Safety
+    /// As [`Memory::register`].
+    pub unsafe fn expose(&mut self, memory: Local, access: Access, lease: Lease) -> Region {
+        // SAFETY: by this function's contract.
+        unsafe { Registry::expose_leased(self.fabric, memory, access, lease) }
+    }
+
     /// Ends a registration that no pending operation uses, this rank's or a peer's.
     #[inline]
     pub fn deregister(&mut self, region: Region) {
@@ -43,6 +52,15 @@ impl Memory<'_> {
     #[inline]
     pub fn free(&mut self, block: Block) {
         self.arena.free(self.registry, self.fabric, block);
+    }
+
+    /// Takes `len > 0` bytes of the staging memory, if it has room.
+    pub fn take_slot(&mut self, len: usize) -> Option<Slot> {
+        self.arena.staging(self.registry, self.fabric)?.take(len)
+    }
+
+    pub fn give_slot(&mut self, slot: Slot) {
+        self.arena.staging.as_mut().expect("the slot came from the staging memory").give(slot);
     }
 
     /// The address in this process of library memory of a rank on this host, even one whose endpoint uses the network, or

@@ -5,12 +5,13 @@
 //!
 //! ```text
 //! inline, eager      EAGER and the data ->
+//! longer eager       FIRST and some data, FRAGMENT, .. ->
 //! direct placement   ANNOUNCE, write, PLACED ->
 //! rendezvous         READY_TO_SEND ->                     write, WRITTEN ->
 //!                                      <- CLEAR_TO_SEND
 //! ```
 //!
-//! The first two methods spend credit, which bounds the unexpected data of each sender. A send without credit takes a
+//! All methods but the last spend credit, which bounds the unexpected data of each sender. A send without credit takes a
 //! rendezvous, and so does a synchronous send.
 
 #![deny(unsafe_code)]
@@ -18,6 +19,7 @@
 mod calls;
 pub mod direct;
 mod envelope;
+mod fragments;
 mod matching;
 mod probes;
 mod protocol;

@@ -2,11 +2,12 @@
 
 use super::{
     envelope::{Envelope, Pattern, Sender},
+    fragments::{Destination, Fragments, Partial},
     matching::{Content, Match, Posted, Queues, Receipt, Unexpected},
     probes::Probes,
     rendezvous::Rendezvous,
     returned::{Relay, Returned},
-    wire::{self, Control, Header, Ready},
+    wire::{self, Control, First, Header, Ready},
 };
 use crate::{
     Error, ErrorKind, Rank, Result,
@@ -16,8 +17,8 @@ use crate::{
     error::{ensure, error},
     fabric::split,
     transfer::{
-        Batch, Credits, LONGEST_PLACED, Method, MethodTable, MethodTables, Placements, ReceiveBuffer, SendBuffer,
-        eager, placement, rendezvous::LONG,
+        Batch, Credits, INLINE, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Placements,
+        ReceiveBuffer, SendBuffer, eager, placement, rendezvous::LONG,
     },
 };
 use rustc_hash::FxHashSet;
@@ -56,6 +57,7 @@ pub struct Messages {
     methods: MethodTables,
     rendezvous: Rendezvous<Self>,
     placements: Placements<Announced>,
+    fragments: Fragments,
     batch: Batch,
     /// The receives that take their data from a receive that was given up.
     relays: Vec<Relay>,
@@ -68,6 +70,15 @@ pub struct Messages {
 #[cold]
 fn return_credit(worker: &mut Worker, peer: Rank, bytes: u32) {
     worker.send(peer, &Control::new(wire::CREDIT, bytes.into()), &[]);
+}
+
+/// Sends an eager message that does not fit one packet.
+#[inline(never)]
+fn send_fragments(worker: &mut Worker, peer: Rank, envelope: Envelope, data: &SendBuffer) {
+    let first = First { header: Header::new(wire::FIRST, envelope), len: data.len() as u64 };
+    let room = worker.capabilities(peer).max_message - size_of::<First>();
+    eager::send(worker, peer, &first, data, 0..room);
+    eager::send_fragments(worker, peer, data, room..data.len(), |_, _, _| Control::new(wire::FRAGMENT, 0));
 }
 
 impl Messages {
@@ -86,7 +97,11 @@ impl Messages {
         let batches = table.batches();
         let request = match (table.choose_for(len, data.contiguous().is_some(), || worker.places(peer, len)), mode) {
             (Method::Inline | Method::Eager, Mode::Standard) if self.credits.try_spend(peer, len) => {
-                eager::send(worker, peer, &Header::new(wire::EAGER, envelope), data, 0..len);
+                if len <= INLINE || len + MESSAGE_HEADER <= worker.capabilities(peer).max_message {
+                    eager::send(worker, peer, &Header::new(wire::EAGER, envelope), data, 0..len);
+                } else {
+                    send_fragments(worker, peer, envelope, data);
+                }
                 worker.check(peer)?;
                 Request::DONE
             }
@@ -113,7 +128,7 @@ impl Messages {
     fn send_placed(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: &SendBuffer) -> Request {
         let (len, completion) = ((data.len() as u64).to_ne_bytes(), Completion::new());
         let packets = ((&Header::new(wire::ANNOUNCE, envelope), &len[..]), (&Control::new(wire::PLACED, 0), &[][..]));
-        if placement::send(worker, peer, data, packets, (&mut self.rendezvous.writes, Some(completion.clone())))
+        if placement::send(worker, peer, data, packets, (&mut self.rendezvous.writes, Some((None, completion.clone()))))
             .is_some()
         {
             return Request::DONE;
@@ -263,6 +278,21 @@ impl Messages {
         Ok(())
     }
 
+    /// Takes a part of an eager message, and delivers or keeps the message if that was its last.
+    fn add_fragment(&mut self, worker: &mut Worker, from: Rank, data: &[u8]) -> Result<()> {
+        match self.fragments.add(from, data)? {
+            Some(Partial { envelope, len, destination: Destination::Receive(receive), .. }) => {
+                self.consume(worker, from, 1, len);
+                receive.completion.finish(worker, envelope.outcome(from, len, receive.buffer.len()));
+            }
+            Some(Partial { envelope, destination: Destination::Kept(data), .. }) => {
+                self.arrive(worker, from, envelope, data)
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
     /// Delivers a message that has arrived whole, or keeps it for its receive.
     #[inline(always)]
     fn arrive<D>(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: D)
@@ -318,8 +348,15 @@ impl Messages {
             let (Header { envelope, .. }, body) = split(message)?;
             return self.place(worker, from, envelope, split(body)?.0);
         }
+        if kind == wire::FIRST {
+            let (First { header: Header { envelope, .. }, len }, data) = split(message)?;
+            let len = len as usize;
+            self.fragments.begin((from, envelope), len, || self.queues.take_posted(from, &envelope, len))?;
+            return self.add_fragment(worker, from, data);
+        }
         let (Control { number, .. }, body) = split(message)?;
         match kind {
+            wire::FRAGMENT => self.add_fragment(worker, from, body)?,
             wire::PLACED => self.placed(worker, from)?,
             wire::CLEAR_TO_SEND => self.rendezvous.write(worker, from, number, split(body)?.0)?,
             wire::WRITTEN => self.rendezvous.written(worker, from, number, body)?,
@@ -367,6 +404,7 @@ impl Installed for Messages {
             probes: Probes::default(),
             rendezvous: Rendezvous::new(),
             placements: Placements::default(),
+            fragments: Fragments::default(),
             batch: Batch::default(),
             relays: Vec::new(),
             unconfirmed: FxHashSet::default(),
@@ -407,6 +445,7 @@ impl Protocol for Messages {
     fn is_settled(&self) -> bool {
         !self.rendezvous.is_busy()
             && self.placements.is_empty()
+            && self.fragments.is_empty()
             && self.batch.is_empty()
             && self.relays.is_empty()
             && self.unconfirmed.is_empty()
@@ -423,6 +462,7 @@ impl Protocol for Messages {
         });
         self.rendezvous.awaited(|peer| senders.contains(&peer), visit);
         self.placements.iter().for_each(|(peer, _)| visit(peer, Need::Service));
+        self.fragments.iter().for_each(|(peer, _)| visit(peer, Need::Service));
         self.unconfirmed.iter().for_each(|&peer| visit(peer, Need::Service));
     }
 
@@ -446,7 +486,8 @@ impl Protocol for Messages {
             stall.waits(format!("receive {pattern}: no message matches{}", hint.unwrap_or_default()));
         }
         self.rendezvous.describe(stall);
-        for (peer, Announced { envelope, len, .. }) in self.placements.iter() {
+        let placed = self.placements.iter().map(|(peer, it)| (peer, it.envelope, it.len));
+        for (peer, envelope, len) in placed.chain(self.fragments.iter().map(|(peer, it)| (peer, it.envelope, it.len))) {
             stall.waits(format!("message from {peer}, tag {}: its {len} bytes have not come", envelope.tag));
         }
         self.unconfirmed.iter().for_each(|peer| stall.waits(format!("{peer} has not taken the last messages")));
@@ -459,6 +500,9 @@ impl Protocol for Messages {
         self.unconfirmed.remove(&peer);
         self.rendezvous.peer_lost(worker, peer, error);
         if let Ok((Announced { receive: Some(receive), .. }, _)) = self.placements.end(worker, peer) {
+            receive.completion.finish(worker, error.clone());
+        }
+        if let Some(Partial { destination: Destination::Receive(receive), .. }) = self.fragments.remove(peer) {
             receive.completion.finish(worker, error.clone());
         }
         // There may be no further pass, if the engine is closing.

@@ -12,18 +12,24 @@ use crate::{
     Error, Rank, Result,
     engine::{Completion, Need, Notice, Outcome, Request, Stall, Status, Worker},
     error::error,
+    fabric::LocalKey,
+    memory::Lease,
     transfer::{
         Inbound, ReadyToSend, ReceiveBuffer, SendBuffer, Writes,
         rendezvous::{self, LONG},
+        source::{self, SourceLease},
     },
 };
 use std::{any::Any, marker::PhantomData, sync::Arc};
 
-/// What a pending write stands for: the completion of a send if it is that send's last write, and otherwise nothing.
-type SendToken = Option<Arc<Completion>>;
+/// What a pending write stands for: the end of a send if it is that send's last write, and otherwise nothing.
+type SendToken = Option<(Option<Lease>, Arc<Completion>)>;
 
 fn finish_send(worker: &mut Worker, token: SendToken) {
-    token.inspect(|completion| completion.finish(worker, Status::default()));
+    if let Some((lease, completion)) = token {
+        drop(lease);
+        completion.finish(worker, Status::default());
+    }
 }
 
 struct Numbered<T> {
@@ -42,13 +48,25 @@ const BY_COMPLETION: View<Numbered<Send>> = View(2, |this| completion_key(Arc::a
 struct Send {
     tag: i32,
     data: SendBuffer,
+    registration: Registration,
     completion: Arc<Completion>,
+}
+
+enum Registration {
+    /// A task registers the buffer. The receiver's requests wait for that.
+    InTask(Vec<Clear>),
+    Done(Option<Lease>),
 }
 
 impl Send {
     /// Whether tasks pack its segments, when the receiver takes so many bytes in all.
     fn packs_in_tasks(&self, total: usize) -> bool {
         total >= LONG && self.data.contiguous().is_none()
+    }
+
+    fn finish(self, worker: &mut Worker, outcome: impl Into<Outcome>) {
+        drop(self.registration);
+        self.completion.finish(worker, outcome);
     }
 }
 
@@ -95,9 +113,34 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
         let ready = Ready { send: self.last_number, transfer: ReadyToSend::new(worker, &data) };
         worker.send(peer, &Header::new(wire::READY_TO_SEND, envelope), bytemuck::bytes_of(&ready));
         let completion = Completion::new();
-        let entry = Send { tag: envelope.tag, data, completion: completion.clone() };
+        let registration = match source::find(worker, peer, &data) {
+            SourceLease::Ready(lease) => Registration::Done(lease),
+            SourceLease::Missing => {
+                source::lease_in_task(worker, data.clone(), move |all: &mut P, worker, lease| {
+                    all.as_mut().take_lease(worker, peer, ready.send, lease)
+                });
+                Registration::InTask(Vec::new())
+            }
+        };
+        let entry = Send { tag: envelope.tag, data, registration, completion: completion.clone() };
         self.unmatched.push_with(|| Numbered { number: ready.send, peer, entry });
         Request::Pending(completion)
+    }
+
+    /// Gives a send the lease that a task has taken for it, and writes what the receiver has asked for meanwhile.
+    fn take_lease(&mut self, worker: &mut Worker, peer: Rank, number: u64, lease: Option<Lease>) {
+        if let Ok(entry) = claim(&mut self.unmatched, peer, number, |_| true) {
+            let entry = Send { registration: Registration::Done(lease), ..entry };
+            return self.unmatched.push_with(|| Numbered { number, peer, entry });
+        }
+        // If the send has been withdrawn or the peer lost, a later task ends it.
+        let Ok(mut entry) = claim(&mut self.sending, peer, number, |_| true) else { return };
+        let waiting = match std::mem::replace(&mut entry.registration, Registration::Done(lease)) {
+            Registration::InTask(waiting) => waiting,
+            Registration::Done(_) => Vec::new(),
+        };
+        let unfinished = waiting.into_iter().try_fold(entry, |entry, it| self.answer(worker, peer, number, entry, it));
+        unfinished.into_iter().for_each(|entry| self.sending.push_with(|| Numbered { number, peer, entry }));
     }
 
     /// Answers a ready to send that a receive has matched.
@@ -121,11 +164,11 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
             let outcome = Outcome { status: outcome.status, error: registered.err().or(outcome.error) };
             this.request_segments(worker, peer, number, Receive { send, transfer, outcome, completion });
         };
-        if Inbound::is_slow_to_open(worker, peer, &transfer, &buffer) {
-            Inbound::open_in_task(worker, transfer, buffer, |all: &mut P, worker, it| opened(all.as_mut(), worker, it));
-        } else {
-            let inbound = Inbound::open(worker, peer, &transfer, buffer);
-            opened(self, worker, inbound);
+        match Inbound::open(worker, peer, &transfer, buffer) {
+            Ok(inbound) => opened(self, worker, inbound),
+            Err(buffer) => Inbound::open_in_task(worker, transfer, buffer, |all: &mut P, worker, inbound| {
+                opened(all.as_mut(), worker, inbound)
+            }),
         }
     }
 
@@ -139,17 +182,26 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     }
 
     /// Writes the segment that the receiver asks for.
-    pub fn write(
-        &mut self,
-        worker: &mut Worker,
-        peer: Rank,
-        number: u64,
-        Clear { receive, segment }: Clear,
-    ) -> Result<()> {
-        let queue = if segment.offset == 0 { &mut self.unmatched } else { &mut self.sending };
-        let entry = claim(queue, peer, number, |send| segment.fits(&send.data))?;
-        let (token, written) =
-            (segment.is_last().then(|| entry.completion.clone()), Control::new(wire::WRITTEN, receive));
+    pub fn write(&mut self, worker: &mut Worker, peer: Rank, number: u64, clear: Clear) -> Result<()> {
+        let queue = if clear.segment.offset == 0 { &mut self.unmatched } else { &mut self.sending };
+        let entry = claim(queue, peer, number, |send| clear.segment.fits(&send.data))?;
+        let unfinished = self.answer(worker, peer, number, entry, clear);
+        unfinished.into_iter().for_each(|entry| self.sending.push_with(|| Numbered { number, peer, entry }));
+        Ok(())
+    }
+
+    /// Answers a request that fits its send. Gives the send back, unless its last write has been posted.
+    fn answer(&mut self, worker: &mut Worker, peer: Rank, number: u64, mut entry: Send, clear: Clear) -> Option<Send> {
+        let Clear { receive, segment } = clear;
+        let lease = match &mut entry.registration {
+            Registration::Done(lease) => lease,
+            Registration::InTask(waiting) => {
+                waiting.push(clear);
+                return Some(entry);
+            }
+        };
+        let (key, written) = (lease.as_ref().map_or(LocalKey::NONE, Lease::key), Control::new(wire::WRITTEN, receive));
+        let token = segment.is_last().then(|| (lease.take(), entry.completion.clone()));
         if entry.packs_in_tasks(segment.total as usize) {
             let data = entry.data.clone();
             worker.run_unlocked(
@@ -167,14 +219,13 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
                 },
             );
         } else {
-            let token = segment.answer(worker, peer, &entry.data, &written, (&mut self.writes, token));
+            let token = segment.answer(worker, peer, (&entry.data, key), &written, (&mut self.writes, token));
             finish_send(worker, token.flatten());
             if segment.is_last() {
-                return Ok(());
+                return None;
             }
         }
-        self.sending.push_with(|| Numbered { number, peer, entry });
-        Ok(())
+        Some(entry)
     }
 
     /// Takes a segment that the sender has written.
@@ -218,7 +269,9 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     /// Ends a send that has nothing to write.
     pub fn end_send(&mut self, worker: &mut Worker, peer: Rank, number: u64, cancelled: bool) -> Result<()> {
         let send = claim(&mut self.unmatched, peer, number, |_| true)?;
-        send.completion.finish(worker, Status { cancelled, ..Status::default() });
+        let (status, has_task) =
+            (Status { cancelled, ..Status::default() }, matches!(send.registration, Registration::InTask(_)));
+        Self::after_tasks(worker, has_task, move |worker| send.finish(worker, status));
         Ok(())
     }
 
@@ -261,11 +314,15 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     }
 
     pub fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
-        self.writes.remove_peer(peer).flatten().for_each(|send| send.finish(worker, error.clone()));
+        for (lease, completion) in self.writes.remove_peer(peer).flatten() {
+            drop(lease);
+            completion.finish(worker, error.clone());
+        }
         let sends = [&mut self.unmatched, &mut self.sending].into_iter();
         for Numbered { entry, .. } in sends.flat_map(|queue| queue.extract(|send| send.peer == peer)) {
-            let (error, has_tasks) = (error.clone(), entry.packs_in_tasks(entry.data.len()));
-            Self::after_tasks(worker, has_tasks, move |worker| entry.completion.finish(worker, error));
+            let is_registering = matches!(entry.registration, Registration::InTask(_));
+            let (error, has_tasks) = (error.clone(), is_registering || entry.packs_in_tasks(entry.data.len()));
+            Self::after_tasks(worker, has_tasks, move |worker| entry.finish(worker, error));
         }
         for Numbered { entry, .. } in self.receiving.extract(|receive| receive.peer == peer) {
             let error = error.clone();

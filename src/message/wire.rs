@@ -29,6 +29,10 @@ pub const WITHDRAWN: u8 = 9;
 /// Asks for a [`CONFIRMED`], which shows that all earlier packets have been handled.
 pub const CONFIRM: u8 = 10;
 pub const CONFIRMED: u8 = 11;
+/// Begins an eager message that takes several packets: a [`First`], then some of the data.
+pub const FIRST: u8 = 12;
+/// The next part of that message's data.
+pub const FRAGMENT: u8 = 13;
 
 /// Begins the first packet of a message.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -39,6 +43,14 @@ pub struct Header {
 }
 
 const _: () = assert!(size_of::<Header>() == MESSAGE_HEADER);
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct First {
+    pub header: Header,
+    /// The length of the whole message.
+    pub len: u64,
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

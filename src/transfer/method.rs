@@ -13,6 +13,9 @@ pub const INLINE: usize = 1024;
 /// The length of the header of a tagged message.
 pub const MESSAGE_HEADER: usize = 24;
 
+/// A message of up to this length is eager even if it takes several packets, which costs less than a round trip.
+pub const LONGEST_FRAGMENTED: usize = 16 << 10;
+
 /// The longest message that travels by direct placement, whatever the settings.
 pub const LONGEST_PLACED: usize = 4 << 20;
 
@@ -86,7 +89,7 @@ impl MethodTable {
         };
         Self {
             inline_below: Self::inline_limit(settings) + 1,
-            eager_limit: limit.min(capabilities.max_message - MESSAGE_HEADER),
+            eager_limit: limit.min(LONGEST_FRAGMENTED.max(capabilities.max_message - MESSAGE_HEADER)),
             placed: placed.start..placed.end.min(limit.min(LONGEST_PLACED) + 1),
             placed_behind_backlog: behind_backlog,
             batches: capabilities.cpu_per_packet,

@@ -12,6 +12,9 @@
 //! A rendezvous between two contiguous buffers is a single write, with no copy. If either buffer has gaps, it is a
 //! pipelined copy in segments. Data that travels before the receiver has asked for it is bounded by [`Credits`].
 //!
+//! Where registering is slow, a short buffer is copied through registered memory on both sides, and a long one takes a lease
+//! from the registration cache. If that has none, a task registers the buffer.
+//!
 //! This layer matches nothing and adds no header. Each protocol passes its own header, which tells its peer what a packet
 //! belongs to, and owns the state of its transfers.
 
@@ -25,12 +28,15 @@ mod method;
 mod per_peer;
 pub mod placement;
 pub mod rendezvous;
+pub mod source;
+mod target;
 mod writes;
 
 pub use batch::Batch;
-pub use buffer::{ReceiveBuffer, SendBuffer, SendBytes, Target, set_flag};
+pub use buffer::{ReceiveBuffer, SendBuffer, SendBytes, set_flag};
 pub use credit::Credits;
-pub use method::{INLINE, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Row};
+pub use method::{INLINE, LONGEST_FRAGMENTED, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Row};
 pub use placement::Placements;
 pub use rendezvous::{ClearToSend, Inbound, ReadyToSend};
+pub use target::Target;
 pub use writes::Writes;

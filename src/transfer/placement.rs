@@ -9,8 +9,9 @@
 //! Unlike a rendezvous, this takes no round trip.
 
 use super::{
-    buffer::{ReceiveBuffer, SendBuffer, SendBytes, Target},
+    buffer::{ReceiveBuffer, SendBuffer, SendBytes},
     rendezvous::{self, Packet},
+    target::Target,
     writes::Writes,
 };
 use crate::{

@@ -14,14 +14,15 @@
 //! - A partitioned request takes the first two steps once, and uses their result in every round.
 
 use super::{
-    buffer::{ReceiveBuffer, SendBuffer, SendBytes, Target},
+    buffer::{ReceiveBuffer, SendBuffer, SendBytes},
     eager,
+    target::Target,
     writes::Writes,
 };
 use crate::{
     Rank, Result,
     engine::{SequenceNumber, Worker},
-    fabric::Remote,
+    fabric::{LocalKey, Remote},
 };
 use bytemuck::{NoUninit, Pod, Zeroable};
 use std::{any::Any, ops::Range};
@@ -36,8 +37,6 @@ pub const SEGMENT: usize = 256 << 10;
 const DEPTH: usize = 4;
 /// The most staging memory of one transfer.
 pub const STAGED: usize = DEPTH * SEGMENT;
-/// From this length on, a NIC takes so long to register a buffer that a task should do it.
-const SLOW_TO_REGISTER: usize = 1 << 20;
 
 /// A protocol's header, and the body that follows it.
 pub type Packet<'a, H> = (&'a H, &'a [u8]);
@@ -115,12 +114,12 @@ impl ClearToSend {
     }
 
     /// Sends a segment that [fits](ClearToSend::fits), and then `written`. The token comes back when the segment's part of
-    /// the buffer is free: from this call, or else from `writes`.
+    /// the buffer is free: from this call, or else from `writes`. `key` is that of the buffer's lease, if it has one.
     pub fn answer<T>(
         &self,
         worker: &mut Worker,
         peer: Rank,
-        data: &SendBuffer,
+        (data, key): (&SendBuffer, LocalKey),
         written: &impl NoUninit,
         (writes, token): (&mut Writes<T>, T),
     ) -> Option<T> {
@@ -129,7 +128,7 @@ impl ClearToSend {
             return Some(token);
         }
         writes.post(worker, peer, (data, self.range()), token, |worker, bytes| {
-            write(worker, peer, bytes, self.to, (written, &[]))
+            write(worker, peer, bytes.with_key(key), self.to, (written, &[]))
         })
     }
 }
@@ -150,7 +149,7 @@ pub fn write(
 /// The receiver's side of a rendezvous that a [`ReadyToSend`] has begun.
 pub struct Inbound {
     buffer: ReceiveBuffer,
-    /// `None` if the data rides in the last packet. The segments of a buffer with gaps take turns in its staging memory.
+    /// `None` if the data rides in the last packet. If it is staging memory, the segments take turns in it.
     target: Option<Target>,
     len: usize,
     segment_len: usize,
@@ -163,20 +162,29 @@ pub struct Inbound {
 impl Inbound {
     /// Prepares to take as much of the data as fits the buffer. After an error it takes nothing, but still has to ask for
     /// that, so that the send ends.
-    pub fn open(worker: &mut Worker, peer: Rank, ready: &ReadyToSend, buffer: ReceiveBuffer) -> (Self, Result<()>) {
+    ///
+    /// If that would be slow, it gives the buffer back for [`Inbound::open_in_task`].
+    pub fn open(
+        worker: &mut Worker,
+        peer: Rank,
+        ready: &ReadyToSend,
+        buffer: ReceiveBuffer,
+    ) -> Result<(Self, Result<()>), ReceiveBuffer> {
         let len = ready.bytes().min(buffer.len());
-        let target = (len > CARRIED).then(|| Target::register(worker, peer, &buffer, len, len.min(STAGED)));
-        Self::with_target(worker, ready, buffer, target)
+        let target = if len <= CARRIED {
+            None
+        } else if !(worker.memory().registry.is_slow() && worker.capabilities(peer).needs_registration) {
+            Some(Target::register(worker, peer, &buffer, len, len.min(STAGED)))
+        } else {
+            let is_copied = buffer.as_contiguous().is_none() || len < LONG && worker.memory().registry.copies(len);
+            let slot = if is_copied { Target::in_slot(worker, peer, len.min(STAGED)) } else { None };
+            let Some(target) = slot.or_else(|| Target::find(worker, &buffer, len)) else { return Err(buffer) };
+            Some(Ok(target))
+        };
+        Ok(Self::with_target(worker, ready, buffer, target))
     }
 
-    /// Whether [`Inbound::open_in_task`] should open the transfer, because registering the buffer is slow.
-    pub fn is_slow_to_open(worker: &Worker, peer: Rank, ready: &ReadyToSend, buffer: &ReceiveBuffer) -> bool {
-        ready.bytes().min(buffer.len()) >= SLOW_TO_REGISTER
-            && buffer.as_contiguous().is_some()
-            && worker.capabilities(peer).offload
-    }
-
-    /// As [`Inbound::open`], for a buffer without gaps. `then` gets the result, and the protocol of type `P`.
+    /// Opens the transfer once a task has registered its memory. `then` gets the result, and the protocol of type `P`.
     pub fn open_in_task<P: Any>(
         worker: &mut Worker,
         ready: ReadyToSend,
@@ -184,7 +192,7 @@ impl Inbound {
         then: impl FnOnce(&mut P, &mut Worker, (Self, Result<()>)) + Send + 'static,
     ) {
         let len = ready.bytes().min(buffer.len());
-        Target::register_in_task(worker, buffer, len, move |protocol, worker, buffer, target| {
+        Target::lease_in_task(worker, buffer, (len, len.min(STAGED)), move |protocol, worker, buffer, target| {
             let opened = Self::with_target(worker, &ready, buffer, Some(target));
             then(protocol, worker, opened);
         });

@@ -17,6 +17,7 @@ use crate::{
     engine::{Completion, Request, Route, SequenceNumber, Status, Worker},
     error::{ensure, error},
     fabric::{Op, Remote},
+    memory::Lease,
 };
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
@@ -36,11 +37,12 @@ pub(super) struct Mark {
     staged: u64,
 }
 
-/// A packed copy that the NIC reads or fills.
+/// A packed copy that the NIC reads or fills, or else the lease of a buffer that it uses.
 struct Staged {
     done_at: SequenceNumber,
     bytes: Vec<u8>,
     unpack: Option<Destination>,
+    _lease: Option<Lease>,
 }
 
 impl Staged {
@@ -146,7 +148,14 @@ impl Connection {
     /// Keeps `bytes` until all that is posted on the usual route is complete, then unpacks them if they were read.
     pub fn stage(&mut self, bytes: Vec<u8>, unpack: Option<Destination>) {
         self.issued.staged += 1;
-        self.records.staged.push_back(Staged { done_at: self.issued.usual, bytes, unpack });
+        self.records.staged.push_back(Staged { done_at: self.issued.usual, bytes, unpack, _lease: None });
+    }
+
+    /// Keeps a lease until all that is posted on the usual route is complete.
+    pub fn keep(&mut self, lease: Lease) {
+        self.issued.staged += 1;
+        let done_at = self.issued.usual;
+        self.records.staged.push_back(Staged { done_at, bytes: Vec::new(), unpack: None, _lease: Some(lease) });
     }
 
     /// Sends a message of a kind that is not ordered. No flush waits for it.

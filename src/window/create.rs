@@ -168,6 +168,9 @@ fn expose(comm: &Comm, flavor: Flavor, terms: &Terms, part: Result<Option<Part>>
         unsafe { engine.register(base, len, Access::Target, network) }.map(|region| (region, owner))
     };
     let mut part = part?.map(register).transpose()?;
+    if let (Some((region, _)), Flavor::Allocated) = (&part, flavor) {
+        engine.registry().offer(region);
+    }
     let data = part.as_ref().map_or(Remote::zeroed(), |(region, _)| region.remote);
     let is_private = matches!(flavor, Flavor::Created | Flavor::Dynamic) || data.shared == Remote::PRIVATE;
     let has_local_peer = group.iter().any(|peer| peer != engine.rank() && engine.capabilities(peer).mapped_memory);

@@ -67,7 +67,7 @@ impl ExposedMemory {
 
     /// Attaches the memory at `start`. It takes the registration out of `region` only if it succeeds.
     pub fn attach(&mut self, worker: &mut Worker, start: u64, region: &mut Option<Region>, owner: Owner) -> Result<()> {
-        let Some(Region { local, remote }) = region else {
+        let Some(Region { local, remote, .. }) = region else {
             self.owned.entry(start).or_insert((None, owner));
             return Ok(());
         };

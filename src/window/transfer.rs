@@ -18,7 +18,8 @@ use crate::{
     Result,
     datatype::{self, Datatype, Sink, Source},
     engine::Worker,
-    fabric::{Local, Op, Remote},
+    fabric::{self, Local, LocalKey, Op, Remote},
+    memory::Lease,
 };
 use std::ops::Range;
 
@@ -142,21 +143,46 @@ impl Contiguous {
     }
 }
 
+/// The lease on an origin's buffer without gaps, if it is too long to be copied. This does not take the engine's lock.
+#[inline]
+fn lease(access: &Access<'_>, buffer: Local) -> Option<Lease> {
+    let engine = &access.handle.engine;
+    let is_copied = engine.registry().copies(buffer.len)
+        || !engine.capabilities(access.handle.targets.peer(access.rank)).needs_registration;
+    let purpose = if access.buffers.into.is_some() { fabric::Access::Target } else { fabric::Access::Source };
+    // SAFETY: the buffer is lent until its operations are complete, and the connection then drops the lease.
+    (!is_copied).then(|| unsafe { engine.registry().lease(buffer, purpose) })
+}
+
+fn key_of(lease: &Option<Lease>) -> LocalKey {
+    lease.as_ref().map_or(LocalKey::NONE, Lease::key)
+}
+
 /// Moves `len > 0` bytes to or from a target that is not mapped. `first` is the origin's buffer, if that has no gaps.
 fn by_fabric(access: &Access<'_>, first: Option<*const u8>, len: usize) -> Result<()> {
     let (handle, rank, is_put) = (access.handle, access.rank, access.buffers.into.is_none());
     if let (Some(first), Some(address), Some(_)) = (first, access.contiguous(), access.location.region) {
-        let whole = Contiguous { local: Local::new(first, len), remote: access.remote(address), is_put };
+        let mut lease = lease(access, Local::new(first, len));
+        let local = Local { key: key_of(&lease), ..Local::new(first, len) };
+        let whole = Contiguous { local, remote: access.remote(address), is_put };
+        let mut post = |connection: &mut Connection, worker: &mut Worker| {
+            whole.post(connection, worker);
+            lease.take().into_iter().for_each(|lease| connection.keep(lease));
+        };
         // If the access cannot go at once, this says whether it would wait for the target's CPU anyway.
         let waits_for_cpu = handle.with_connection(rank, |it, worker| {
-            (!whole.try_post(it, worker)).then(|| it.may_be_blocked() || it.needs_cpu(worker))
+            if !it.may_post(worker, &whole.span()) {
+                return Some(it.may_be_blocked() || it.needs_cpu(worker));
+            }
+            post(it, worker);
+            None
         })?;
         match waits_for_cpu {
             None => return Ok(()),
             Some(true) if len <= MOST_BEHIND_MESSAGES => {}
             Some(_) => {
                 handle.flush_connection(rank)?;
-                return handle.with_connection(rank, |connection, worker| whole.post(connection, worker));
+                return handle.with_connection(rank, post);
             }
         }
     } else if suits_nic(access, len) {
@@ -186,18 +212,22 @@ fn run_by_run(access: &Access<'_>, first: Option<*const u8>, total: usize) -> Re
             access.operand(skip, len, &mut packed);
         }
         let mut next = first.map_or(packed.as_mut_ptr().cast_const(), |first| first.wrapping_add(skip));
+        let lease = first.and_then(|_| lease(access, Local::new(next, len)));
+        let key = key_of(&lease);
         access.handle.with_connection(access.rank, |connection, worker| {
             if is_put {
                 connection.record_change(worker).add_range(access.elements.span());
             }
             access.elements.each_run(skip..skip + len, |address, len| {
+                let local = Local { key, ..Local::new(next, len) };
                 // SAFETY: the run is checked, and the local bytes are lent or kept by the connection.
-                unsafe { connection.post(worker, operation(Local::new(next, len), access.remote(address), is_put)) };
+                unsafe { connection.post(worker, operation(local, access.remote(address), is_put)) };
                 next = next.wrapping_add(len);
             });
             if first.is_none() {
                 connection.stage(packed, access.destination(skip, len));
             }
+            lease.into_iter().for_each(|lease| connection.keep(lease));
             start_now(worker);
         })?;
     }

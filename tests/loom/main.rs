@@ -58,6 +58,8 @@ mod table;
 mod topology;
 #[path = "../../src/transfer/mod.rs"]
 mod transfer;
+#[path = "../../src/memory/cache/log.rs"]
+mod unmap_log;
 #[path = "../../src/window/mod.rs"]
 mod window;
 
@@ -97,6 +99,7 @@ fn main() {
         structures::a_lock_on_all_excludes_another: 3,
         structures::accumulates_exclude_each_other: 3,
         structures::a_notification_follows_its_data: 3,
+        structures::an_unmapping_is_in_the_log_or_the_log_says_that_it_may_not_be: 3,
         transfers::an_arrived_partition_follows_its_data: 2,
         transfers::a_finished_partition_of_a_collective_follows_its_data: 2,
         progress::work_that_a_caller_leaves_wakes_a_resting_progress_thread: 3,

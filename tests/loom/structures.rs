@@ -10,7 +10,8 @@ use crate::{
     partitioned::ready::{Marked, ReadySet},
     ring::{Reader, Writer, ring_size},
     share::{Share, Turn, Work},
-    sync::{Data, Mapping, spawn},
+    sync::{AtomicU64, Data, Mapping, Ordering, spawn},
+    unmap_log::Log,
 };
 use loom::thread::yield_now;
 use std::rc::Rc;
@@ -345,5 +346,23 @@ pub fn a_notification_follows_its_data() {
                 assert_eq!(data.get(), 1);
             }
         });
+    });
+}
+
+/// The second word stands for the kernel, which lets an unmapping thread go on as soon as its event has been fetched.
+pub fn an_unmapping_is_in_the_log_or_the_log_says_that_it_may_not_be() {
+    on_threads(2, &Rc::new((Log::new(2), AtomicU64::new(0))), |(log, fetched), index| {
+        if index == 1 {
+            return (1..=3).for_each(|event| {
+                log.write(|add| {
+                    fetched.store(event, Ordering::Release);
+                    add(10 * event..10 * event + 1);
+                })
+            });
+        }
+        let (events, is_complete, mut seen) = (fetched.load(Ordering::Acquire), log.is_complete(), Vec::new());
+        log.read(&mut 0, |range| seen.push(range));
+        let is_lost = |event| seen.iter().any(|range| range.contains(&(10 * event)));
+        assert!(!is_complete || (1..=events).all(is_lost));
     });
 }

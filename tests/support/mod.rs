@@ -18,6 +18,7 @@
 
 mod c;
 mod command;
+mod container;
 pub mod ibverbs;
 mod job;
 pub mod net;
@@ -25,5 +26,6 @@ mod path;
 
 pub use c::{CProgram, build_library, c_program};
 pub use command::{Outcome, Running, cannot_run, partita, repository, run, scratch};
+pub use container::confine;
 pub use job::{Job, in_world, is_rank, job};
 pub use path::Path;

@@ -1,6 +1,7 @@
 //! One file for each table of the settings file.
 
 pub mod collective;
+pub mod memory;
 pub mod message;
 pub mod ofi;
 pub mod partitioned;

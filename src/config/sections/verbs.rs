@@ -41,8 +41,8 @@ section! {
         atomics: bool = true,
         /// The most bytes that are sent inline in a work request. It is lowered to what the device supports.
         inline: Size = Size(220) => Sizes(0..=MAX_INLINE),
-        /// An unregistered buffer of up to this length is copied through registered slots. A longer one is registered
-        /// for the operation.
+        /// An unregistered buffer of up to this length is copied through registered slots. A longer one is
+        /// registered, and its registration is cached.
         stage_limit: Size = Size(64 << 10),
         /// The size of the registered ring buffer that receives one peer's messages.
         ring_size: Size = Size(32 << 10) => Sizes(RING_SIZES),

@@ -91,7 +91,7 @@ impl Worker {
     pub(in crate::engine) fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
         let (rank, size) = (fabric.routes().rank(), fabric.routes().hosts().len());
         let (endpoints, health) = (Endpoints::new(rank, size), Health::new(platform, rank, size));
-        let (registry, (hints, tasks, arena)) = (Registry::new(&fabric), Default::default());
+        let (registry, (hints, tasks, arena)) = (Registry::new(&fabric, &settings), Default::default());
         Self { fabric, endpoints, health, hints, tasks, arena, registry, settings, jobs: vec![size] }
     }
 
@@ -385,6 +385,7 @@ impl Worker {
         log::debug!("{error}");
         self.endpoints.fail(peer, &error);
         self.fabric.disconnect(peer);
+        self.registry.revoke_leases();
         self.health.record_loss(peer, error);
     }
 

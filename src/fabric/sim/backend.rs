@@ -11,12 +11,12 @@ use crate::{
     Rank, Result,
     error::error,
     fabric::{
-        Access, Backend, Capabilities, Directory, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions, Remote,
-        RemoteKey, split,
+        Access, Backend, Capabilities, Directory, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions,
+        Registrar, Remote, RemoteKey, split,
     },
     rank::JobId,
 };
-use std::{collections::VecDeque, ops::Range, time::Duration};
+use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 /// After this many polls at one virtual time, each poll costs `POLL_COST`, so that a spinning thread lets time pass.
 const FREE_POLLS: u32 = 16;
@@ -33,11 +33,43 @@ pub struct SimBackend {
     current: Vec<u8>,
     /// The time of the last poll, and the polls at that time.
     polls: (Duration, u32),
+    registrar: Arc<SimRegistrar>,
+}
+
+/// Makes the registrations of one node.
+struct SimRegistrar(Rank);
+
+impl Registrar for SimRegistrar {
+    unsafe fn register(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        with(|network| {
+            network.last_key += 1;
+            let key = network.last_key;
+            let registration = Registration { base: base.expose_provenance(), len, access };
+            network.node(self.0).registrations.insert(key, registration);
+            Ok((LocalKey(key), RemoteKey(key)))
+        })
+    }
+
+    fn deregister(&self, key: LocalKey) {
+        if with(|network| network.node(self.0).registrations.remove(&key.0)).is_none() {
+            scheduler::fail(format!("{} ended a registration that is not live", self.0));
+        }
+    }
+
+    /// A cache would hit or miss as the allocator reuses addresses, so that a seed would not repeat its run.
+    fn may_outlive_memory(&self) -> bool {
+        false
+    }
+
+    fn copy_limit(&self) -> usize {
+        with(|network| 4 * network.conditions.max_message)
+    }
 }
 
 impl SimBackend {
     pub fn new(node: Rank, job: Range<u32>) -> Self {
-        Self { node, jobs: vec![job], found: VecDeque::new(), current: Vec::new(), polls: Default::default() }
+        let ((found, current, polls), registrar) = (Default::default(), Arc::new(SimRegistrar(node)));
+        Self { node, jobs: vec![job], found, current, polls, registrar }
     }
 
     /// The direction from this rank to a peer.
@@ -179,19 +211,16 @@ impl Backend for SimBackend {
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
-        with(|network| {
-            network.last_key += 1;
-            let key = network.last_key;
-            let registration = Registration { base: base.expose_provenance(), len, access };
-            network.node(self.node).registrations.insert(key, registration);
-            Ok((LocalKey(key), RemoteKey(key)))
-        })
+        // SAFETY: both functions have the same contract.
+        unsafe { self.registrar.register(base, len, access) }
     }
 
     fn deregister(&mut self, key: LocalKey) {
-        if with(|network| network.node(self.node).registrations.remove(&key.0)).is_none() {
-            scheduler::fail(format!("{} ended a registration that is not live", self.node));
-        }
+        self.registrar.deregister(key);
+    }
+
+    fn registrar(&self) -> Option<Arc<dyn Registrar>> {
+        with(|network| network.conditions.nic == Nic::Offloaded).then(|| self.registrar.clone() as _)
     }
 
     fn place(&mut self, peer: Rank, region: &Remote) {

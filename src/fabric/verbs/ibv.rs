@@ -95,7 +95,7 @@ impl Domain {
     /// Registers memory. It never asks for relaxed ordering, under which a flag could overtake its data.
     ///
     /// # Safety
-    /// The memory stays mapped while the registration lives.
+    /// The memory stays mapped while anything uses the registration.
     pub unsafe fn register(self: &Arc<Self>, base: *mut u8, len: usize, access: ibv_access_flags) -> Attempt<Mr> {
         // SAFETY: the domain is live, the caller vouches for the memory, and the region is new.
         unsafe {

@@ -85,8 +85,6 @@ pub struct Counts {
     pub wake_ups: u64,
     /// Datagrams, for set-up or as wake-ups.
     pub datagrams: u64,
-    /// Buffers registered for one operation.
-    pub temporary_registrations: u64,
     /// Regions that could not be registered, and are reached by copying.
     pub refused_registrations: u64,
     /// Queue pairs made for peers.
@@ -143,7 +141,7 @@ impl Nic {
         let mut nic = Self {
             queues: queues.map_err(Failure::into_error)?,
             staging: Staging::new(&domain)?,
-            registry: Registry::new(domain, identity, options.ring_size.0, limits.registration_bytes, atomics).into(),
+            registry: Registry::new(domain, identity, options, limits.registration_bytes, atomics).into(),
             options: options.clone(),
             choice,
             port: port.clone(),

@@ -8,11 +8,13 @@
 use super::{
     failure::{Failure, MEMLOCK_CURE, memlock_limit},
     ibv::{Domain, Mr},
+    survey,
 };
 use crate::{
     Rank, Result,
+    config::sections::verbs::Verbs as Options,
     error::{ensure, error},
-    fabric::{Access, Identity, LocalKey, Registrar, RemoteKey, lent::Lent},
+    fabric::{Access, Identity, LocalKey, Registrar, RemoteKey},
 };
 use partita_ibverbs_sys::*;
 use rustix::thread::{CapabilitySet, capabilities};
@@ -34,6 +36,7 @@ pub struct Registry {
     rank: Rank,
     /// The device's limit for one registration.
     max_len: u64,
+    copy_limit: usize,
     /// What peers may do to memory that is open to them.
     pub remote_access: ibv_access_flags,
     /// The bytes that may still be registered.
@@ -44,8 +47,8 @@ pub struct Registry {
 }
 
 /// A memory region that counts against the allowance until it is dropped.
-pub struct Registration {
-    pub mr: Mr,
+struct Registration {
+    mr: Mr,
     _charge: Charge,
 }
 
@@ -61,15 +64,16 @@ impl Drop for Charge {
 }
 
 impl Registry {
-    /// Keeps back enough to connect to all ranks with ring buffers of `ring_size`, but at most half of the limit.
-    pub fn new(domain: Arc<Domain>, job: &Identity, ring_size: usize, max_len: u64, atomics: bool) -> Self {
+    /// Keeps back enough to connect to all ranks but at most half of the limit.
+    pub fn new(domain: Arc<Domain>, job: &Identity, options: &Options, max_len: u64, atomics: bool) -> Self {
         let is_exempt = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
-        let needed = SHARED_BYTES + job.size as u64 * (ring_size as u64 + QUEUE_PAIR_BYTES);
+        let needed = SHARED_BYTES + job.size as u64 * (options.ring_size.0 as u64 + QUEUE_PAIR_BYTES);
         let left = memlock_limit().filter(|_| !is_exempt).map_or(u64::MAX, |limit| limit - needed.min(limit / 2));
         let remote_access =
             IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | if atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
         let (allowance, refusals, table) = (Arc::new(left.into()), 0.into(), Mutex::default());
-        Self { domain, rank: job.rank, max_len, remote_access, allowance, refusals, table }
+        let copy_limit = options.stage_limit.0;
+        Self { domain, rank: job.rank, max_len, copy_limit, remote_access, allowance, refusals, table }
     }
 
     /// How many calls of [`Registrar::register`] have returned no keys.
@@ -77,15 +81,8 @@ impl Registry {
         self.refusals.load(Relaxed)
     }
 
-    /// Registers the buffer of one operation, for local access. The result is dropped before the operation is reported.
-    pub fn register_for_operation(&self, buffer: Lent) -> Result<Registration> {
-        let access = if buffer.is_writable() { IBV_ACCESS_LOCAL_WRITE } else { 0 };
-        // SAFETY: the buffer is lent until its operation is reported.
-        unsafe { self.pin(buffer.local().ptr, buffer.len(), access) }
-    }
-
     /// # Safety
-    /// The memory stays mapped while the registration lives.
+    /// See [`Registrar::register`].
     unsafe fn pin(&self, base: *mut u8, len: usize, access: ibv_access_flags) -> Result<Registration> {
         let (device, most, page) = (&self.domain.device, self.max_len, rustix::param::page_size());
         ensure!(
@@ -108,7 +105,7 @@ impl Registry {
 impl Registrar for Registry {
     unsafe fn register(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
         let is_open = access == Access::Target;
-        // SAFETY: the caller keeps the memory mapped until it is deregistered.
+        // SAFETY: both functions have the same contract.
         match unsafe { self.pin(base, len, if is_open { IBV_ACCESS_LOCAL_WRITE | self.remote_access } else { 0 }) } {
             Ok(registration) => {
                 let Mr { lkey, rkey, .. } = registration.mr;
@@ -134,5 +131,17 @@ impl Registrar for Registry {
             // Unpinning is slow, so it happens after the table has been unlocked.
             drop(registration);
         }
+    }
+
+    fn may_outlive_memory(&self) -> bool {
+        survey::load().is_ok_and(survey::kernel_handles_fork)
+    }
+
+    fn copy_limit(&self) -> usize {
+        self.copy_limit
+    }
+
+    fn room(&self) -> usize {
+        self.allowance.load(Relaxed) as usize
     }
 }

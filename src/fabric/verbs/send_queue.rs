@@ -9,7 +9,6 @@ use super::{
     ibv::QueuePair,
     nic::{Nic, RequestId},
     opcode::{Opcode, Unfenced},
-    registry::Registration,
     staging::Slot,
 };
 use crate::{
@@ -56,7 +55,6 @@ pub enum OnCompletion {
         slot: Slot,
         into: Lent,
     },
-    Deregister(#[expect(dead_code, reason = "it is held to be dropped")] Registration),
 }
 
 /// The number of the latest work request of each kind. Requests are numbered from 1, in the order added.
@@ -310,7 +308,6 @@ impl SendQueue {
                     into.fill(nic.staging.bytes_mut(&slot, into.len()));
                     nic.staging.give(slot);
                 }
-                OnCompletion::Deregister(_) => {}
             }
         }
     }

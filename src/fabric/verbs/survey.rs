@@ -16,6 +16,9 @@ use std::{fmt, slice};
 /// A locked-memory limit below this leaves little room for windows and partition buffers.
 const LOW_MEMLOCK: u64 = 256 << 20;
 
+const NO_CACHE: &str = "the registration cache is off, because this kernel leaves registered pages to a forked child; so a \
+                        long buffer is registered and deregistered for each transfer; it needs Linux 5.15 or later";
+
 /// What `partita info` shows of verbs.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Probe {
@@ -25,6 +28,9 @@ pub struct Probe {
     /// What an endpoint through it could do.
     #[serde(skip)]
     pub capabilities: Option<Capabilities>,
+    /// Its registrations cannot be cached on this kernel.
+    #[serde(skip)]
+    pub forbids_cache: bool,
     /// The device of each port that ranks choose among.
     pub candidates: Vec<String>,
     /// The locked-memory limit in bytes; none means unlimited.
@@ -66,6 +72,8 @@ pub fn probe(settings: &Settings) -> Probe {
             probe.diagnoses.extend(drawbacks(&choice, atomics));
             probe.capabilities = Some(capabilities(atomics));
             probe.choice = Some(choice);
+            probe.forbids_cache = !load().is_ok_and(kernel_handles_fork);
+            probe.diagnoses.extend(probe.forbids_cache.then(|| NO_CACHE.into()));
         }
         Err(error) => probe.diagnoses.push(error.to_string()),
     }
@@ -98,6 +106,13 @@ pub fn make_fork_safe(library: &Library) {
     if unsafe { (library.ibv_is_fork_initialized)() == IBV_FORK_DISABLED && (library.ibv_fork_init)() != 0 } {
         log::warn!("fork is unsafe, because other code registered memory first; set RDMAV_FORK_SAFE=1");
     }
+}
+
+/// Whether the kernel itself keeps registered pages with this process. Otherwise libibverbs marks their addresses, and a
+/// late deregistration would take the mark from whatever is mapped there by then.
+pub fn kernel_handles_fork(library: &Library) -> bool {
+    // SAFETY: the call takes no argument.
+    unsafe { (library.ibv_is_fork_initialized)() == IBV_FORK_UNNEEDED }
 }
 
 /// Opens and describes every device that can be opened. It is an error if there is none.

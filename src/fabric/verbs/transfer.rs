@@ -1,14 +1,12 @@
 //! An RDMA write or read, which may take several work requests.
 //!
 //! Its local bytes are reached in the first way that applies: inline in the work request, by the key that they came
-//! with, by a registration for this operation if they are long, or by copying through staging slots.
+//! with, or by copying through staging slots.
 
 use super::{
     nic::Nic,
     opcode::Opcode,
-    registry::Registration,
     send_queue::{OnCompletion, RemoteAddress, SendQueue},
-    staging,
 };
 use crate::fabric::{LocalKey, lent::Lent};
 
@@ -20,24 +18,13 @@ pub struct Transfer {
     sequence: u64,
     /// Without a key, the bytes are copied.
     lkey: Option<u32>,
-    registration: Option<Registration>,
 }
 
 impl Transfer {
     #[inline]
-    pub fn new(nic: &mut Nic, buffer: Lent, at: RemoteAddress, sequence: u64) -> Self {
-        let mut transfer = Self { rest: buffer, at, sequence, lkey: None, registration: None };
-        if !buffer.is_writable() && buffer.len() <= nic.inline {
-            return transfer;
-        }
-        if buffer.local().key != LocalKey::NONE {
-            transfer.lkey = Some(buffer.local().key.0 as u32);
-        } else if buffer.len() > nic.options.stage_limit.0 {
-            transfer.registration = nic.registry.register_for_operation(buffer).ok();
-            transfer.lkey = transfer.registration.as_ref().map(|registration| registration.mr.lkey);
-            nic.counts.temporary_registrations += u64::from(transfer.lkey.is_some());
-        }
-        transfer
+    pub fn new(nic: &Nic, buffer: Lent, at: RemoteAddress, sequence: u64) -> Self {
+        let (key, is_inline) = (buffer.local().key, !buffer.is_writable() && buffer.len() <= nic.inline);
+        Self { rest: buffer, at, sequence, lkey: (key != LocalKey::NONE && !is_inline).then_some(key.0 as u32) }
     }
 
     /// Whether the local memory is free as soon as all work requests have been added.
@@ -56,8 +43,8 @@ impl Transfer {
     pub fn add_requests(&mut self, nic: &mut Nic, queue: &mut SendQueue) -> bool {
         let is_read = self.rest.is_writable();
         let opcode = if is_read { Opcode::Read } else { Opcode::Write };
-        let most = if self.lkey.is_some() { nic.max_request } else { nic.max_request.min(staging::LARGE) };
         while self.rest.len() > 0 {
+            let most = if self.lkey.is_some() { nic.max_request } else { nic.max_request.min(nic.staging.longest()) };
             let (piece, rest) = self.rest.split(most);
             let is_added = match self.lkey {
                 Some(lkey) => queue.add_registered(nic, opcode, piece, lkey, self.at),
@@ -76,9 +63,6 @@ impl Transfer {
     /// Has the transfer reported once its last work request, which was just added, is complete.
     #[inline]
     pub fn finish(self, queue: &mut SendQueue) {
-        if let Some(registration) = self.registration {
-            queue.on_completion(OnCompletion::Deregister(registration));
-        }
         queue.on_completion(OnCompletion::Report(self.sequence));
     }
 }

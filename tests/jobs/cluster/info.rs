@@ -1,8 +1,8 @@
 //! `partita info`.
 
-use std::{io, os::unix::process::CommandExt, process::Command};
+use std::{os::unix::process::CommandExt, process::Command};
 
-use crate::support::{c_program, partita, run};
+use crate::support::{c_program, confine, partita, run};
 
 #[test]
 fn a_job_that_hits_a_trap_says_what_info_says() {
@@ -34,26 +34,8 @@ fn the_method_tables_follow_the_settings() {
     assert_eq!(report["methods"]["shm"]["messages"][2], longest);
 }
 
-/// The command, in a process that may not use cross-memory attach, as in many containers.
+/// The command, in a process that may use neither cross-memory attach nor `userfaultfd`, as in many containers.
 fn confined() -> Command {
-    use libc::*;
-    let step = |code: u32, jt, k| sock_filter { code: code as u16, jt, jf: 0, k };
-    let mut filter = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ, 2, SYS_process_vm_readv as u32),
-        step(BPF_JMP | BPF_JEQ, 1, SYS_process_vm_writev as u32),
-        step(BPF_RET, 0, SECCOMP_RET_ALLOW),
-        step(BPF_RET, 0, SECCOMP_RET_ERRNO | EPERM as u32),
-    ];
-    let confine = move || {
-        rustix::thread::set_no_new_privs(true)?;
-        let program = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        // SAFETY: the kernel copies the program, which is valid during the call.
-        match unsafe { prctl(PR_SET_SECCOMP, c_ulong::from(SECCOMP_MODE_FILTER), &raw const program) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    };
     let mut command = partita();
     // SAFETY: `confine` makes system calls only.
     unsafe { command.pre_exec(confine) };
@@ -67,6 +49,14 @@ fn where_cross_memory_attach_is_forbidden_info_says_so_and_jobs_run() {
     let program = c_program("cluster_absent").compile();
     let outcome = run(confined().env("PARTITA_LOG", "info").args(["run", "-n", "2"]).arg(program));
     assert!(outcome.assert_success().stdout.starts_with("ok") && outcome.stderr.contains(message), "{outcome}");
+}
+
+#[test]
+fn where_userfaultfd_is_forbidden_info_says_that_the_cache_is_off_and_what_that_costs() {
+    let outcome = run(confined().env("PARTITA_TRANSPORT", "ofi").env("FI_PROVIDER", "tcp;ofi_rxm").arg("info"));
+    for words in ["registration cache: off", "(userfaultfd fails: Operation not permitted", "for each RDMA transfer"] {
+        assert!(outcome.assert_success().stdout.contains(words), "{outcome}");
+    }
 }
 
 #[test]

@@ -61,8 +61,6 @@ fn every_operation_keeps_its_promise() {
                 && backend.capabilities().max_message >= 8 << 10
         );
         assert_eq!(backend.counts().connections, 3);
-        // Two lengths are past the staging limit, for two targets, both ways.
-        assert_eq!(backend.counts().temporary_registrations, 8);
     });
 }
 

@@ -5,6 +5,7 @@ mod backend;
 mod cables;
 mod costs;
 mod faults;
+mod memory;
 mod protocols;
 mod refusals;
 mod standin;

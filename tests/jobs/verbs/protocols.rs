@@ -12,7 +12,7 @@ use std::{any::Any, fs, thread};
 const ROUNDS: u64 = 40;
 
 /// A job without the engine's pings, which are messages, and without the progress thread, whose ticks would split chains.
-fn silent_job(ranks: u32) -> Job {
+pub fn silent_job(ranks: u32) -> Job {
     job(ranks).profile("connectx5").env("PARTITA_PEER_TIMEOUT_SECONDS", "0").env("PARTITA_PROGRESS_AGENT", "false")
 }
 
@@ -23,13 +23,13 @@ fn counts(world: &World) -> Counts {
 
 /// What one rank asked of its NIC, credit apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Cost {
-    work_requests: u64,
+pub struct Cost {
+    pub work_requests: u64,
     doorbells: u64,
     messages: u64,
 }
 
-fn cost(world: &World, work: impl FnOnce()) -> Cost {
+pub fn cost(world: &World, work: impl FnOnce()) -> Cost {
     let before = counts(world);
     work();
     let after = counts(world);

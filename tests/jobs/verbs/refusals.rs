@@ -107,7 +107,7 @@ fn past_the_memlock_limit_both_sides_copy_and_flags_still_follow_their_data() {
 
         net.post(0, 1, Op::Write { from: local(&data), to });
         net.complete(0, 1, Op::Flush);
-        assert!(memory == data && word(flag) == 1 && net.0[0].backend.counts().temporary_registrations == 0);
+        assert!(memory == data && word(flag) == 1);
         let (mut back, mut old) = (vec![0; data.len()], 0);
         net.complete(0, 1, Op::Read { into: Local::new(back.as_mut_ptr(), back.len()), from: to });
         net.complete(0, 1, Op::FetchAdd { at: to, value: 1, result: &raw mut old });

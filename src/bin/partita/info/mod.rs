@@ -10,6 +10,7 @@ use partita::raw::{
     bootstrap::open_pmix,
     config::{Loaded, Settings, Transport},
     fabric::{ofi, shm, verbs},
+    memory::cache_obstacle,
     topology::Machine,
 };
 use serde::Serialize;
@@ -36,6 +37,7 @@ struct Report {
     library: Option<PathBuf>,
     pmix: bool,
     cross_memory: bool,
+    registration_cache: bool,
     verbs: verbs::Probe,
     libfabric: ofi::Probe,
     topology: Option<Machine>,
@@ -112,6 +114,8 @@ impl Report {
         diagnoses.extend(ignored.iter().map(|name| format!("{name} is not a setting, and has no effect")));
 
         let between_hosts = network_route(&settings, &verbs, &libfabric);
+        let no_cache = cache_obstacle(&settings.memory);
+        diagnoses.extend(no_cache.clone().filter(|_| !matches!(between_hosts.transport, None | Some(Transport::Tcp))));
         let within_host = match settings.transport {
             Transport::Auto | Transport::Shm => Route::new(Some(Transport::Shm), "shared memory is the fastest way"),
             _ => between_hosts.clone(),
@@ -136,6 +140,7 @@ impl Report {
             library: installation.ok().map(|installation| installation.library),
             pmix: pmix.is_ok(),
             cross_memory: cross_memory.is_none(),
+            registration_cache: no_cache.is_none() && !verbs.forbids_cache,
             settings: settings.collect(),
             topology: topology.ok(),
             verbs,

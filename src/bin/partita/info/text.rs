@@ -18,6 +18,7 @@ impl fmt::Display for Report {
         writeln!(f, "  C library: {}", self.library.as_deref().unwrap_or("missing".as_ref()).display())?;
         writeln!(f, "  launchers: PMI-1{}", if self.pmix { ", PMIx" } else { "" })?;
         writeln!(f, "  cross-memory attach: {}", if self.cross_memory { "allowed" } else { "forbidden" })?;
+        writeln!(f, "  registration cache: {}", if self.registration_cache { "on" } else { "off" })?;
         writeln!(f, "\nRDMA devices{}", if self.verbs.devices.is_empty() { ": none" } else { "" })?;
         self.verbs.to_string().lines().try_for_each(|line| writeln!(f, "  {line}"))?;
         write!(f, "\n{}", self.libfabric)?;
