@@ -67,6 +67,12 @@ fn contention_loses_nothing_on_any_mix_of_routes() {
     });
 }
 
+/// More than 8 ranks fetch each other's addresses: by message for the first window, and by a read for later ones.
+#[test]
+fn a_large_window_finds_its_targets_on_first_use() {
+    job(9).on(&[Path::Mixed, Path::Verbs], || with_world(|world| scenes::accumulates_lose_nothing(world, 1)));
+}
+
 #[test]
 fn notifications_attachments_and_layouts_work() {
     job(3).on(&ROUTES, || {
