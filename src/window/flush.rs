@@ -112,7 +112,8 @@ pub(super) fn check_locked(handle: &Handle, rank: usize) -> Result<&Target> {
 }
 
 pub(super) fn check_any_locked(Handle { targets, epochs, .. }: &Handle) -> Result<()> {
-    let holds = epochs.window.get().is_passive() || targets.all.any(|target| target.epoch.get().is_locking());
+    let holds =
+        epochs.window.get().is_passive() || targets.all.known().any(|(_, target)| target.epoch.get().is_locking());
     ensure!(holds, Epoch, "rank {} cannot flush: it holds no lock", targets.rank);
     Ok(())
 }

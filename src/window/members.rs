@@ -10,7 +10,7 @@ use super::{target::Target, wire::Address};
 use bytemuck::Zeroable;
 use std::sync::{
     Arc, Mutex, MutexGuard, PoisonError,
-    atomic::{AtomicPtr, Ordering},
+    atomic::{AtomicBool, AtomicPtr, Ordering},
 };
 
 pub(super) struct Members {
@@ -19,13 +19,15 @@ pub(super) struct Members {
     blank: Arc<Target>,
     /// It only grows.
     known: Mutex<Vec<(usize, Arc<Target>)>>,
+    /// Every member is known, so `slots` can be walked without the mutex.
+    is_complete: AtomicBool,
 }
 
 impl Members {
     pub fn new(size: usize) -> Self {
         let blank = Arc::new(Target::new(Address::zeroed()));
         let slots = (0..size).map(|_| AtomicPtr::new(Arc::as_ptr(&blank).cast_mut())).collect();
-        Self { slots, blank, known: Mutex::default() }
+        Self { slots, blank, known: Mutex::default(), is_complete: AtomicBool::new(false) }
     }
 
     #[inline(always)]
@@ -46,23 +48,21 @@ impl Members {
             let target = Arc::new(Target::new(address));
             self.slots[rank].store(Arc::as_ptr(&target).cast_mut(), Ordering::Release);
             known.push((rank, target));
+            self.is_complete.store(known.len() == self.len(), Ordering::Release);
         }
     }
 
-    /// The members that are known when the iteration begins. A thread that uses any other has synchronized with this
-    /// one through the mutex, so it sees what this thread did before.
+    /// The members that are known. A thread that uses any other has taken the mutex after this one, so it sees what
+    /// this thread did before.
+    #[inline]
     pub fn known(&self) -> impl Iterator<Item = (usize, &Target)> {
-        let ranks = std::iter::once_with(|| Vec::from_iter(self.lock().iter().map(|(rank, _)| *rank)));
-        ranks.flatten().map(|rank| (rank, &self[rank]))
-    }
-
-    /// Whether any known member passes a test.
-    pub fn any(&self, test: impl Fn(&Target) -> bool) -> bool {
-        // Scanning a few slots costs less than the mutex.
-        match self.len() {
-            ..=64 => (0..self.len()).any(|rank| test(&self[rank])),
-            _ => self.lock().iter().any(|(_, target)| test(target)),
-        }
+        // Pairs with the store in `insert`.
+        let is_complete = self.is_complete.load(Ordering::Acquire);
+        let rank_at = move |index| match is_complete {
+            true => Some(index).filter(|&rank| rank < self.len()),
+            false => self.lock().get(index).map(|(rank, _)| *rank),
+        };
+        (0..).map_while(rank_at).map(|rank| (rank, &self[rank]))
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<(usize, Arc<Target>)>> {
