@@ -107,7 +107,8 @@ impl Arena {
     /// The staging memory, which the first call allocates.
     pub(super) fn staging(&mut self, registry: &Registry, fabric: &mut Fabric) -> Option<&mut Staging> {
         if self.staging.is_none() {
-            self.staging = self.allocate(registry, fabric, staging::BYTES).ok().map(Staging::new);
+            let block = self.allocate(registry, fabric, staging::BYTES).ok()?;
+            self.staging = Some(Staging::new(block.local, block.remote));
         }
         self.staging.as_mut()
     }

@@ -1,6 +1,5 @@
 //! Registered library memory that peers write short or noncontiguous data into, so that its buffer needs no registration.
 
-use super::Block;
 use crate::fabric::{Local, Remote};
 use range_alloc::RangeAllocator;
 use std::ops::Range;
@@ -23,7 +22,9 @@ impl Slot {
 }
 
 pub struct Staging {
-    block: Block,
+    /// The first byte, for this process and for peers.
+    address: usize,
+    remote: Remote,
     /// In units of [`UNIT`].
     free: RangeAllocator<usize>,
 }
@@ -32,15 +33,14 @@ pub struct Staging {
 const UNIT: usize = 4096;
 
 impl Staging {
-    /// `block` has [`BYTES`].
-    pub fn new(block: Block) -> Self {
-        Self { block, free: RangeAllocator::new(0..BYTES / UNIT) }
+    /// `local` has [`BYTES`], and stays registered for as long as the rank is in the job.
+    pub fn new(local: Local, remote: Remote) -> Self {
+        Self { address: local.ptr.expose_provenance(), remote, free: RangeAllocator::new(0..BYTES / UNIT) }
     }
 
     pub fn take(&mut self, len: usize) -> Option<Slot> {
         let start = self.free.allocate_range(len.div_ceil(UNIT)).ok()?.start * UNIT;
-        let address = self.block.local().ptr.expose_provenance() + start;
-        Some(Slot { range: start..start + len, address, remote: self.block.remote().at(start) })
+        Some(Slot { range: start..start + len, address: self.address + start, remote: self.remote.at(start) })
     }
 
     pub fn give(&mut self, Slot { range, .. }: Slot) {

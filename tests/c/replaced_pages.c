@@ -89,7 +89,8 @@ int main(void) {
     char *exposed;
     begin(MPI_THREAD_FUNNELED);
     page = sysconf(_SC_PAGESIZE);
-    MPI_Win_allocate(LEN, 1, MPI_INFO_NULL, WORLD, &exposed, &win), MPI_Win_lock_all(0, win);
+    MPI_Win_allocate(3 * LEN, 1, MPI_INFO_NULL, WORLD, &exposed, &win), MPI_Win_lock_all(0, win);
+    use(exposed + LEN, "wrong data from the window's own memory");
     // The kernel chooses no address this low, so no other thread takes it while it is free.
     char *memory = map((char *)(1L << 36), 2 * LEN, ANONYMOUS | MAP_FIXED_NOREPLACE);
     CHECK(memory != MAP_FAILED, "the address is taken");
