@@ -34,6 +34,18 @@ pub trait WakeSource: Send {
 /// Looks up the address that a peer's backend of the same kind published. It may ask the launcher, so keep the answer.
 pub type Directory = Box<dyn Fn(Rank) -> Result<Vec<u8>> + Send>;
 
+/// The ranks of a job that share this rank's host, and so its NICs.
+#[derive(Clone, Copy, Debug)]
+pub struct LocalRanks {
+    /// This rank's place among them.
+    pub index: usize,
+    pub count: usize,
+}
+
+impl LocalRanks {
+    pub const ALONE: Self = Self { index: 0, count: 1 };
+}
+
 /// What a backend is told about its rank and job when it is opened.
 pub struct Identity {
     pub rank: Rank,
@@ -41,6 +53,7 @@ pub struct Identity {
     pub size: usize,
     /// The whole job runs on this machine, so nothing may listen beyond loopback.
     pub one_machine: bool,
+    pub local: LocalRanks,
     /// It can be asked once [`Backend::start`] is called.
     pub directory: Directory,
 }
@@ -58,6 +71,15 @@ pub trait Registrar: Send + Sync {
     /// # Safety
     /// The memory is mapped. It stays so until it is deregistered, unless [`Registrar::may_outlive_memory`].
     unsafe fn register(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)>;
+
+    /// As [`Registrar::register`], for memory that peers only write: no read, signal or atomic reaches it.
+    ///
+    /// # Safety
+    /// See [`Registrar::register`].
+    unsafe fn register_data(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        // SAFETY: both functions have the same contract.
+        unsafe { self.register(base, len, access) }
+    }
 
     /// As [`Backend::deregister`].
     fn deregister(&self, key: LocalKey);
@@ -154,6 +176,10 @@ pub trait Backend: Any + Send {
 
     /// Wakes the peer's progress thread, connected or not. A wake-up may be lost, since the engine repeats it.
     fn wake_peer(&mut self, peer: Rank);
+
+    /// Says that the message just posted is a request for the peer's engine. If that costs no further packet, the backend
+    /// makes it wake the peer's progress thread.
+    fn expedite(&mut self, _peer: Rank) {}
 
     /// Hands out the source of this rank's wake-ups. It is called at most once, and the source is dropped before the
     /// backend.

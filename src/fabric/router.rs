@@ -90,10 +90,14 @@ impl Fabric {
         let (mut network, mut network_kind) = (None, Transport::Shm);
         if is_forced || !one_host {
             let own = Arc::new(OnceLock::new());
+            // Pretend hosts share the NICs of their machine.
+            let shares = |host: &&u32| launcher.one_machine() || **host == hosts[rank.index()];
+            let sharing = |ranks: usize| hosts[..ranks].iter().filter(shares).count();
             let identity = || Identity {
                 rank,
                 size: hosts.len(),
                 one_machine: launcher.one_machine(),
+                local: super::LocalRanks { index: sharing(rank.index()), count: sharing(hosts.len()) },
                 directory: network_directory(launcher.clone(), own.clone()),
             };
             let (backend, kind) = open_network(settings, identity)?;
@@ -213,6 +217,14 @@ impl Fabric {
     #[inline]
     pub fn events(&mut self, transport: TransportId) -> &mut Events {
         &mut self.events[transport as usize]
+    }
+
+    /// See [`Backend::expedite`].
+    #[inline]
+    pub fn expedite(&mut self, peer: Rank) {
+        if let Some(network) = &mut self.network {
+            network.expedite(peer);
+        }
     }
 
     /// See [`Backend::wake_peer`].

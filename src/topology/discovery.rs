@@ -22,12 +22,12 @@ impl Machine {
     }
 }
 
-/// The index of the device that is nearest to this rank. The ranks of a host take equally near devices in turn.
-pub fn nearest(devices: &[&str], local_rank: usize) -> usize {
+/// The indices of the devices that are nearest to this rank. There is at least one if there are devices.
+pub fn nearest(devices: &[&str]) -> Vec<usize> {
     if devices.len() < 2 {
-        return 0;
+        return (0..devices.len()).collect();
     }
     let machine =
         Machine::discover_with_nics().inspect_err(|cause| log::info!("all NICs count as equally near: {cause}"));
-    machine.unwrap_or_default().nearest(devices, &own_cpus(), local_rank)
+    machine.unwrap_or_default().equally_near(devices, &own_cpus())
 }

@@ -81,9 +81,14 @@ impl Machine {
         shares.collect()
     }
 
-    /// The index of the device nearest to `cpus`: the one with most of them on its side, or failing that in its
-    /// package. `turn` chooses among equals.
+    /// The index of the device nearest to `cpus`. `turn` chooses among equals.
     pub fn nearest(&self, devices: &[&str], cpus: &[usize], turn: usize) -> usize {
+        let equals = self.equally_near(devices, cpus);
+        turn.checked_rem(equals.len()).map_or(0, |turn| equals[turn])
+    }
+
+    /// The indices of the devices that have most of `cpus` on their side, or failing that in their package.
+    pub fn equally_near(&self, devices: &[&str], cpus: &[usize]) -> Vec<usize> {
         let overlap = |near: &[usize]| cpus.iter().filter(|cpu| near.contains(cpu)).count();
         let nearness = |index: usize| {
             self.nics
@@ -92,8 +97,7 @@ impl Machine {
                 .map(|nic| (overlap(&nic.cpus), overlap(&nic.package_cpus)))
         };
         let best = (0..devices.len()).map(nearness).max();
-        let equals: Vec<_> = (0..devices.len()).filter(|&index| Some(nearness(index)) == best).collect();
-        turn.checked_rem(equals.len()).map_or(0, |turn| equals[turn])
+        (0..devices.len()).filter(|&index| Some(nearness(index)) == best).collect()
     }
 }
 

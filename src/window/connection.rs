@@ -180,6 +180,7 @@ impl Connection {
             Some(run) => worker.send(self.peer, &Single(head, run), body),
             None => worker.send(self.peer, &head, body),
         };
+        worker.expedite(self.peer);
         self.bytes_in_flight += size_of::<Single>() + body.len();
         self.needs_flush.messages = reply.is_none();
         if let Some(reply) = reply {

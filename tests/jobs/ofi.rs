@@ -241,7 +241,13 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
         // A rank of another job.
         let address = net.0[1].backend.address();
         let directory = Box::new(move |_| Ok(address.clone()));
-        let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
+        let identity = Identity {
+            rank: Rank(0),
+            size: 2,
+            one_machine: true,
+            local: partita::raw::fabric::LocalRanks::ALONE,
+            directory,
+        };
         net.0[2].backend = ofi::open(&Settings::load().unwrap(), identity).unwrap();
         net.0[2].backend.start(SECRET + 1).unwrap();
         net.post(2, 1, Op::Send { head: b"intruder", body: &[] });
@@ -266,7 +272,13 @@ fn both_ends_of_a_connection_get_the_congestion_control() {
 
         let mut settings = Settings::load().unwrap();
         settings.ofi.congestion_control = "fastest".into();
-        let identity = Identity { rank: Rank(0), size: 1, one_machine: true, directory: Box::new(|_| unreachable!()) };
+        let identity = Identity {
+            rank: Rank(0),
+            size: 1,
+            one_machine: true,
+            local: partita::raw::fabric::LocalRanks::ALONE,
+            directory: Box::new(|_| unreachable!()),
+        };
         assert!(ofi::open(&settings, identity).err().unwrap().to_string().contains("set ofi.congestion_control"));
     });
 }

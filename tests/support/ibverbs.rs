@@ -12,8 +12,8 @@
 //! });
 //! ```
 //!
-//! `PARTITA_TEST_DEVICE` names the profile, with changed fields if wanted, or is `real` for the installed library.
-//! Without it, a test's name chooses the profile. `STANDIN_SEED` replaces the seed, and shifts that choice.
+//! `PARTITA_TEST_DEVICE` names the profile, with changed fields if wanted, or is `real` for the installed library. A `+`
+//! separates several devices. Without it, a test's name chooses the profile and the seed. `STANDIN_SEED` shifts both.
 
 pub use standin_ibverbs::*;
 use std::{env, thread};
@@ -23,13 +23,13 @@ pub fn is_used() -> bool {
     !super::Path::in_guest() && env::var_os("PARTITA_TEST_DEVICE").is_none_or(|name| name != "real")
 }
 
-/// The fabric for the current test: one device.
+/// The fabric for the current test.
 pub(super) fn usual_setup() -> Setup {
     let name = thread::current().name().unwrap_or_default().bytes().map(u64::from).sum::<u64>();
     let seed = name + env::var("STANDIN_SEED").map_or(0, |seed| seed.parse().expect("STANDIN_SEED is a number"));
     let profile = env::var("PARTITA_TEST_DEVICE").unwrap_or_else(|_| PROFILES[seed as usize % PROFILES.len()].into());
-    let device = Device::parse(&profile).unwrap_or_else(|cause| panic!("PARTITA_TEST_DEVICE: {cause}"));
+    let device = |text| Device::parse(text).unwrap_or_else(|cause| panic!("PARTITA_TEST_DEVICE: {cause}"));
     // The harness shows this only for a test that fails.
     println!("the stand-in's profile is {profile}, unless the test changes it");
-    Setup { devices: vec![device], seed, faults: Vec::new() }
+    Setup { devices: profile.split('+').map(device).collect(), seed, faults: Vec::new() }
 }

@@ -182,7 +182,14 @@ impl Job {
             self.changes.iter().for_each(|change| change(&mut setup));
             Fabric::start(setup).unwrap()
         });
-        fabric.iter().for_each(|fabric| fabric.attach(&mut command));
+        if let Some(fabric) = &fabric {
+            fabric.attach(&mut command);
+            // Its default depends on the processor, and the stand-in is stricter with it.
+            let relaxed = "PARTITA_VERBS_RELAXED_ORDERING";
+            if self.variables.iter().all(|(name, _)| name != relaxed) {
+                command.env(relaxed, "true");
+            }
+        }
         (command, fabric)
     }
 

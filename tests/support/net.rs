@@ -62,7 +62,16 @@ impl<B: Backend> Net<B> {
         let node = |rank| {
             let known = cards.clone();
             let directory = Box::new(move |rank: Rank| Ok(known.lock().unwrap()[rank.index()].clone()));
-            let mut backend = open(settings.clone(), Identity { rank: Rank(rank), size, one_machine: true, directory });
+            let mut backend = open(
+                settings.clone(),
+                Identity {
+                    rank: Rank(rank),
+                    size,
+                    one_machine: true,
+                    local: partita::raw::fabric::LocalRanks::ALONE,
+                    directory,
+                },
+            );
             cards.lock().unwrap().push(backend.address());
             backend.start(SECRET).unwrap();
             Node { backend, regions: Regions::default(), events: Events::default(), messages: Vec::new(), sequence: 0 }

@@ -29,9 +29,10 @@ section! {
         mtu: u32 = 0 => OneOf(&[0, 256, 512, 1024, 2048, 4096]),
         /// The service level.
         service_level: u32 = 0 => Numbers(0..=15),
-        /// The traffic class. On RoCE v2 it is the IP header's DSCP times 4, plus the ECN bits.
-        traffic_class: u32 = 0 => Numbers(0..=255),
-        /// The InfiniBand partition key; 0 uses the port's first.
+        /// The traffic class. On RoCE v2 it is the IP header's DSCP times 4, plus the ECN bits, and by default the
+        /// port's own class or else 106. Elsewhere the default is 0.
+        traffic_class: Option<u32> = None => Numbers(0..=255),
+        /// The InfiniBand partition key; 0 uses the port's first with full membership.
         pkey: u32 = 0 => Numbers(0..=0xffff),
         /// The NIC retransmits an unacknowledged packet after 4.096 µs times 2 to this power.
         ack_timeout: u32 = 18 => Numbers(1..=31),
@@ -53,5 +54,22 @@ section! {
         receive_depth: u32 = 4096 => Numbers(64..=16384),
         /// The most bytes in one work request; 0 uses the port's limit.
         max_request: Size = Size(0),
+        /// The most connections that a rank keeps open. Beyond it, idle ones are closed and made again when needed. By
+        /// default the ranks of a host share the device's queue pairs equally, up to 98,304 in all.
+        max_connections: Option<u32> = None => Numbers(2..=1 << 24),
+        /// How many equally near devices a rank uses. By default it uses two, unless the host has more than two ranks
+        /// for each port.
+        rails: Option<u32> = None => Numbers(1..=2),
+        /// A write or read of at least this length is striped over both devices.
+        stripe_from: Size = Size(512 << 10) => Sizes(16 << 10..=1 << 40),
+        /// The completion vector, which decides where the NIC's interrupts go, modulo the number that the device has.
+        /// By default it is the number of one of the rank's CPUs.
+        completion_vector: Option<u32> = None,
+        /// Whether buffers that hold only data are registered with PCIe relaxed ordering. By default they are on AMD
+        /// processors.
+        relaxed_ordering: Option<bool> = None,
+        /// Whether a one-sided request that needs the target's CPU wakes its progress thread on arrival. Otherwise the
+        /// target is woken once the origin has waited for a while.
+        wake_target: bool = true,
     }
 }

@@ -335,6 +335,12 @@ impl Worker {
         if is_usable { self.fabric.local_peer(peer) } else { None }
     }
 
+    /// Has the message just sent wake the peer's progress thread, if the network can do that for free.
+    #[inline]
+    pub fn expedite(&mut self, peer: Rank) {
+        self.fabric.expedite(peer);
+    }
+
     /// Wakes a peer's progress thread, for a message that nothing waits for.
     pub fn wake_peer(&mut self, peer: Rank) {
         self.fabric.push();

@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::{
+    connection::CLOSE_FRAME,
     connections::Connections,
     connector::Connector,
     device,
@@ -28,7 +29,7 @@ use std::{collections::VecDeque, sync::Arc};
 pub struct Verbs {
     connections: Connections,
     connector: Connector,
-    /// The ring buffers of lost peers. They are kept until the next poll, since the engine may be reading a message in one.
+    /// The ring buffers of ended connections. They are kept until the next poll, since the engine may be reading a message in one.
     orphans: Vec<Memory>,
     wake_source: Option<DeviceEvents>,
     nic: Nic,
@@ -44,9 +45,10 @@ pub struct Verbs {
 /// Opens the port that the settings select. If there is none, the error says why, and what to do.
 pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
     let nic = Nic::open(&settings.verbs, &identity)?;
-    log::info!("verbs uses {}", nic.choice);
+    log::info!("verbs uses {}", nic.adapter.choice);
+    nic.rail.iter().for_each(|rail| log::info!("verbs also stripes over {}", rail.adapter.choice));
     if identity.rank == Rank(0) {
-        device::drawbacks(&nic.choice, nic.atomics).for_each(|drawback| log::warn!("{drawback}"));
+        device::drawbacks(&nic.adapter.choice, nic.atomics).for_each(|drawback| log::warn!("{drawback}"));
     }
     Ok(Verbs {
         connections: Connections::new(identity.size),
@@ -81,7 +83,7 @@ impl Verbs {
     fn complete(&mut self, completion: &ibv_wc, events: &mut Events) -> Result<()> {
         let is_success = completion.status == IBV_WC_SUCCESS;
         match RequestId::decode(completion.wr_id) {
-            RequestId::Chain { peer, .. } if !is_success => self.lose(peer, self.explain(peer, completion.status)),
+            RequestId::Chain { peer, .. } if !is_success => self.fail(peer, completion.status),
             RequestId::Chain { peer, count } => {
                 if let Some(connection) = self.connections.get_mut(peer) {
                     connection.queue().retire(&mut self.nic, count, events);
@@ -91,10 +93,12 @@ impl Verbs {
                 self.nic.consumed_receives += 1;
                 match self.connections.peers.get(&completion.qp_num) {
                     Some(&peer) if is_success => self.arrivals.push_back((peer, ibv::immediate_data(completion))),
-                    Some(&peer) => self.lose(peer, self.explain(peer, completion.status)),
+                    Some(&peer) => self.fail(peer, completion.status),
                     None => {}
                 }
             }
+            RequestId::StaleChain => {}
+            RequestId::StaleReceive => self.nic.consumed_receives += 1,
             RequestId::DatagramSend => self.connector.datagrams.complete_send(completion),
             RequestId::DatagramReceive(slot) => {
                 let hello = self.connector.datagrams.complete_receive(slot, completion)?;
@@ -105,6 +109,75 @@ impl Verbs {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Handles a failed completion.
+    #[cold]
+    fn fail(&mut self, peer: Rank, status: ibv_wc_status) {
+        match self.connections.get_mut(peer).filter(|connection| connection.is_closing()) {
+            Some(connection) if connection.peer_has_left() && status == IBV_WC_WR_FLUSH_ERR => {}
+            Some(connection) if status == IBV_WC_RETRY_EXC_ERR => {
+                if connection.peer_is_closing() || self.arrivals.contains(&(peer, CLOSE_FRAME)) {
+                    connection.note_peer_has_left();
+                } else {
+                    // No operation is lost, and the peer may have left the job in order. The next post is an error.
+                    self.disconnect(peer);
+                }
+            }
+            _ => self.lose(peer, self.explain(peer, status)),
+        }
+    }
+
+    /// Destroys a connection, and sees to it that nothing of it is taken for a later one.
+    #[cold]
+    fn end_connection(&mut self, peer: Rank) {
+        let Some(mut connection) = self.connections.remove(peer) else { return };
+        let number = connection.info.qpn;
+        // Some drivers erase the completions of a destroyed queue pair, and the shared receives that it has consumed would
+        // then never be posted again. So the pair is stopped and drained first. A failure here shows at the next poll.
+        let _ = connection.queue().pair.modify(IBV_QPS_ERR, 0, Default::default());
+        let _ = self.nic.queues.drain(&mut self.completions);
+        self.orphans.push(connection.close(&mut self.nic));
+        // Other drivers keep them. They must leave the completion queue now, since their budget has been given back.
+        let _ = self.nic.queues.drain(&mut self.completions);
+        for completion in self.completions.iter_mut().filter(|completion| completion.qp_num == number) {
+            completion.wr_id = match RequestId::decode(completion.wr_id) {
+                RequestId::Chain { .. } => RequestId::StaleChain.encode(),
+                RequestId::SharedReceive => RequestId::StaleReceive.encode(),
+                _ => completion.wr_id,
+            };
+        }
+        self.arrivals.retain(|&(from, _)| from != peer);
+    }
+
+    /// Makes room for the peers that wait for a connection, and connects those that fit.
+    ///
+    /// It runs first in a poll, so the engine has had a pass to use each connection before that can be closed.
+    #[cold]
+    fn serve_waiting(&mut self, events: &mut Events) {
+        self.connector.budget.make_room(&mut self.connections);
+        while let Some((peer, request)) = self.connector.budget.next(&self.connections) {
+            events.served = true;
+            let outcome = self.connector.open(&mut self.nic, &mut self.connections, peer, request.as_ref());
+            outcome.unwrap_or_else(|error| self.lose(peer, error));
+        }
+    }
+
+    /// Takes the completions of the second NIC.
+    #[inline(never)]
+    fn poll_rail(&mut self) -> Result<()> {
+        let Some(rail) = &mut self.nic.rail else { return Ok(()) };
+        rail.queues.drain(&mut rail.completions)?;
+        let mut failed = Vec::new();
+        for ibv_wc { wr_id, status, .. } in std::mem::take(&mut rail.completions) {
+            let peer = Rank(wr_id as u32);
+            let stripes = self.connections.get_mut(peer).and_then(|connection| connection.stripes.as_mut());
+            if stripes.is_some_and(|stripes| !stripes.complete(rail, status)) {
+                failed.push((peer, status));
+            }
+        }
+        failed.into_iter().for_each(|(peer, status)| self.lose(peer, self.explain(peer, status)));
         Ok(())
     }
 
@@ -147,6 +220,11 @@ impl Verbs {
             connection.is_on_resume_list = false;
             let resumed = connection.resume(&mut self.nic, regions, events);
             match resumed.and_then(|()| self.connector.request(&mut self.nic, connection, peer)) {
+                Ok(()) if connection.is_closed() => {
+                    self.end_connection(peer);
+                    self.nic.counts.closed_connections += 1;
+                    events.served = true;
+                }
                 Ok(()) => self.connections.schedule(peer),
                 Err(error) => self.lose(peer, error),
             }
@@ -221,7 +299,13 @@ impl Backend for Verbs {
     fn poll(&mut self, regions: &Regions, events: &mut Events) {
         self.release_frame();
         self.orphans.clear();
+        if self.connector.budget.has_waiting() {
+            self.serve_waiting(events);
+        }
         let mut outcome = self.nic.queues.drain(&mut self.completions);
+        if self.nic.rail.as_ref().is_some_and(|rail| rail.outstanding > 0) {
+            outcome = outcome.and(self.poll_rail());
+        }
         // Losing a peer appends to the list, so this cannot be an iterator.
         let mut next = 0;
         while let Some(&completion) = self.completions.get(next) {
@@ -254,7 +338,11 @@ impl Backend for Verbs {
     }
 
     fn is_busy(&self) -> bool {
-        !(self.connections.to_push.is_empty() && self.connections.to_resume.is_empty() && self.failed.is_empty())
+        !(self.connections.to_push.is_empty()
+            && self.connections.to_resume.is_empty()
+            && self.failed.is_empty()
+            && self.completions.is_empty())
+            || self.connector.budget.has_waiting()
     }
 
     fn awaited(&self, visit: &mut dyn FnMut(Rank)) {
@@ -270,18 +358,17 @@ impl Backend for Verbs {
         }
     }
 
+    fn expedite(&mut self, peer: Rank) {
+        self.connections.get_mut(peer).into_iter().for_each(|connection| connection.expedite(&self.nic));
+    }
+
     fn wake_source(&mut self) -> Option<Box<dyn WakeSource>> {
         Some(Box::new(self.wake_source.take()?))
     }
 
     fn disconnect(&mut self, peer: Rank) {
-        let Some(mut connection) = self.connections.remove(peer) else { return };
-        // Some drivers erase the completions of a destroyed queue pair, and the shared receives that it has consumed would
-        // then never be posted again. So the pair is stopped and drained first. A failure here shows at the next poll.
-        let _ = connection.queue().pair.modify(IBV_QPS_ERR, 0, Default::default());
-        let _ = self.nic.queues.drain(&mut self.completions);
-        self.orphans.push(connection.close(&mut self.nic));
-        // Other drivers keep them. They must leave the completion queue now, since their budget has been given back.
-        let _ = self.nic.queues.drain(&mut self.completions);
+        self.connections.lost.insert(peer);
+        self.connector.budget.forget(peer);
+        self.end_connection(peer);
     }
 }

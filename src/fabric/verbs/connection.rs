@@ -8,16 +8,28 @@
 //! answer to such a flush.
 //!
 //! A frame's immediate data holds its kind in bits 16 to 23, and its length in the bits below.
+//!
+//! # Closing
+//!
+//! Either side may start to close a connection, or both at once.
+//!
+//! 1. A side that starts, or gets the peer's `CLOSE` frame, takes no more operations.
+//! 2. When its own operations have ended, it sends `CLOSE`. It goes on answering the peer's.
+//! 3. When it has the peer's `CLOSE` and its own has arrived, it destroys its queue pair.
+//!
+//! `CLOSE` takes effect after all that its sender has posted. A new connection needs both sides to have ended the old
+//! one, so nothing on it can overtake anything on the old one.
 
 use super::{
-    failure::{Attempt, random},
+    failure::Attempt,
     ibv::Memory,
     nic::Nic,
     opcode::Opcode,
+    rail::Stripes,
     ring::{self, MAX_FRAME},
-    send_queue::{OnCompletion, RemoteAddress, SendQueue},
+    send_queue::{OnCompletion, SendQueue},
     transfer::Transfer,
-    wire::{Address, Hello, MASK_24, QueuePairInfo},
+    wire::{Hello, PortAddress, QueuePairInfo, RailInfo, RemoteAddress},
 };
 use crate::{
     Rank, Result,
@@ -28,23 +40,29 @@ use crate::{
         software::{self, Software, Wire},
     },
 };
+use bytemuck::Zeroable;
 use partita_ibverbs_sys::*;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The kind of a frame that only wakes its receiver.
 const WAKE_UP: u8 = software::LAST_KIND + 1;
 
+/// The kind of the frame after which its sender starts no more operations.
+const CLOSE: u8 = software::LAST_KIND + 2;
+
+/// The immediate data of that frame.
+pub const CLOSE_FRAME: u32 = (CLOSE as u32) << 16;
+
 /// Marks immediate data that returns credit, and belongs to no frame.
 const CREDIT: u32 = 1 << 31;
 
-/// The most outstanding reads and atomics on a connection.
-const MAX_READS: u32 = 16;
+/// A progress thread that has been woken polls at least this often for a while, so more wake-ups would gain nothing.
+const SOLICIT_INTERVAL: Duration = Duration::from_millis(1);
 
-/// A sender that finds the shared receive queue empty tries again after 0.64 ms, without limit.
-const RNR_TIMER: u8 = 12;
-const RNR_RETRY: u8 = 7;
+/// The time between two probes of a peer whose `CLOSE` has not come.
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum State {
     /// The queue pair is in INIT: the peer's pair is not known yet.
     Init,
@@ -53,6 +71,30 @@ enum State {
     /// The pair is in RTS, but the peer's may not be able to receive yet.
     ReadyToSend,
     Established,
+    /// It takes no more operations, and waits for those that it has taken.
+    Draining,
+    /// It has sent `CLOSE`.
+    Closing,
+}
+
+/// The progress of a connection that is being closed.
+struct Shutdown {
+    since: Instant,
+    /// The number of the work request of this side's `CLOSE`, once that is sent.
+    request: u64,
+    next_probe: Instant,
+    /// The peer's `CLOSE` has been taken.
+    peer_is_closing: bool,
+    /// The peer has destroyed its queue pair, so no acknowledgement will come.
+    peer_has_left: bool,
+}
+
+/// What the searches for idle connections have seen of one.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub since: Instant,
+    pub last_active: Instant,
+    activity: u64,
 }
 
 /// This rank's requests for a connection that is not established yet.
@@ -87,6 +129,14 @@ pub struct Connection {
     applied_after: Option<u64>,
     /// The number of the work request of the latest wake-up or probe.
     last_wake_up: u64,
+    /// No request wakes the peer before this time.
+    next_solicit: Option<Instant>,
+    shutdown: Option<Shutdown>,
+    pub stripes: Option<Box<Stripes>>,
+    /// Whether closing or the stripes have work. It spares every post a look at both.
+    has_rare_work: bool,
+    usage: Option<Usage>,
+    pub generation: u32,
     pub info: QueuePairInfo,
     pub requests: Option<Requests>,
     pub is_on_push_list: bool,
@@ -94,23 +144,17 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(nic: &mut Nic, peer: Rank) -> Attempt<Self> {
+    pub fn new(nic: &mut Nic, peer: Rank, generation: u32) -> Attempt<Self> {
         let size = nic.options.ring_size.0;
         let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
         let memory = nic.queues.domain.allocate(size, access)?;
         let pair = nic.reliable_pair()?;
-        let attributes = ibv_qp_attr { qp_access_flags: nic.registry.remote_access, ..nic.binding() };
-        pair.modify(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, attributes)?;
+        let info = nic.adapter.bind(&pair, nic.registry.remote_access, &memory, size)?;
+        let stripes = nic.rail.as_ref().and_then(|rail| {
+            let stripes = Stripes::new(rail, peer).map(Box::new);
+            stripes.inspect_err(|failure| log::info!("transfers to {peer} are not striped: {}", failure.error)).ok()
+        });
         nic.counts.connections += 1;
-        let info = QueuePairInfo {
-            ring: memory.sge(0..size).addr,
-            rkey: memory.mr.rkey,
-            ring_size: size as u32,
-            qpn: pair.number,
-            psn: random()? & MASK_24,
-            mtu: nic.choice.mtu,
-            reads_in: nic.limits.reads_in.min(MAX_READS),
-        };
         let (queue, peer_ring) = (SendQueue::new(pair, peer), RemoteAddress { address: 0, rkey: 0 });
         Ok(Self {
             peer,
@@ -122,6 +166,12 @@ impl Connection {
             software: Software::default(),
             applied_after: Some(0),
             last_wake_up: 0,
+            next_solicit: None,
+            shutdown: None,
+            stripes,
+            has_rare_work: false,
+            usage: None,
+            generation,
             info,
             requests: None,
             is_on_push_list: false,
@@ -130,47 +180,74 @@ impl Connection {
     }
 
     /// Connects the queue pair to the peer's, unless it is connected. `can_receive` tells the state of the peer's.
-    pub fn connect(&mut self, nic: &Nic, address: &Address, theirs: QueuePairInfo, can_receive: bool) -> Attempt<()> {
-        let attributes = ibv_qp_attr {
-            ah_attr: nic.path(address),
-            path_mtu: self.info.mtu.min(theirs.mtu).ilog2() - 7,
-            dest_qp_num: theirs.qpn,
-            rq_psn: theirs.psn,
-            max_dest_rd_atomic: self.info.reads_in as u8,
-            min_rnr_timer: RNR_TIMER,
-            sq_psn: self.info.psn,
-            timeout: nic.options.ack_timeout as u8,
-            retry_cnt: nic.options.retries as u8,
-            rnr_retry: RNR_RETRY,
-            max_rd_atomic: nic.limits.reads_out.min(theirs.reads_in).min(MAX_READS) as u8,
-            ..Default::default()
-        };
+    pub fn connect(
+        &mut self,
+        nic: &Nic,
+        (port, theirs, their_rail): (PortAddress, QueuePairInfo, RailInfo),
+        can_receive: bool,
+    ) -> Attempt<()> {
         if self.state == State::Init {
-            let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
-            let mask = path | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-            self.out.queue.pair.modify(IBV_QPS_RTR, mask, attributes)?;
+            nic.adapter.start_receiving(&self.out.queue.pair, &self.info, port, &theirs)?;
             self.state = State::ReadyToReceive;
         }
         if self.state == State::ReadyToReceive {
-            let mask = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
-            self.out.queue.pair.modify(IBV_QPS_RTS, mask, attributes)?;
+            nic.adapter.start_sending(&self.out.queue.pair, &self.info, &theirs)?;
+            if let (Some(stripes), Some(rail)) = (&mut self.stripes, &nic.rail) {
+                stripes.connect(rail, &their_rail);
+            }
             self.out.ring = ring::Sender::new(theirs.ring_size as usize);
             self.out.peer_ring = RemoteAddress { address: theirs.ring, rkey: theirs.rkey };
             self.state = State::ReadyToSend;
         }
-        if can_receive {
-            (self.state, self.requests) = (State::Established, None);
+        if can_receive && self.state == State::ReadyToSend {
+            self.establish();
         }
         Ok(())
     }
 
     /// The flags of a [`Hello`] from this side.
-    pub fn hello_flags(&self) -> u64 {
+    pub fn hello_flags(&self) -> u32 {
         match self.state {
             State::Init | State::ReadyToReceive => Hello::WANTS_REPLY,
             State::ReadyToSend => Hello::WANTS_REPLY | Hello::CAN_RECEIVE,
-            State::Established => Hello::CAN_RECEIVE,
+            State::Established | State::Draining | State::Closing => Hello::CAN_RECEIVE,
         }
+    }
+
+    pub fn rail_info(&self) -> RailInfo {
+        self.stripes.as_ref().map_or(RailInfo::zeroed(), |stripes| stripes.info)
+    }
+
+    /// Whether the peer has not said yet that it has room for this connection.
+    pub fn is_unanswered(&self) -> bool {
+        self.state == State::Init
+    }
+
+    /// Has requests sent until the connection is established, unless it has been.
+    pub fn start_asking(&mut self) {
+        if self.state < State::Established {
+            self.requests.get_or_insert_with(|| Requests { first: Instant::now(), next: Instant::now(), count: 0 });
+        }
+    }
+
+    #[cold]
+    fn establish(&mut self) {
+        (self.state, self.requests) = (State::Established, None);
+        self.note_rare_work();
+    }
+
+    fn note_rare_work(&mut self) {
+        self.has_rare_work = self.shutdown.is_some() || self.stripes.as_ref().is_some_and(|it| it.has_work());
+    }
+
+    /// Notes whether this rank has used the connection, or taken a frame from it, since the last call.
+    pub fn observe(&mut self, now: Instant) -> Usage {
+        let activity = self.out.queue.latest() + u64::from(self.inbound.taken());
+        let usage = self.usage.get_or_insert(Usage { since: now, last_active: now, activity });
+        if usage.activity != activity {
+            (usage.activity, usage.last_active) = (activity, now);
+        }
+        *usage
     }
 
     #[inline]
@@ -186,7 +263,7 @@ impl Connection {
     /// Whether [`Connection::resume`] or the handshake has something to do, now or later.
     #[inline]
     pub fn has_work(&self) -> bool {
-        self.transfer.is_some() || self.inbound.owes_credit() || self.awaits_peer()
+        self.transfer.is_some() || self.inbound.owes_credit() || self.awaits_peer() || self.has_rare_work
     }
 
     /// Whether something here needs the peer to poll.
@@ -202,6 +279,12 @@ impl Connection {
             return Posted::Retry;
         }
         let is_registered = |remote: Remote| remote.network != RemoteKey::NONE;
+        if self.has_rare_work && self.stripes.as_ref().is_some_and(|stripes| stripes.is_pending()) {
+            match *lent.op() {
+                Op::Write { to: at, .. } | Op::Read { from: at, .. } if is_registered(at) => {}
+                _ => return Posted::Retry,
+            }
+        }
         let is_applied = self.applied_after.is_some_and(|answers| self.software.answered() >= answers);
         match *lent.op() {
             Op::Send { head, body } => Software::send(&mut Frames(&mut self.out, nic), head, body),
@@ -232,10 +315,13 @@ impl Connection {
 
     #[inline]
     fn start_transfer(&mut self, nic: &mut Nic, buffer: Lent, remote: Remote, sequence: u64) -> Posted {
-        let queue = &mut self.out.queue;
-        if !queue.has_room(nic) {
+        if !self.out.queue.has_room(nic) {
             return Posted::Retry;
         }
+        if buffer.len() >= nic.stripe_from && self.stripe(nic, buffer, remote, sequence).is_some() {
+            return Posted::Pending;
+        }
+        let queue = &mut self.out.queue;
         let mut transfer = Transfer::new(nic, buffer, remote.into(), sequence);
         match transfer.add_requests(nic, queue) {
             true if transfer.is_copied_write() => return Posted::Done,
@@ -244,6 +330,36 @@ impl Connection {
             false => self.transfer = Some(transfer),
         }
         Posted::Pending
+    }
+
+    /// Posts the two halves of a transfer on the two NICs, if both know its memory and can take it. The queue has room.
+    #[inline(never)]
+    fn stripe(&mut self, nic: &mut Nic, buffer: Lent, remote: Remote, sequence: u64) -> Option<()> {
+        let (key, (first, second)) = (buffer.local().key, buffer.split((buffer.len() / 2).next_multiple_of(4096)));
+        let (stripes, rail) = (self.stripes.as_mut()?, nic.rail.as_ref()?);
+        let at = RemoteAddress { address: remote.at(first.len()).address(), rkey: (remote.network.0 >> 32) as u32 };
+        let is_possible = at.rkey != 0 && first.len() <= nic.max_request && stripes.takes(rail, second.len());
+        let lkey = is_possible.then(|| nic.registry.key_on_rail(key))??;
+        let queue = &mut self.out.queue;
+        let opcode = if buffer.is_writable() { Opcode::Read } else { Opcode::Write };
+        queue.add_registered(nic, opcode, first, key.0 as u32, remote.into());
+        let twin = queue.await_latest();
+        if let Err(error) = stripes.post(nic.rail.as_mut()?, (second, lkey), at, sequence, twin) {
+            queue.fault.get_or_insert(error);
+        }
+        nic.counts.striped += 1;
+        self.has_rare_work = true;
+        Some(())
+    }
+
+    /// Makes the frame that was just added wake the peer, unless one did a moment ago.
+    pub fn expedite(&mut self, nic: &Nic) {
+        if nic.options.wake_target {
+            let now = Instant::now();
+            if self.next_solicit.is_none_or(|next| now >= next) && self.out.queue.solicit_latest() {
+                self.next_solicit = Some(now + SOLICIT_INTERVAL);
+            }
+        }
     }
 
     #[inline]
@@ -264,6 +380,9 @@ impl Connection {
             (_, Op::Flush) => self.applied_after = Some(self.software.asked()),
             _ => self.applied_after = None,
         }
+        if posted != Posted::Retry {
+            self.expedite(nic);
+        }
         posted
     }
 
@@ -273,13 +392,14 @@ impl Connection {
     fn await_frames(&mut self, nic: &mut Nic) -> Posted {
         if self.applied_after.is_none() && self.software.flush_unreported(&mut Frames(&mut self.out, nic)) {
             self.applied_after = Some(self.software.asked());
+            self.expedite(nic);
         }
         Posted::Retry
     }
 
     /// Continues what has waited for room in the send queue or for credit.
     pub fn resume(&mut self, nic: &mut Nic, regions: &Regions, events: &mut Events) -> Result<()> {
-        if !self.is_established() {
+        if self.state < State::Established {
             return Ok(());
         }
         self.return_credit(nic);
@@ -291,7 +411,77 @@ impl Connection {
             events.served |= transfer.remaining() < before;
             if is_whole { transfer.finish(&mut self.out.queue) } else { self.transfer = Some(transfer) }
         }
+        if self.has_rare_work {
+            if let (Some(stripes), Some(rail)) = (&mut self.stripes, &mut nic.rail) {
+                stripes.resume(rail, |request| self.out.queue.is_complete(request), events)?;
+            }
+            self.continue_closing(nic);
+            self.note_rare_work();
+        }
         Ok(())
+    }
+
+    /// Starts to close an established connection at the next [`Connection::resume`], unless that has begun.
+    pub fn start_closing(&mut self) {
+        let now = Instant::now();
+        let start = Shutdown { since: now, request: 0, next_probe: now, peer_is_closing: false, peer_has_left: false };
+        self.shutdown.get_or_insert(start);
+        self.has_rare_work = true;
+    }
+
+    pub fn closing_since(&self) -> Option<Instant> {
+        self.shutdown.as_ref().map(|shutdown| shutdown.since)
+    }
+
+    #[cold]
+    fn continue_closing(&mut self, nic: &mut Nic) {
+        let (Some(shutdown), out) = (&mut self.shutdown, &mut self.out) else { return };
+        self.state = self.state.max(State::Draining);
+        let is_drained = self.transfer.is_none()
+            && !self.software.awaits_peer()
+            && !out.queue.has_actions()
+            && self.stripes.as_ref().is_none_or(|stripes| !stripes.is_pending());
+        if self.state == State::Draining && is_drained && Frames(out, nic).send(CLOSE, &[], &[]) {
+            out.queue.solicit_latest();
+            (shutdown.request, shutdown.next_probe) = (out.queue.await_latest(), Instant::now() + PROBE_INTERVAL);
+            // No later request may be the one that is signalled, since the peer may never acknowledge that.
+            out.queue.post_chain(nic);
+            self.state = State::Closing;
+        }
+        // The engine may not be watching this peer, so a probe finds out whether it has died.
+        if self.state == State::Closing
+            && Instant::now() >= shutdown.next_probe
+            && out.queue.is_complete(self.last_wake_up)
+            && out.queue.add_unread(nic, Opcode::Probe, out.peer_ring)
+        {
+            (self.last_wake_up, shutdown.next_probe) = (out.queue.latest(), Instant::now() + PROBE_INTERVAL);
+        }
+    }
+
+    /// Whether this side has sent `CLOSE`, and so has no operation left.
+    pub fn is_closing(&self) -> bool {
+        self.state == State::Closing
+    }
+
+    pub fn peer_is_closing(&self) -> bool {
+        self.shutdown.as_ref().is_some_and(|shutdown| shutdown.peer_is_closing)
+    }
+
+    pub fn peer_has_left(&self) -> bool {
+        self.shutdown.as_ref().is_some_and(|shutdown| shutdown.peer_has_left)
+    }
+
+    /// Notes that the peer has destroyed its queue pair, which it does only after both sides have sent `CLOSE`.
+    pub fn note_peer_has_left(&mut self) {
+        self.shutdown.iter_mut().for_each(|shutdown| shutdown.peer_has_left = true);
+    }
+
+    /// Whether the queue pair may be destroyed.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        let is_over =
+            |it: &Shutdown| it.peer_is_closing && (it.peer_has_left || self.out.queue.is_complete(it.request));
+        self.is_closing() && self.shutdown.as_ref().is_some_and(is_over)
     }
 
     /// Applies the next frame, which came with this immediate data, or returns it if it is a message. It stays in the ring
@@ -302,13 +492,23 @@ impl Connection {
             return self.out.ring.add_credit(immediate & !CREDIT).map(|()| None);
         }
         let (kind, len) = ((immediate >> 16) as u8, immediate as u16 as usize);
-        let is_valid = len <= MAX_FRAME && matches!(self.state, State::ReadyToSend | State::Established);
+        let is_valid = len <= MAX_FRAME && self.state >= State::ReadyToSend;
         ensure!(is_valid, Internal, "{} sent a frame that is too long, or before it was connected", self.peer);
         // The frame shows that the peer is connected, even if its last `Hello` was lost.
-        (self.state, self.requests) = (State::Established, None);
+        if self.state == State::ReadyToSend {
+            self.establish();
+        }
         let offset = self.inbound.take(len);
+        if matches!(kind, WAKE_UP | CLOSE) {
+            if kind == CLOSE {
+                self.start_closing();
+                self.shutdown.iter_mut().for_each(|shutdown| shutdown.peer_is_closing = true);
+                events.served = true;
+            }
+            return Ok(None);
+        }
         let bytes = self.memory.bytes(offset..offset + len);
-        let is_message = kind != WAKE_UP && self.software.apply(kind, bytes, self.peer, regions, events)?;
+        let is_message = self.software.apply(kind, bytes, self.peer, regions, events)?;
         Ok(is_message.then_some(bytes))
     }
 
@@ -352,6 +552,9 @@ impl Connection {
     /// Ends the connection. It returns the ring buffer, since the engine may still be reading a message in it.
     pub fn close(self, nic: &mut Nic) -> Memory {
         self.out.queue.close(nic);
+        if let (Some(stripes), Some(rail)) = (self.stripes, &mut nic.rail) {
+            stripes.close(rail);
+        }
         self.memory
     }
 }

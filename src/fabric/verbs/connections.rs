@@ -12,6 +12,8 @@ pub struct Connections {
     /// The peers by the number of their local queue pair.
     pub peers: FxHashMap<u32, Rank>,
     pub lost: FxHashSet<Rank>,
+    /// How many connections to a peer have been closed, for each peer that has had one closed.
+    generations: FxHashMap<Rank, u32>,
     /// The connections that have a chain of work requests to post.
     pub to_push: Vec<Rank>,
     /// The connections that have unfinished work, which each poll resumes.
@@ -32,20 +34,40 @@ impl Connections {
         self.table[peer.index()].as_deref_mut()
     }
 
+    pub fn len(&self) -> usize {
+        self.peers.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Rank, &Connection)> {
+        self.peers.values().filter_map(|&peer| Some((peer, self.get(peer)?)))
+    }
+
+    pub fn for_each_mut(&mut self, mut visit: impl FnMut(Rank, &mut Connection)) {
+        for &peer in self.peers.values() {
+            self.table[peer.index()].iter_mut().for_each(|connection| visit(peer, connection));
+        }
+    }
+
+    /// The generation of the connection to a peer, or of the next one.
+    pub fn generation(&self, peer: Rank) -> u32 {
+        self.generations.get(&peer).copied().unwrap_or(0)
+    }
+
     pub fn get_or_create(&mut self, nic: &mut Nic, peer: Rank) -> Attempt<&mut Connection> {
+        let generation = self.generation(peer);
         match &mut self.table[peer.index()] {
             Some(connection) => Ok(connection),
             entry => {
-                let connection = Connection::new(nic, peer)?;
+                let connection = Connection::new(nic, peer, generation)?;
                 self.peers.insert(connection.info.qpn, peer);
                 Ok(entry.insert(Box::new(connection)))
             }
         }
     }
 
-    /// Marks a peer as lost, and takes its connection out.
+    /// Takes a connection out. Any later one is of the next generation.
     pub fn remove(&mut self, peer: Rank) -> Option<Box<Connection>> {
-        self.lost.insert(peer);
+        self.generations.insert(peer, self.generation(peer).wrapping_add(1));
         self.table[peer.index()].take().inspect(|connection| _ = self.peers.remove(&connection.info.qpn))
     }
 

@@ -8,17 +8,21 @@
 //!
 //! Every step can be repeated, and a rank that wants to send repeats its `Hello` with a growing pause. That one measure
 //! covers a lost datagram, a stopped peer, and a call that fails for the moment.
+//!
+//! Each side first needs a place in its `budget`. A `Hello` names the generation of its connection, so that a late one
+//! cannot revive a connection that has been closed.
 
 use super::{
-    connection::{Connection, Requests},
+    budget::Budget,
+    connection::Connection,
     connections::Connections,
     datagram::Datagrams,
     failure::{Attempt, Failure, TRIES, pause_after},
     nic::Nic,
-    wire::{Address, Hello, QueuePairInfo},
+    wire::{Address, Hello},
 };
 use crate::{
-    Rank, Result,
+    ErrorKind, Rank, Result,
     config::Settings,
     error::{ensure, error},
     fabric::Identity,
@@ -36,6 +40,7 @@ struct Backoff {
 
 pub struct Connector {
     pub datagrams: Datagrams,
+    pub budget: Budget,
     /// The job's secret, once the backend has been started.
     pub secret: Option<u128>,
     rank: Rank,
@@ -52,23 +57,54 @@ impl Connector {
         let limit = |seconds: f64| Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
         let (peer_timeout, warn_after) = (limit(settings.peer_timeout_seconds), limit(settings.stall_seconds));
         let (datagrams, backoffs) = (Datagrams::new(nic, directory)?, FxHashMap::default());
-        Ok(Self { datagrams, secret: None, rank, size, peer_timeout, warn_after, backoffs })
+        let budget = Budget::new(nic.max_connections);
+        Ok(Self { datagrams, budget, secret: None, rank, size, peer_timeout, warn_after, backoffs })
     }
 
-    /// Starts to connect, unless that has begun. A rank's queue pair to itself is connected to itself, at once.
+    /// Starts to connect, unless that has begun, the old connection is still closing, or there is no room yet.
     #[cold]
     pub fn connect(&mut self, nic: &mut Nic, connections: &mut Connections, peer: Rank) -> Result<()> {
         ensure!(!connections.lost.contains(&peer), PeerLost, "the connection to {peer} is lost");
-        self.attempt(peer, |this| {
+        if connections.get(peer).is_none() && !self.budget.admits(connections, peer, None) {
+            return Ok(());
+        }
+        self.open(nic, connections, peer, None)
+    }
+
+    /// Takes the next step for a peer that has a place in the budget: answers its `request`, or else asks it. A rank's
+    /// queue pair to itself is connected to itself, at once.
+    pub fn open(
+        &mut self,
+        nic: &mut Nic,
+        connections: &mut Connections,
+        peer: Rank,
+        request: Option<&Hello>,
+    ) -> Result<()> {
+        let outcome = self.attempt(peer, |this| {
             let connection = connections.get_or_create(nic, peer)?;
-            if peer == this.rank {
-                return connection.connect(nic, &this.datagrams.address, connection.info, true);
+            match request {
+                Some(&Hello { flags, address, info, rail, .. }) => {
+                    connection.connect(nic, (address.port, info, rail), flags & Hello::CAN_RECEIVE != 0)?;
+                    if flags & Hello::WANTS_REPLY != 0 {
+                        this.send(nic, peer, Some(connection), Some(address))?;
+                    }
+                }
+                None if peer == this.rank => {
+                    connection.connect(nic, (nic.adapter.address, connection.info, connection.rail_info()), true)?;
+                }
+                None => connection.start_asking(),
             }
-            connection.requests.get_or_insert(Requests { first: Instant::now(), next: Instant::now(), count: 0 });
             Ok(())
-        })?;
+        });
         connections.schedule(peer);
-        connections.get_mut(peer).map_or(Ok(()), |connection| self.request(nic, connection, peer))
+        match (outcome, connections.get_mut(peer)) {
+            (Ok(()), Some(connection)) => self.request(nic, connection, peer),
+            (Err(error), None) if error.kind() == ErrorKind::Resources => {
+                log::info!("no more than {} verbs connections are kept open: {error}", connections.len());
+                if self.budget.shrink(connections, peer, request) { Ok(()) } else { Err(error) }
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// Sends the next request for a connection, if this rank waits for one and the pause has passed.
@@ -89,7 +125,7 @@ impl Connector {
         }
         requests.count = requests.count.saturating_add(1);
         requests.next = Instant::now() + pause_after(requests.count);
-        self.attempt(peer, |this| this.send(nic, peer, connection.hello_flags(), connection.info, None))
+        self.attempt(peer, |this| this.send(nic, peer, Some(connection), None))
     }
 
     /// Whether a datagram is a valid step of a handshake. A wake-up is not: its arrival has done all that it is for.
@@ -100,36 +136,44 @@ impl Connector {
     /// Acts on a peer's step of the handshake.
     #[cold]
     pub fn receive(&mut self, nic: &mut Nic, connections: &mut Connections, hello: &Hello) -> Result<()> {
-        let Hello { from: peer, flags, address, info, .. } = *hello;
-        if connections.lost.contains(&peer) {
+        let peer = hello.from;
+        // The peer may be one generation ahead, if this side has yet to finish closing.
+        let lead = hello.generation.wrapping_sub(connections.generation(peer));
+        if connections.lost.contains(&peer) || lead > u32::from(connections.get(peer).is_some()) {
             return Ok(());
         }
-        self.datagrams.address.check_compatible(&address, peer)?;
-        self.attempt(peer, |this| {
-            let connection = connections.get_or_create(nic, peer)?;
-            connection.connect(nic, &address, info, flags & Hello::CAN_RECEIVE != 0)?;
-            match flags & Hello::WANTS_REPLY {
-                0 => Ok(()),
-                _ => this.send(nic, peer, connection.hello_flags(), connection.info, Some(address)),
+        self.datagrams.address.check_compatible(&hello.address, peer)?;
+        let is_known = connections.get_mut(peer).is_some_and(|connection| {
+            if lead == 1 {
+                connection.note_peer_has_left();
             }
-        })
+            lead == 0
+        });
+        if is_known || self.budget.admits(connections, peer, Some(hello)) {
+            self.open(nic, connections, peer, Some(hello))?;
+        }
+        Ok(())
     }
 
     /// Wakes a peer by a datagram, which needs no connection.
     pub fn wake_peer(&mut self, nic: &mut Nic, peer: Rank) -> Result<()> {
-        self.attempt(peer, |this| this.send(nic, peer, Hello::WAKE_UP, QueuePairInfo::zeroed(), None))
+        self.attempt(peer, |this| this.send(nic, peer, None, None))
     }
 
+    /// Sends a `Hello` that describes a connection, or else a wake-up.
     fn send(
         &mut self,
         nic: &mut Nic,
         to: Rank,
-        flags: u64,
-        info: QueuePairInfo,
+        connection: Option<&Connection>,
         known: Option<Address>,
     ) -> Attempt<()> {
         let secret = self.secret.ok_or_else(|| error!(Internal, "verbs is used before it is started"))?.to_ne_bytes();
-        let hello = Hello { secret, from: self.rank, to, flags, address: self.datagrams.address, info };
+        let mut hello = Hello { secret, from: self.rank, to, address: self.datagrams.address, ..Hello::zeroed() };
+        if let Some(it) = connection {
+            (hello.flags, hello.generation, hello.info, hello.rail) =
+                (it.hello_flags(), it.generation, it.info, it.rail_info());
+        }
         self.datagrams.send(nic, &hello, known)
     }
 

@@ -47,16 +47,19 @@ impl Datagrams {
         // Keys with the top bit set are reserved for the kernel.
         let qkey = random()? >> 1;
         let modify = |state, mask, attributes| with_retries(|| pair.modify(state, mask, attributes));
-        modify(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, ibv_qp_attr { qkey, ..nic.binding() })?;
+        modify(
+            IBV_QPS_INIT,
+            IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY,
+            ibv_qp_attr { qkey, ..nic.adapter.binding() },
+        )?;
         modify(IBV_QPS_RTR, 0, Default::default())?;
         modify(IBV_QPS_RTS, IBV_QP_SQ_PSN, Default::default())?;
         let address = Address {
             version: VERSION,
             qpn: pair.number,
             qkey,
-            gid: nic.choice.gid.address.octets(),
-            lid: nic.port.lid,
-            ethernet: nic.port.ethernet.into(),
+            port: nic.adapter.address,
+            ethernet: nic.is_ethernet.into(),
             atomics: nic.atomics.into(),
         };
         let this = Self { pair, peers: FxHashMap::default(), memory, directory, address, sent: 0, completed: 0 };
@@ -78,7 +81,7 @@ impl Datagrams {
             Entry::Vacant(entry) => {
                 let address = known.map_or_else(|| Address::parse(&(self.directory)(peer)?, peer), Ok)?;
                 self.address.check_compatible(&address, peer)?;
-                entry.insert((address, nic.queues.domain.address_handle(nic.path(&address), peer)?))
+                entry.insert((address, nic.queues.domain.address_handle(nic.adapter.path(address.port), peer)?))
             }
         };
         if self.sent.wrapping_sub(self.completed) == SENDS {

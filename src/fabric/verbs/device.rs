@@ -1,8 +1,20 @@
 //! The description of a device, and the choice of a port and a GID.
 
-use crate::{Error, ErrorKind, Result, config::sections::verbs::Verbs as Options, error::ensure, topology};
+use crate::{
+    Error, ErrorKind, Result, config::sections::verbs::Verbs as Options, error::ensure, fabric::LocalRanks, topology,
+};
 use serde::Serialize;
 use std::{fmt, net::Ipv6Addr};
+
+/// The traffic class on RoCE v2 if neither the settings nor the port give one: DSCP 26 with ECN, which is the class that
+/// lossless networks are usually set up for.
+const ROCE_TRAFFIC_CLASS: u8 = 106;
+
+/// The bit of a partition key that tells full from limited membership.
+const FULL_MEMBER: u16 = 0x8000;
+
+/// A port that can be used, and its device.
+pub type Candidate<'a> = (&'a Device, &'a Port, Choice);
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Device {
@@ -42,6 +54,8 @@ pub struct Port {
     pub request_bytes: u32,
     pub gids: Vec<Gid>,
     pub pkeys: Vec<u16>,
+    /// The traffic class that the administrator has set for RoCE on this port.
+    pub traffic_class: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -68,6 +82,9 @@ pub struct Choice {
     pub gid: Gid,
     pub mtu: u32,
     pub pkey_index: u16,
+    pub pkey: u16,
+    pub service_level: u8,
+    pub traffic_class: u8,
 }
 
 impl fmt::Display for GidKind {
@@ -78,8 +95,9 @@ impl fmt::Display for GidKind {
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, port, gid: Gid { index, address, kind }, mtu, .. } = self;
-        write!(f, "port {port} of {device}, GID {index} ({address}, {kind}), MTU {mtu}")
+        let Self { device, port, gid: Gid { index, address, kind }, mtu, pkey, .. } = self;
+        write!(f, "port {port} of {device}, GID {index} ({address}, {kind}), MTU {mtu}, partition key {pkey:#x}, ")?;
+        write!(f, "service level {}, traffic class {}", self.service_level, self.traffic_class)
     }
 }
 
@@ -95,15 +113,26 @@ pub fn drawbacks(Choice { device, port, gid, .. }: &Choice, atomics: bool) -> im
     .flatten()
 }
 
-/// Picks the nearest usable port. Ranks take equally near ports in turn.
-pub fn choose<'a>(devices: &'a [Device], options: &Options, turn: usize) -> Result<(&'a Device, &'a Port, Choice)> {
-    let mut usable = usable(devices, options)?;
-    let names: Vec<_> = usable.iter().map(|(device, ..)| device.name.as_str()).collect();
-    Ok(usable.swap_remove(topology::nearest(&names, turn)))
+/// Picks the nearest usable port, and perhaps an equally near one of another device to stripe over.
+///
+/// The ranks of a host take equally near ports in turn. With more than two ranks for each port, that keeps all ports
+/// busy, and a second one would only cost queue pairs and registrations.
+pub fn choose<'a>(
+    devices: &'a [Device],
+    options: &Options,
+    local: LocalRanks,
+) -> Result<(Candidate<'a>, Option<Candidate<'a>>)> {
+    let usable = usable(devices, options)?;
+    let near = topology::nearest(&usable.iter().map(|(device, ..)| device.name.as_str()).collect::<Vec<_>>());
+    let at = |turn: usize| usable[near[turn % near.len()]].clone();
+    let (first, stripes) = (at(local.index), options.rails.map_or(local.count <= 2 * usable.len(), |rails| rails > 1));
+    let mut others = (0..near.len()).map(|step| at(local.index + near.len() / 2 + step));
+    let second = others.find(|other| stripes && other.0.name != first.0.name);
+    Ok((first, second))
 }
 
 /// The ports that the settings allow: InfiniBand before RoCE, since hosts that have both keep Ethernet for management.
-pub fn usable<'a>(devices: &'a [Device], options: &Options) -> Result<Vec<(&'a Device, &'a Port, Choice)>> {
+pub fn usable<'a>(devices: &'a [Device], options: &Options) -> Result<Vec<Candidate<'a>>> {
     let (mut usable, mut problems) = (Vec::new(), Vec::new());
     for device in devices.iter().filter(|device| options.device.is_empty() || device.name == options.device) {
         for port in device.ports.iter().filter(|port| [0, port.number.into()].contains(&options.port)) {
@@ -156,15 +185,28 @@ fn examine(device: &Device, port: &Port, options: &Options) -> Result<Choice, St
     if options.mtu > port.mtu {
         return Err(format!("has an MTU of {}, below verbs.mtu = {}; lower the setting", port.mtu, options.mtu));
     }
-    // The top bit of a key only tells full from limited membership, so it is not compared.
-    let pkey_index = match options.pkey as u16 {
-        0 => 0,
-        wanted => port.pkeys.iter().position(|pkey| (pkey ^ wanted) << 1 == 0).ok_or_else(|| {
-            format!("is not in the partition verbs.pkey = {wanted:#x}; its keys are {:x?}", port.pkeys)
-        })?,
+    // Two limited members of a partition cannot reach each other, so a key with full membership comes first.
+    let wanted = options.pkey as u16;
+    let is_wanted = |pkey: u16| pkey & !FULL_MEMBER != 0 && (wanted == 0 || (pkey ^ wanted) & !FULL_MEMBER == 0);
+    let keys = (0..).zip(port.pkeys.iter().copied()).filter(|&(_, pkey)| is_wanted(pkey));
+    let (pkey_index, pkey) = match keys.min_by_key(|(_, pkey)| pkey & FULL_MEMBER == 0) {
+        Some(found) => found,
+        None if wanted == 0 => (0, 0),
+        None => {
+            return Err(format!("is not in the partition verbs.pkey = {wanted:#x}; its keys are {:x?}", port.pkeys));
+        }
     };
-    let mtu = if options.mtu == 0 { port.mtu } else { options.mtu };
-    Ok(Choice { device: device.name.clone(), port: port.number, gid: *gid, mtu, pkey_index: pkey_index as u16 })
+    let usual_class = if gid.kind == GidKind::RoceV2 { port.traffic_class.unwrap_or(ROCE_TRAFFIC_CLASS) } else { 0 };
+    Ok(Choice {
+        device: device.name.clone(),
+        port: port.number,
+        gid: *gid,
+        mtu: if options.mtu == 0 { port.mtu } else { options.mtu },
+        pkey_index,
+        pkey,
+        service_level: options.service_level as u8,
+        traffic_class: options.traffic_class.map_or(usual_class, |class| class as u8),
+    })
 }
 
 /// Lower is better: RoCE v2 before v1, an address that routers forward before one they do not, IPv4 before IPv6.
@@ -198,8 +240,8 @@ mod tests {
         device
     }
 
-    fn pick<'a>(devices: &'a [Device], options: &Options) -> Result<(&'a Device, &'a Port, Choice)> {
-        choose(devices, options, 0)
+    fn pick<'a>(devices: &'a [Device], options: &Options) -> Result<Candidate<'a>> {
+        choose(devices, options, LocalRanks::ALONE).map(|(first, _)| first)
     }
 
     fn refusal(device: Device, options: Options) -> String {
@@ -230,6 +272,32 @@ mod tests {
         assert_eq!((choice.device.as_str(), choice.pkey_index), ("ib", 1));
         assert_eq!(pick(&devices, &Options::default()).unwrap().2.device, "ib");
         assert_eq!(pick(&devices, &Options { device: "eth".into(), ..Options::default() }).unwrap().2.device, "eth");
+    }
+
+    #[test]
+    fn the_first_key_with_full_membership_is_chosen() {
+        for (pkeys, wanted, index) in [
+            (vec![0x7fff, 0x8000, 0x8012], 0, 2),
+            (vec![0, 0x7fff], 0, 1),
+            (vec![0xffff, 0x12, 0x8012], 0x12, 2),
+            (vec![0xffff, 0x12], 0x8012, 1),
+        ] {
+            let mut device = infiniband("ib");
+            device.ports[0].pkeys = pkeys;
+            assert_eq!(pick(&[device], &Options { pkey: wanted, ..Options::default() }).unwrap().2.pkey_index, index);
+        }
+    }
+
+    #[test]
+    fn a_few_ranks_take_a_second_device_and_many_take_turns() {
+        let devices = ["a", "b", "c", "d"].map(infiniband);
+        let names = |index, count, rails| {
+            let options = Options { rails, ..Options::default() };
+            let (first, second) = choose(&devices, &options, LocalRanks { index, count }).unwrap();
+            first.2.device + &second.map_or(String::new(), |it| it.2.device)
+        };
+        assert_eq!([names(0, 2, None), names(1, 2, None), names(7, 8, None)], ["ac", "bd", "db"]);
+        assert_eq!([names(5, 9, None), names(5, 9, Some(2)), names(0, 1, Some(1))], ["b", "bd", "a"]);
     }
 
     #[test]

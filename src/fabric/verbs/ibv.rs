@@ -92,7 +92,7 @@ impl Domain {
         Ok(Arc::new(Self { device, library, pd, context }))
     }
 
-    /// Registers memory. It never asks for relaxed ordering, under which a flag could overtake its data.
+    /// Registers memory.
     ///
     /// # Safety
     /// The memory stays mapped while anything uses the registration.
@@ -202,13 +202,15 @@ pub struct Queues {
 }
 
 impl Queues {
-    pub fn new(domain: Arc<Domain>, completions: u32, receives: u32) -> Attempt<Arc<Self>> {
+    /// `vector` chooses the interrupt for completion events, modulo the number that the device has.
+    pub fn new(domain: Arc<Domain>, completions: u32, receives: u32, vector: u32) -> Attempt<Arc<Self>> {
         let (library, context) = (domain.library, domain.context.as_ptr());
         // SAFETY: the domain is live. Each object is new, and is dropped before those that it is made from.
         let (ops, channel, cq, srq) = unsafe {
             let channel = (library.ibv_create_comp_channel)(context);
             let channel = Owned::new(channel, library.ibv_destroy_comp_channel, "create a completion channel")?;
-            let cq = (library.ibv_create_cq)(context, completions as c_int, ptr::null_mut(), channel.as_ptr(), 0);
+            let vector = (vector % (*context).num_comp_vectors.max(1) as u32) as c_int;
+            let cq = (library.ibv_create_cq)(context, completions as c_int, ptr::null_mut(), channel.as_ptr(), vector);
             let cq = Owned::new(cq, library.ibv_destroy_cq, "create a completion queue")?;
             let attr = ibv_srq_attr { max_wr: receives, max_sge: 1, srq_limit: 0 };
             let mut attributes = ibv_srq_init_attr { attr, ..Default::default() };

@@ -5,6 +5,9 @@
 //! the receiver. Receives therefore need no buffers, and all peers share one receive queue. Frames also carry the
 //! operations that the NIC cannot do, such as those on memory that could not be registered.
 //!
+//! A rank has a `budget` of connections, and closes idle ones to stay within it. A second NIC can serve as a `rail` for
+//! long transfers.
+//!
 //! # The path of a write and its signal
 //!
 //! A NIC does not order a plain store behind earlier writes, so the signal is an `Op::Add`.
@@ -18,7 +21,9 @@
 
 #![deny(unsafe_code)]
 
+mod adapter;
 mod backend;
+mod budget;
 mod connection;
 mod connections;
 mod connector;
@@ -28,6 +33,7 @@ mod failure;
 mod ibv;
 mod nic;
 mod opcode;
+mod rail;
 mod registry;
 mod ring;
 mod send_queue;

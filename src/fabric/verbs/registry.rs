@@ -44,12 +44,18 @@ pub struct Registry {
     refusals: AtomicU64,
     /// A [`LocalKey`] holds the index in this table in its upper half, and the lkey in its lower half.
     table: Mutex<Slab<Registration>>,
+    /// The flag for relaxed ordering, or 0.
+    relaxed: ibv_access_flags,
+    /// The second NIC, and the length from which memory is registered there too. Its rkey is the upper half of a
+    /// [`RemoteKey`], which is 0 if there is none.
+    rail: Option<(Arc<Domain>, usize)>,
 }
 
 /// A memory region that counts against the allowance until it is dropped.
 struct Registration {
     mr: Mr,
     _charge: Charge,
+    on_rail: Option<(Mr, Charge)>,
 }
 
 struct Charge {
@@ -63,6 +69,15 @@ impl Drop for Charge {
     }
 }
 
+/// AMD's processors reach a NIC's full bandwidth only with relaxed ordering.
+fn is_amd() -> bool {
+    // The register holds the start of "AuthenticAMD".
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 impl Registry {
     /// Keeps back enough to connect to all ranks but at most half of the limit.
     pub fn new(domain: Arc<Domain>, job: &Identity, options: &Options, max_len: u64, atomics: bool) -> Self {
@@ -72,8 +87,30 @@ impl Registry {
         let remote_access =
             IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | if atomics { IBV_ACCESS_REMOTE_ATOMIC } else { 0 };
         let (allowance, refusals, table) = (Arc::new(left.into()), 0.into(), Mutex::default());
-        let copy_limit = options.stage_limit.0;
-        Self { domain, rank: job.rank, max_len, copy_limit, remote_access, allowance, refusals, table }
+        let relaxed = if options.relaxed_ordering.unwrap_or_else(is_amd) { IBV_ACCESS_RELAXED_ORDERING } else { 0 };
+        Self {
+            domain,
+            rank: job.rank,
+            max_len,
+            copy_limit: options.stage_limit.0,
+            remote_access,
+            allowance,
+            refusals,
+            table,
+            relaxed,
+            rail: None,
+        }
+    }
+
+    /// Registers memory of at least `from` bytes with a second NIC too.
+    pub fn add_rail(&mut self, domain: Arc<Domain>, from: usize) {
+        self.rail = Some((domain, from));
+    }
+
+    /// The lkey of a registration on the second NIC.
+    pub fn key_on_rail(&self, key: LocalKey) -> Option<u32> {
+        let table = self.table.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(table.get((key.0 >> 32) as usize)?.on_rail.as_ref()?.0.lkey)
     }
 
     /// How many calls of [`Registrar::register`] have returned no keys.
@@ -98,19 +135,28 @@ impl Registry {
         let _charge = Charge { bytes, allowance: self.allowance.clone() };
         // SAFETY: by this function's contract.
         let mr = unsafe { self.domain.register(base, len, access) }.map_err(Failure::into_error)?;
-        Ok(Registration { mr, _charge })
+        let on_rail = self.rail.as_ref().filter(|(_, from)| len >= *from).and_then(|(domain, _)| {
+            self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
+            let charge = Charge { bytes, allowance: self.allowance.clone() };
+            // SAFETY: as above.
+            Some((unsafe { domain.register(base, len, access & !IBV_ACCESS_REMOTE_ATOMIC) }.ok()?, charge))
+        });
+        Ok(Registration { mr, _charge, on_rail })
     }
-}
 
-impl Registrar for Registry {
-    unsafe fn register(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+    /// Registers memory with the flags `open` if peers may reach it. A source is only read, so it may be relaxed.
+    ///
+    /// # Safety
+    /// See [`Registrar::register`].
+    unsafe fn add(&self, base: *mut u8, len: usize, access: Access, open: u32) -> Result<(LocalKey, RemoteKey)> {
         let is_open = access == Access::Target;
         // SAFETY: both functions have the same contract.
-        match unsafe { self.pin(base, len, if is_open { IBV_ACCESS_LOCAL_WRITE | self.remote_access } else { 0 }) } {
+        match unsafe { self.pin(base, len, if is_open { IBV_ACCESS_LOCAL_WRITE | open } else { self.relaxed }) } {
             Ok(registration) => {
                 let Mr { lkey, rkey, .. } = registration.mr;
+                let on_rail = registration.on_rail.as_ref().map_or(0, |(mr, _)| u64::from(mr.rkey));
                 let index = self.table.lock().unwrap_or_else(PoisonError::into_inner).insert(registration);
-                let remote = if is_open { RemoteKey(rkey.into()) } else { RemoteKey::NONE };
+                let remote = if is_open { RemoteKey(on_rail << 32 | u64::from(rkey)) } else { RemoteKey::NONE };
                 Ok((LocalKey((index as u64) << 32 | u64::from(lkey)), remote))
             }
             Err(cause) => {
@@ -123,6 +169,19 @@ impl Registrar for Registry {
                 Ok((LocalKey::NONE, RemoteKey::NONE))
             }
         }
+    }
+}
+
+impl Registrar for Registry {
+    unsafe fn register(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        // SAFETY: both functions have the same contract.
+        unsafe { self.add(base, len, access, self.remote_access) }
+    }
+
+    /// Whatever tells of a write into such memory arrives in memory without relaxed ordering, and so cannot overtake it.
+    unsafe fn register_data(&self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        // SAFETY: both functions have the same contract.
+        unsafe { self.add(base, len, access, IBV_ACCESS_REMOTE_WRITE | self.relaxed) }
     }
 
     fn deregister(&self, key: LocalKey) {

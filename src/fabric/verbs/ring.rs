@@ -114,6 +114,11 @@ impl Receiver {
         self.cursor.advance(len)
     }
 
+    /// The wrapping count of the frames taken.
+    pub fn taken(&self) -> u32 {
+        self.cursor.frames
+    }
+
     /// Lets the sender overwrite the frames taken so far.
     #[inline]
     pub fn release(&mut self) {

@@ -10,11 +10,12 @@ use super::{
     nic::{Nic, RequestId},
     opcode::{Opcode, Unfenced},
     staging::Slot,
+    wire::RemoteAddress,
 };
 use crate::{
     Error, Rank,
     config::sections::verbs::MAX_INLINE,
-    fabric::{Events, Posted, Remote, lent::Lent},
+    fabric::{Events, Posted, lent::Lent},
 };
 use partita_ibverbs_sys::*;
 use std::{collections::VecDeque, ptr};
@@ -31,20 +32,6 @@ struct Request {
 
 // SAFETY: its pointers are set and used only within one call of `post_chain`.
 unsafe impl Send for Request {}
-
-/// An address and a key at the peer.
-#[derive(Clone, Copy)]
-pub struct RemoteAddress {
-    pub address: u64,
-    pub rkey: u32,
-}
-
-impl From<Remote> for RemoteAddress {
-    #[inline]
-    fn from(remote: Remote) -> Self {
-        Self { address: remote.address(), rkey: remote.network.0 as u32 }
-    }
-}
 
 /// What to do once a work request is complete.
 pub enum OnCompletion {
@@ -69,6 +56,7 @@ struct Latest {
     change: u64,
     /// When a read is complete, all changes before it are visible.
     read: u64,
+    wake_up: u64,
 }
 
 pub struct SendQueue {
@@ -207,7 +195,7 @@ impl SendQueue {
             Opcode::Probe => self.latest.awaited = self.latest.added,
             Opcode::WakeUp(_) => {
                 wr.send_flags = IBV_SEND_SOLICITED;
-                self.latest.awaited = self.latest.added;
+                (self.latest.awaited, self.latest.wake_up) = (self.latest.added, self.latest.added);
             }
             Opcode::Read => self.latest.read = self.latest.added,
             Opcode::Frame(_) | Opcode::Credit(_) => {}
@@ -229,6 +217,24 @@ impl SendQueue {
     pub fn on_completion(&mut self, action: OnCompletion) {
         self.latest.awaited = self.latest.added;
         self.actions.push_back((self.latest.added, action));
+    }
+
+    /// Asks for the completion of the request that was just added, and returns its number.
+    pub fn await_latest(&mut self) -> u64 {
+        self.latest.awaited = self.latest.added;
+        self.latest.added
+    }
+
+    /// Whether some request has an action that is still to run.
+    pub fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
+    }
+
+    /// Makes the request that was just added wake the peer, if it is a frame that has not been posted. Returns whether
+    /// it is.
+    pub fn solicit_latest(&mut self) -> bool {
+        let latest = self.chain[..self.chain_len].last_mut().filter(|it| it.wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM);
+        latest.map(|request| request.wr.send_flags |= IBV_SEND_SOLICITED).is_some()
     }
 
     /// Reports `sequence` once all earlier changes are visible at the peer, which a read behind them shows. It adds a read of
@@ -261,7 +267,7 @@ impl SendQueue {
         let is_signalled = self.latest.awaited > self.latest.signalled
             || unsignalled >= (nic.send_depth / 4).into()
             || nic.outstanding > nic.budget / 2;
-        let is_wake_up = self.chain[0].wr.send_flags & IBV_SEND_SOLICITED != 0;
+        let is_wake_up = self.latest.wake_up == self.latest.added;
         let (first, peer) = (self.chain.as_mut_ptr(), self.peer);
         let id = |count| RequestId::Chain { peer, count }.encode();
         // SAFETY: the first `len` requests are filled. Their bytes are inline, in staging memory, or lent until reported.

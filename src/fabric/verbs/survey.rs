@@ -8,10 +8,15 @@ use super::{
     ibv::{Owned, string},
     ring::MAX_FRAME,
 };
-use crate::{Result, config::Settings, error::error, fabric::Capabilities};
+use crate::{
+    Result,
+    config::Settings,
+    error::error,
+    fabric::{Capabilities, LocalRanks},
+};
 use partita_ibverbs_sys::*;
 use serde::Serialize;
-use std::{fmt, slice};
+use std::{fmt, fs, slice};
 
 /// A locked-memory limit below this leaves little room for windows and partition buffers.
 const LOW_MEMLOCK: u64 = 256 << 20;
@@ -25,6 +30,8 @@ pub struct Probe {
     pub devices: Vec<Device>,
     /// The port that a job would use.
     pub choice: Option<Choice>,
+    /// The port that a rank alone on this host would also stripe long transfers over.
+    pub second: Option<Choice>,
     /// What an endpoint through it could do.
     #[serde(skip)]
     pub capabilities: Option<Capabilities>,
@@ -54,6 +61,9 @@ impl fmt::Display for Probe {
         if let Some(choice) = &self.choice {
             writeln!(f, "chosen: {choice}")?;
         }
+        if let Some(second) = &self.second {
+            writeln!(f, "long transfers are also striped over: {second}")?;
+        }
         Ok(())
     }
 }
@@ -64,10 +74,11 @@ pub fn probe(settings: &Settings) -> Probe {
     let chosen = load().and_then(survey).and_then(|found| {
         probe.devices = found.into_iter().map(|(device, _)| device).collect();
         probe.candidates = usable(&probe.devices, &settings.verbs)?.into_iter().map(|port| port.2.device).collect();
-        choose(&probe.devices, &settings.verbs, 0)
+        choose(&probe.devices, &settings.verbs, LocalRanks::ALONE)
     });
     match chosen {
-        Ok((device, _, choice)) => {
+        Ok(((device, _, choice), second)) => {
+            probe.second = second.map(|(_, _, choice)| choice);
             let atomics = device.atomics && settings.verbs.atomics;
             probe.diagnoses.extend(drawbacks(&choice, atomics));
             probe.capabilities = Some(capabilities(atomics));
@@ -139,6 +150,12 @@ pub fn survey(library: &'static Library) -> Result<Vec<(Device, Owned<ibv_contex
     if found.is_empty() { Err(problem) } else { Ok(found) }
 }
 
+/// The traffic class that is set for all RoCE traffic of a port. Only NVIDIA's own drivers have this file.
+fn traffic_class(device_path: &str, port: u8) -> Option<u8> {
+    let text = fs::read_to_string(format!("{device_path}/tc/{port}/traffic_class")).ok()?;
+    text.lines().find_map(|line| line.strip_prefix("Global tclass=")?.trim().parse().ok())
+}
+
 /// # Safety
 /// `device` comes from a live device list.
 unsafe fn describe(library: &Library, device: *mut ibv_device) -> Attempt<(Device, Owned<ibv_context>)> {
@@ -181,6 +198,7 @@ unsafe fn describe(library: &Library, device: *mut ibv_device) -> Attempt<(Devic
                 request_bytes: port.max_msg_sz,
                 gids: Vec::new(),
                 pkeys,
+                traffic_class: traffic_class(&string((*device).ibdev_path.as_ptr()), number),
             });
         }
 

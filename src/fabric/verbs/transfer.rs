@@ -6,7 +6,8 @@
 use super::{
     nic::Nic,
     opcode::Opcode,
-    send_queue::{OnCompletion, RemoteAddress, SendQueue},
+    send_queue::{OnCompletion, SendQueue},
+    wire::RemoteAddress,
 };
 use crate::fabric::{LocalKey, lent::Lent};
 

@@ -189,7 +189,7 @@ impl Cache {
         Some(lease)
     }
 
-    /// Finds or makes a registration.
+    /// Finds or makes a registration. Peers may only write to it.
     ///
     /// # Safety
     /// The memory stays valid for `access` while the lease lives.
@@ -206,7 +206,8 @@ impl Cache {
         };
         let whole = Local::new(memory.ptr.with_addr(addresses.start), addresses.len());
         // SAFETY: the buffer's pages are mapped, and the registration outlives them only if the registrar allows it.
-        let keys = unsafe { self.register(whole, access) }.inspect_err(|cause| ::log::debug!("{cause}"));
+        let keys = self.register_by(whole, |it| unsafe { it.register_data(whole.ptr, whole.len, access) });
+        let keys = keys.inspect_err(|cause| ::log::debug!("{cause}"));
         let mut state = self.lock();
         state.counts.misses += 1;
         let Some((key, remote_key)) = keys.ok().filter(|&(key, _)| key != LocalKey::NONE) else {
@@ -235,13 +236,21 @@ impl Cache {
     /// See [`Registrar::register`].
     #[allow(unsafe_code)]
     pub unsafe fn register(&self, memory: Local, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        // SAFETY: by this function's contract.
+        self.register_by(memory, |registrar| unsafe { registrar.register(memory.ptr, memory.len, access) })
+    }
+
+    fn register_by(
+        &self,
+        memory: Local,
+        register: impl FnOnce(&dyn Registrar) -> Result<(LocalKey, RemoteKey)>,
+    ) -> Result<(LocalKey, RemoteKey)> {
         let Some(registrar) = self.registrar.upgrade() else { return Ok((LocalKey::NONE, RemoteKey::NONE)) };
         self.tidy();
         if let lacking @ 1.. = pages(memory).len().saturating_sub(registrar.room()) {
             self.evict(lacking);
         }
-        // SAFETY: by this function's contract.
-        let keys = unsafe { registrar.register(memory.ptr, memory.len, access) }?;
+        let keys = register(&*registrar)?;
         let counts = &mut self.lock().counts;
         *if keys.0 == LocalKey::NONE { &mut counts.refusals } else { &mut counts.registrations } += 1;
         Ok(keys)

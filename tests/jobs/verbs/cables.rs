@@ -8,6 +8,7 @@ use partita::{
     ErrorKind, Partition,
     raw::{
         Rank,
+        config::Size,
         fabric::{Backend, Events, Local, Op, Posted, verbs::Verbs},
     },
 };
@@ -90,6 +91,19 @@ fn packet_loss_loses_nothing() {
         net.complete(0, 1, Op::Flush);
         assert_eq!(word(memory), 300);
         assert!(Cable::has_lost_packets());
+    });
+}
+
+#[test]
+fn long_transfers_are_striped_over_two_devices() {
+    on_soft_roce(|| {
+        // Both ranks choose the same two of the guest's three devices.
+        let _cable = Cable::new();
+        let mut net = net(2, |options, _| options.stripe_from = Size(128 << 10));
+        super::sites::start_striping(&mut net, 128 << 10);
+        let before = net.0[0].backend.counts().striped;
+        a_flag_follows_its_write_and_a_read_brings_it_back(&mut net, 1, 200_001);
+        assert_eq!(net.0[0].backend.counts().striped, before + 2);
     });
 }
 

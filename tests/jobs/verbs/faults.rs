@@ -163,7 +163,13 @@ fn a_rank_of_another_job_disturbs_nothing() {
         let mut net = net(3, |_, _| ());
         let address = net.0[1].backend.address();
         let directory = Box::new(move |_| Ok(address.clone()));
-        let identity = Identity { rank: Rank(0), size: 2, one_machine: true, directory };
+        let identity = Identity {
+            rank: Rank(0),
+            size: 2,
+            one_machine: true,
+            local: partita::raw::fabric::LocalRanks::ALONE,
+            directory,
+        };
         net.0[2].backend = verbs::open(&Settings::default(), identity).unwrap();
         net.0[2].backend.start(SECRET + 1).unwrap();
         let intrusion = Op::Send { head: b"intruder", body: &[] };

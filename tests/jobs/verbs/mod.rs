@@ -2,12 +2,14 @@
 //! cables need the tests to run one at a time.
 
 mod backend;
+mod budget;
 mod cables;
 mod costs;
 mod faults;
 mod memory;
 mod protocols;
 mod refusals;
+mod sites;
 mod standin;
 
 use crate::support::{Path, ibverbs, job, net::Net, repository};

@@ -54,8 +54,9 @@ fn a_job_connects_although_each_step_fails_three_times() {
 
 #[test]
 fn a_job_is_right_when_the_device_refuses_all_or_half_of_its_memory() {
-    // The backend's own memory is not open to atomics.
-    let refuse = |pass| vec![Fault { pass, ..Fault::always(Call::RegMr(IBV_ACCESS_REMOTE_ATOMIC), libc::EFAULT) }];
+    // The backend's own memory is neither open to atomics nor relaxed, and all other memory is one of the two.
+    let kinds = [IBV_ACCESS_REMOTE_ATOMIC, IBV_ACCESS_RELAXED_ORDERING].map(Call::RegMr);
+    let refuse = |pass| kinds.map(|call| Fault { pass, ..Fault::always(call, libc::EFAULT) }).to_vec();
     succeeds_despite("128", &[Path::Verbs], refuse(0), 3);
     succeeds_despite("128", &[Path::Verbs, Path::VerbsMixed], refuse(1), 3);
 }

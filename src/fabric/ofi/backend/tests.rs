@@ -9,7 +9,11 @@ fn mangled_packets_write_nothing_outside_a_region() {
     const GUARD: u64 = 0x5a5a_5a5a_5a5a_5a5a;
     let settings = Settings { transport: Transport::Tcp, ..Settings::default() };
     let directory = Box::new(|_| Err(error!(Launcher, "nobody is there")));
-    let mut ofi = open(&settings, Identity { rank: Rank(0), size: 2, one_machine: true, directory }).unwrap();
+    let mut ofi = open(
+        &settings,
+        Identity { rank: Rank(0), size: 2, one_machine: true, local: crate::fabric::LocalRanks::ALONE, directory },
+    )
+    .unwrap();
     ofi.start(7).unwrap();
     let mut memory = [GUARD; 24];
     let (mut regions, base) = (Regions::default(), memory[8..].as_mut_ptr().cast());
