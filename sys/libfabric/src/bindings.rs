@@ -1,17 +1,31 @@
 use crate::unused::*;
+use libc::iovec;
 
 pub const FI_EAGAIN: u32 = 11;
 pub const FI_ENODATA: u32 = 61;
+pub const FI_RMA: u32 = 4;
 pub const FI_TAGGED: u32 = 8;
+pub const FI_ATOMIC: u32 = 16;
+pub const FI_READ: u32 = 256;
+pub const FI_WRITE: u32 = 512;
 pub const FI_RECV: u32 = 1024;
 pub const FI_SEND: u32 = 2048;
+pub const FI_REMOTE_READ: u32 = 4096;
+pub const FI_REMOTE_WRITE: u32 = 8192;
+pub const FI_COMPLETION: u32 = 16777216;
+pub const FI_DELIVERY_COMPLETE: u32 = 268435456;
+pub const FI_MR_LOCAL: u32 = 4;
 pub const FI_MR_VIRT_ADDR: u32 = 16;
 pub const FI_MR_ALLOCATED: u32 = 32;
 pub const FI_MR_PROV_KEY: u32 = 64;
 pub const FI_MR_ENDPOINT: u32 = 512;
+pub const FI_ORDER_RAW: u32 = 2;
+pub const FI_ORDER_SAW: u32 = 128;
 pub const FI_ORDER_SAS: u32 = 256;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
+pub const FI_FETCH_ATOMIC: u64 = 288230376151711744;
+pub const FI_COMPARE_ATOMIC: u64 = 576460752303423488;
 pub const FI_EOTHER: _bindgen_ty_1 = 256;
 pub const FI_ETOOSMALL: _bindgen_ty_1 = 257;
 pub const FI_EOPBADSTATE: _bindgen_ty_1 = 258;
@@ -29,6 +43,11 @@ pub const FI_ENORX: _bindgen_ty_1 = 269;
 pub const FI_ERRNO_MAX: _bindgen_ty_1 = 270;
 pub type _bindgen_ty_1 = ::core::ffi::c_uint;
 pub type fid_t = *mut fid;
+#[repr(C)]
+pub struct fi_ioc {
+    pub addr: *mut ::core::ffi::c_void,
+    pub count: usize,
+}
 pub const FI_FORMAT_UNSPEC: _bindgen_ty_3 = 0;
 pub const FI_SOCKADDR: _bindgen_ty_3 = 1;
 pub const FI_SOCKADDR_IN: _bindgen_ty_3 = 2;
@@ -469,6 +488,53 @@ pub struct fid_av {
     pub ops: *mut fi_ops_av,
 }
 #[repr(C)]
+pub struct fid_mr {
+    pub fid: fid,
+    pub mem_desc: *mut ::core::ffi::c_void,
+    pub key: u64,
+}
+pub const FI_INT8: fi_datatype = 0;
+pub const FI_UINT8: fi_datatype = 1;
+pub const FI_INT16: fi_datatype = 2;
+pub const FI_UINT16: fi_datatype = 3;
+pub const FI_INT32: fi_datatype = 4;
+pub const FI_UINT32: fi_datatype = 5;
+pub const FI_INT64: fi_datatype = 6;
+pub const FI_UINT64: fi_datatype = 7;
+pub const FI_FLOAT: fi_datatype = 8;
+pub const FI_DOUBLE: fi_datatype = 9;
+pub const FI_FLOAT_COMPLEX: fi_datatype = 10;
+pub const FI_DOUBLE_COMPLEX: fi_datatype = 11;
+pub const FI_LONG_DOUBLE: fi_datatype = 12;
+pub const FI_LONG_DOUBLE_COMPLEX: fi_datatype = 13;
+pub const FI_DATATYPE_LAST: fi_datatype = 14;
+pub const FI_INT128: fi_datatype = 14;
+pub const FI_UINT128: fi_datatype = 15;
+pub const FI_VOID: fi_datatype = 256;
+pub type fi_datatype = ::core::ffi::c_uint;
+pub const FI_MIN: fi_op = 0;
+pub const FI_MAX: fi_op = 1;
+pub const FI_SUM: fi_op = 2;
+pub const FI_PROD: fi_op = 3;
+pub const FI_LOR: fi_op = 4;
+pub const FI_LAND: fi_op = 5;
+pub const FI_BOR: fi_op = 6;
+pub const FI_BAND: fi_op = 7;
+pub const FI_LXOR: fi_op = 8;
+pub const FI_BXOR: fi_op = 9;
+pub const FI_ATOMIC_READ: fi_op = 10;
+pub const FI_ATOMIC_WRITE: fi_op = 11;
+pub const FI_CSWAP: fi_op = 12;
+pub const FI_CSWAP_NE: fi_op = 13;
+pub const FI_CSWAP_LE: fi_op = 14;
+pub const FI_CSWAP_LT: fi_op = 15;
+pub const FI_CSWAP_GE: fi_op = 16;
+pub const FI_CSWAP_GT: fi_op = 17;
+pub const FI_MSWAP: fi_op = 18;
+pub const FI_ATOMIC_OP_LAST: fi_op = 19;
+pub const FI_NOOP: fi_op = 256;
+pub type fi_op = ::core::ffi::c_uint;
+#[repr(C)]
 pub struct fi_ops_domain {
     pub size: usize,
     pub av_open: ::core::option::Option<
@@ -562,11 +628,51 @@ pub struct fi_ops_domain {
     >,
 }
 #[repr(C)]
+pub struct fi_ops_mr {
+    pub size: usize,
+    pub reg: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            access: u64,
+            offset: u64,
+            requested_key: u64,
+            flags: u64,
+            mr: *mut *mut fid_mr,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub regv: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            iov: *const iovec,
+            count: usize,
+            access: u64,
+            offset: u64,
+            requested_key: u64,
+            flags: u64,
+            mr: *mut *mut fid_mr,
+            context: *mut ::core::ffi::c_void,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub regattr: ::core::option::Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            attr: *const fi_mr_attr,
+            flags: u64,
+            mr: *mut *mut fid_mr,
+        ) -> ::core::ffi::c_int,
+    >,
+}
+#[repr(C)]
 pub struct fid_domain {
     pub fid: fid,
     pub ops: *mut fi_ops_domain,
     pub mr: *mut fi_ops_mr,
 }
+pub const FI_OPT_ENDPOINT: _bindgen_ty_19 = 0;
+pub type _bindgen_ty_19 = ::core::ffi::c_uint;
 #[repr(C)]
 pub struct fi_ops_ep {
     pub size: usize,
@@ -620,6 +726,301 @@ pub struct fid_ep {
     pub tagged: *mut fi_ops_tagged,
     pub atomic: *mut fi_ops_atomic,
     pub collective: *mut fi_ops_collective,
+}
+#[repr(C)]
+pub struct fi_rma_iov {
+    pub addr: u64,
+    pub len: usize,
+    pub key: u64,
+}
+#[repr(C)]
+pub struct fi_rma_ioc {
+    pub addr: u64,
+    pub count: usize,
+    pub key: u64,
+}
+#[repr(C)]
+pub struct fi_msg_rma {
+    pub msg_iov: *const iovec,
+    pub desc: *mut *mut ::core::ffi::c_void,
+    pub iov_count: usize,
+    pub addr: fi_addr_t,
+    pub rma_iov: *const fi_rma_iov,
+    pub rma_iov_count: usize,
+    pub context: *mut ::core::ffi::c_void,
+    pub data: u64,
+}
+#[repr(C)]
+pub struct fi_ops_rma {
+    pub size: usize,
+    pub read: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *mut ::core::ffi::c_void,
+            len: usize,
+            desc: *mut ::core::ffi::c_void,
+            src_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub readv: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            src_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub readmsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
+    pub write: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            desc: *mut ::core::ffi::c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub writev: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub writemsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
+    pub inject: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+        ) -> isize,
+    >,
+    pub writedata: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            desc: *mut ::core::ffi::c_void,
+            data: u64,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub injectdata: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            len: usize,
+            data: u64,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+        ) -> isize,
+    >,
+}
+#[repr(C)]
+pub struct fi_atomic_attr {
+    pub count: usize,
+    pub size: usize,
+}
+#[repr(C)]
+pub struct fi_msg_atomic {
+    pub msg_iov: *const fi_ioc,
+    pub desc: *mut *mut ::core::ffi::c_void,
+    pub iov_count: usize,
+    pub addr: fi_addr_t,
+    pub rma_iov: *const fi_rma_ioc,
+    pub rma_iov_count: usize,
+    pub datatype: fi_datatype,
+    pub op: fi_op,
+    pub context: *mut ::core::ffi::c_void,
+    pub data: u64,
+}
+#[repr(C)]
+pub struct fi_ops_atomic {
+    pub size: usize,
+    pub write: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            count: usize,
+            desc: *mut ::core::ffi::c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub writev: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const fi_ioc,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub writemsg:
+        ::core::option::Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_atomic, flags: u64) -> isize>,
+    pub inject: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+        ) -> isize,
+    >,
+    pub readwrite: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            count: usize,
+            desc: *mut ::core::ffi::c_void,
+            result: *mut ::core::ffi::c_void,
+            result_desc: *mut ::core::ffi::c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub readwritev: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const fi_ioc,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut ::core::ffi::c_void,
+            result_count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub readwritemsg: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            msg: *const fi_msg_atomic,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut ::core::ffi::c_void,
+            result_count: usize,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub compwrite: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const ::core::ffi::c_void,
+            count: usize,
+            desc: *mut ::core::ffi::c_void,
+            compare: *const ::core::ffi::c_void,
+            compare_desc: *mut ::core::ffi::c_void,
+            result: *mut ::core::ffi::c_void,
+            result_desc: *mut ::core::ffi::c_void,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub compwritev: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const fi_ioc,
+            desc: *mut *mut ::core::ffi::c_void,
+            count: usize,
+            comparev: *const fi_ioc,
+            compare_desc: *mut *mut ::core::ffi::c_void,
+            compare_count: usize,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut ::core::ffi::c_void,
+            result_count: usize,
+            dest_addr: fi_addr_t,
+            addr: u64,
+            key: u64,
+            datatype: fi_datatype,
+            op: fi_op,
+            context: *mut ::core::ffi::c_void,
+        ) -> isize,
+    >,
+    pub compwritemsg: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            msg: *const fi_msg_atomic,
+            comparev: *const fi_ioc,
+            compare_desc: *mut *mut ::core::ffi::c_void,
+            compare_count: usize,
+            resultv: *mut fi_ioc,
+            result_desc: *mut *mut ::core::ffi::c_void,
+            result_count: usize,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub writevalid: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            datatype: fi_datatype,
+            op: fi_op,
+            count: *mut usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub readwritevalid: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            datatype: fi_datatype,
+            op: fi_op,
+            count: *mut usize,
+        ) -> ::core::ffi::c_int,
+    >,
+    pub compwritevalid: ::core::option::Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            datatype: fi_datatype,
+            op: fi_op,
+            count: *mut usize,
+        ) -> ::core::ffi::c_int,
+    >,
 }
 #[repr(C)]
 pub struct fi_ops_cm {

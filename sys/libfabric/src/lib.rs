@@ -29,10 +29,10 @@ mod unused {
     macro_rules! alias {
         ($type:ty: $($name:ident)*) => { $(pub type $name = $type;)* };
     }
-    alias!(std::ffi::c_uint: fi_datatype fi_op fi_collective_op);
-    alias!(std::ffi::c_void: iovec fi_msg_tagged fi_ops_atomic fi_ops_collective fi_ops_mr fi_ops_msg fi_ops_rma
-        fid_av_set fid_cntr fid_eq fid_mc fid_nic fid_pep fid_poll fid_stx fid_wait fi_atomic_attr fi_av_set_attr
-        fi_cntr_attr fi_collective_attr fi_eq_attr fi_poll_attr fi_wait_attr);
+    alias!(std::ffi::c_uint: fi_collective_op);
+    alias!(std::ffi::c_void: fi_msg_tagged fi_mr_attr fi_ops_collective fi_ops_msg fid_av_set fid_cntr fid_eq fid_mc
+        fid_nic fid_pep fid_poll fid_stx fid_wait fi_av_set_attr fi_cntr_attr fi_collective_attr fi_eq_attr
+        fi_poll_attr fi_wait_attr);
 }
 
 macro_rules! library {

@@ -2,13 +2,14 @@
 
 use std::{env, fs};
 
-const HEADERS: &str = "#include <rdma/fabric.h>\n#include <rdma/fi_cm.h>\n#include <rdma/fi_tagged.h>\n\
-                       #include <rdma/fi_errno.h>\n";
-const TYPES: &str = "fid(_t|_fabric|_domain|_ep|_av|_cq)?|fi_ops(_fabric|_domain|_ep|_av|_cq|_cm|_tagged)?|\
+const HEADERS: [&str; 6] = ["fabric", "fi_atomic", "fi_cm", "fi_errno", "fi_rma", "fi_tagged"];
+const TYPES: &str = "fid(_t|_fabric|_domain|_ep|_av|_cq|_mr)?|fi_ops(_fabric|_domain|_ep|_av|_cq|_cm|_tagged)?|\
+                     fi_ops_(mr|rma|atomic)|fi_(msg_rma|msg_atomic|rma_iov|rma_ioc|ioc|atomic_attr|datatype|op)|\
                      fi_(info|context2|addr_t|cq_msg_entry|cq_err_entry|(tx|rx|ep|domain|fabric|av|cq)_attr)|\
                      fi_(av_type|ep_type|progress|threading|resource_mgmt|wait_obj|cq_format|cq_wait_cond)";
-const CONSTANTS: &str = "FI_(TAGGED|SEND|RECV|CONTEXT2?|ORDER_SAS|ENABLE|SOCKADDR|\
-                         MR_(VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT)|E(AGAIN|AVAIL|NODATA))";
+const CONSTANTS: &str = "FI_(TAGGED|SEND|RECV|RMA|ATOMIC|(REMOTE_)?(READ|WRITE)|CONTEXT2?|ORDER_(SAS|SAW|RAW)|ENABLE|\
+                         SOCKADDR|COMPLETION|DELIVERY_COMPLETE|(FETCH|COMPARE)_ATOMIC|OPT_ENDPOINT|\
+                         MR_(LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT)|E(AGAIN|AVAIL|NODATA))";
 
 #[test]
 fn the_committed_bindings_are_fresh() {
@@ -19,11 +20,11 @@ fn the_committed_bindings_are_fresh() {
         return eprintln!("SKIPPED: the installed headers are not those of libfabric 1.17");
     }
     let fresh = bindgen::builder()
-        .header_contents("wrapper.h", HEADERS)
+        .header_contents("wrapper.h", &HEADERS.map(|name| format!("#include <rdma/{name}.h>\n")).concat())
         .allowlist_type(TYPES)
         .allowlist_var(CONSTANTS)
         .allowlist_recursively(false)
-        .raw_line("use crate::unused::*;")
+        .raw_line("use crate::unused::*;\nuse libc::iovec;")
         .prepend_enum_name(false)
         .derive_debug(false)
         .derive_copy(false)
