@@ -14,6 +14,8 @@ use crate::{Result, error::error};
 pub(super) enum Protocol {
     Pmi,
     Pmix,
+    /// Cray's PMI library, under PALS or `srun --mpi=cray_shasta`.
+    Cray,
     /// The process is a job of one rank.
     Alone,
 }
@@ -65,7 +67,13 @@ pub(super) fn protocol() -> Result<Protocol> {
         Some(fd) if is_socket(&fd) => return Ok(Protocol::Pmi),
         Some(_) => Ok(Protocol::Pmi),
         None if variable("PMIX_NAMESPACE").is_some() => Ok(Protocol::Pmix),
-        None => refuse_unsupported(variable).map(|()| Protocol::Alone),
+        None => match refuse_unsupported(variable) {
+            Ok(()) => Ok(Protocol::Alone),
+            Err(_) if ["PALS_APID", "PALS_RANKID"].into_iter().all(|name| variable(name).is_some()) => {
+                Ok(Protocol::Cray)
+            }
+            Err(refusal) => Err(refusal),
+        },
     };
     if matches!(protocol, Ok(Protocol::Alone)) || started_by_a_rank() { Ok(Protocol::Alone) } else { protocol }
 }
@@ -116,7 +124,7 @@ fn started_by_a_rank() -> bool {
 fn has_our_variables(pid: i32) -> bool {
     let Ok(theirs) = fs::read(format!("/proc/{pid}/environ")) else { return false };
     let identity = ["PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK", "SLURM_STEP_ID", "SLURM_PROCID"];
-    identity.into_iter().all(|name| {
+    identity.into_iter().chain(["PALS_APID", "PALS_RANKID"]).all(|name| {
         env::var_os(name).is_none_or(|value| {
             let ours = [name.as_bytes(), b"=", value.as_bytes()].concat();
             theirs.split(|&byte| byte == 0).any(|entry| entry == ours)

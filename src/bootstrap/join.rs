@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     detect::{self, Protocol},
     launcher::{Launcher, abort_status},
-    pmi, pmi_socket, pmix, singleton, streams,
+    pmi, pmi_socket, pmi2, pmix, singleton, streams,
 };
 use crate::{
     Rank, Result,
@@ -30,6 +30,7 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
     let launcher: Arc<dyn Launcher> = match detect::protocol()? {
         Protocol::Pmi => Arc::new(pmi::Pmi::inherit(settings)?),
         Protocol::Pmix => Arc::new(pmix::Pmix::connect(settings)?),
+        Protocol::Cray => Arc::new(pmi2::Pmi2::connect(settings)?),
         Protocol::Alone => Arc::new(singleton::Singleton::new()?),
     };
     detect::mark_as_rank();
@@ -51,7 +52,8 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Launcher>> {
 
 /// Ends a process that is in no job, or could not join one, and makes sure that `reason` is seen.
 pub fn exit_with_error(code: i32, rank: Option<Rank>, reason: &str) -> ! {
-    let announced = || ["PMI_RANK", "PMIX_RANK"].into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    let announced =
+        || ["PMI_RANK", "PMIX_RANK", "PALS_RANKID"].into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
     let rank = rank.or_else(|| announced().map(Rank)).map_or(String::new(), |rank| format!("{rank}: "));
     // A single write keeps the line whole, and bypasses the stream's lock, which another thread may hold.
     let explain = || _ = rustix::io::write(std::io::stderr(), format!("partita: {rank}error: {reason}\n").as_bytes());

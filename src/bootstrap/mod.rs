@@ -1,7 +1,7 @@
 //! Joining a job: what the launcher says about it, and the exchange of addresses.
 //!
 //! [`join`] finds out which launcher started this process (`detect`) and returns its client as a [`Launcher`]: PMI-1
-//! (`pmi`), PMIx (`pmix`), or a job of one rank if there is no launcher (`singleton`).
+//! (`pmi`), PMIx (`pmix`), Cray's PMI (`pmi2`), or a job of one rank if there is no launcher (`singleton`).
 
 #![deny(unsafe_code)]
 
@@ -11,9 +11,11 @@ mod join;
 mod launcher;
 pub mod line;
 mod pmi;
+mod pmi2;
 mod pmi_socket;
 mod pmix;
 mod singleton;
+mod store;
 mod streams;
 
 pub use join::{exit_with_error, has_launcher, join, load_settings};

@@ -1,18 +1,15 @@
 //! The client of PMI-1, as `partita run`, Hydra and `srun --mpi=pmi2` speak it.
 //!
-//! The launcher hands over a socket in `PMI_FD`. Each rank puts its address under `address-RANK-PIECE`, in hexadecimal;
-//! every piece but the last ends in `+`. Rank 0 adds the job's secret. A barrier publishes them.
-//!
-//! If the launcher does not say which ranks share a machine, each rank first puts its machine's identity in the same way.
-//! Rank 0 numbers them and publishes the list.
+//! The launcher hands over a socket in `PMI_FD`. What the ranks put in its key-value space is described in `store`.
 
 use std::sync::OnceLock;
 
 use super::{
     hosts::Hosts,
-    launcher::{JobInfo, Launcher, Rejoin, abort_status, announce_abort, new_secret},
-    line::{Line, MAX_LINE, MAX_VALUE},
+    launcher::{JobInfo, Launcher, Rejoin, abort_status, announce_abort},
+    line::{MAX_LINE, MAX_VALUE},
     pmi_socket::{INIT, Socket},
+    store::Store,
     streams,
 };
 use crate::{
@@ -20,13 +17,6 @@ use crate::{
     config::Settings,
     error::{ensure, error},
 };
-
-/// A text that is equal for two ranks exactly if they can share memory.
-fn machine_identity() -> String {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    let processes = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
-    format!("{:?} {} {}", rustix::system::uname().nodename(), boot.trim(), processes.display())
-}
 
 pub(super) struct Pmi {
     socket: Socket,
@@ -68,59 +58,27 @@ impl Pmi {
             piece: (limit.min(MAX_VALUE - 256) - 2) / 2,
             native,
         };
-        let mapping = pmi.get("PMI_process_mapping").and_then(|reply| reply.field::<String>("value"));
-        let machines = mapping.and_then(|mapping| Hosts::parse_mapping(&mapping, size)).or_else(|cause| {
-            log::debug!("the ranks compare their machines: {cause}");
-            pmi.compare_machines(size)
-        })?;
+        let machines = pmi.machines(pmi.value("PMI_process_mapping"), rank, size)?;
         pmi.job.hosts = Hosts::new(&machines, settings)?;
         Ok(pmi)
     }
+}
 
-    /// Finds the machine of each rank if the launcher has not told it. Every rank calls it.
-    fn compare_machines(&self, size: usize) -> Result<Vec<u32>> {
-        self.put_bytes(&format!("machine-{}", self.job.rank.0), machine_identity().as_bytes())?;
-        self.barrier()?;
-        if self.job.rank == Rank(0) {
-            let identities = (0..size).map(|rank| self.get_bytes(&format!("machine-{rank}")));
-            let machines = Hosts::new(&identities.collect::<Result<Vec<_>>>()?, &Settings::default())?.of_rank;
-            self.put_bytes("machines", &machines.into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>())?;
-        }
-        self.barrier()?;
-        let list = self.get_bytes("machines")?;
-        ensure!(list.len() == 4 * size, Launcher, "the list of the job's machines is damaged");
-        Ok(list.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
+impl Store for Pmi {
+    fn piece(&self) -> usize {
+        self.piece
     }
 
     fn put(&self, key: &str, value: &str) -> Result<()> {
         self.socket.ask(&format!("cmd=put kvsname={} key={key} value={value}", self.space)).map(drop)
     }
 
-    fn get(&self, key: &str) -> Result<Line> {
-        self.socket.ask(&format!("cmd=get kvsname={} key={key}", self.space))
+    fn value(&self, key: &str) -> Result<String> {
+        self.socket.ask(&format!("cmd=get kvsname={} key={key}", self.space))?.field("value")
     }
 
-    fn put_bytes(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let pieces = bytes.len().div_ceil(self.piece).max(1);
-        for index in 0..pieces {
-            let piece = bytes.chunks(self.piece).nth(index).unwrap_or_default();
-            let end = if index + 1 < pieces { '+' } else { '.' };
-            self.put(&format!("{name}-{index}"), &format!("{}{end}", hex::encode(piece)))?;
-        }
-        Ok(())
-    }
-
-    fn get_bytes(&self, name: &str) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        for index in 0.. {
-            let value: String = self.get(&format!("{name}-{index}"))?.field("value")?;
-            let piece = hex::decode(value.trim_end_matches(['+', '.']));
-            bytes.extend(piece.map_err(|cause| error!(Launcher, "the launcher's copy of {name} is damaged: {cause}"))?);
-            if !value.ends_with('+') {
-                break;
-            }
-        }
-        Ok(bytes)
+    fn publish(&self) -> Result<()> {
+        self.barrier()
     }
 }
 
@@ -130,20 +88,11 @@ impl Launcher for Pmi {
     }
 
     fn exchange(&self, address: &[u8]) -> Result<()> {
-        self.put_bytes(&format!("address-{}", self.job.rank.0), address)?;
-        if self.job.rank == Rank(0) {
-            self.put("secret", &new_secret()?.to_string())?;
-        }
-        self.barrier()?;
-        let secret = self.get("secret")?.field("value")?;
-        self.job.secret.get_or_init(|| secret);
-        Ok(())
+        self.exchange_addresses(&self.job, address)
     }
 
     fn address(&self, peer: Rank) -> Result<Vec<u8>> {
-        // A connection follows, and the program may have closed a standard descriptor since it joined.
-        streams::reserve_standard_descriptors();
-        self.get_bytes(&format!("address-{}", peer.0))
+        self.address_of(peer)
     }
 
     fn barrier(&self) -> Result<()> {

@@ -101,6 +101,26 @@ impl Client {
         }
     }
 
+    /// The machine of each of `size` ranks, with one question for each machine. `None` if the answers leave a rank out.
+    fn machines(&self, size: u32) -> Option<Vec<u32>> {
+        let (job, mut list, mut machines) = (self.this.nspace.as_ptr(), ptr::null_mut(), vec![None; size as usize]);
+        // SAFETY: the pointers are valid. Each answer is null or comes from malloc, for the caller to free.
+        unsafe {
+            self.library.PMIx_Resolve_nodes(job, &raw mut list);
+            let names = list.as_ref().map(|list| CStr::from_ptr(list).to_bytes().to_vec())?;
+            libc::free(list.cast());
+            for (machine, name) in (0..).zip(names.split(|&byte| byte == b',')) {
+                let (name, mut found, mut count) = (CString::new(name).ok()?, ptr::null_mut(), 0);
+                self.library.PMIx_Resolve_peers(name.as_ptr(), job, &raw mut found, &raw mut count);
+                for process in ptr::slice_from_raw_parts(found, count).as_ref().unwrap_or_default() {
+                    machines.get_mut(process.rank as usize).into_iter().for_each(|entry| *entry = Some(machine));
+                }
+                libc::free(found.cast());
+            }
+        }
+        machines.into_iter().collect()
+    }
+
     fn bytes(&self, rank: u32, key: &CStr) -> Result<Vec<u8>> {
         let value = self.get(rank, key, sys::PMIX_BYTE_OBJECT)?;
         // SAFETY: `get` has checked the type. The bytes come from malloc, and are null if there are none.
@@ -129,12 +149,17 @@ impl Pmix {
         })?;
         let size = client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)?;
         ensure!(client.this.rank < size, Launcher, "PMIx says that this is rank {} of {size}", client.this.rank);
-        // Host names come with the job's description, so no peer is asked. Node numbers would be shorter, but Open MPI 4
-        // gives none for other nodes.
-        let machines = (0..size).map(|rank| client.text(rank, sys::PMIX_HOSTNAME)).collect::<Result<Vec<_>>>()?;
+        let hosts = match client.machines(size) {
+            Some(machines) => Hosts::new(&machines, settings)?,
+            None => {
+                log::debug!("PMIx does not list the ranks of each host, so the host of each rank is looked up");
+                let names = (0..size).map(|rank| client.text(rank, sys::PMIX_HOSTNAME));
+                Hosts::new(&names.collect::<Result<Vec<_>>>()?, settings)?
+            }
+        };
         let program_number = client.number(client.this.rank, PROGRAM_NUMBER).ok();
         let universe_size = client.number(sys::PMIX_RANK_WILDCARD, UNIVERSE_SIZE).unwrap_or(size).max(size) as usize;
-        let (rank, hosts) = (Rank(client.this.rank), Hosts::new(&machines, settings)?);
+        let rank = Rank(client.this.rank);
         Ok(Self { client, job: JobInfo { rank, hosts, program_number, universe_size, secret: OnceLock::new() } })
     }
 }

@@ -121,6 +121,37 @@ fn open_mpi_runs_a_job_on_two_hosts() {
 }
 
 #[test]
+fn under_pmix_a_rank_asks_about_hosts_and_not_about_ranks() {
+    let script = "PARTITA_LOG=debug with-hosts mpirun.openmpi --mca plm_rsh_agent $TOOLS/on-host --bind-to none \
+                  -x PARTITA_LOG --map-by node -H host1:2,host2:2 -n 4 $PROGRAM";
+    let Some(outcome) = sandboxed("type mpirun.openmpi", "cluster_job", script) else { return };
+    assert!(outcome.assert_success().stdout.contains("ok: 4 ranks, 2 on this host"), "{outcome}");
+    assert!(outcome.stderr.contains("joins a job") && !outcome.stderr.contains("is looked up"), "{outcome}");
+}
+
+#[test]
+fn a_cray_launcher_is_reached_through_its_library() {
+    let script = r#"
+        cc -shared -fPIC -Wall -Werror -o $TMPDIR/libpmi2.so.0 $TOOLS/../standin/pmi2.c
+        launch() {
+            local size=$1 ranks=() spool=$(mktemp -d)
+            for ((rank = 0; rank < size; rank++)); do
+                PALS_APID=7 PALS_RANKID=$rank PALS_SPOOL_DIR=$spool PMI_SIZE=$size $PROGRAM & ranks+=($!)
+            done
+            for rank in ${ranks[@]}; do wait $rank || return; done
+        }
+        ! launch 2
+        export LD_LIBRARY_PATH=$TMPDIR
+        MAPPING='(vector,(0,1,4))' PARTITA_PRETEND_HOSTS=2 launch 4
+        launch 3"#;
+    let Some(outcome) = sandboxed("type cc", "cluster_job", script) else { return };
+    for line in ["ok: 4 ranks, 2 on this host", "ok: 3 ranks, 3 on this host"] {
+        assert!(outcome.assert_success().stdout.contains(line), "no `{line}`: {outcome}");
+    }
+    assert!(outcome.stderr.contains("module load cray-pmi"), "{outcome}");
+}
+
+#[test]
 fn ranks_in_containers_of_their_own_are_told_to_share_a_pid_namespace() {
     let script = "$PARTITA run -n 2 unshare --pid --fork --kill-child --mount-proc $PROGRAM";
     let Some(outcome) = sandboxed("true", "cluster_job", script) else { return };
