@@ -20,7 +20,7 @@ MPICH := $(dir $(LIBFABRIC2))mpich
 export PARTITA_TEST_MPICH ?= $(MPICH)
 
 .PHONY: packages build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
-.PHONY: test-devices test-seeds test-mutations test-asan fuzz scale compare
+.PHONY: test-devices test-providers test-seeds test-mutations test-asan fuzz scale compare
 .NOTPARALLEL:
 
 build:
@@ -56,7 +56,7 @@ test-build:
 	$(CARGO) build $(CHECKED) --lib --bins --tests --examples
 
 test-host: test-build
-	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=shm,shm-ring,tcp,rxm,mixed,verbs,verbs-mixed $(CARGO) test $(CHECKED) --no-fail-fast
+	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=shm,shm-ring,tcp,rxm,mixed,ofi,verbs,verbs-mixed $(CARGO) test $(CHECKED) --no-fail-fast
 
 # The jobs on verbs, once for each profile of the stand-in for libibverbs. `test-host` gives each test one of them.
 DEVICES ?= connectx5 connectx7 broadcom no-atomics
@@ -65,7 +65,14 @@ test-devices: test-build
 		PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-mixed PARTITA_TEST_DEVICE=$$device \
 		$(CARGO) test $(CHECKED) --test jobs -- --skip cluster:: || status=1; done; exit $$status
 
-# One boot of the emulated guest. With SOFTROCE_ALL=1, every job runs on verbs there.
+# The jobs on libfabric's native operations, once for each provider and each profile of its stand-in.
+PROVIDERS ?= efa cxi opx psm3 tcp rxm shm rxd tcp2 rxm2 shm2 rxd2
+test-providers: test-build
+	status=0; for provider in $(PROVIDERS); do \
+		PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=ofi PARTITA_TEST_PROVIDER=$$provider \
+		$(CARGO) test $(CHECKED) --test jobs -- --skip cluster:: --skip ofi:: || status=1; done; exit $$status
+
+# One boot of the emulated guest. With SOFTROCE_ALL=1, every job runs on verbs and on verbs;ofi_rxm there.
 test-softroce: test-build
 	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-rxm,verbs-mixed SOFTROCE_TIMEOUT=1500 \
 		$(CARGO) test $(CHECKED) --test jobs \

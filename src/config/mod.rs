@@ -19,4 +19,4 @@ pub use key::Key;
 pub use load::Loaded;
 pub use logging::start_logging;
 pub use settings::Settings;
-pub use value::{Binding, Limit, LogLevel, Size, Transport, Value};
+pub use value::{Binding, Limit, LogLevel, Operations, Size, Transport, Value};

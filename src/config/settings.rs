@@ -5,9 +5,9 @@ use super::{Binding, Key, LogLevel, Transport, sections};
 section! {
     /// Settings of the job as a whole. In the file they come before the first table.
     pub struct Settings {
-        /// How ranks reach each other. `auto` uses shared memory on the same host, else verbs, else libfabric. Any
-        /// other choice holds for all peers: `tcp` is libfabric's native TCP provider, and `ofi` is the provider
-        /// named by `ofi.provider` or `FI_PROVIDER`.
+        /// How ranks reach each other. `auto` uses shared memory on the same host. Between hosts it uses libfabric on
+        /// EFA, Slingshot and Omni-Path, else verbs, else TCP. Any other choice holds for all peers: `tcp` is libfabric's
+        /// native TCP provider, and `ofi` is the provider named by `ofi.provider` or `FI_PROVIDER`.
         transport: Transport = Transport::Auto,
         /// What `partita run` binds each rank to: its share of the cores, its NUMA node, or nothing.
         bind: Binding = Binding::Core,

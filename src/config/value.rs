@@ -247,9 +247,22 @@ macro_rules! choice {
 }
 
 choice! {
+    /// Whose writes, reads and atomics libfabric carries.
+    Operations {
+        /// The provider's own on an RDMA network, and packets elsewhere.
+        #[default]
+        Auto = "auto",
+        /// The provider's own.
+        Native = "native",
+        /// Partita's, in tagged messages that the target's CPU applies.
+        Packets = "packets",
+    }
+}
+
+choice! {
     /// How a rank reaches its peers.
     Transport {
-        /// Shared memory on the same host, else verbs, else libfabric.
+        /// Shared memory on the same host, else the RDMA network, else TCP.
         #[default]
         Auto = "auto",
         /// Shared memory.

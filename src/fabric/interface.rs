@@ -129,7 +129,9 @@ pub trait Backend: Any + Send {
         Err(error!(Unsupported, "this transport cannot connect to another job"))
     }
 
-    /// Registers `len > 0` bytes. For memory that the device refuses, both keys are `NONE`. Every operation still works
+    /// Registers `len > 0` bytes. A [`Remote`] with its key must have this `base`, since some networks go by offset.
+    ///
+    /// For memory that the device refuses, both keys are `NONE`. Every operation still works
     /// on it and keeps its promises: the backend copies it, and peers reach it through this rank's [`Regions`].
     ///
     /// # Safety

@@ -47,18 +47,36 @@ macro_rules! dispatch {
 /// Opens the network backend that the settings ask for, and says which it is.
 fn open_network(settings: &Settings, identity: impl Fn() -> Identity) -> Result<(Box<dyn Backend>, Transport)> {
     let automatic = settings.transport == Transport::Auto;
+    // Why the RDMA network is not used. A NIC that only libfabric serves well comes first, and so does its obstacle.
+    let mut obstacle = None;
+    match automatic.then(|| super::ofi::open_for_device(settings, identity())).flatten() {
+        Some(Ok(backend)) => return Ok((Box::new(backend), Transport::Ofi)),
+        Some(Err(cause)) if cause.kind() == ErrorKind::Settings => return Err(cause),
+        Some(Err(cause)) => obstacle = Some(("ofi.provider = \"tcp\"", cause)),
+        None => {}
+    }
     if settings.transport == Transport::Verbs || automatic && settings.verbs.enabled {
         match super::verbs::open(settings, identity()) {
-            Ok(backend) => return Ok((Box::new(backend), Transport::Verbs)),
-            Err(cause) if automatic && cause.kind() != ErrorKind::Settings => log::log!(
-                if identity().rank == Rank(0) { log::Level::Warn } else { log::Level::Info },
-                "hosts talk over TCP, not RDMA (verbs.enabled = false silences this): {cause}"
-            ),
+            Ok(backend) => {
+                obstacle.inspect(|(_, cause)| log::info!("hosts talk over verbs: {cause}"));
+                return Ok((Box::new(backend), Transport::Verbs));
+            }
+            Err(cause) if automatic && cause.kind() != ErrorKind::Settings => {
+                obstacle.get_or_insert(("verbs.enabled = false", cause));
+            }
             Err(cause) => return Err(cause),
         }
     }
-    let kind = if settings.transport == Transport::Ofi { Transport::Ofi } else { Transport::Tcp };
-    Ok((Box::new(super::ofi::open(settings, identity())?), kind))
+    let backend = super::ofi::open(settings, identity());
+    let is_tcp = backend.as_ref().ok().is_none_or(|backend| backend.provider().uses_sockets());
+    if let Some((silencer, cause)) = obstacle.filter(|_| is_tcp) {
+        let level = if identity().rank == Rank(0) { log::Level::Warn } else { log::Level::Info };
+        log::log!(level, "hosts talk over TCP, not RDMA ({silencer} silences this): {cause}");
+    }
+    Ok((
+        Box::new(backend?),
+        if is_tcp && settings.transport != Transport::Ofi { Transport::Tcp } else { Transport::Ofi },
+    ))
 }
 
 /// Finds the network's part of a peer's address, if the peer has opened the same transport as this rank.

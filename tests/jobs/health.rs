@@ -19,8 +19,15 @@ fn stop_for(seconds: u32) {
     assert!(Command::new("sh").args(["-c", &script]).spawn().as_mut().map(Child::wait).unwrap().unwrap().success());
 }
 
+/// Rank 1 ends with a receive, so that it may die at once and take no message with it.
 fn greet(world: &World) {
-    world.exchange(&[0u8], 1 - world.rank(), &mut [0u8], 1 - world.rank(), 9).unwrap();
+    if world.rank() == 1 {
+        world.send(&[0u8], 0, 9).unwrap();
+        world.receive(&mut [0u8], 0, 9).unwrap();
+    } else {
+        world.receive(&mut [0u8], 1, 9).unwrap();
+        world.send(&[0u8], 1, 9).unwrap();
+    }
 }
 
 #[test]

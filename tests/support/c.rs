@@ -103,7 +103,7 @@ impl CProgram {
     /// Runs on each of `paths` that is enabled, and hands each outcome to `check`.
     #[track_caller]
     pub fn inspect_on(&self, paths: &[Path], mut check: impl FnMut(&Outcome)) {
-        for path in paths.iter().filter(|&&path| self.job.runs_on(path) && !is_rank()) {
+        for path in Path::implied_by(paths).iter().filter(|&&path| self.job.runs_on(path) && !is_rank()) {
             let program = [self.compile().into()].into_iter().chain(self.arguments.iter().map(Into::into));
             check(&self.job.launch(*path, &program.collect::<Vec<_>>()));
         }

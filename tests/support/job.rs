@@ -16,6 +16,7 @@ use super::{
 
 /// Tells a rank which of its test's jobs it belongs to.
 const JOB: &str = "PARTITA_TEST_JOB";
+const PROVIDER: &str = "PARTITA_TEST_PROVIDER";
 
 thread_local! {
     static JOBS_SEEN: Cell<u32> = const { Cell::new(0) };
@@ -59,6 +60,11 @@ impl Job {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().into()));
         self
+    }
+
+    /// Chooses the provider of [`Path::Ofi`].
+    pub fn provider(self, name: &str) -> Self {
+        self.env(PROVIDER, name)
     }
 
     /// Replaces the limit of 60 seconds. The guest gets five times as long.
@@ -134,7 +140,7 @@ impl Job {
     #[track_caller]
     pub fn inspect_on(&self, paths: &[Path], body: impl FnOnce(), mut check: impl FnMut(&Outcome)) {
         let Some(program) = Self::program(body) else { return };
-        for path in paths.iter().filter(|&&path| self.runs_on(path)) {
+        for path in Path::implied_by(paths).iter().filter(|&&path| self.runs_on(path)) {
             check(&self.launch(*path, &program));
         }
     }
@@ -175,6 +181,10 @@ impl Job {
         }
         // Tests run side by side, and would all bind to the same cores.
         command.env("PARTITA_BIND", "none").env("PARTITA_TEST_PATH", path.name());
+        if path == Path::Ofi {
+            let named = self.variables.iter().find(|(name, _)| name == PROVIDER).and_then(|(_, value)| value.to_str());
+            command.envs(super::providers::variables(&named.map_or_else(super::providers::of_this_test, Into::into)));
+        }
         command.envs(path.variables().iter().copied()).envs(self.variables.iter().cloned());
         command.args(["run", "-n", &self.ranks.to_string()]).args(&self.flags).args(program);
         let fabric = path.is_on_standin().then(|| {

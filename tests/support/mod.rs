@@ -23,6 +23,7 @@ pub mod ibverbs;
 mod job;
 pub mod net;
 mod path;
+pub mod providers;
 
 pub use c::{CProgram, build_library, c_program};
 pub use command::{Outcome, Running, cannot_run, partita, repository, run, scratch};

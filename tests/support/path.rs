@@ -19,17 +19,19 @@ pub enum Path {
     VerbsRxm,
     /// `verbs-mixed`: two pretend hosts, with verbs between them.
     VerbsMixed,
+    /// `ofi`: one of the [`providers`](super::providers). Every job that runs on both `shm` and `tcp` runs on it too.
+    Ofi,
 }
 
 use Path::*;
 
 impl Path {
-    pub const ALL: [Self; 8] = [Shm, ShmRing, Tcp, Rxm, Mixed, Verbs, VerbsRxm, VerbsMixed];
+    pub const ALL: [Self; 9] = [Shm, ShmRing, Tcp, Rxm, Mixed, Verbs, VerbsRxm, VerbsMixed, Ofi];
     /// One for each backend, and shared memory's second way to copy.
     pub const MAIN: [Self; 4] = [Shm, ShmRing, Tcp, Verbs];
 
     pub fn name(self) -> &'static str {
-        ["shm", "shm-ring", "tcp", "rxm", "mixed", "verbs", "verbs-rxm", "verbs-mixed"][self as usize]
+        ["shm", "shm-ring", "tcp", "rxm", "mixed", "verbs", "verbs-rxm", "verbs-mixed", "ofi"][self as usize]
     }
 
     pub fn variables(self) -> &'static [(&'static str, &'static str)] {
@@ -41,7 +43,14 @@ impl Path {
             Mixed | VerbsMixed => &[("PARTITA_TRANSPORT", "auto"), ("PARTITA_PRETEND_HOSTS", "2")],
             Verbs => &[("PARTITA_TRANSPORT", "verbs")],
             VerbsRxm => &[("PARTITA_TRANSPORT", "ofi"), ("FI_PROVIDER", "verbs;ofi_rxm")],
+            Ofi => &[],
         }
+    }
+
+    /// The paths of a job that names these.
+    pub fn implied_by(paths: &[Self]) -> Vec<Self> {
+        let is_general = paths.contains(&Shm) && paths.contains(&Tcp) && !paths.contains(&Ofi);
+        paths.iter().copied().chain(is_general.then_some(Ofi)).collect()
     }
 
     /// Whether `PARTITA_TEST_TRANSPORTS` lists this path.

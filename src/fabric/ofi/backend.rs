@@ -7,25 +7,28 @@
 mod tests;
 
 use super::{
-    choice,
+    choice::{self, Choice, Chooser},
+    devices::{self, Device},
+    endpoint::Endpoint,
     library::Library,
     liveness::Liveness,
     network::Network,
     packet::Packet,
     peer::{Peer, Stop},
     peers::Peers,
+    plan::Plan,
     provider::Provider,
-    transfer::{Payload, Purpose, Transfer},
+    transfer::{Native, Payload, Purpose, Transfer},
     wire::{Header, MAX_RANKS, Tags},
 };
 use crate::{
     Error, Rank, Result,
     bootstrap::reserve_standard_descriptors,
-    config::Settings,
+    config::{Settings, Transport},
     error::{ensure, error},
     fabric::{
-        Access, Backend, Capabilities, Events, Identity, LocalKey, Message, Op, Posted, Regions, Remote, RemoteKey,
-        WakeSource,
+        Access, Backend, Capabilities, Events, Identity, LocalKey, Message, Op, Posted, Regions, Registrar, Remote,
+        RemoteKey, WakeSource,
         lent::{LentOp, LentRegions},
         split,
     },
@@ -33,12 +36,17 @@ use crate::{
 use rustix::net::SocketType;
 use std::{
     collections::{BTreeMap, VecDeque},
+    mem,
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
 /// How long to wait for a cancelled payload to end, before the endpoint is closed to stop it.
 const GRACE: Duration = Duration::from_millis(200);
+
+/// How long to wait for a NIC to give up a read from a lost peer, which it does by itself after its retries.
+const NIC_GRACE: Duration = Duration::from_secs(10);
 
 /// A poll may accept a connection, which gets the lowest free descriptor. If the program has closed descriptor 1 or 2, its
 /// output would then go to a peer. Programs close those soon after joining, so they are checked and reopened before each
@@ -62,6 +70,8 @@ pub struct Ofi {
     postponed: Vec<Rank>,
     /// Completions that the engine has not been told of yet.
     completed: Vec<(Rank, u64)>,
+    /// A piece has completed since the last poll.
+    has_moved: bool,
     /// The probes of silent peers, and how long their hosts may fail to answer.
     probes: BTreeMap<Rank, Liveness>,
     host_timeout: Duration,
@@ -69,22 +79,43 @@ pub struct Ofi {
     guarded_polls: u32,
 }
 
-/// Opens the provider that the settings name, on the best interface.
+/// Opens the provider that the settings name, or else TCP, on the best interface.
 pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
-    let size = identity.size;
+    // TCP never looks at devices.
+    let devices = if settings.transport == Transport::Tcp { Vec::new() } else { devices::devices(&settings.ofi.sysfs) };
+    open_chosen(settings, identity, &devices, |chooser| chooser.by_settings())
+}
+
+/// Opens the provider for an EFA, Slingshot or Omni-Path NIC. `None` means that the host has none that the settings allow.
+pub fn open_for_device(settings: &Settings, identity: Identity) -> Option<Result<Ofi>> {
+    let devices = devices::devices(&settings.ofi.sysfs);
+    let (device, provider) = choice::for_device(settings, &devices)?;
+    let opened = open_chosen(settings, identity, &devices, |chooser| chooser.by_name(Some(provider)));
+    Some(opened.map_err(|cause| Error::new(cause.kind(), format_args!("{} cannot be used: {cause}", device.name))))
+}
+
+fn open_chosen(
+    settings: &Settings,
+    identity: Identity,
+    devices: &[Device],
+    choose: impl FnOnce(Chooser<'_>) -> Result<Choice>,
+) -> Result<Ofi> {
+    let Identity { rank, size, one_machine, .. } = identity;
     ensure!(size <= MAX_RANKS, Unsupported, "libfabric jobs have at most {MAX_RANKS} ranks, not {size}");
-    let offer = choice::choose(Library::get(settings, size)?, settings, identity.one_machine)?;
-    let zero_copy_from = choice::zero_copy_from(&offer.provider, settings);
+    let library = Library::get(settings, size)?;
+    let choice = choose(Chooser { library, settings, devices, one_machine, turn: rank.index() })?;
+    let zero_copy_from = choice::zero_copy_from(&choice.offer.provider, settings);
     Ok(Ofi {
-        network: Network::open(&offer, &settings.ofi, identity)?,
+        network: Network::open(&choice, &settings.ofi, identity)?,
         peers: Peers::new(size),
-        provider: offer.provider,
+        provider: choice.offer.provider,
         targets: LentRegions::default(),
         zero_copy_from,
         current: None,
         resumable: VecDeque::new(),
         postponed: Vec::new(),
         completed: Vec::new(),
+        has_moved: false,
         probes: BTreeMap::new(),
         guarded_polls: GUARDED_POLLS,
         host_timeout: Duration::from_secs_f64(settings.ofi.host_timeout_seconds),
@@ -92,6 +123,10 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Ofi> {
 }
 
 impl Ofi {
+    pub fn provider(&self) -> &Provider {
+        &self.provider
+    }
+
     /// Lets the provider progress, and handles its completions.
     #[inline(always)]
     fn poll_provider(&mut self) {
@@ -104,7 +139,8 @@ impl Ofi {
                     network.receives -= 1;
                     network.arrived.push_back(packet);
                 }
-                Transfer::Credit(packet) => network.buffers.give(packet),
+                Transfer::Native(transfer) => network.finished.push((transfer, len)),
+                Transfer::Unawaited(packet) => network.buffers.give(packet),
                 Transfer::Send(rank, packet) => {
                     network.buffers.give(packet);
                     network.in_flight -= 1;
@@ -124,9 +160,41 @@ impl Ofi {
                 }
             },
         );
+        if !self.network.finished.is_empty() {
+            self.finish_native();
+        }
         if has_failure {
             self.network.take_failures();
         }
+    }
+
+    /// Handles the completions of a backend with a plan.
+    #[inline(never)]
+    fn finish_native(&mut self) {
+        let network = &mut self.network;
+        let mut finished = mem::take(&mut network.finished);
+        for (mut transfer, len) in finished.drain(..) {
+            match &mut transfer {
+                Native::Receive(slot) => {
+                    let (mut packet, bytes) = (network.buffers.take(), slot.bytes());
+                    packet.fill(&bytes[..len.min(bytes.len())]);
+                    network.arrived.push_back(packet);
+                    network.receives -= 1;
+                }
+                Native::Send(peer, _) => {
+                    network.in_flight -= 1;
+                    self.peers.get(*peer).complete_send();
+                }
+                Native::Piece(piece) => {
+                    network.in_flight -= 1;
+                    self.has_moved = true;
+                    self.peers.get(piece.peer).complete_piece(piece, &mut self.completed);
+                }
+                Native::Unawaited(_) | Native::Orphan(_) => {}
+            }
+            network.rma().recycle(transfer);
+        }
+        network.finished = finished;
     }
 
     /// Tells the engine of the completions and failures so far.
@@ -160,23 +228,60 @@ impl Ofi {
         self.network.failed.extend(self.peers.used.iter().map(|&rank| (rank, error.clone())));
     }
 
-    /// Ends the chosen payloads. A provider need not be able to stop one that has begun, so the last resort is to close
-    /// the endpoint, which loses every peer.
+    /// Polls for at most `limit`, until `stuck` names no peer. Returns the one that it named last otherwise.
+    #[cold]
+    fn await_end(&mut self, limit: Duration, stuck: impl Fn(&Endpoint) -> Option<Rank>) -> Option<Rank> {
+        let deadline = Instant::now() + limit;
+        loop {
+            self.poll_provider();
+            match stuck(&self.network.endpoint) {
+                Some(_) if Instant::now() < deadline => thread::yield_now(),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Ends the transfers whose peers `stuck` names. libfabric cannot stop one that has begun. Over TCP that takes breaking
+    /// the peer's connection. The last resort is to close the endpoint, which loses every peer.
+    #[cold]
+    fn stop(&mut self, limit: Duration, stuck: impl Fn(&Endpoint) -> Option<Rank>) {
+        let mut broken = Vec::new();
+        while let Some(peer) = self.await_end(limit, &stuck) {
+            if !self.provider.uses_tcp() || broken.contains(&peer) {
+                self.network.endpoint.close();
+                self.network.in_flight = 0;
+                let error =
+                    error!(PeerLost, "all libfabric connections were closed to stop a long transfer with {peer}");
+                return self.lose_all(&error);
+            }
+            broken.push(peer);
+            self.peers.get(peer).outbox.break_connections(&mut self.network);
+            self.network
+                .failed
+                .push((peer, error!(PeerLost, "the connection to {peer} was closed to stop a transfer")));
+        }
+    }
+
     #[cold]
     fn stop_payloads(&mut self, is_chosen: impl Fn(&Payload) -> bool) {
-        self.network.endpoint.cancel_receives(&is_chosen);
-        let deadline = Instant::now() + GRACE;
-        let stuck = loop {
-            self.poll_provider();
-            match self.network.endpoint.payloads().find(|payload| is_chosen(payload)) {
-                None => return,
-                Some(payload) if Instant::now() > deadline => break payload.peer,
-                Some(_) => thread::yield_now(),
-            }
-        };
-        self.network.endpoint.close();
-        self.network.in_flight = 0;
-        self.lose_all(&error!(PeerLost, "all libfabric connections were closed to stop a long transfer with {stuck}"));
+        self.network.endpoint.cancel(|it| matches!(it, Transfer::Payload(it) if it.is_incoming() && is_chosen(it)));
+        self.stop(GRACE, |endpoint| endpoint.payloads().find(|payload| is_chosen(payload)).map(|it| it.peer));
+    }
+
+    /// Ends the pieces to a lost peer that use the caller's memory.
+    #[cold]
+    fn stop_pieces(&mut self, peer: Rank, plan: Plan) {
+        // Over TCP this also ends the peer's writes to this rank, which nothing here shows.
+        self.peers.get(peer).outbox.break_connections(&mut self.network);
+        let any = |endpoint: &Endpoint| endpoint.lent_pieces().map(|(to, _)| to).find(|&to| to == peer);
+        if !plan.offload {
+            return self.stop(GRACE, any);
+        }
+        // A NIC takes the source of a write from pinned pages, so such a piece does no harm if it goes on.
+        self.await_end(GRACE, any);
+        self.stop(NIC_GRACE, |endpoint| {
+            endpoint.lent_pieces().find(|&(to, bytes)| to == peer && bytes.is_writable()).map(|_| peer)
+        });
     }
 
     /// The next packet that can be applied, from any peer. Packets from outside the job are dropped.
@@ -198,6 +303,7 @@ impl Ofi {
             };
             let peer = self.peers.get(header.from);
             peer.outbox.take_credit(header.consumed);
+            peer.outbox.peer_source_port = header.source_port;
             if peer.is_lost() || !packet.has_frames() {
                 self.network.buffers.give(packet);
                 continue;
@@ -296,8 +402,10 @@ impl Drop for Ofi {
         // RxM frees a closing connection before it handles the completions that are queued for it, so a peer's last
         // credit can crash the close. Leaving the endpoint open is safe if it holds only the backend's own buffers.
         let endpoint = &mut self.network.endpoint;
-        if self.provider.name.ends_with("ofi_rxm") && endpoint.payloads().next().is_none() {
+        let has_lent = endpoint.payloads().next().is_some() || endpoint.has_lent_pieces();
+        if self.provider.name.ends_with("ofi_rxm") && !has_lent {
             endpoint.abandon();
+            mem::forget(self.network.rma.take());
         }
     }
 }
@@ -315,10 +423,18 @@ impl Backend for Ofi {
     }
 
     fn capabilities(&self) -> Capabilities {
-        choice::capabilities(self.zero_copy_from)
+        choice::capabilities(self.network.plan(), self.zero_copy_from)
+    }
+
+    fn registrar(&self) -> Option<Arc<dyn Registrar>> {
+        self.network.rma.as_ref().map(|rma| rma.registry.clone() as _)
     }
 
     unsafe fn register(&mut self, base: *mut u8, len: usize, access: Access) -> Result<(LocalKey, RemoteKey)> {
+        if let Some(rma) = &self.network.rma {
+            // SAFETY: by this function's contract.
+            return unsafe { rma.registry.register(base, len, access) };
+        }
         let key = match access {
             Access::Source => RemoteKey::NONE,
             // SAFETY: the caller keeps the memory mapped until `deregister`, which also stops the payloads in it.
@@ -328,6 +444,9 @@ impl Backend for Ofi {
     }
 
     fn deregister(&mut self, key: LocalKey) {
+        if let Some(rma) = &self.network.rma {
+            return rma.registry.deregister(key);
+        }
         if key == LocalKey::NONE {
             return;
         }
@@ -355,7 +474,11 @@ impl Backend for Ofi {
         let state = self.peers.schedule(peer);
         ensure!(!state.is_lost(), PeerLost, "{peer} is lost");
         // SAFETY: the caller lends the operation's memory until the operation is complete or its peer is disconnected.
-        state.post(&mut self.network, unsafe { LentOp::new(op) }, sequence, self.zero_copy_from)
+        let op = unsafe { LentOp::new(op) };
+        match self.network.rma {
+            None => state.post(&mut self.network, op, sequence, self.zero_copy_from),
+            Some(_) => state.post_native(&mut self.network, op, sequence),
+        }
     }
 
     #[inline]
@@ -379,7 +502,7 @@ impl Backend for Ofi {
         if self.network.arrived.is_empty() {
             self.poll_provider();
         }
-        events.served |= self.network.is_moving();
+        events.served |= self.network.is_moving() | mem::take(&mut self.has_moved);
         if !self.postponed.is_empty() || !self.peers.to_push.is_empty() {
             self.resume(regions, events);
         }
@@ -410,8 +533,8 @@ impl Backend for Ofi {
         for &rank in silent {
             let Ok(route) = self.peers.get(rank).outbox.route(&mut self.network) else { continue };
             let probe = self.probes.entry(rank).or_insert_with(|| match route.listener {
-                Some(listener) if self.provider.uses_tcp() => Liveness::new(listener, SocketType::STREAM),
-                _ => Liveness::new(route.wake, SocketType::DGRAM),
+                Some(listener) => Liveness::new(listener, SocketType::STREAM),
+                None => Liveness::new(route.wake, SocketType::DGRAM),
             });
             if let Err(error) = probe.check(rank, self.host_timeout) {
                 self.lose(rank, error, events);
@@ -435,7 +558,11 @@ impl Backend for Ofi {
 
     fn disconnect(&mut self, peer: Rank) {
         self.peers.get(peer).lose();
-        self.stop_payloads(|payload| payload.peer == peer);
+        match self.network.plan() {
+            None => self.stop_payloads(|payload| payload.peer == peer),
+            Some(plan) => self.stop_pieces(peer, plan),
+        }
+        self.network.in_flight -= self.network.endpoint.write_off(peer);
         self.completed.retain(|&(rank, _)| rank != peer);
     }
 }

@@ -1,12 +1,9 @@
 //! TCP's congestion control for the provider's sockets.
-//!
-//! libfabric has no option for it and hands out no descriptor, so a socket is found by its address.
 
-#![allow(unsafe_code)]
-
+use super::sockets;
 use crate::{Result, error::error};
 use rustix::{io::Errno, net};
-use std::{fs, net::SocketAddr, os::fd::BorrowedFd};
+use std::{net::SocketAddr, os::fd::BorrowedFd};
 
 /// An algorithm, by the kernel's name for it.
 pub struct Congestion(String);
@@ -39,15 +36,8 @@ impl Congestion {
 
     fn set(&self, end: fn(BorrowedFd<'_>) -> Option<net::SocketAddrAny>, address: SocketAddr) -> Result<(), Errno> {
         let wanted = address.into();
-        let open = fs::read_dir("/proc/self/fd").into_iter().flatten();
-        for number in open.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()) {
-            // SAFETY: another thread may close or reuse the descriptor, but asking for an address is harmless on any
-            // descriptor. Only the provider's socket is changed, and that stays open.
-            let socket = unsafe { BorrowedFd::borrow_raw(number) };
-            if end(socket).as_ref() == Some(&wanted) && net::sockopt::socket_type(socket) == Ok(net::SocketType::STREAM)
-            {
-                net::sockopt::set_tcp_congestion(socket, &self.0)?;
-            }
+        for socket in sockets::streams().filter(|&socket| end(socket).as_ref() == Some(&wanted)) {
+            net::sockopt::set_tcp_congestion(socket, &self.0)?;
         }
         Ok(())
     }

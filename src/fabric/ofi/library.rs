@@ -2,26 +2,22 @@
 
 #![allow(unsafe_code)]
 
-use super::provider::Provider;
+use super::{devices::ip_address, provider::Provider};
 use crate::{
     Result,
-    config::Settings,
+    config::{Operations, Settings},
     error::{ensure, error},
 };
 use partita_libfabric_sys as sys;
 use std::{
     ffi::{CStr, CString, c_char},
-    mem,
-    net::{Ipv4Addr, Ipv6Addr},
-    ptr,
+    mem, ptr,
     rc::Rc,
     sync::{Mutex, PoisonError},
 };
 
 /// The values that libfabric gets for these variables if the environment does not set them.
 const DEFAULTS: &[(&str, usize)] = &[
-    // No registration is cached, so none can go stale.
-    ("FI_MR_CACHE_MAX_COUNT", 0),
     // A send must not complete while its bytes are still in the provider, because the engine then stops polling.
     ("FI_NET_STAGING_SBUF_SIZE", 0),
     ("FI_TCP_STAGING_SBUF_SIZE", 0),
@@ -33,6 +29,22 @@ const DEFAULTS: &[(&str, usize)] = &[
     ("FI_OFI_RXM_MSG_TX_SIZE", 128),
     ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", 500),
 ];
+
+/// RxM's completion queue has 256 entries for each peer of `FI_UNIVERSE_SIZE`, and overruns with more peers. The upper
+/// limit keeps it below 4 Mi entries.
+const UNIVERSE: (usize, usize) = (16, 16383);
+
+/// With an older API than 1.18, efa leaves RDMA off on some devices. The structures are those of 1.17.
+const NEWEST_API: u32 = 1 << 16 | 18;
+
+/// What a provider is asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Needs {
+    /// Ordered tagged messages, from and into any memory.
+    Packets,
+    /// Writes and reads too, and perhaps delivery-complete writes and atomics. Any thread may register memory.
+    Rma { delivery: bool, atomics: bool },
+}
 
 /// The opened library.
 pub struct Library(pub sys::Library);
@@ -55,13 +67,12 @@ impl Library {
         let library = Self(library);
         let (major, minor) = library.version();
         ensure!((major, minor) >= (1, 17), Transport, "{path} is libfabric {major}.{minor}; install 1.17 or later");
-        // RxM sizes its completion queue by the universe, and the default is more than some devices allow.
-        let numbers = DEFAULTS.iter().copied().chain([("FI_UNIVERSE_SIZE", ranks.clamp(16, 64))]);
-        // A memory monitor would hook the allocator or start a thread.
-        let monitor = ("FI_MR_CACHE_MONITOR", "disabled".into());
-        if let Err(cause) =
-            library.0.set_defaults(numbers.map(|(name, value)| (name, value.to_string())).chain([monitor]))
-        {
+        let universe = ("FI_UNIVERSE_SIZE", ranks.clamp(UNIVERSE.0, UNIVERSE.1));
+        // With native operations the backend registers all memory itself. A provider's cache would only hook the allocator,
+        // and keep a region open to peers after it has been deregistered.
+        let cache = (settings.ofi.operations != Operations::Packets).then_some(("FI_MR_CACHE_MAX_COUNT", 0));
+        let defaults = DEFAULTS.iter().copied().chain([universe]).chain(cache);
+        if let Err(cause) = library.0.set_defaults(defaults.map(|(name, value)| (name, value.to_string()))) {
             log::warn!("cannot configure libfabric: {cause}; set the variables that docs/libfabric.md lists");
         }
         Ok(opened.insert(Box::leak(Box::new(library))))
@@ -79,27 +90,47 @@ impl Library {
     }
 
     /// The text of an error number of either sign.
-    pub fn error_text(&self, code: isize) -> String {
+    fn error_text(&self, code: isize) -> String {
         // SAFETY: the call gives a static string for any number.
         unsafe { text((self.0.fi_strerror)(code.unsigned_abs() as i32)) }
     }
 
-    /// Lists the reliable endpoints with ordered tagged messages that one provider offers, or that all do.
-    pub fn offers(&'static self, provider: Option<&str>) -> Result<Vec<Offer>> {
+    /// The text of an error number, and its cure if one is known.
+    #[cold]
+    pub fn failure(&self, code: isize) -> String {
+        let cure = match code.unsigned_abs() as i32 {
+            libc::EMFILE => "; each peer needs a descriptor, so raise the limit with `ulimit -n`",
+            libc::ENOMEM => "; if the provider registers memory, raise the limit with `ulimit -l`",
+            _ => "",
+        };
+        format!("{}{cure}", self.error_text(code))
+    }
+
+    /// Lists the reliable endpoints that one provider offers, or that all do.
+    pub fn offers(&'static self, provider: Option<&str>, needs: Needs) -> Result<Vec<Offer>> {
+        let mut caps = sys::FI_TAGGED | sys::FI_SEND | sys::FI_RECV;
+        let mut memory = sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
+        let (mut threading, mut op_flags) = (sys::FI_THREAD_DOMAIN, 0);
+        if let Needs::Rma { delivery, atomics } = needs {
+            caps |= sys::FI_RMA | sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
+            caps |= if atomics { sys::FI_ATOMIC } else { 0 };
+            memory |= sys::FI_MR_LOCAL;
+            threading = sys::FI_THREAD_SAFE;
+            op_flags = if delivery { sys::FI_DELIVERY_COMPLETE.into() } else { 0 };
+        }
         let provider = provider.map(|name| c_string(name, "ofi.provider")).transpose()?;
         let mut first = ptr::null_mut();
         // SAFETY: zero means "any" in each of these structures, and the call only reads them.
         let code = unsafe {
             let order = sys::FI_ORDER_SAS.into();
-            let memory = sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
             let hints = sys::fi_info {
-                caps: (sys::FI_TAGGED | sys::FI_SEND | sys::FI_RECV).into(),
+                caps: caps.into(),
                 mode: sys::FI_CONTEXT | sys::FI_CONTEXT2,
-                tx_attr: &mut sys::fi_tx_attr { msg_order: order, ..mem::zeroed() },
+                tx_attr: &mut sys::fi_tx_attr { msg_order: order, op_flags, ..mem::zeroed() },
                 rx_attr: &mut sys::fi_rx_attr { msg_order: order, ..mem::zeroed() },
                 ep_attr: &mut sys::fi_ep_attr { type_: sys::FI_EP_RDM, ..mem::zeroed() },
                 domain_attr: &mut sys::fi_domain_attr {
-                    threading: sys::FI_THREAD_DOMAIN,
+                    threading,
                     control_progress: sys::FI_PROGRESS_MANUAL,
                     data_progress: sys::FI_PROGRESS_MANUAL,
                     resource_mgmt: sys::FI_RM_ENABLED,
@@ -112,7 +143,8 @@ impl Library {
                 },
                 ..mem::zeroed()
             };
-            (self.0.fi_getinfo)(sys::API_VERSION, ptr::null(), ptr::null(), 0, &hints, &mut first)
+            let api = (self.0.fi_version)().min(NEWEST_API);
+            (self.0.fi_getinfo)(api, ptr::null(), ptr::null(), 0, &hints, &mut first)
         };
         let fine = code == 0 || code.unsigned_abs() == sys::FI_ENODATA;
         ensure!(fine, Transport, "libfabric cannot list its providers: {}", self.error_text(code as isize));
@@ -120,6 +152,8 @@ impl Library {
         // SAFETY: each entry is null or comes from `fi_getinfo`, and lives as long as the list.
         unsafe {
             while let Some(entry) = info.as_ref() {
+                // The flag was asked for to learn that it works. As a default it would slow every send.
+                (*entry.tx_attr).op_flags &= !op_flags;
                 offers.push(Offer { provider: describe(entry), info, list: list.clone() });
                 info = entry.next;
             }
@@ -138,6 +172,14 @@ pub struct Offer {
 impl Offer {
     pub fn library(&self) -> &'static Library {
         self.list.library
+    }
+
+    /// Whether sends and reads stay behind writes of up to `len` bytes, or of the provider's longest.
+    pub fn orders_writes(&self, len: usize) -> bool {
+        // SAFETY: the offer keeps its entry alive.
+        let (order, limits) = unsafe { ((*(*self.info).tx_attr).msg_order, &*(*self.info).ep_attr) };
+        let needed = u64::from(sys::FI_ORDER_SAW | sys::FI_ORDER_RAW);
+        order & needed == needed && limits.max_order_raw_size >= len.min(limits.max_msg_size)
     }
 
     /// The entry, which lives as long as the offer.
@@ -165,15 +207,7 @@ unsafe fn describe(info: &sys::fi_info) -> Provider {
     let is_socket = [sys::FI_SOCKADDR, sys::FI_SOCKADDR_IN, sys::FI_SOCKADDR_IN6].contains(&info.addr_format);
     // SAFETY: the attributes are filled in, and an address in these formats is as long as its family says.
     unsafe {
-        let address = match info.src_addr.cast::<libc::sockaddr>().as_ref().filter(|_| is_socket) {
-            Some(address) if i32::from(address.sa_family) == libc::AF_INET => {
-                Some(Ipv4Addr::from((*info.src_addr.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_be()).into())
-            }
-            Some(address) if i32::from(address.sa_family) == libc::AF_INET6 => {
-                Some(Ipv6Addr::from((*info.src_addr.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr).into())
-            }
-            _ => None,
-        };
+        let address = if is_socket { ip_address(info.src_addr.cast()) } else { None };
         Provider { name: text((*info.fabric_attr).prov_name), interface: text((*info.domain_attr).name), address }
     }
 }

@@ -1,7 +1,9 @@
 //! libfabric: one reliable endpoint, on any provider that has tagged messages.
 //!
-//! The target's CPU applies every operation and checks each access, so the provider is never given memory that peers
-//! can reach. Two things travel (`wire`), each as one tagged send:
+//! Every provider carries *frames*, operations that the target's CPU checks and applies. With a `Plan` (`plan`), writes,
+//! reads and perhaps atomics are the provider's own instead; `choice` decides that from what is known of its `family`.
+//! Without one, the provider is never given memory that peers can reach, and two things travel (`wire`), each as one
+//! tagged send:
 //!
 //! ```text
 //! packet:  | header: secret, sender, sequence number, credit | frame | frame | ... |
@@ -19,26 +21,41 @@
 //! 3. At the target, `Ofi::poll` collects the packet, and the sender's `Inbox` (`inbox`) puts it in sequence.
 //! 4. `Ofi::receive` applies its frames in order, as [`super::software`] describes. At an announcement it posts a
 //!    receive for the payload. The frames behind it, such as the signal, wait until the payload has arrived.
+//!
+//! With a plan there are no payloads. In step 1, `NativeOps` (`native`) starts the write with `fi_writemsg`, from memory
+//! in the `Registry` (`registry`) or through a registered slot (`slots`). The signal's frame enters the outbox once it
+//! cannot overtake the write, and its packet is sent from a slot too (`rma`).
 
 #![deny(unsafe_code)]
 
 mod backend;
+mod call;
 mod choice;
 mod congestion;
+mod devices;
 mod endpoint;
+mod family;
 mod inbox;
 mod library;
 mod liveness;
+mod native;
 mod network;
 mod outbox;
 mod packet;
 mod peer;
 mod peers;
+mod plan;
 mod provider;
+mod registry;
+mod rma;
+mod slots;
+mod sockets;
+mod survey;
 mod transfer;
 mod wake;
 mod wire;
 
-pub use backend::{Ofi, open};
-pub use choice::{Probe, probe};
+pub use backend::{Ofi, open, open_for_device};
+pub use devices::Device;
 pub use provider::Provider;
+pub use survey::{Probe, probe};

@@ -4,10 +4,15 @@ use super::{
     endpoint::AvIndex,
     network::{Network, Route},
     packet::Packet,
-    transfer::Payload,
-    wire::{Header, MAX_FRAME, WINDOW},
+    plan::Order,
+    sockets,
+    transfer::{Action, Native, Payload, Piece},
+    wire::{Header, MAX_FRAME, Place, WINDOW},
 };
-use crate::{Rank, Result, fabric::software::Wire};
+use crate::{
+    Rank, Result,
+    fabric::{WakeSource, software::Wire},
+};
 use std::collections::VecDeque;
 
 /// The next packet to a peer waits while the provider holds this many sends to it.
@@ -27,6 +32,9 @@ pub struct Outbox {
     pub rank: Rank,
     route: Option<Route>,
     connection: Connection,
+    /// The TCP ports from which this rank has connected to the peer, and the peer to this rank. 0 means that none is known.
+    source_port: u32,
+    pub peer_source_port: u32,
     /// The open packet. It has at least one frame.
     packet: Option<Packet>,
     /// The payloads that `packet` announces.
@@ -48,6 +56,20 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(rank: Rank) -> Self {
         Self { rank, ..Self::default() }
+    }
+
+    /// An empty outbox that still knows where the peer's connections are.
+    pub fn emptied(&self) -> Self {
+        Self { route: self.route, peer_source_port: self.peer_source_port, ..Self::new(self.rank) }
+    }
+
+    /// Breaks the TCP connections with the peer, so that the provider ends their transfers.
+    pub fn break_connections(&mut self, network: &mut Network) {
+        if let Some(own) = network.listener()
+            && let Ok(Route { listener: Some(listener), .. }) = self.route(network)
+        {
+            sockets::break_connections(own, listener, self.peer_source_port as u16);
+        }
     }
 
     #[inline]
@@ -136,16 +158,17 @@ impl Outbox {
     #[inline(always)]
     fn send_packet(&mut self, network: &mut Network, mut packet: Packet) -> Result<Option<Packet>> {
         let (from, rank) = (network.identity.rank, self.rank);
-        let (sequence, consumed) = (self.sequence, self.consumed);
-        packet.set_header(Header { secret: network.secret, from, sequence, consumed, padding: 0 });
+        let (sequence, consumed, source_port) = (self.sequence, self.consumed, self.source_port);
+        packet.set_header(Header { secret: network.secret, from, sequence, consumed, source_port });
         if rank == from {
             network.arrived.push_back(packet);
         } else {
             let (to, has_frames) = (self.av_index(network)?, packet.has_frames());
-            let refused = network.endpoint.send_packet(rank, to, network.tags.packet(), packet)?;
-            if self.connection != Connection::Established {
-                self.track_connection(network, refused.is_none())?;
-            }
+            let refused = if self.connection == Connection::Established {
+                network.send_packet(rank, to, packet)?
+            } else {
+                self.connect(network, |network| network.send_packet(rank, to, packet))?
+            };
             if refused.is_some() {
                 return Ok(refused);
             }
@@ -157,18 +180,55 @@ impl Outbox {
         Ok(None)
     }
 
-    /// Advances the connection's state after a send that the provider took or refused.
+    /// Starts one of the provider's own operations on `len` bytes. Returns whether the provider had room.
+    pub fn post_piece(
+        &mut self,
+        network: &mut Network,
+        action: Action,
+        place: Place,
+        len: usize,
+        piece: Piece,
+    ) -> Result<bool> {
+        let (to, awaits_delivery) = (self.av_index(network)?, network.rma().plan.order == Order::ByDelivery);
+        let post =
+            |network: &mut Network| network.endpoint.post_piece((to, place), (action, awaits_delivery), len, piece);
+        let refused =
+            if self.connection == Connection::Established { post(network) } else { self.connect(network, post) }?;
+        match refused {
+            Some(piece) => {
+                network.rma().recycle(Native::Piece(piece));
+                Ok(false)
+            }
+            None => {
+                network.in_flight += 1;
+                Ok(true)
+            }
+        }
+    }
+
+    /// Runs a post that gives back what the provider refuses, and advances the connection's state.
     #[cold]
-    fn track_connection(&mut self, network: &mut Network, sent: bool) -> Result<()> {
+    fn connect<T>(
+        &mut self,
+        network: &mut Network,
+        post: impl FnOnce(&mut Network) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
         let route = self.route(network)?;
-        match (self.connection, sent, &network.congestion, route.listener) {
-            // A connection needs the peer to poll.
-            (Connection::Untried, false, ..) => network.wake_socket.wake_peer(route.wake, network.secret),
-            (Connection::Requested, true, Some(congestion), Some(listener)) => congestion.connected(listener),
+        let dialled = route.listener.filter(|_| self.connection == Connection::Untried);
+        let descriptor = dialled.and_then(|_| sockets::next_descriptor(network.wake_socket.fd()));
+        let refused = post(network)?;
+        match (self.connection, &refused, &network.congestion, route.listener) {
+            (Connection::Untried, Some(_), ..) => {
+                let port = descriptor.zip(dialled).and_then(|(first, peer)| sockets::local_port(first, peer));
+                self.source_port = port.unwrap_or(0).into();
+                // A connection needs the peer to poll.
+                network.wake_socket.wake_peer(route.wake, network.secret);
+            }
+            (Connection::Requested, None, Some(congestion), Some(listener)) => congestion.connected(listener),
             _ => {}
         }
-        self.connection = if sent { Connection::Established } else { Connection::Requested };
-        Ok(())
+        self.connection = if refused.is_none() { Connection::Established } else { Connection::Requested };
+        Ok(refused)
     }
 
     /// Sends the payloads that are ready, and returns whether that was all of them.

@@ -18,18 +18,16 @@ const LEAD: usize = 256;
 
 const HEADER: u32 = size_of::<Header>() as u32;
 
-/// It is not initialized, so its pages cost no memory until a packet is long enough to touch them.
-type Memory = MaybeUninit<[u64; (LEAD + MAX_PACKET) / 8]>;
-
-/// It owns its memory. Unlike a box, it may be moved while the provider or the engine has a pointer into it.
-struct Buffer(NonNull<Memory>);
+/// It owns its memory. Unlike a box, it may be moved while the provider or the engine has a pointer into it. It is not
+/// initialized, so its pages cost no memory until a packet is long enough to touch them.
+struct Buffer(NonNull<[MaybeUninit<u64>]>);
 
 // SAFETY: it owns plain bytes.
 unsafe impl Send for Buffer {}
 
 impl Buffer {
-    fn new() -> Self {
-        Self(Box::leak(Box::new_uninit()).into())
+    fn new(capacity: usize) -> Self {
+        Self(Box::leak(Box::new_uninit_slice((LEAD + capacity) / 8)).into())
     }
 }
 
@@ -40,7 +38,7 @@ impl Drop for Buffer {
     }
 }
 
-/// A header and frames, with room for any packet.
+/// A header and frames.
 pub struct Packet {
     buffer: Buffer,
     /// The number of initialized bytes.
@@ -49,14 +47,22 @@ pub struct Packet {
     at: u32,
 }
 
-#[derive(Default)]
-pub struct Buffers(Vec<Buffer>);
+pub struct Buffers {
+    spare: Vec<Buffer>,
+    capacity: usize,
+}
 
 impl Buffers {
+    /// A pool for packets of up to `capacity` bytes.
+    pub fn new(capacity: usize) -> Self {
+        assert!(capacity.is_multiple_of(8) && (HEADER as usize..=MAX_PACKET).contains(&capacity));
+        Self { spare: Vec::new(), capacity }
+    }
+
     /// An empty packet, to receive into.
     #[inline(always)]
     pub fn take(&mut self) -> Packet {
-        Packet { buffer: self.0.pop().unwrap_or_else(Buffer::new), len: 0, at: HEADER }
+        Packet { buffer: self.spare.pop().unwrap_or_else(|| Buffer::new(self.capacity)), len: 0, at: HEADER }
     }
 
     /// A packet with a blank header and no frames.
@@ -69,13 +75,18 @@ impl Buffers {
 
     #[inline(always)]
     pub fn give(&mut self, packet: Packet) {
-        if self.0.len() < SPARE {
-            self.0.push(packet.buffer);
+        if self.spare.len() < SPARE {
+            self.spare.push(packet.buffer);
         }
     }
 }
 
 impl Packet {
+    #[inline(always)]
+    fn capacity(&self) -> usize {
+        self.buffer.0.len() * 8 - LEAD
+    }
+
     #[inline(always)]
     fn start(&self) -> *mut u8 {
         self.buffer.0.as_ptr().cast::<u8>().wrapping_add(LEAD)
@@ -90,14 +101,22 @@ impl Packet {
     /// The whole buffer, for a receive.
     #[inline(always)]
     pub fn buffer(&mut self) -> Local {
-        Local::new(self.start(), MAX_PACKET)
+        Local::new(self.start(), self.capacity())
     }
 
     /// # Safety
     /// The first `len` bytes of [`Packet::buffer`] have been written, or all of it if it is shorter.
     #[inline(always)]
     pub unsafe fn set_len(&mut self, len: usize) {
-        self.len = len.min(MAX_PACKET) as u32;
+        self.len = len.min(self.capacity()) as u32;
+    }
+
+    /// Replaces the contents with a packet that has arrived elsewhere.
+    pub fn fill(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.capacity());
+        // SAFETY: the bytes fit.
+        unsafe { self.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        self.len = bytes.len() as u32;
     }
 
     #[inline(always)]
@@ -110,7 +129,7 @@ impl Packet {
     /// Whether a frame of `len` bytes can be appended.
     #[inline(always)]
     pub fn fits(&self, len: usize) -> bool {
-        self.len as usize + wire::frame_size(len) <= MAX_PACKET
+        self.len as usize + wire::frame_size(len) <= self.capacity()
     }
 
     #[inline(always)]
@@ -156,7 +175,7 @@ mod tests {
 
     #[test]
     fn frames_come_back_whole_and_their_padding_holds_nothing_of_an_earlier_packet() {
-        let mut buffers = Buffers::default();
+        let mut buffers = Buffers::new(MAX_PACKET);
         let mut packet = buffers.open();
         (0..2).for_each(|_| packet.append(1, &[], &[0xff; MAX_FRAME]));
         assert!(packet.bytes().len() == MAX_PACKET && !packet.fits(0));

@@ -2,10 +2,11 @@
 
 use super::{
     inbox::Inbox,
+    native::{NativeOps, Path},
     network::Network,
     outbox::{Frames, Outbox},
     packet::Packet,
-    transfer::{Payload, Purpose},
+    transfer::{Payload, Piece, Purpose},
     wire::{Announcement, LONG_READ, LONG_WRITE},
 };
 use crate::{
@@ -70,6 +71,8 @@ pub struct Peer {
     pub outbox: Outbox,
     pub inbox: Inbox,
     software: Software,
+    /// It is there from the first post on, if the backend has a plan.
+    native: Option<Box<NativeOps>>,
     /// A long operation that takes several payloads. Nothing else is posted until all have been announced.
     long_op: Option<LongOp>,
     /// Counts the payloads that this rank has announced, wrapping.
@@ -93,7 +96,8 @@ impl Peer {
 
     /// Drops all that is held for the peer.
     pub fn lose(&mut self) {
-        *self = Self { state: State::Lost, is_on_push_list: self.is_on_push_list, ..Self::new(self.outbox.rank) };
+        let (outbox, is_on_push_list) = (self.outbox.emptied(), self.is_on_push_list);
+        *self = Self { state: State::Lost, outbox, is_on_push_list, ..Self::default() };
     }
 
     pub fn place(&mut self, region: &Remote) {
@@ -104,13 +108,19 @@ impl Peer {
     /// Whether something here waits to be handed to the provider.
     #[inline]
     pub fn has_output(&self) -> bool {
+        self.has_frames() || self.native.as_ref().is_some_and(|native| native.has_output())
+    }
+
+    #[inline]
+    fn has_frames(&self) -> bool {
         self.outbox.has_output() || self.software.has_output() || self.long_op.is_some()
     }
 
     /// Whether something here needs the peer to poll.
     pub fn is_awaited(&self) -> bool {
         let is_in_flight = self.outbox.sending + self.reads > 0 || self.state == State::ReceivingPayload;
-        is_in_flight || self.has_output() || self.software.awaits_peer()
+        let is_native = self.native.as_ref().is_some_and(|native| native.awaits_peer());
+        is_in_flight || is_native || self.has_frames() || self.software.awaits_peer()
     }
 
     /// Posts an operation. Writes and reads of at least `zero_copy_from` bytes become payloads.
@@ -135,6 +145,38 @@ impl Peer {
             return Ok(if is_taken { Posted::Pending } else { Posted::Retry });
         }
         Ok(op.post_as_frames(&mut self.software, &mut Frames(&mut self.outbox, network), sequence))
+    }
+
+    /// The native operations of a backend with a plan, and what they use.
+    fn native<'a>(&'a mut self, network: &'a mut Network) -> (&'a mut NativeOps, Path<'a>) {
+        let native = self.native.get_or_insert_with(|| Box::new(NativeOps::new(network.rma().plan)));
+        (native, Path { outbox: &mut self.outbox, software: &mut self.software, network })
+    }
+
+    /// Posts an operation of a backend with a plan.
+    #[inline(never)]
+    pub fn post_native(&mut self, network: &mut Network, op: LentOp<'_>, sequence: u64) -> Result<Posted> {
+        let (native, path) = self.native(network);
+        native.post(path, op, sequence)
+    }
+
+    #[inline(never)]
+    fn resume_native(&mut self, network: &mut Network, regions: &Regions, events: &mut Events) -> Result<()> {
+        if self.is_lost() {
+            return Ok(());
+        }
+        let (native, path) = self.native(network);
+        native.resume(path, regions, events)
+    }
+
+    /// Handles the completion of a piece.
+    pub fn complete_piece(&mut self, piece: &mut Piece, completed: &mut Vec<(Rank, u64)>) {
+        // A lost peer has no native operations, and its destinations are no longer lent.
+        let Some(native) = &mut self.native else { return };
+        if let (Some(slot), Some(destination)) = (&mut piece.slot, piece.bytes) {
+            destination.fill(&slot.bytes()[..destination.len()]);
+        }
+        native.complete(piece.peer, piece.number, completed);
     }
 
     /// Announces the next payload of a long operation and keeps the rest. Returns false if there is no room.
@@ -205,6 +247,9 @@ impl Peer {
     /// Moves replies and the rest of unfinished operations into the outbox.
     #[inline(always)]
     pub fn resume(&mut self, network: &mut Network, regions: &Regions, events: &mut Events) -> Result<()> {
+        if network.rma.is_some() {
+            return self.resume_native(network, regions, events);
+        }
         if let Some(op @ LongOp { is_waiting: false, .. }) = self.long_op {
             self.announce(network, op)?;
         }

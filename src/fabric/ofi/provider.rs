@@ -1,5 +1,6 @@
 //! The description of a provider on an interface.
 
+use super::family::Family;
 use serde::Serialize;
 use std::net::IpAddr;
 
@@ -16,8 +17,8 @@ pub struct Provider {
 
 impl Provider {
     /// Whether its traffic goes through the kernel's sockets, on any interface.
-    pub(super) fn uses_sockets(&self) -> bool {
-        ["tcp", "net", "sockets", "udp"].contains(&self.name.split(';').next().unwrap_or_default())
+    pub fn uses_sockets(&self) -> bool {
+        Family::of(&self.name) == Family::Sockets
     }
 
     pub(super) fn uses_tcp(&self) -> bool {

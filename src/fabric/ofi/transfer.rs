@@ -1,10 +1,15 @@
-//! The sends and receives that the provider holds.
+//! The transfers that the provider holds.
 
-use super::packet::Packet;
+use super::{
+    packet::Packet,
+    registry::{Descriptor, Hold},
+    slots::Slot,
+};
 use crate::{
     Rank,
     fabric::{RemoteKey, lent::Lent},
 };
+use std::sync::Arc;
 
 /// The operation that a payload belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,12 +38,75 @@ impl Payload {
     }
 }
 
+/// One of the provider's own operations.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Write,
+    Read,
+    Add,
+    FetchAdd,
+    CompareSwap,
+}
+
+/// An atomic, or all or part of a write or a read.
+pub struct Piece {
+    pub peer: Rank,
+    pub number: u64,
+    /// The memory that the provider uses. An atomic's has three words: the result, the operand and the expected value.
+    pub slot: Option<Slot>,
+    /// With a slot, where its first bytes go on completion. Without one, the memory that the provider uses.
+    pub bytes: Option<Lent>,
+    pub descriptor: Descriptor,
+    /// Keeps the region of `bytes` open, if nothing else does.
+    pub hold: Option<Arc<Hold>>,
+}
+
+impl Piece {
+    pub fn through(slot: Slot, peer: Rank, number: u64, destination: Option<Lent>) -> Self {
+        Self { peer, number, descriptor: slot.descriptor, slot: Some(slot), bytes: destination, hold: None }
+    }
+
+    pub fn in_place(bytes: Lent, descriptor: Descriptor, hold: Option<Arc<Hold>>, peer: Rank, number: u64) -> Self {
+        Self { peer, number, slot: None, bytes: Some(bytes), descriptor, hold }
+    }
+
+    /// The caller's memory, if the provider itself uses it.
+    pub fn lent(&self) -> Option<Lent> {
+        self.bytes.filter(|_| self.slot.is_none())
+    }
+}
+
+/// A transfer of a backend with a plan.
+pub enum Native {
+    /// A receive for any peer's packet.
+    Receive(Slot),
+    /// The send of a packet with frames.
+    Send(Rank, Slot),
+    /// As [`Transfer::Unawaited`].
+    Unawaited(Slot),
+    Piece(Piece),
+    /// A piece to a lost peer. Nothing waits for it, and it may never end.
+    Orphan(Piece),
+}
+
 pub enum Transfer {
     /// A receive for any peer's packet.
     Receive(Packet),
     /// The send of a packet with frames.
     Send(Rank, Packet),
-    /// The send of a packet without frames. Nothing waits for it, and it may fail: its receiver may have left the job.
-    Credit(Packet),
+    /// The send of a packet that only returns credit, or whose peer is lost. Nothing waits for it, and it may fail.
+    Unawaited(Packet),
     Payload(Payload),
+    Native(Native),
+}
+
+impl Transfer {
+    /// The peer whose operation waits for this transfer.
+    pub fn awaited_for(&self) -> Option<Rank> {
+        match *self {
+            Self::Send(peer, _) | Self::Payload(Payload { peer, .. }) => Some(peer),
+            Self::Native(Native::Send(peer, _) | Native::Piece(Piece { peer, .. })) => Some(peer),
+            _ => None,
+        }
+    }
 }

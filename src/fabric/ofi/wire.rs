@@ -40,7 +40,8 @@ pub struct Header {
     pub sequence: u32,
     /// The credit: how many of the receiver's packets and written payloads the sender has consumed, wrapping.
     pub consumed: u32,
-    pub padding: u32,
+    /// The TCP port from which the sender has connected to the receiver, or 0.
+    pub source_port: u32,
 }
 
 /// The start of a frame. Its bytes follow, padded to a multiple of 8.
@@ -110,6 +111,14 @@ impl Tags {
     }
 }
 
+/// A place in a peer's registered memory, as the provider names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Place {
+    pub address: u64,
+    pub key: u64,
+}
+
 /// How to reach a rank.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -118,21 +127,27 @@ pub struct Address {
     pub name: Vec<u8>,
     /// The socket for wake-ups.
     pub wake: SocketAddr,
+    /// The code of the rank's plan, or 0.
+    pub plan: u8,
+    /// The word that a flush reads, if the plan has one.
+    pub flush_word: Place,
 }
 
 /// The start of an encoded address. The provider and the name follow.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, packed)]
 struct AddressHeader {
     version: u8,
     provider_len: u8,
     port: u16,
     address: [u8; 16],
+    plan: u8,
+    flush_word: Place,
 }
 
 impl Address {
     /// It must change whenever a format in this file does.
-    const VERSION: u8 = 2;
+    const VERSION: u8 = 3;
 
     /// Where the endpoint listens, if its provider uses sockets. The name is then a `sockaddr`.
     pub fn listener(&self) -> Option<SocketAddr> {
@@ -145,8 +160,15 @@ impl Address {
             SocketAddr::V4(wake) => wake.ip().to_ipv6_mapped().octets(),
             SocketAddr::V6(wake) => wake.ip().octets(),
         };
-        let provider_len = self.provider.len() as u8;
-        let header = AddressHeader { version: Self::VERSION, provider_len, port: self.wake.port(), address };
+        let (provider_len, Self { plan, flush_word, .. }) = (self.provider.len() as u8, self);
+        let header = AddressHeader {
+            version: Self::VERSION,
+            provider_len,
+            port: self.wake.port(),
+            address,
+            plan: *plan,
+            flush_word: *flush_word,
+        };
         [bytemuck::bytes_of(&header), self.provider.as_bytes(), &self.name].concat()
     }
 
@@ -157,7 +179,13 @@ impl Address {
             .split_at_checked(header.provider_len.into())
             .ok_or_else(|| error!(Internal, "the peer's address is cut short"))?;
         let wake = SocketAddr::new(Ipv6Addr::from(header.address).to_canonical(), header.port);
-        Ok(Self { provider: String::from_utf8_lossy(provider).into_owned(), name: name.to_vec(), wake })
+        Ok(Self {
+            provider: String::from_utf8_lossy(provider).into_owned(),
+            name: name.to_vec(),
+            wake,
+            plan: header.plan,
+            flush_word: header.flush_word,
+        })
     }
 }
 
@@ -171,7 +199,13 @@ mod tests {
     fn a_mangled_address_is_an_error_or_another_address() {
         let mut random = Rng::with_seed(1);
         for wake in ["192.0.2.7:4000", "[2001:db8::7]:65535"] {
-            let address = Address { provider: "tcp;ofi_rxm".into(), name: vec![7; 16], wake: wake.parse().unwrap() };
+            let address = Address {
+                provider: "tcp;ofi_rxm".into(),
+                name: vec![7; 16],
+                wake: wake.parse().unwrap(),
+                plan: 3,
+                flush_word: Place { address: 8, key: 9 },
+            };
             assert_eq!(Address::decode(&address.encode()).unwrap(), address);
             for _ in 0..cases(10_000) {
                 let mut bytes = address.encode();

@@ -17,9 +17,6 @@ use std::{
     mem,
 };
 
-/// The API version to ask for: 1.17.
-pub const API_VERSION: u32 = 1 << 16 | 17;
-
 /// Any source address.
 pub const FI_ADDR_UNSPEC: fi_addr_t = u64::MAX;
 

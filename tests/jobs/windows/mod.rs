@@ -185,7 +185,7 @@ fn resident_kib() -> usize {
 #[test]
 fn dropped_requests_leave_memory_flat() {
     job(2).on(&[Path::Shm, Path::Tcp, Path::Verbs], || {
-        let count = if Path::current() == Path::Verbs { 5000 } else { 200_000 };
+        let count = if matches!(Path::current(), Path::Verbs | Path::Ofi) { 5000 } else { 200_000 };
         with_world(|world| {
             let window = Window::from_vec(world, vec![0u64; 2])?;
             if world.rank() == 0 {

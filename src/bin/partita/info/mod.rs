@@ -101,7 +101,8 @@ impl Report {
         let cross_memory = shm::cross_memory_obstacle();
 
         let mut diagnoses = Vec::new();
-        if settings.transport == Transport::Verbs || settings.transport == Transport::Auto && settings.verbs.enabled {
+        let tries_verbs = settings.transport == Transport::Auto && settings.verbs.enabled && !libfabric.is_preferred;
+        if settings.transport == Transport::Verbs || tries_verbs {
             diagnoses.extend(verbs.diagnoses.iter().cloned());
         }
         if !matches!(settings.transport, Transport::Shm | Transport::Verbs) {
@@ -167,11 +168,14 @@ fn network_route(settings: &Settings, verbs: &verbs::Probe, libfabric: &ofi::Pro
         Transport::Shm => Route::new(None, "the settings ask for shm, which does not leave the host"),
         Transport::Verbs => forced(by_verbs),
         Transport::Tcp | Transport::Ofi => forced(by_libfabric),
+        Transport::Auto if libfabric.is_preferred => Route::new(Some(Transport::Ofi), by_libfabric.unwrap_or_default()),
         Transport::Auto => {
+            let is_tcp = libfabric.chosen.as_ref().is_none_or(ofi::Provider::uses_sockets);
+            let fallback = if is_tcp { Transport::Tcp } else { Transport::Ofi };
             let no_verbs = if settings.verbs.enabled { "no RDMA port is usable" } else { "verbs.enabled is false" };
             match (by_verbs.filter(|_| settings.verbs.enabled), by_libfabric) {
                 (Some(why), _) => Route::new(Some(Transport::Verbs), why),
-                (None, Some(why)) => Route::new(Some(Transport::Tcp), format!("{no_verbs}, and {why}")),
+                (None, Some(why)) => Route::new(Some(fallback), format!("{no_verbs}, and {why}")),
                 (None, None) => {
                     Route::new(None, format!("{no_verbs}, and libfabric cannot be used; see the diagnoses"))
                 }

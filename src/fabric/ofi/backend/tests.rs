@@ -28,8 +28,13 @@ fn mangled_packets_write_nothing_outside_a_region() {
         let mut events = Events::default();
         for sequence in 0..2 {
             let sequence = if random.u8(..8) == 0 { random.u32(..300) } else { sequence };
-            let header =
-                Header { secret: ofi.network.secret, from: Rank(1), sequence, consumed: random.u32(..), padding: 0 };
+            let header = Header {
+                secret: ofi.network.secret,
+                from: Rank(1),
+                sequence,
+                consumed: random.u32(..),
+                source_port: 0,
+            };
             let mut packet = ofi.network.buffers.take();
             packet.set_header(header);
             for _ in 0..random.u8(..4) {

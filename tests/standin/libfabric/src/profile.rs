@@ -81,7 +81,7 @@ const PROFILES: [Profile; 4] = [
         monitor: Monitor::Optional,
         reports_death: true,
         max_transfer: u32::MAX as usize,
-        eager_limit: 2048,
+        eager_limit: 16 << 10,
         tag_mask: (1 << 48) - 1,
         queue_depth: 1024,
     },

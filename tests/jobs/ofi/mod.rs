@@ -1,8 +1,12 @@
 //! The libfabric backend by itself, on each provider and each major version of the library.
 
+mod choice;
+mod native;
+
 use crate::support::{
-    Path, cannot_run, job,
+    Path, job,
     net::{self, SECRET, is_readable, local, pattern, word},
+    providers,
 };
 use partita::raw::{
     Rank,
@@ -18,7 +22,6 @@ use std::{
     mem,
     net::{TcpStream, UdpSocket},
     os::fd::BorrowedFd,
-    path::PathBuf,
     ptr,
 };
 
@@ -27,12 +30,9 @@ const MIB: usize = 1 << 20;
 /// Runs `body` in a process of its own for each provider, with the system's libfabric and with version 2.
 fn on_every_provider(body: fn()) {
     // By default only the providers on sockets move long data without a copy.
-    job(1).env("PARTITA_OFI_ZERO_COPY_FROM", "64KiB").on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], body);
-    let usual = || env::home_dir().unwrap().join(".cache/mpi-peers/mpich/lib/libfabric.so.1");
-    let second = env::var_os("PARTITA_TEST_LIBFABRIC2").map_or_else(usual, PathBuf::from);
-    if !second.exists() {
-        return cannot_run("PARTITA_TEST_LIBFABRIC2 does not name a libfabric 2, such as conda-forge's");
-    }
+    let packets = job(1).env("PARTITA_OFI_OPERATIONS", "packets").env("PARTITA_OFI_ZERO_COPY_FROM", "64KiB");
+    packets.on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], body);
+    let Some(second) = providers::libfabric2() else { return };
     job(1).env("PARTITA_OFI_LIBRARY", second).on(&[Path::Tcp, Path::Rxm], || {
         assert!(ofi::probe(&Settings::load().unwrap()).version.unwrap().starts_with("2."));
         body();
@@ -64,9 +64,12 @@ fn every_operation_keeps_its_promise() {
 
 #[test]
 fn writes_and_reads_of_several_frames_cross_in_packets() {
-    job(1).env("PARTITA_OFI_ZERO_COPY_FROM", "1GiB").on(&[Path::Tcp, Path::Rxm, Path::VerbsRxm], || {
-        a_signal_follows_its_write_and_a_read_brings_it_back(&mut open(2), 1, 3 * MIB);
-    });
+    job(1).env("PARTITA_OFI_OPERATIONS", "packets").env("PARTITA_OFI_ZERO_COPY_FROM", "1GiB").on(
+        &[Path::Tcp, Path::Rxm, Path::VerbsRxm],
+        || {
+            a_signal_follows_its_write_and_a_read_brings_it_back(&mut open(2), 1, 3 * MIB);
+        },
+    );
 }
 
 fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u32, longest: usize) {
@@ -76,7 +79,7 @@ fn a_signal_follows_its_write_and_a_read_brings_it_back(net: &mut Net, target: u
     for (round, len) in lengths.into_iter().enumerate() {
         let (data, round) = (pattern(len, round), round as u64 + 1);
         let write = net.post(0, target, Op::Write { from: local(&data), to: remote.at(9) });
-        net.post(0, target, Op::Signal { at: remote, value: round });
+        net.post(0, target, native::flag(net, remote, round));
         net.until(|_| word(memory) == round);
         assert!(memory[9..][..len] == data && memory[8] == 0 && memory[9 + len] == 0, "{len} bytes");
         net.until(|nodes| write.is_none_or(|sequence| nodes[0].events.completed.contains(&(Rank(target), sequence))));
@@ -103,13 +106,14 @@ fn long_transfers_cross_and_queue(net: &mut Net) {
                     false => Op::Write { from: local(&data[at..][..PIECE]), to: remote },
                     true => Op::Read { into: Local::new(&raw mut copies[to - 1][at], PIECE), from: remote },
                 };
-                pending.push((from, (Rank(to as u32), net.post(from, to as u32, op).unwrap())));
+                pending.extend(net.post(from, to as u32, op).map(|sequence| (from, (Rank(to as u32), sequence))));
             }
         }
         net.complete(1, 2, Op::Flush);
         net.complete(2, 1, Op::Flush);
         assert!(regions.iter().all(|(memory, ..)| **memory == data));
     }
+    net.until(|nodes| pending.iter().all(|(from, operation)| nodes[*from].events.completed.contains(operation)));
     net.settle();
     assert!(copies.iter().all(|copy| *copy == data));
     for (from, operation) in pending {
@@ -159,17 +163,26 @@ fn faults_are_reported_and_touch_no_memory() {
 #[test]
 fn a_transfer_that_has_begun_stops_when_its_peer_is_given_up() {
     job(1).on(&[Path::Tcp], || {
-        let mut net = open(2);
-        let (source, remote, _) = net.0[1].region(60 * MIB);
-        source.fill(1);
-        let mut back = vec![0_u8; source.len()];
-        net.post(0, 1, Op::Read { into: Local::new(back.as_mut_ptr(), back.len()), from: remote });
-        net.until(|_| word(&back) != 0);
-        net.0[0].backend.disconnect(Rank(1));
-        back.fill(0);
-        // The other end learns of it, too.
-        net.until(|nodes| !nodes[1].events.failed.is_empty());
-        assert!(back == vec![0; back.len()] && net.0[0].events.completed.is_empty() && !net.0[0].backend.is_busy());
+        // The connection is the reader's own, and then one that it has accepted.
+        for (from, to) in [(0, 1), (1, 0)] {
+            let mut net = open(3);
+            net.complete(from, to, Op::Flush);
+            net.complete(0, 2, Op::Flush);
+            let (source, remote, _) = net.0[1].region(60 * MIB);
+            source.fill(1);
+            let mut back = vec![0_u8; source.len()];
+            net.0[0].events.completed.clear();
+            net.post(0, 1, Op::Read { into: Local::new(back.as_mut_ptr(), back.len()), from: remote });
+            net.until(|_| word(&back) != 0);
+            net.0[0].backend.disconnect(Rank(1));
+            back.fill(0);
+            // The other end learns of it, too.
+            net.until(|nodes| !nodes[1].events.failed.is_empty());
+            assert!(back == vec![0; back.len()] && net.0[0].events.completed.is_empty());
+            // The third rank is not lost.
+            net.complete(0, 2, Op::Flush);
+            assert!(net.0[0].events.failed.is_empty() && !net.0[0].backend.is_busy());
+        }
     });
 }
 
