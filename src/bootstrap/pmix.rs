@@ -29,6 +29,10 @@ const SECRET: &CStr = c"partita.secret";
 /// The standard's `PMIX_APPNUM` and `PMIX_UNIV_SIZE`.
 const PROGRAM_NUMBER: &CStr = c"pmix.appnum";
 const UNIVERSE_SIZE: &CStr = c"pmix.univ.size";
+/// The standard's `PMIX_ANL_MAP`, `PMIX_OPTIONAL` and `PMIX_BOOL`.
+const PROCESS_MAPPING: &CStr = c"pmix.anlmap";
+const OPTIONAL: &CStr = c"pmix.optional";
+const BOOL: u16 = 1;
 
 /// Opens the PMIx client library.
 pub fn open_pmix() -> Result<ManuallyDrop<Library>> {
@@ -36,6 +40,14 @@ pub fn open_pmix() -> Result<ManuallyDrop<Library>> {
     unsafe { Library::new("libpmix.so.2") }.map(ManuallyDrop::new).map_err(|cause| {
         error!(Launcher, "cannot open PMIx: {cause}; install libpmix2, or add its folder to LD_LIBRARY_PATH")
     })
+}
+
+/// A directive that is switched on.
+fn flag(key: &CStr) -> sys::pmix_info_t {
+    let mut directive = sys::pmix_info_t::default();
+    directive.key.iter_mut().zip(key.to_bytes()).for_each(|(place, &byte)| *place = byte as _);
+    (directive.value.type_, directive.value.data.flag) = (BOOL, true);
+    directive
 }
 
 /// An initialized client. The library is thread-safe.
@@ -69,8 +81,12 @@ impl Client {
     /// Fetches a value that must be of type `kind`. The caller owns what it points to.
     fn get(&self, rank: u32, key: &CStr, kind: u32) -> Result<pmix_value_t> {
         let (process, mut found) = (pmix_proc_t { rank, ..self.this }, ptr::null_mut());
-        // SAFETY: the pointers are valid, and there are no directives.
-        let status = unsafe { self.library.PMIx_Get(&raw const process, key.as_ptr(), ptr::null(), 0, &raw mut found) };
+        // A launcher may have no mapping, and must not be left to search the other hosts for one.
+        let (optional, count) = (flag(OPTIONAL), usize::from(key == PROCESS_MAPPING));
+        let directives = if count == 0 { ptr::null() } else { &raw const optional };
+        // SAFETY: the pointers are valid, and there are that many directives.
+        let status =
+            unsafe { self.library.PMIx_Get(&raw const process, key.as_ptr(), directives, count, &raw mut found) };
         let whose = if rank == sys::PMIX_RANK_WILDCARD { "the job".into() } else { Rank(rank).to_string() };
         self.check(&format!("fetch {key:?} of {whose}"), status)?;
         ensure!(!found.is_null(), Launcher, "PMIx has no {key:?} of {whose}");
@@ -101,26 +117,6 @@ impl Client {
         }
     }
 
-    /// The machine of each of `size` ranks, with one question for each machine. `None` if the answers leave a rank out.
-    fn machines(&self, size: u32) -> Option<Vec<u32>> {
-        let (job, mut list, mut machines) = (self.this.nspace.as_ptr(), ptr::null_mut(), vec![None; size as usize]);
-        // SAFETY: the pointers are valid. Each answer is null or comes from malloc, for the caller to free.
-        unsafe {
-            self.library.PMIx_Resolve_nodes(job, &raw mut list);
-            let names = list.as_ref().map(|list| CStr::from_ptr(list).to_bytes().to_vec())?;
-            libc::free(list.cast());
-            for (machine, name) in (0..).zip(names.split(|&byte| byte == b',')) {
-                let (name, mut found, mut count) = (CString::new(name).ok()?, ptr::null_mut(), 0);
-                self.library.PMIx_Resolve_peers(name.as_ptr(), job, &raw mut found, &raw mut count);
-                for process in ptr::slice_from_raw_parts(found, count).as_ref().unwrap_or_default() {
-                    machines.get_mut(process.rank as usize).into_iter().for_each(|entry| *entry = Some(machine));
-                }
-                libc::free(found.cast());
-            }
-        }
-        machines.into_iter().collect()
-    }
-
     fn bytes(&self, rank: u32, key: &CStr) -> Result<Vec<u8>> {
         let value = self.get(rank, key, sys::PMIX_BYTE_OBJECT)?;
         // SAFETY: `get` has checked the type. The bytes come from malloc, and are null if there are none.
@@ -149,10 +145,13 @@ impl Pmix {
         })?;
         let size = client.number(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)?;
         ensure!(client.this.rank < size, Launcher, "PMIx says that this is rank {} of {size}", client.this.rank);
-        let hosts = match client.machines(size) {
-            Some(machines) => Hosts::new(&machines, settings)?,
-            None => {
-                log::debug!("PMIx does not list the ranks of each host, so the host of each rank is looked up");
+        let mapping = client.text(sys::PMIX_RANK_WILDCARD, PROCESS_MAPPING);
+        let hosts = match mapping.and_then(|mapping| Hosts::parse_mapping(&mapping.to_string_lossy(), size as usize)) {
+            Ok(machines) => Hosts::new(&machines, settings)?,
+            // Host names come with the job's description, so no peer is asked. Open MPI 4 gives no node numbers for other
+            // nodes, and `PMIx_Resolve_peers` can hang under it.
+            Err(cause) => {
+                log::debug!("the host of each rank is looked up: {cause}");
                 let names = (0..size).map(|rank| client.text(rank, sys::PMIX_HOSTNAME));
                 Hosts::new(&names.collect::<Result<Vec<_>>>()?, settings)?
             }

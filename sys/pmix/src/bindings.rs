@@ -465,16 +465,6 @@ pub struct Library {
         ninfo: usize,
         val: *mut *mut pmix_value_t,
     ) -> pmix_status_t,
-    pub PMIx_Resolve_peers: unsafe extern "C" fn(
-        nodename: *const ::std::os::raw::c_char,
-        nspace: *const ::std::os::raw::c_char,
-        procs: *mut *mut pmix_proc_t,
-        nprocs: *mut usize,
-    ) -> pmix_status_t,
-    pub PMIx_Resolve_nodes: unsafe extern "C" fn(
-        nspace: *const ::std::os::raw::c_char,
-        nodelist: *mut *mut ::std::os::raw::c_char,
-    ) -> pmix_status_t,
     pub PMIx_Error_string: unsafe extern "C" fn(status: pmix_status_t) -> *const ::std::os::raw::c_char,
 }
 impl Library {
@@ -497,8 +487,6 @@ impl Library {
         let PMIx_Commit = __library.get(b"PMIx_Commit\0").map(|sym| *sym)?;
         let PMIx_Fence = __library.get(b"PMIx_Fence\0").map(|sym| *sym)?;
         let PMIx_Get = __library.get(b"PMIx_Get\0").map(|sym| *sym)?;
-        let PMIx_Resolve_peers = __library.get(b"PMIx_Resolve_peers\0").map(|sym| *sym)?;
-        let PMIx_Resolve_nodes = __library.get(b"PMIx_Resolve_nodes\0").map(|sym| *sym)?;
         let PMIx_Error_string = __library.get(b"PMIx_Error_string\0").map(|sym| *sym)?;
         Ok(Library {
             __library,
@@ -509,8 +497,6 @@ impl Library {
             PMIx_Commit,
             PMIx_Fence,
             PMIx_Get,
-            PMIx_Resolve_peers,
-            PMIx_Resolve_nodes,
             PMIx_Error_string,
         })
     }
@@ -558,22 +544,6 @@ impl Library {
         val: *mut *mut pmix_value_t,
     ) -> pmix_status_t {
         (self.PMIx_Get)(proc_, key, info, ninfo, val)
-    }
-    pub unsafe fn PMIx_Resolve_peers(
-        &self,
-        nodename: *const ::std::os::raw::c_char,
-        nspace: *const ::std::os::raw::c_char,
-        procs: *mut *mut pmix_proc_t,
-        nprocs: *mut usize,
-    ) -> pmix_status_t {
-        (self.PMIx_Resolve_peers)(nodename, nspace, procs, nprocs)
-    }
-    pub unsafe fn PMIx_Resolve_nodes(
-        &self,
-        nspace: *const ::std::os::raw::c_char,
-        nodelist: *mut *mut ::std::os::raw::c_char,
-    ) -> pmix_status_t {
-        (self.PMIx_Resolve_nodes)(nspace, nodelist)
     }
     pub unsafe fn PMIx_Error_string(&self, status: pmix_status_t) -> *const ::std::os::raw::c_char {
         (self.PMIx_Error_string)(status)

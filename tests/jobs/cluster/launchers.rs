@@ -121,15 +121,6 @@ fn open_mpi_runs_a_job_on_two_hosts() {
 }
 
 #[test]
-fn under_pmix_a_rank_asks_about_hosts_and_not_about_ranks() {
-    let script = "PARTITA_LOG=debug with-hosts mpirun.openmpi --mca plm_rsh_agent $TOOLS/on-host --bind-to none \
-                  -x PARTITA_LOG --map-by node -H host1:2,host2:2 -n 4 $PROGRAM";
-    let Some(outcome) = sandboxed("type mpirun.openmpi", "cluster_job", script) else { return };
-    assert!(outcome.assert_success().stdout.contains("ok: 4 ranks, 2 on this host"), "{outcome}");
-    assert!(outcome.stderr.contains("joins a job") && !outcome.stderr.contains("is looked up"), "{outcome}");
-}
-
-#[test]
 fn a_cray_launcher_is_reached_through_its_library() {
     let script = r#"
         cc -shared -fPIC -Wall -Werror -o $TMPDIR/libpmi2.so.0 $TOOLS/../standin/pmi2.c
@@ -210,7 +201,7 @@ fn slurm_runs_jobs_through_pmi2_and_pmix_and_the_batch_scripts() {
     let script = r#"with-slurm bash -ec '
         cd $TMPDIR
         srun -n 4 --mpi=pmi2 $PROGRAM
-        srun -n 3 --mpi=pmix $PROGRAM
+        PARTITA_LOG=debug srun -n 3 --mpi=pmix $PROGRAM
         srun -n 1 --mpi=pmix $PARTITA run -n 6 $PROGRAM
         ! srun -n 2 --mpi=none $PROGRAM
         for mpi in pmi2 pmix; do srun -n 4 --mpi=$mpi $PROGRAM abort || echo $mpi aborted; done
@@ -231,6 +222,8 @@ fn slurm_runs_jobs_through_pmi2_and_pmix_and_the_batch_scripts() {
     {
         assert!(outcome.stdout.contains(&expected), "no `{expected}`: {outcome}");
     }
+    // One process mapping tells the hosts of all ranks.
+    assert!(outcome.stderr.contains("joins a job of 3") && !outcome.stderr.contains("is looked up"), "{outcome}");
     assert!(outcome.stderr.contains("add --mpi=pmi2 or --mpi=pmix"), "{outcome}");
     assert_eq!(outcome.stderr.matches("partita: rank 2: error: aborting with code 42").count(), 2, "{outcome}");
 }
