@@ -42,11 +42,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How long to wait for a cancelled payload to end, before the endpoint is closed to stop it.
+/// How long to wait for a transfer to end by itself, before it is stopped by force.
 const GRACE: Duration = Duration::from_millis(200);
 
-/// How long to wait for a NIC to give up a read from a lost peer, which it does by itself after its retries.
-const NIC_GRACE: Duration = Duration::from_secs(10);
+/// How long to wait for a transfer that is bound to end: one whose connection is broken, or a read from a lost peer, which
+/// a NIC gives up after its retries.
+const LONG_GRACE: Duration = Duration::from_secs(10);
 
 /// A poll may accept a connection, which gets the lowest free descriptor. If the program has closed descriptor 1 or 2, its
 /// output would then go to a peer. Programs close those soon after joining, so they are checked and reopened before each
@@ -244,7 +245,7 @@ impl Ofi {
     /// Ends the transfers whose peers `stuck` names. libfabric cannot stop one that has begun. Over TCP that takes breaking
     /// the peer's connection. The last resort is to close the endpoint, which loses every peer.
     #[cold]
-    fn stop(&mut self, limit: Duration, stuck: impl Fn(&Endpoint) -> Option<Rank>) {
+    fn stop(&mut self, mut limit: Duration, stuck: impl Fn(&Endpoint) -> Option<Rank>) {
         let mut broken = Vec::new();
         while let Some(peer) = self.await_end(limit, &stuck) {
             if !self.provider.uses_tcp() || broken.contains(&peer) {
@@ -255,6 +256,7 @@ impl Ofi {
                 return self.lose_all(&error);
             }
             broken.push(peer);
+            limit = LONG_GRACE;
             self.peers.get(peer).outbox.break_connections(&mut self.network);
             self.network
                 .failed
@@ -279,7 +281,7 @@ impl Ofi {
         }
         // A NIC takes the source of a write from pinned pages, so such a piece does no harm if it goes on.
         self.await_end(GRACE, any);
-        self.stop(NIC_GRACE, |endpoint| {
+        self.stop(LONG_GRACE, |endpoint| {
             endpoint.lent_pieces().find(|&(to, bytes)| to == peer && bytes.is_writable()).map(|_| peer)
         });
     }

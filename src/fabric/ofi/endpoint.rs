@@ -28,6 +28,9 @@ use std::{
 /// The longest name of an endpoint.
 const MAX_NAME: usize = 256;
 
+/// The transfers that an endpoint with a plan has room for from the start.
+const USUAL_TRANSFERS: usize = 256;
+
 /// efa's options `FI_OPT_EFA_EMULATED_READ` and `FI_OPT_EFA_EMULATED_WRITE`.
 const EFA_EMULATED: [i32; 2] = [-(0xefa << 16) + 1, -(0xefa << 16) + 2];
 
@@ -40,6 +43,12 @@ pub struct AvIndex(sys::fi_addr_t);
 struct Context {
     provider: MaybeUninit<sys::fi_context2>,
     index: usize,
+}
+
+impl Context {
+    fn allocate(index: usize) -> NonNull<Self> {
+        Box::leak(Box::new(Self { provider: MaybeUninit::uninit(), index })).into()
+    }
 }
 
 /// An endpoint, and the transfers that its provider holds.
@@ -131,7 +140,8 @@ impl Endpoint {
         Ok(this)
     }
 
-    /// Narrows a plan to what the device can do, and makes the registry. `offer` is the one that was opened.
+    /// Narrows a plan to what the device can do, and makes the registry. `offer` is the one that was opened, and
+    /// nothing has been posted yet.
     pub fn prepare(&mut self, offer: &Offer, plan: Plan, rank: Rank) -> (Plan, Arc<Registry>) {
         let (family, endpoint, domain) = (Family::of(&offer.provider.name), self.endpoint, self.domain);
         let is_emulated = |option| {
@@ -150,6 +160,9 @@ impl Endpoint {
         let atomics = [(sys::FI_SUM, 0), (sys::FI_SUM, sys::FI_FETCH_ATOMIC), (sys::FI_CSWAP, sys::FI_COMPARE_ATOMIC)];
         let offload = plan.offload && !(family == Family::Efa && EFA_EMULATED.into_iter().any(is_emulated));
         let nic_atomics = plan.nic_atomics && atomics.into_iter().all(has_atomic);
+        // The number of transfers in flight varies with timing, and would keep reaching new heights for a while.
+        self.transfers.reserve(USUAL_TRANSFERS);
+        self.contexts.extend((0..USUAL_TRANSFERS).map(Context::allocate));
         let owners = Owners { domain, endpoint: self.binds_regions.then_some(endpoint) };
         // SAFETY: an offer with a plan is thread-safe, and `close` and `abandon` pass themselves on to the registry.
         let registry = unsafe { Registry::new(self.library, rank, family, &*(*offer.info()).domain_attr, owners) };
@@ -314,7 +327,7 @@ impl Endpoint {
         self.require_open()?;
         let index = self.transfers.vacant_key();
         if index == self.contexts.len() {
-            self.contexts.push(Box::leak(Box::new(Context { provider: MaybeUninit::uninit(), index })).into());
+            self.contexts.push(Context::allocate(index));
         }
         Ok(self.contexts[index].as_ptr().cast())
     }

@@ -120,6 +120,9 @@ impl Network {
             rma.reserve()?;
             (this.address.plan, this.address.flush_word) = (plan.code(), rma.flush_word);
             this.wanted_receives = rma::RECEIVES;
+            this.finished.reserve(2 * rma::RECEIVES);
+            this.arrived.reserve(rma::RECEIVES);
+            this.buffers.fill();
         }
         Ok(this)
     }

@@ -59,6 +59,11 @@ impl Buffers {
         Self { spare: Vec::new(), capacity }
     }
 
+    /// Allocates as many buffers as the pool keeps.
+    pub fn fill(&mut self) {
+        self.spare.resize_with(SPARE, || Buffer::new(self.capacity));
+    }
+
     /// An empty packet, to receive into.
     #[inline(always)]
     pub fn take(&mut self) -> Packet {
