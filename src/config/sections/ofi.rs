@@ -31,7 +31,8 @@ section! {
         host_timeout_seconds: f64 = 120.0,
         /// Writes and reads of this length or more travel straight from the source buffer to the target buffer, and shorter
         /// ones are copied. With packets, the default is 64KiB on `opx` and on providers that use sockets; others copy
-        /// everything. With native operations it applies only to a buffer that has yet to be registered, and is 512KiB.
+        /// everything. With native operations it applies only to a buffer that has yet to be registered, and is 64KiB,
+        /// or 512KiB where registrations are not cached.
         zero_copy_from: Option<Size> = None,
     }
 }

@@ -142,7 +142,13 @@ impl Endpoint {
 
     /// Narrows a plan to what the device can do, and makes the registry. `offer` is the one that was opened, and
     /// nothing has been posted yet.
-    pub fn prepare(&mut self, offer: &Offer, plan: Plan, rank: Rank) -> (Plan, Arc<Registry>) {
+    pub fn prepare(
+        &mut self,
+        offer: &Offer,
+        plan: Plan,
+        rank: Rank,
+        register_from: Option<usize>,
+    ) -> (Plan, Arc<Registry>) {
         let (family, endpoint, domain) = (Family::of(&offer.provider.name), self.endpoint, self.domain);
         let is_emulated = |option| {
             let (mut value, mut len, level) = (0_u8, 1, sys::FI_OPT_ENDPOINT as i32);
@@ -165,7 +171,8 @@ impl Endpoint {
         self.contexts.extend((0..USUAL_TRANSFERS).map(Context::allocate));
         let owners = Owners { domain, endpoint: self.binds_regions.then_some(endpoint) };
         // SAFETY: an offer with a plan is thread-safe, and `close` and `abandon` pass themselves on to the registry.
-        let registry = unsafe { Registry::new(self.library, rank, family, &*(*offer.info()).domain_attr, owners) };
+        let registry =
+            unsafe { Registry::new(self.library, rank, family, &*(*offer.info()).domain_attr, owners, register_from) };
         (Plan { offload, nic_atomics, ..plan }, self.registry.insert(Arc::new(registry)).clone())
     }
 
@@ -439,8 +446,8 @@ impl Endpoint {
                 Transfer::Send(_, packet) => Transfer::Unawaited(packet),
                 Transfer::Native(Native::Send(_, slot)) => Transfer::Native(Native::Unawaited(slot)),
                 Transfer::Native(Native::Piece(mut piece)) => {
-                    let hold = || self.registry.as_ref()?.hold(piece.lent()?.local().key).map(Arc::new);
-                    piece.hold = piece.hold.clone().or_else(hold);
+                    piece.hold =
+                        self.registry.as_ref().zip(piece.lent()).and_then(|(it, lent)| it.hold(lent.local().key));
                     Transfer::Native(Native::Orphan(piece))
                 }
                 other => other,

@@ -53,7 +53,7 @@ impl Family {
         matches!(self, Self::Sockets | Self::Opx)
     }
 
-    /// Whether its registrations and its own queues count against the memlock limit.
+    /// Whether it is built on rdma-core, so that its registrations and its own queues count against the memlock limit.
     pub fn locks_memory(self) -> bool {
         matches!(self, Self::Verbs | Self::Efa)
     }

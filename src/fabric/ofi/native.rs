@@ -14,7 +14,7 @@ use super::{
     network::Network,
     outbox::Outbox,
     plan::{Order, Plan},
-    registry::{Descriptor, Hold},
+    registry::Descriptor,
     rma::MAX_FRAME,
     slots::{self, Slot},
     transfer::{Action, Piece},
@@ -27,7 +27,7 @@ use crate::{
         software::{Software, Wire},
     },
 };
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
 /// The most pieces to one peer that are not retired.
 const MAX_PIECES: usize = 128;
@@ -40,8 +40,7 @@ const MAX_HELD_BYTES: usize = 256 << 10;
 enum Source {
     /// Through slots.
     Copied,
-    /// In place. The hold is there if they were registered for this one operation.
-    InPlace(Descriptor, Option<Arc<Hold>>),
+    InPlace(Descriptor),
 }
 
 /// The part of a write or a read that has not started.
@@ -193,21 +192,11 @@ impl NativeOps {
         if self.queue.started.len() >= MAX_PIECES {
             return Ok(Posted::Retry);
         }
-        let rma = path.network.rma();
-        let (registry, is_write) = (&rma.registry, !buffer.is_writable());
-        let source = if buffer.len() <= slots::SMALL {
-            Source::Copied
-        } else if !registry.registers_local {
-            Source::InPlace(Descriptor::NONE, None)
-        } else if let Some(descriptor) = registry.descriptor(buffer.local().key) {
-            Source::InPlace(descriptor, None)
-        } else if buffer.len() >= rma.zero_copy_from
-            && let Some(hold) = registry.register_for_operation(buffer)
-            && let Some(descriptor) = registry.descriptor(hold.key)
-        {
-            Source::InPlace(descriptor, Some(Arc::new(hold)))
-        } else {
-            Source::Copied
+        let (registry, is_write) = (&path.network.rma().registry, !buffer.is_writable());
+        let source = match (buffer.len() > slots::SMALL, registry.registers_local) {
+            (false, _) => Source::Copied,
+            (true, false) => Source::InPlace(Descriptor::NONE),
+            (true, true) => registry.descriptor(buffer.local().key).map_or(Source::Copied, Source::InPlace),
         };
         let is_copied_write = is_write && matches!(source, Source::Copied);
         let mut access = Access { rest: buffer, at, source, sequence };
@@ -291,7 +280,7 @@ impl Queue {
                 Source::InPlace(..) => access.rest.split(rma.max_piece),
             };
             let piece = match &access.source {
-                Source::InPlace(descriptor, hold) => Piece::in_place(bytes, *descriptor, hold.clone(), peer, number),
+                Source::InPlace(descriptor) => Piece::in_place(bytes, *descriptor, peer, number),
                 Source::Copied => match (rma.slot(bytes.len()), action) {
                     (None, _) => break,
                     (Some(slot), Action::Read) => Piece::through(slot, peer, number, Some(bytes)),

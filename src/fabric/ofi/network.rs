@@ -27,9 +27,6 @@ use std::{
 /// The number of receives that are kept posted for packets.
 const RECEIVES: usize = 8;
 
-/// The length from which registering a buffer for one operation is faster than copying it through slots.
-const REGISTER_FROM: usize = 512 << 10;
-
 /// Where a peer is.
 #[derive(Clone, Copy)]
 pub struct Route {
@@ -113,10 +110,10 @@ impl Network {
             failed: Vec::new(),
         };
         if let Some(plan) = *plan {
-            let (plan, registry) = this.endpoint.prepare(offer, plan, this.identity.rank);
+            let (plan, registry) =
+                this.endpoint.prepare(offer, plan, this.identity.rank, options.zero_copy_from.map(|len| len.0));
             log::debug!("libfabric uses {plan}");
-            let zero_copy_from = options.zero_copy_from.map_or(REGISTER_FROM, |len| len.0);
-            let rma = this.rma.insert(Box::new(Rma::new(plan, registry, &this.endpoint, zero_copy_from)));
+            let rma = this.rma.insert(Box::new(Rma::new(plan, registry, &this.endpoint)));
             rma.reserve()?;
             (this.address.plan, this.address.flush_word) = (plan.code(), rma.flush_word);
             this.wanted_receives = rma::RECEIVES;

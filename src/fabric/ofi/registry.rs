@@ -6,7 +6,7 @@ use super::{call::call, family::Family, library::Library};
 use crate::{
     Rank, Result,
     error::{ensure, error},
-    fabric::{Access, LocalKey, Registrar, RemoteKey, lent::Lent},
+    fabric::{Access, LocalKey, Registrar, RemoteKey, verbs},
 };
 use partita_libfabric_sys as sys;
 use rustix::{
@@ -15,6 +15,7 @@ use rustix::{
 };
 use slab::Slab;
 use std::{
+    env,
     ffi::c_void,
     hash::{BuildHasher, RandomState},
     ptr::null_mut,
@@ -26,6 +27,10 @@ use std::{
 
 /// How often a key that is taken is drawn again.
 const KEY_DRAWS: usize = 8;
+
+/// The lengths from which a buffer is registered and not copied through slots, if the registration can be cached and if not.
+const REGISTER_FROM_IF_CACHED: usize = 64 << 10;
+const REGISTER_FROM: usize = 512 << 10;
 
 /// The provider's name for local memory. It is null for memory that is not registered.
 #[derive(Clone, Copy)]
@@ -78,6 +83,8 @@ pub struct Registry {
     table: Mutex<Slab<Region>>,
     /// Whether the local buffer of a transfer must be registered.
     pub registers_local: bool,
+    register_from: usize,
+    can_be_cached: bool,
     /// Keys that this side chooses are random, since a key is all that a stranger would need on TCP.
     keys: RandomState,
     keys_drawn: AtomicU64,
@@ -90,7 +97,7 @@ pub struct Registry {
 /// Keeps a region open until it is dropped.
 pub struct Hold {
     registry: Arc<Registry>,
-    pub key: LocalKey,
+    key: LocalKey,
 }
 
 impl Drop for Hold {
@@ -108,7 +115,12 @@ impl Registry {
         family: Family,
         attributes: &sys::fi_domain_attr,
         owners: Owners,
+        register_from: Option<usize>,
     ) -> Self {
+        // Only rdma-core can tell that a fork leaves registered pages in place. A provider's own cache may use `userfaultfd`.
+        let can_be_cached = family.locks_memory()
+            && env::var_os("FI_MR_CACHE_MAX_COUNT").is_none_or(|count| count == "0")
+            && verbs::load().is_ok_and(verbs::kernel_handles_fork);
         // Memory that cannot be registered is copied, but a connection cannot do without its locked pages.
         let is_exempt = capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
         let limit = getrlimit(Resource::Memlock).current.filter(|_| family.locks_memory() && !is_exempt);
@@ -118,6 +130,8 @@ impl Registry {
             owners: RwLock::new(Some(owners)),
             table: Mutex::default(),
             registers_local: family.has_nic_rma() || attributes.mr_mode as u32 & sys::FI_MR_LOCAL != 0,
+            register_from: register_from.unwrap_or(if can_be_cached { REGISTER_FROM_IF_CACHED } else { REGISTER_FROM }),
+            can_be_cached,
             keys: RandomState::new(),
             keys_drawn: 0.into(),
             // Without its top bit, a key is none of those that `RemoteKey` reserves.
@@ -138,14 +152,6 @@ impl Registry {
     /// Keeps a region open after it has been deregistered, for a transfer that cannot be stopped.
     pub fn hold(self: &Arc<Self>, key: LocalKey) -> Option<Hold> {
         self.table().get_mut(key.0 as usize)?.holders += 1;
-        Some(Hold { registry: self.clone(), key })
-    }
-
-    /// Registers the buffer of one operation, for local access.
-    pub fn register_for_operation(self: &Arc<Self>, buffer: Lent) -> Option<Hold> {
-        let access = if buffer.is_writable() { sys::FI_READ } else { sys::FI_WRITE };
-        // SAFETY: the buffer is lent until its operation is reported, and the hold is dropped before that.
-        let (key, _) = unsafe { self.register_or_warn(buffer.local().ptr, buffer.len(), access) }?;
         Some(Hold { registry: self.clone(), key })
     }
 
@@ -254,6 +260,19 @@ impl Registrar for Registry {
             }
         };
         Ok(keys.unwrap_or((LocalKey::NONE, RemoteKey::NONE)))
+    }
+
+    fn may_outlive_memory(&self) -> bool {
+        self.can_be_cached
+    }
+
+    fn copy_limit(&self) -> usize {
+        // A provider that needs no registration takes any buffer in place.
+        if self.registers_local { self.register_from.saturating_sub(1) } else { usize::MAX }
+    }
+
+    fn room(&self) -> usize {
+        self.allowance.load(Relaxed) as usize
     }
 
     fn deregister(&self, key: LocalKey) {

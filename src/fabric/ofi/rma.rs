@@ -35,13 +35,11 @@ pub struct Rma {
     by_address: bool,
     /// The word that a peer reads to flush its writes, under [`Order::Granted`].
     pub flush_word: Place,
-    /// A buffer that is not registered is copied through slots if it is shorter than this.
-    pub zero_copy_from: usize,
     pub max_piece: usize,
 }
 
 impl Rma {
-    pub fn new(plan: Plan, registry: Arc<Registry>, endpoint: &Endpoint, zero_copy_from: usize) -> Self {
+    pub fn new(plan: Plan, registry: Arc<Registry>, endpoint: &Endpoint) -> Self {
         Self {
             plan,
             registry,
@@ -49,7 +47,6 @@ impl Rma {
             receive_slots: Vec::new(),
             by_address: endpoint.has_virtual_addresses,
             flush_word: Place::default(),
-            zero_copy_from,
             max_piece: endpoint.max_transfer.min(if plan.offload { LONGEST_PIECE } else { POLLED_PIECE }),
         }
     }

@@ -9,7 +9,6 @@ use crate::{
     Rank,
     fabric::{RemoteKey, lent::Lent},
 };
-use std::sync::Arc;
 
 /// The operation that a payload belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,8 +56,8 @@ pub struct Piece {
     /// With a slot, where its first bytes go on completion. Without one, the memory that the provider uses.
     pub bytes: Option<Lent>,
     pub descriptor: Descriptor,
-    /// Keeps the region of `bytes` open, if nothing else does.
-    pub hold: Option<Arc<Hold>>,
+    /// Keeps the region of `bytes` open once the peer is lost.
+    pub hold: Option<Hold>,
 }
 
 impl Piece {
@@ -66,8 +65,8 @@ impl Piece {
         Self { peer, number, descriptor: slot.descriptor, slot: Some(slot), bytes: destination, hold: None }
     }
 
-    pub fn in_place(bytes: Lent, descriptor: Descriptor, hold: Option<Arc<Hold>>, peer: Rank, number: u64) -> Self {
-        Self { peer, number, slot: None, bytes: Some(bytes), descriptor, hold }
+    pub fn in_place(bytes: Lent, descriptor: Descriptor, peer: Rank, number: u64) -> Self {
+        Self { peer, number, slot: None, bytes: Some(bytes), descriptor, hold: None }
     }
 
     /// The caller's memory, if the provider itself uses it.

@@ -47,3 +47,4 @@ pub use backend::{Verbs, open};
 pub use device::{Choice, Device, Gid, GidKind, Limits, Port};
 pub use nic::Counts;
 pub use survey::{Probe, probe};
+pub(super) use survey::{kernel_handles_fork, load};

@@ -100,9 +100,8 @@ fn every_native_operation_keeps_its_promise() {
 #[test]
 fn memory_that_cannot_be_registered_is_copied() {
     for provider in ["efa", "cxi"] {
-        // The backend's own memory fits, and so does the first region. Longer buffers and the other regions do not.
+        // The backend's own memory fits, and so does the first region. The other regions do not.
         let job = job_on(1, provider).env("STANDIN_MEMLOCK", (17 * MIB / 4).to_string());
-        let job = job.env("PARTITA_OFI_ZERO_COPY_FROM", "1KiB");
         job.inspect_on(&[Path::Ofi], || all_promises(&mut open(3)), |outcome| assert!(count(outcome, "writes") > 0));
     }
 }
