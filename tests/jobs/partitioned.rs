@@ -312,7 +312,7 @@ fn requests_dropped_in_mid_round_run_to_their_end() {
 
 #[test]
 fn marking_and_polling_allocate_nothing_in_the_steady_state() {
-    job(2).on(&[Path::Shm, Path::Tcp, Path::Verbs], || {
+    job(2).without_providers().on(&[Path::Shm, Path::Tcp, Path::Verbs], || {
         with_world(|world| {
             for size in [8, 512, 40_000] {
                 let (out, mut into) = (vec![1u8; 16 * size], vec![0u8; 16 * size]);

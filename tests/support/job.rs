@@ -39,6 +39,7 @@ pub fn job(ranks: u32) -> Job {
         timeout: Duration::from_secs(60),
         changes: Vec::new(),
         needs_standin: false,
+        skips_providers: false,
     }
 }
 
@@ -53,6 +54,7 @@ pub struct Job {
     timeout: Duration,
     changes: Vec<Change>,
     needs_standin: bool,
+    skips_providers: bool,
 }
 
 impl Job {
@@ -60,6 +62,12 @@ impl Job {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().into()));
         self
+    }
+
+    /// Leaves [`Path::Ofi`] out, for a test that counts allocations. On the stand-in every wait is long enough for the
+    /// engine to list the peers that it should wake, and queues keep growing with the shuffled completions.
+    pub fn without_providers(self) -> Self {
+        Self { skips_providers: true, ..self }
     }
 
     /// Chooses the provider of [`Path::Ofi`].
@@ -100,6 +108,9 @@ impl Job {
 
     /// Whether the job runs on a path that it names.
     pub fn runs_on(&self, path: Path) -> bool {
+        if self.skips_providers && path == Path::Ofi {
+            return false;
+        }
         path.enabled() && (!self.needs_standin || ibverbs::is_used() || !path.name().starts_with("verbs"))
     }
 

@@ -214,7 +214,7 @@ fn dropped_requests_leave_memory_flat() {
 
 #[test]
 fn small_operations_allocate_nothing() {
-    job(2).on(&ON_HOST, || {
+    job(2).without_providers().on(&ON_HOST, || {
         with_world(|world| {
             scenes::on_each_kind(world, 2, |window| {
                 let epoch = || -> Result<()> {
