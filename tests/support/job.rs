@@ -64,8 +64,8 @@ impl Job {
         self
     }
 
-    /// Leaves [`Path::Ofi`] out, for a test that counts allocations. On the stand-in every wait is long enough for the
-    /// engine to list the peers that it should wake, and queues keep growing with the shuffled completions.
+    /// Leaves [`Path::Ofi`] out, for a test that counts allocations. With shuffled completions, queues keep
+    /// reaching new lengths.
     pub fn without_providers(self) -> Self {
         Self { skips_providers: true, ..self }
     }

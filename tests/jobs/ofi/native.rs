@@ -138,8 +138,8 @@ fn losing_one_peer_loses_no_operation_to_another() {
             }
             // Over TCP the peer only stops polling, which leaves its connection open. A NIC would go on, so it is closed.
             let _stopped = net.0.pop().filter(|_| REAL.contains(&provider));
-            net.post(0, 2, Op::Read { into: Local::new(back.as_mut_ptr(), MIB), from: at_lost });
-            net.post(0, 2, Op::Write { from: local(&data), to: at_lost });
+            net.0[0].try_post(2, Op::Read { into: Local::new(back.as_mut_ptr(), MIB), from: at_lost });
+            net.0[0].try_post(2, Op::Write { from: local(&data), to: at_lost });
             net.post(0, 1, Op::Write { from: local(&data), to: at_kept });
             net.0[0].backend.disconnect(Rank(2));
             net.complete(0, 1, Op::Flush);
