@@ -101,10 +101,10 @@ fn open_chosen(
     devices: &[Device],
     choose: impl FnOnce(Chooser<'_>) -> Result<Choice>,
 ) -> Result<Ofi> {
-    let Identity { rank, size, one_machine, .. } = identity;
+    let Identity { size, one_machine, local, .. } = identity;
     ensure!(size <= MAX_RANKS, Unsupported, "libfabric jobs have at most {MAX_RANKS} ranks, not {size}");
     let library = Library::get(settings, size)?;
-    let choice = choose(Chooser { library, settings, devices, one_machine, turn: rank.index() })?;
+    let choice = choose(Chooser { library, settings, devices, one_machine, turn: local.index })?;
     let zero_copy_from = choice::zero_copy_from(&choice.offer.provider, settings);
     Ok(Ofi {
         network: Network::open(&choice, &settings.ofi, identity)?,

@@ -4,7 +4,7 @@ use crate::support::{Job, Path, in_world, job, partita, providers, repository, r
 use partita::raw::{
     Rank,
     config::{Settings, Transport},
-    fabric::{Identity, ofi},
+    fabric::{Identity, LocalRanks, ofi},
 };
 use std::{fs, os::unix::fs::symlink};
 use tempfile::TempDir;
@@ -98,7 +98,11 @@ fn wake_ups_between_hosts_need_no_tcp_provider() {
             let mut settings = Settings { transport: Transport::Ofi, ..Settings::load().unwrap() };
             settings.ofi.wake_interface = Some(interface.into());
             let directory = Box::new(|_| unreachable!());
-            ofi::open(&settings, Identity { rank: Rank(0), size: 2, one_machine: false, directory }).map(drop)
+            ofi::open(
+                &settings,
+                Identity { rank: Rank(0), size: 2, one_machine: false, local: LocalRanks::ALONE, directory },
+            )
+            .map(drop)
         };
         open("lo").unwrap();
         assert!(open("nic9").unwrap_err().to_string().contains("set ofi.wake_interface to one of"));
