@@ -4,7 +4,7 @@
 //! at the version that has those layouts, so any later libfabric serves too. All other calls go through the tables of
 //! function pointers in each object.
 
-#[allow(non_camel_case_types, non_upper_case_globals, missing_docs)]
+#[allow(non_camel_case_types, non_upper_case_globals, missing_docs, clippy::type_complexity)]
 #[rustfmt::skip]
 mod bindings;
 
