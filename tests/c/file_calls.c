@@ -118,6 +118,62 @@ static void external32(void) {
     MPI_Type_free(&column), MPI_Type_free(&triple), MPI_File_close(&file);
 }
 
+// These two nest the constructors that count in bytes, and those that count in elements.
+static MPI_Datatype nest(MPI_Datatype type) {
+    int lengths[2] = {2, 1}, places[2] = {1, 4};
+    MPI_Count long_lengths[2] = {2, 1}, long_places[2] = {1, 4};
+    MPI_Type_create_resized(type, 0, 12, &type);
+    MPI_Type_create_hvector_c(2, 3, 100, type, &type);
+    MPI_Type_create_hindexed(2, lengths, (MPI_Aint[]){0, 1000}, type, &type);
+    MPI_Type_create_hindexed_block_c(2, 2, (MPI_Count[]){0, 5000}, type, &type);
+    MPI_Type_create_struct(2, lengths, (MPI_Aint[]){0, 50000}, (MPI_Datatype[]){type, type}, &type);
+    MPI_Type_indexed_c(2, long_lengths, long_places, type, &type);
+    MPI_Type_create_indexed_block(2, 2, places, type, &type);
+    MPI_Type_dup(type, &type);
+    return type;
+}
+
+static MPI_Datatype deal(MPI_Datatype type) {
+    int how[2] = {MPI_DISTRIBUTE_CYCLIC, MPI_DISTRIBUTE_BLOCK}, blocks[2] = {2, MPI_DISTRIBUTE_DFLT_DARG};
+    MPI_Type_create_darray_c(6, 3, 2, (MPI_Count[]){9, 4}, how, blocks, (int[]){3, 2}, MPI_ORDER_FORTRAN, type, &type);
+    MPI_Type_vector(2, 1, 3, type, &type);
+    MPI_Type_indexed(2, (int[]){2, 1}, (int[]){1, 4}, type, &type);
+    return type;
+}
+
+// In external32, a type of longs lies as the same type of ints does in memory.
+static void every_constructor_is_rescaled(void) {
+    MPI_File file = fresh(MPI_INFO_NULL);
+    MPI_Datatype (*makers[])(MPI_Datatype) = {nest, deal};
+    for (int i = 0; i < 2; i++) {
+        MPI_Datatype longs = makers[i](MPI_LONG), ints = makers[i](MPI_INT);
+        MPI_Offset offsets[2][50];
+        MPI_Type_commit(&longs), MPI_Type_commit(&ints);
+        for (int side = 0; side < 2; side++) {
+            MPI_File_set_view(file, 0, side ? MPI_LONG : MPI_INT, side ? longs : ints, side ? "external32" : "native", MPI_INFO_NULL);
+            for (int k = 0; k < 50; k++) MPI_File_get_byte_offset(file, k * k, &offsets[side][k]);
+        }
+        EXPECT(!memcmp(offsets[0], offsets[1], sizeof offsets[0]));
+    }
+    MPI_File_close(&file);
+}
+
+// Only a file for reading may have such a view. The other ranks still go through an aggregator.
+static void overlapping_view(void) {
+    MPI_File file = fresh(MPI_INFO_NULL), reading;
+    MPI_File_write_at_all(file, 0, "abcdefgh", rank ? 0 : 8, MPI_CHAR, &status);
+    MPI_Info info;
+    MPI_Info_create(&info), MPI_Info_set(info, "collective_buffering", "true");
+    MPI_File_open(WORLD, "ufs:data", MPI_MODE_RDONLY, info, &reading), MPI_Info_free(&info);
+    MPI_Datatype sliding;
+    MPI_Type_contiguous(3, MPI_CHAR, &sliding), MPI_Type_create_resized(sliding, 0, 2, &sliding), MPI_Type_commit(&sliding);
+    MPI_File_set_view(reading, 0, MPI_CHAR, rank ? MPI_CHAR : sliding, "native", MPI_INFO_NULL);
+    char text[20] = {0};
+    MPI_File_read_all(reading, text, 19, MPI_CHAR, &status);
+    EXPECT(!strcmp(text, rank ? "abcdefgh" : "abccdeefggh") && elements(MPI_CHAR) == (int)strlen(text));
+    MPI_File_close(&reading), MPI_File_close(&file);
+}
+
 // A representation in which an int is one digit.
 static int digit_extent(MPI_Datatype type, MPI_Aint *extent, void *state) { return *extent = 1, MPI_SUCCESS; }
 static int to_digits(void *memory, MPI_Datatype type, int count, void *file, MPI_Offset first, void *state) {
@@ -152,6 +208,7 @@ int main(void) {
     begin(MPI_THREAD_SINGLE);
     EXPECT(chdir(getenv("FOLDER")) == 0);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
-    individual_pointers(), shared_pointer(), external32(), registered();
+    individual_pointers(), shared_pointer(), overlapping_view();
+    external32(), every_constructor_is_rescaled(), registered();
     return end();
 }

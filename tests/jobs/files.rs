@@ -138,6 +138,41 @@ fn random_views_and_hints_match_a_model() {
     });
 }
 
+/// Each rank brings more strips than an aggregator holds at a time.
+#[test]
+fn a_domain_with_very_many_runs_is_served_in_batches() {
+    const PERIOD: [u8; 6] = [0, 1, 1, 0, 0, 1];
+    const BYTES: usize = 3 * 35_000;
+    with_folder(2, |job| {
+        job.run(|| {
+            in_world(|world| {
+                let (rank, mut hints) = (world.rank() as u8, Hints::default());
+                hints.set_buffering(Some(true));
+                let mode = Mode::new(Permission::ReadWrite, Creation::Exclusive);
+                let file = io::File::open(world.raw(), Ok((&path("many"), mode, hints))).unwrap();
+                let runs = if rank == 0 { [(1, 0), (2, 3)] } else { [(2, 1), (1, 5)] };
+                let filetype = Datatype::bytes().hindexed(runs).unwrap().resized(0, 6).unwrap();
+                file.set_view(Ok((Some(0), Datatype::bytes().clone(), filetype)), hints).unwrap();
+                let (data, mut buffer) = (vec![rank; BYTES], vec![9; BYTES]);
+                // SAFETY: both buffers outlive the accesses.
+                let both = unsafe {
+                    [
+                        Data::Write(Source::bytes(data.as_ptr(), BYTES)),
+                        Data::Read(Sink::bytes(buffer.as_mut_ptr(), BYTES)),
+                    ]
+                    .map(|data| Lent::new(data))
+                };
+                for data in both {
+                    assert_eq!(file.transfer(Party::Collective, Position::At(0), Ok(data)).unwrap(), BYTES);
+                }
+                assert!(buffer == data);
+                file.close().unwrap();
+                check_and_remove(world, "many", |bytes| assert!(bytes == PERIOD.repeat(BYTES / 3)));
+            });
+        });
+    });
+}
+
 /// Rank 0 writes every other word, which it would like to sieve, while rank 1 writes the words between them one by one.
 #[test]
 fn a_write_with_gaps_loses_nothing_that_is_written_between_them() {
@@ -278,6 +313,27 @@ fn a_full_disk_fails_a_collective_write_on_every_rank_and_is_logged_once() {
     };
     job(3).inspect_on(&PATHS, body, |outcome| {
         assert_eq!(outcome.assert_success().stderr.matches("\"/dev/full\": No space left").count(), 1, "{outcome}");
+    });
+}
+
+#[test]
+fn a_rank_that_dies_during_collective_writes_fails_them_on_the_others() {
+    let body = || {
+        let world = partita::init().unwrap();
+        let options = File::options().write().collective_buffering(true).buffer_size(256);
+        let mut file = options.open(&world, "/dev/null").unwrap();
+        let mut view = file.view_of(0, &Layout::strided(world.rank(), 1, 1, 3).unwrap()).unwrap();
+        if world.rank() == 1 {
+            std::thread::spawn(|| {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
+            });
+        }
+        let error = std::iter::repeat_with(|| view.write_at_all(0, &[7u8; 20_000])).find_map(Result::err).unwrap();
+        println!("{:?}, and close {:?}", error.kind(), file.close().unwrap_err().kind());
+    };
+    job(3).keep_going().inspect_on(&[Path::Shm, Path::Tcp], body, |outcome| {
+        assert_eq!(outcome.stdout.matches("PeerLost, and close PeerLost").count(), 2, "{outcome}");
     });
 }
 
