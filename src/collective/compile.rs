@@ -1,10 +1,10 @@
 //! From a call to its schedule: checks the lengths and picks the algorithm.
 
 use super::{
-    algorithm::{barrier::Barrier, distribute, exchange, reduce, scan::scan},
+    algorithm::{barrier::Barrier, by_host, distribute, exchange, reduce, scan::scan},
     call::{Blocks, Call, Detail, Neighbourhood, Root},
-    members::{Levels, Members},
-    schedule::{Builder, Schedule, Span},
+    members::{Leader, Levels, Members},
+    schedule::{Builder, Schedule, Span, bounds},
     signature::{self, Kind, Operands, Signature},
 };
 use crate::{
@@ -98,15 +98,6 @@ fn same_length(sent: usize, received: usize) -> Result<()> {
     Ok(())
 }
 
-/// The running totals of lengths, from 0 on.
-fn bounds(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
-    let totals = lengths.scan(0usize, |total, len| {
-        *total = total.saturating_add(len);
-        Some(*total)
-    });
-    std::iter::once(0).chain(totals).collect()
-}
-
 fn digest(bounds: &[usize]) -> u32 {
     (rustc_hash::FxBuildHasher.hash_one(bounds) >> 16) as u32
 }
@@ -156,8 +147,10 @@ impl Compiler<'_> {
         }
     }
 
-    fn levels(&self, root: usize) -> Levels {
-        self.b.levels(root, self.call.reducer.as_ref().is_some_and(|reducer| !reducer.is_commutative()))
+    /// The stages for data of this length.
+    fn levels(&self, root: usize, len: usize) -> Levels {
+        let leader = if len < self.b.tuning.large_from.0 { Leader::First } else { Leader::Root };
+        self.b.levels(root, leader, self.call.reducer.as_ref().is_some_and(|reducer| !reducer.is_commutative()))
     }
 
     fn input(&self) -> Span {
@@ -166,8 +159,8 @@ impl Compiler<'_> {
 
     fn broadcast(&mut self, root: usize, data: Span) -> usize {
         if data.len > 0 {
-            let levels = self.b.levels(root, false);
-            distribute::broadcast(&mut self.b, &levels, data);
+            let levels = self.levels(root, data.len);
+            distribute::broadcast(&mut self.b, &levels, data, self.members.rank == root);
         }
         data.len
     }
@@ -236,26 +229,39 @@ impl Compiler<'_> {
 
     fn alltoall(&mut self) -> Result<usize> {
         let (size, me) = (self.members.group.size(), self.members.rank);
+        let is_even = !self.receive.is_varying && !self.send.is_varying;
+        if is_even && size >= FEW_RANKS {
+            let (block, input) = (self.receive.block(size)?, self.input());
+            if (1..=self.b.tuning.small_block.0).contains(&block) && input.len == self.receive.whole().len {
+                self.relayed_alltoall(input);
+                return Ok(block);
+            }
+        }
         let receive = self.receive.blocks(size)?;
         let mut send = if self.call.in_place { receive.clone() } else { self.send.blocks(size)? };
         self.fits(send[me].len, receive[me].len)?;
         let b = &mut self.b;
-        let is_even = !self.receive.is_varying && !self.send.is_varying;
         let block = if is_even { send[me].len } else { 0 };
         b.schedule.synchronizes |= block > 0;
-        self.is_relayed =
-            size >= FEW_RANKS && (1..=b.tuning.small_block.0).contains(&block) && block == receive[me].len;
-        if self.is_relayed {
-            let input = self.input();
-            exchange::bruck(&mut self.b, &self.members.whole_group(0), input, self.receive.whole());
-            return Ok(block);
-        }
         for rank in (0..size).filter(|&rank| self.call.in_place && rank != me) {
             send[rank] = b.scratch(receive[rank].len);
             b.copy(receive[rank], send[rank]);
         }
         exchange::varying(b, &send, &receive);
         Ok(block)
+    }
+
+    fn relayed_alltoall(&mut self, mut input: Span) {
+        let (b, output) = (&mut self.b, self.receive.whole());
+        (self.is_relayed, b.schedule.synchronizes) = (true, true);
+        let Some(hosts) = b.by_host().filter(|hosts| by_host::suits(hosts, self.members.group.size())) else {
+            return exchange::bruck(b, &self.members.whole_group(0), input, output);
+        };
+        if self.call.in_place {
+            input = b.scratch(output.len);
+            b.copy(output, input);
+        }
+        by_host::alltoall(b, &hosts, input, output);
     }
 
     fn whole_elements(&self, len: usize) -> Result<()> {
@@ -280,7 +286,7 @@ impl Compiler<'_> {
         }
         match self.call.kind {
             Kind::Reduce => {
-                let levels = self.levels(self.root);
+                let levels = self.levels(self.root, input.len);
                 reduce::reduce(&mut self.b, &levels, input, has_output.then_some(output));
             }
             Kind::Allreduce => self.allreduce(input, output),
@@ -290,7 +296,7 @@ impl Compiler<'_> {
     }
 
     fn allreduce(&mut self, input: Span, output: Span) {
-        let levels = self.levels(0);
+        let levels = self.levels(0, input.len);
         reduce::allreduce(&mut self.b, &levels, input, output);
         self.b.schedule.synchronizes = true;
     }
@@ -395,7 +401,7 @@ impl Compiler<'_> {
         if input.len == 0 {
             return Ok(0);
         }
-        let levels = self.levels(0);
+        let levels = self.levels(0, input.len);
         let b = &mut self.b;
         let ours = is_first.then(|| b.scratch(input.len));
         reduce::reduce(b, &levels, input, ours);

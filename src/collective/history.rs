@@ -78,6 +78,11 @@ impl History {
         self.communicators.get_mut(&context).and_then(|calls| Some((calls.flag_queue?, &mut **calls)))
     }
 
+    /// Takes a queue of flag collectives from its communicator. False if it is not the communicator's.
+    pub fn forget_flag_queue(&mut self, context: Context, queue: usize) -> bool {
+        self.communicators.get_mut(&context).and_then(|calls| calls.flag_queue.take_if(|own| *own == queue)).is_some()
+    }
+
     /// Notes that a communicator has been freed, and returns the queue of its flag collectives.
     pub fn retire(&mut self, context: Context) -> Option<usize> {
         let calls = self.communicators.get_mut(&context)?;

@@ -5,9 +5,8 @@
 use crate::{
     Rank,
     engine::Worker,
-    group::{Context, Group},
+    group::{Context, Group, locate},
 };
-use rustc_hash::FxHashSet;
 use std::{fmt, sync::OnceLock};
 
 pub(super) struct Members {
@@ -17,8 +16,8 @@ pub(super) struct Members {
     pub rank: usize,
     /// The remote group of an intercommunicator.
     pub remote: Option<Group>,
-    /// It is an intracommunicator whose ranks can all map each other's library memory.
-    pub all_mapped: bool,
+    /// It is an intracommunicator in which any two ranks share memory, or have NICs that write and add by themselves.
+    pub has_data_flags: bool,
     hosts: OnceLock<Option<Hosts>>,
 }
 
@@ -39,21 +38,37 @@ pub(super) struct Subgroup {
     pub rank: usize,
     /// The rank that the stage's data comes from or goes to.
     pub root: usize,
-    /// Among the leaders of the hosts, the root of the call takes the place of its host's leader.
+    /// Among the leaders of the hosts, the root of the call may take the place of its host's first rank.
     root_world_rank: Rank,
 }
 
 /// The two stages of a hierarchical algorithm. Where a hierarchy is of no use, each rank counts as a host of its own.
 pub(super) struct Levels {
-    /// The ranks on this host. Their root is the host's leader.
+    /// The ranks on this host. Their root is the call's if that is among them, and else the first.
     pub host: Subgroup,
+    /// The rank among them that leads the host.
+    pub leader: usize,
     /// `None` unless this rank leads its host.
     pub leaders: Option<Subgroup>,
+}
+
+/// Who leads the host of a call's root. Every other host is led by its first rank.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leader {
+    /// Long data is spared a copy within the host.
+    Root,
+    /// The same few ranks use the network, and the same connections, whichever rank is the root.
+    First,
 }
 
 impl Subgroup {
     fn new(group: &Group, rank: usize, root: usize) -> Self {
         Self { group: group.clone(), rank, root, root_world_rank: group.member(root) }
+    }
+
+    /// The ranks of a host, with another root.
+    pub fn rooted_at(&self, root: usize) -> Self {
+        Self::new(&self.group, self.rank, root)
     }
 
     pub fn size(&self) -> usize {
@@ -67,10 +82,10 @@ impl Subgroup {
 
 impl Members {
     pub fn new(worker: &Worker, context: Context, group: Group, rank: usize, remote: Option<Group>) -> Self {
-        let all_mapped = remote.is_none()
-            && (worker.network_capabilities().is_none()
+        let has_data_flags = remote.is_none()
+            && (worker.network_capabilities().is_none_or(|network| network.offload && network.nic_atomics)
                 || group.iter().all(|peer| worker.capabilities(peer).mapped_memory));
-        Self { context, group, rank, remote, all_mapped, hosts: OnceLock::new() }
+        Self { context, group, rank, remote, has_data_flags, hosts: OnceLock::new() }
     }
 
     /// The group that data comes from and goes to.
@@ -90,20 +105,30 @@ impl Members {
         Subgroup::new(&self.group, self.rank, root)
     }
 
+    fn hosts(&self, host_of: &[u32]) -> Option<&Hosts> {
+        self.hosts.get_or_init(|| Hosts::new(&self.group, host_of, self.rank)).as_ref()
+    }
+
+    /// See [`Group::by_host`]. The table has an entry for each rank, so it is not kept.
+    pub fn by_host(&self, host_of: &[u32]) -> Option<Vec<Vec<usize>>> {
+        self.hosts(host_of).and_then(|_| self.group.by_host(host_of))
+    }
+
     /// The stages of an algorithm. If it needs the ranks `in_order`, it gets two only if each host's are consecutive.
-    pub fn levels(&self, host_of: &[u32], root: usize, in_order: bool) -> Levels {
+    pub fn levels(&self, host_of: &[u32], root: usize, leader: Leader, in_order: bool) -> Levels {
         let (own, root_world_rank) = (self.group.member(self.rank), self.group.member(root));
-        let hosts = self.hosts.get_or_init(|| Hosts::new(&self.group, host_of, own));
-        let Some(Hosts { local, leaders, .. }) = hosts.as_ref().filter(|hosts| hosts.consecutive || !in_order) else {
-            return Levels { host: Subgroup::new(&Group::single(own), 0, 0), leaders: Some(self.whole_group(root)) };
+        let Some(Hosts { local, leaders, .. }) = self.hosts(host_of).filter(|it| it.consecutive || !in_order) else {
+            let host = Subgroup::new(&Group::single(own), 0, 0);
+            return Levels { host, leader: 0, leaders: Some(self.whole_group(root)) };
         };
         let host = Subgroup::new(local, local.rank_of(own).unwrap_or(0), local.rank_of(root_world_rank).unwrap_or(0));
-        let leader_of = |rank: Rank| leaders.iter().position(|leader| host_of[leader.index()] == host_of[rank.index()]);
-        let leaders = (host.rank == host.root).then(|| Subgroup {
-            root_world_rank,
-            ..Subgroup::new(leaders, leader_of(own).unwrap_or(0), leader_of(root_world_rank).unwrap_or(0))
+        let host_index = |rank: Rank| leaders.iter().position(|first| host_of[first.index()] == host_of[rank.index()]);
+        let leading = if leader == Leader::Root { host.root } else { 0 };
+        let leaders = (host.rank == leading).then(|| {
+            let firsts = Subgroup::new(leaders, host_index(own).unwrap_or(0), host_index(root_world_rank).unwrap_or(0));
+            if leader == Leader::Root { Subgroup { root_world_rank, ..firsts } } else { firsts }
         });
-        Levels { host, leaders }
+        Levels { host, leader: leading, leaders }
     }
 }
 
@@ -117,14 +142,12 @@ impl fmt::Display for Members {
 }
 
 impl Hosts {
-    fn new(group: &Group, host_of: &[u32], own: Rank) -> Option<Self> {
-        let host = |rank: Rank| host_of[rank.index()];
-        let mut seen = FxHashSet::default();
-        let leaders: Group = group.iter().filter(|&rank| seen.insert(host(rank))).collect();
-        (1 < leaders.size() && leaders.size() < group.size()).then(|| {
-            let changes = group.iter().zip(group.iter().skip(1)).filter(|&(a, b)| host(a) != host(b)).count();
-            let local = group.iter().filter(|&rank| host(rank) == host(own)).collect();
-            Self { local, consecutive: changes + 1 == leaders.size(), leaders }
+    fn new(group: &Group, host_of: &[u32], own: usize) -> Option<Self> {
+        let hosts = group.by_host(host_of)?;
+        Some(Self {
+            local: hosts[locate(&hosts, own).0].iter().map(|&rank| group.member(rank)).collect(),
+            leaders: hosts.iter().map(|ranks| group.member(ranks[0])).collect(),
+            consecutive: hosts.iter().all(|ranks| ranks[ranks.len() - 1] - ranks[0] < ranks.len()),
         })
     }
 }

@@ -278,6 +278,10 @@ impl Memory {
         let layout = |span: Span| self.find_noncontiguous(span.buffer).expect("the schedule has the call's shape");
         let (task, out) = match step {
             LocalStep::Copy { from, to } => (Task::Copy { from: address(from) }, to),
+            LocalStep::Strided { from, to, block, count } => {
+                let strides = [from, to].map(|span| (span.len - block) / (count - 1));
+                (Task::Strided { from: address(from), strides, count }, to.part(0..block))
+            }
             LocalStep::Combine { left, right, out } => {
                 (Task::Combine { left: address(left), right: address(right) }, out)
             }

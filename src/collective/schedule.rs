@@ -10,7 +10,7 @@
 
 use super::{
     call::Call,
-    members::{Levels, Members},
+    members::{Leader, Levels, Members},
     signature::Signature,
 };
 use crate::{
@@ -47,10 +47,24 @@ impl Span {
         Self { buffer: self.buffer, offset: self.offset + range.start, len: range.len() }
     }
 
+    /// The bytes from `start` on.
+    pub fn after(self, start: usize) -> Self {
+        self.part(start..self.len)
+    }
+
     fn overlaps(self, other: Self) -> bool {
         self.buffer == other.buffer
             && self.offset.max(other.offset) < (self.offset + self.len).min(other.offset + other.len)
     }
+}
+
+/// The running totals of lengths, from 0 on.
+pub(super) fn bounds(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
+    let totals = lengths.scan(0usize, |total, len| {
+        *total = total.saturating_add(len);
+        Some(*total)
+    });
+    std::iter::once(0).chain(totals).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +98,13 @@ pub(super) enum LocalStep {
         from: Span,
         to: Span,
     },
+    /// Copies two or more blocks, which are evenly spaced from the start of each span to its end.
+    Strided {
+        from: Span,
+        to: Span,
+        block: usize,
+        count: usize,
+    },
     /// `out = left op right`.
     Combine {
         left: Span,
@@ -105,9 +126,12 @@ pub(super) enum LocalStep {
 impl LocalStep {
     #[inline(always)]
     pub fn len(self) -> usize {
-        let (Self::Copy { to, .. } | Self::Combine { out: to, .. } | Self::Pack { to, .. } | Self::Unpack { to, .. }) =
-            self;
-        to.len
+        match self {
+            Self::Copy { to, .. } | Self::Combine { out: to, .. } | Self::Pack { to, .. } | Self::Unpack { to, .. } => {
+                to.len
+            }
+            Self::Strided { block, count, .. } => block * count,
+        }
     }
 }
 
@@ -239,8 +263,13 @@ impl<'a> Builder<'a> {
     }
 
     /// See [`Members::levels`].
-    pub fn levels(&self, root: usize, in_order: bool) -> Levels {
-        self.members.levels(self.worker.hosts(), root, in_order)
+    pub fn levels(&self, root: usize, leader: Leader, in_order: bool) -> Levels {
+        self.members.levels(self.worker.hosts(), root, leader, in_order)
+    }
+
+    /// See [`Members::by_host`].
+    pub fn by_host(&self) -> Option<Vec<Vec<usize>>> {
+        self.members.by_host(self.worker.hosts())
     }
 
     pub fn scratch(&mut self, len: usize) -> Span {
@@ -380,6 +409,18 @@ impl<'a> Builder<'a> {
             self.will_write(to);
             self.schedule.steps.push(Step::Local(LocalStep::Copy { from, to }));
         }
+    }
+
+    /// Copies `count` blocks between two places that do not overlap. Each is a span that begins with the first block, and
+    /// the distance from one block to the next.
+    pub fn copy_strided(&mut self, from: (Span, usize), to: (Span, usize), block: usize, count: usize) {
+        let [from, to] = [from, to].map(|(span, stride)| span.part(0..(count - 1) * stride + block));
+        if from.len == block * count && to.len == from.len {
+            return self.copy(from, to);
+        }
+        self.will_read(from);
+        self.will_write(to);
+        self.schedule.steps.push(Step::Local(LocalStep::Strided { from, to, block, count }));
     }
 
     /// Copies to the start of `room`, and leaves the rest of `room` as it is.

@@ -8,6 +8,7 @@
 
 use crate::{
     datatype::{FloatMode, Reducer, Sink, Source},
+    fabric::copy,
     sync::thread_id,
 };
 use std::{
@@ -47,10 +48,27 @@ pub(super) struct Work {
 }
 
 pub(super) enum Task {
-    Copy { from: *const u8 },
-    Combine { left: *const u8, right: *const u8 },
-    Pack { from: Source, skip: usize },
-    Unpack { to: Sink, skip: usize },
+    Copy {
+        from: *const u8,
+    },
+    /// Copies blocks of the work's length. `strides` are the distances between them in the source and in the target.
+    Strided {
+        from: *const u8,
+        strides: [usize; 2],
+        count: usize,
+    },
+    Combine {
+        left: *const u8,
+        right: *const u8,
+    },
+    Pack {
+        from: Source,
+        skip: usize,
+    },
+    Unpack {
+        to: Sink,
+        skip: usize,
+    },
 }
 
 // SAFETY: the memory is lent to the operation, whichever thread takes its steps.
@@ -66,6 +84,7 @@ impl Work {
         unsafe {
             match task {
                 Task::Copy { from } => std::ptr::copy(from, bytes, len),
+                Task::Strided { from, strides, count } => copy_strided(from, bytes, strides, len, count),
                 Task::Combine { left, right } => match reducer.expect("a call that combines has a reducer") {
                     reducer if reducer.is_user() => reducer.combine(left, right, bytes, len),
                     reducer => float_mode.run(|| reducer.combine(left, right, bytes, len)),
@@ -75,6 +94,14 @@ impl Work {
             }
         }
     }
+}
+
+/// # Safety
+/// All blocks lie in valid memory, and those of the source overlap none of the target.
+#[inline(never)]
+unsafe fn copy_strided(from: *const u8, to: *mut u8, strides: [usize; 2], block: usize, count: usize) {
+    // SAFETY: by this function's contract.
+    (0..count).for_each(|index| unsafe { copy(from.add(index * strides[0]), to.add(index * strides[1]), block) });
 }
 
 /// Work that waits to be run outside the lock.

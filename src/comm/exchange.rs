@@ -8,7 +8,7 @@ use crate::{
     datatype::Source,
     engine::Engine,
     error::{ensure, error},
-    group::{Context, Group},
+    group::{Context, Group, locate},
     message::{self, Envelope, Mode, Pattern, Sender},
 };
 use bytemuck::Pod;
@@ -84,18 +84,42 @@ impl<'a> Exchange<'a> {
         Ok(data)
     }
 
-    /// Gives every member's `item`, in order.
-    pub fn allgather<T: Pod>(&self, item: T) -> Result<Vec<T>> {
-        let mut items = vec![item];
+    /// Gives the first member the `items` of all, in order. The others get only a part.
+    fn gather<T: Pod>(&self, mut items: Vec<T>) -> Result<Vec<T>> {
         for step in self.children(self.rank) {
             items.extend(self.hidden.receive::<T>(self.after(self.rank, step))?);
         }
         if self.rank > 0 {
             self.hidden.send(self.members.member(self.rank & (self.rank - 1)), &items)?;
         }
-        let items = self.broadcast(0, items)?;
+        Ok(items)
+    }
+
+    /// Gives every member's `item`, in order.
+    pub fn allgather<T: Pod>(&self, item: T) -> Result<Vec<T>> {
+        let items = match self.members.by_host(self.hidden.engine.hosts()) {
+            Some(hosts) => self.allgather_by_host(item, &hosts)?,
+            None => self.broadcast(0, self.gather(vec![item])?)?,
+        };
         ensure!(items.len() == self.members.size(), Mismatch, "{DIFFERENT_CALLS}");
         Ok(items)
+    }
+
+    /// Only the first member of each host uses the network.
+    fn allgather_by_host<T: Pod>(&self, item: T, hosts: &[Vec<usize>]) -> Result<Vec<T>> {
+        let (home, rank) = locate(hosts, self.rank);
+        let local: Group = hosts[home].iter().map(|&rank| self.members.member(rank)).collect();
+        let local = Exchange { hidden: self.hidden, members: &local, rank };
+        let mut items = local.gather(vec![item])?;
+        if rank == 0 {
+            let leaders: Group = hosts.iter().map(|ranks| self.members.member(ranks[0])).collect();
+            let leaders = Exchange { hidden: self.hidden, members: &leaders, rank: home };
+            items = leaders.broadcast(0, leaders.gather(items)?)?;
+            if items.len() == self.members.size() {
+                hosts.iter().flatten().zip(items.clone()).for_each(|(&rank, item)| items[rank] = item);
+            }
+        }
+        local.broadcast(0, items)
     }
 
     /// Takes each item to the member at its `destination`, in rounds that each cover one bit of the distance.

@@ -6,6 +6,7 @@
 
 mod algebra;
 mod context;
+mod hosts;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use algebra::{IndexRange, Similarity};
 pub use context::{Context, Contexts};
+pub use hosts::locate;
 
 use crate::Rank;
 

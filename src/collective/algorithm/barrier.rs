@@ -1,12 +1,12 @@
 //! The barrier: up a tree within each host, recursive doubling between hosts, and down again.
 //!
-//! On a single host, a short allreduce takes the same hops, and so reduces in the order that [`Doubling`] defines.
+//! A short allreduce takes the same hops. So the tree too follows the order in which [`Doubling`] reduces.
 
-use super::pattern::{BinomialTree, Doubling, Role, distances};
+use super::pattern::{Doubling, Role, distances};
 use crate::{
     Rank,
     collective::{
-        members::{Levels, Members, Subgroup},
+        members::{Leader, Levels, Members, Subgroup},
         schedule::{Builder, Span},
     },
 };
@@ -38,7 +38,8 @@ pub struct Barrier {
 
 impl Barrier {
     pub fn new(members: &Members, host_of: &[u32]) -> Self {
-        let (mut barrier, Levels { host, leaders }) = (Self::default(), members.levels(host_of, 0, false));
+        let (mut barrier, Levels { host, leaders, .. }) =
+            (Self::default(), members.levels(host_of, 0, Leader::First, false));
         barrier.through_root(&host, |barrier| match (&leaders, &members.remote) {
             (None, _) => {}
             (Some(leaders), None) => barrier.doubling(leaders),
@@ -89,15 +90,22 @@ impl Barrier {
         self.wait(peer, merge);
     }
 
-    /// Gathers the signals at the root, runs `between` there, and then releases all ranks.
+    /// Gathers the signals at the first rank, runs `between` there, and then releases all ranks.
     fn through_root(&mut self, group: &Subgroup, between: impl FnOnce(&mut Self)) {
-        let tree = BinomialTree::new(group);
-        tree.children.iter().for_each(|(child, _)| self.wait(*child, Merge::Right));
-        match tree.parent {
-            Some(parent) => self.exchange(parent, Merge::Replace),
+        let doubling = Doubling::new(group);
+        let mut children = match doubling.role {
+            Role::Extra(other) => return self.exchange(other, Merge::Replace),
+            Role::Proxy(rank) => vec![group.world_rank(rank)],
+            Role::Unpaired => Vec::new(),
+        };
+        let stays = |distance: &usize| doubling.virtual_rank & distance == 0;
+        children.extend(distances(doubling.size).take_while(stays).map(|distance| doubling.partner(distance)));
+        children.iter().for_each(|&child| self.wait(child, Merge::Right));
+        match distances(doubling.size).find(|distance| !stays(distance)) {
+            Some(distance) => self.exchange(doubling.partner(distance), Merge::Replace),
             None => between(self),
         }
-        tree.children.iter().rev().for_each(|(child, _)| self.signal(*child));
+        children.iter().rev().for_each(|&child| self.signal(child));
     }
 
     fn doubling(&mut self, group: &Subgroup) {

@@ -1,19 +1,26 @@
 //! Broadcast, gather, scatter and allgather.
 
 use super::pattern::{BinomialTree, distances};
-use crate::collective::{
-    members::{Levels, Subgroup},
-    schedule::{Builder, Span},
+use crate::{
+    collective::{
+        members::{Leader, Levels, Subgroup},
+        schedule::{Builder, Span, bounds},
+    },
+    group::locate,
 };
 use std::ops::Range;
 
 /// Where the blocks of a run of ranks lie.
 pub type Layout<'a> = &'a dyn Fn(Range<usize>) -> Span;
 
-pub fn broadcast(b: &mut Builder, levels: &Levels, data: Span) {
-    let is_root = levels.leaders.as_ref().is_some_and(|leaders| leaders.rank == leaders.root);
+pub fn broadcast(b: &mut Builder, levels: &Levels, data: Span, is_root: bool) {
+    let mut stages = [levels.leaders.as_ref(), Some(&levels.host)];
+    if levels.leader != levels.host.root {
+        // The leader gets the data from a root on its own host.
+        stages.reverse();
+    }
     b.in_segments([is_root.then_some(data), (!is_root).then_some(data)], b.tuning.segment.0, |b, input, output| {
-        for group in levels.leaders.iter().chain([&levels.host]) {
+        for group in stages.into_iter().flatten() {
             broadcast_among(b, group, input.or(output).unwrap_or(Span::EMPTY));
         }
     });
@@ -75,13 +82,31 @@ pub fn scatter(b: &mut Builder, group: &Subgroup, all: Span, own: Span) {
 
 /// An allgather of blocks that lie back to back. This rank's own block is already there.
 pub fn allgather(b: &mut Builder, layout: Layout) {
-    let (members, Levels { host, leaders }) = (b.members, b.levels(0, true));
-    let (size, first) = (members.group.size(), members.rank - host.rank);
-    up(b, &BinomialTree::new(&host), &|run| layout(first + run.start..first + run.end));
-    if let Some(leaders) = &leaders {
-        let start = |rank| (rank < leaders.size()).then(|| members.group.rank_of(leaders.world_rank(rank)));
-        let start = |rank| start(rank).flatten().unwrap_or(size);
-        bruck(b, leaders, &|run| layout(start(run.start)..start(run.end)), None);
+    let (size, Levels { host, leaders, .. }) = (b.members.group.size(), b.levels(0, Leader::First, false));
+    let Some(mut hosts) = b.by_host() else { return bruck(b, &b.members.whole_group(0), layout, None) };
+    let (me, mut home) = (b.members.rank, locate(&hosts, b.members.rank).0);
+    let is_in_order = hosts.iter().flatten().copied().eq(0..size);
+    if !is_in_order && leaders.is_none() {
+        (hosts, home) = (vec![hosts.swap_remove(home)], 0);
+    }
+    let starts = bounds(hosts.iter().map(Vec::len));
+    let gather = |b: &mut Builder, by_host: Layout| {
+        up(b, &BinomialTree::new(&host), &|run| by_host(starts[home] + run.start..starts[home] + run.end));
+        leaders.iter().for_each(|leaders| bruck(b, leaders, &|run| by_host(starts[run.start]..starts[run.end]), None));
+    };
+    if is_in_order {
+        gather(b, layout);
+    } else {
+        // The blocks are gathered host by host in scratch memory, and each leader then sorts them by rank.
+        let order = hosts.concat();
+        let ends = bounds(order.iter().map(|&rank| layout(rank..rank + 1).len));
+        let (room, own) = (b.scratch(ends[order.len()]), starts[home] + host.rank);
+        let by_host = |run: Range<usize>| room.part(ends[run.start]..ends[run.end]);
+        b.copy(layout(me..me + 1), by_host(own..own + 1));
+        gather(b, &by_host);
+        for (index, &rank) in order.iter().enumerate().filter(|_| leaders.is_some()) {
+            b.copy(by_host(index..index + 1), layout(rank..rank + 1));
+        }
     }
     if host.size() > 1 {
         broadcast_among(b, &host, layout(0..size));

@@ -34,12 +34,16 @@ pub fn reduce(b: &mut Builder, levels: &Levels, input: Span, output: Option<Span
     b.in_segments([Some(input), output], b.tuning.segment.0, |b, input, output| {
         let input = input.unwrap_or(Span::EMPTY);
         let work = output.unwrap_or_else(|| b.scratch(input.len));
-        let mut partial = reduce_among(b, &levels.host, input, work);
-        if let Some(leaders) = &levels.leaders {
+        let Levels { host, leader, leaders } = levels;
+        let mut partial = reduce_among(b, &host.rooted_at(*leader), input, work);
+        if let Some(leaders) = leaders {
             partial = reduce_among(b, leaders, partial, work);
         }
-        if output.is_some() {
-            b.copy(partial, work);
+        match (output.is_some(), host.rank == *leader) {
+            (true, true) => b.copy(partial, work),
+            (true, false) => _ = b.receive(host.world_rank(*leader), work),
+            (false, true) if host.root != *leader => b.send(host.world_rank(host.root), partial),
+            (false, _) => {}
         }
     });
 }

@@ -33,7 +33,7 @@ impl<'a> ShortAllreduce<'a> {
         let fits = (1..=mailbox::LONGEST).contains(&len)
             && self.input.is_none_or(|input| input.len() == len)
             && (len == element || len.is_multiple_of(element))
-            && members.all_mapped
+            && members.has_data_flags
             && !self.reducer.is_user();
         fits.then_some(FlagCall(Some(self)))
     }

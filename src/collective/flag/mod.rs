@@ -1,13 +1,11 @@
-//! Flag collectives: barriers, and short allreduces with a predefined operation between local peers. They need no
-//! schedule, no packet and no matching.
+//! Flag collectives: barriers, and short allreduces with a predefined operation through shared memory and RDMA.
+//! They need no schedule, no packet and no matching.
 //!
 //! A rank has a few *partners*, which the barrier algorithm chooses. In each *round*, which is one call, it signals
 //! every partner once and waits once for every partner. It has a block of library memory with one entry per partner:
 //!
-//! - If all ranks can map each other's memory, the entry is a [`mailbox`], which two partners share and which carries
-//!   data too.
-//! - Otherwise it is a counter that only this partner advances: by a fetch-add over the network, and by a store
-//!   within a host.
+//! - For a local peer the entry is a [`mailbox`], which the two share.
+//! - For any other it is a [`counter`] that only this partner advances, behind a write of its data.
 //!
 //! A communicator's flag collectives share one queue and one block. Each persistent one has its own. The steps are:
 //!
@@ -17,6 +15,8 @@
 //! 3. A rank that frees the queue tells its partners. It frees the block when all of them have told it the same.
 
 mod call;
+mod counter;
+mod lingering;
 mod mailbox;
 mod queue;
 mod rounds;

@@ -2,11 +2,12 @@
 
 use super::{
     call::{FlagCall, StoredCall},
+    lingering::Lingering,
     mailbox,
     rounds::Rounds,
 };
 use crate::{
-    Error, Rank, Result,
+    Error, ErrorKind, Rank, Result,
     collective::{
         awaited::Awaited,
         executor::Executor,
@@ -20,7 +21,6 @@ use crate::{
     },
     datatype::FloatMode,
     engine::{Completion, Need, Outcome, Worker},
-    memory::Block,
 };
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -76,8 +76,8 @@ impl Queue {
 #[derive(Default)]
 struct Closing {
     closed_partners: usize,
-    /// The memory and the number of partners, once this rank has closed it.
-    own: Option<(Block, usize)>,
+    /// Its memory, once this rank has closed it.
+    own: Option<Rounds>,
 }
 
 /// The flag collectives of one rank.
@@ -92,6 +92,7 @@ pub(in crate::collective) struct FlagCollectives {
     latest: usize,
     awaited: RefCell<Awaited>,
     closing: FxHashMap<CallId, Closing>,
+    lingering: Lingering,
 }
 
 impl FlagCollectives {
@@ -222,8 +223,13 @@ impl FlagCollectives {
         self.awaited.get_mut().touch(index);
         let queue = &mut self.queues[index];
         queue.setup = Setup::Ended;
-        if error.is_none() && queue.members.all_mapped {
-            error = queue.rounds.map_mailboxes(worker).err();
+        match &error {
+            None => error = queue.rounds.connect(worker, &queue.members).err(),
+            // The ranks made different calls, so none has this queue in use. The communicator's next call opens another.
+            Some(error) if error.kind() == ErrorKind::Mismatch && queue.failure.is_none() => {
+                queue.is_released |= executor.history.forget_flag_queue(queue.members.context, index);
+            }
+            Some(_) => {}
         }
         if let Some(error) = error.or(queue.failure.clone()) {
             return self.fail(worker, executor, index, &error);
@@ -339,15 +345,14 @@ impl FlagCollectives {
         }
         let Queue { name, rounds, setup, failure, .. } = self.queues.remove(index);
         if setup == Setup::NotStarted {
-            worker.memory().free(rounds.into_block());
+            worker.memory().free(rounds.into_block().0);
         } else if failure.is_none() {
             for &partner in rounds.partners() {
                 if worker.check(partner).is_ok() {
                     worker.send(partner, &Header::new(Packet::Close, name, Signature::default(), 0), &[]);
                 }
             }
-            let partners = rounds.partners().len();
-            self.closing.entry(name).or_default().own = Some((rounds.into_block(), partners));
+            self.closing.entry(name).or_default().own = Some(rounds);
             self.note_closed(worker, name, 0);
         }
     }
@@ -356,8 +361,9 @@ impl FlagCollectives {
     pub fn note_closed(&mut self, worker: &mut Worker, name: CallId, partners: usize) {
         let closing = self.closing.entry(name).or_default();
         closing.closed_partners += partners;
-        if let Some((block, _)) = closing.own.take_if(|(_, partners)| closing.closed_partners >= *partners) {
-            worker.memory().free(block);
+        if let Some(rounds) = closing.own.take_if(|rounds| closing.closed_partners >= rounds.partners().len()) {
+            let (block, writes) = rounds.into_block();
+            self.lingering.free(worker, block, writes);
             self.closing.remove(&name);
         }
     }

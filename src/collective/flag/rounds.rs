@@ -4,6 +4,7 @@
 
 use super::{
     call::{FlagCall, ShortAllreduce, StoredCall, compare_labels},
+    counter::{self, Counter},
     mailbox::{self, Mailbox},
 };
 use crate::{
@@ -13,23 +14,17 @@ use crate::{
         call::{Blocks, Call},
         members::Members,
         memory::Lent,
-        schedule::{Builder, Schedule},
+        schedule::{Builder, Schedule, bounds},
         signature::{CallId, Signature},
     },
     datatype::{FloatMode, Sink, Source},
-    engine::Worker,
+    engine::{SequenceNumber, Worker},
     error::error,
-    fabric::{Op, Remote, copy},
+    fabric::{Remote, copy},
     memory::Block,
 };
 use bytemuck::Zeroable;
-use std::{
-    slice,
-    sync::{Arc, atomic::Ordering},
-};
-
-/// The distance between two counters, so that each has a cache line to itself.
-const COUNTER_SPACING: usize = 128;
+use std::{slice, sync::Arc};
 
 impl Lent<FlagCall<'_>> {
     #[inline(always)]
@@ -51,14 +46,20 @@ impl Lent<StoredCall> {
 #[repr(align(64))]
 struct Partial([u8; mailbox::LONGEST]);
 
+/// How this rank and one partner signal each other.
+enum Entry {
+    Mailbox(Mailbox),
+    Counter(Counter),
+}
+
 pub struct Rounds {
     barrier: Barrier,
     block: Block,
     /// The address of each partner's entry in this rank's block, and of this rank's entry in each partner's block.
     own: Vec<Remote>,
     theirs: Vec<Remote>,
-    /// There is one for each partner, or none if the entries are counters.
-    mailboxes: Vec<Mailbox>,
+    /// There is one for each partner, once the set-up has ended.
+    entries: Vec<Entry>,
     /// The round that runs or will run next, counted from 1, and the next hop in it.
     round: u64,
     next_hop: usize,
@@ -69,11 +70,15 @@ impl Rounds {
     pub(in crate::collective) fn new(worker: &mut Worker, members: &Members) -> Result<Self> {
         let barrier = Barrier::new(members, worker.hosts());
         let partners = barrier.partners.len();
-        let spacing = if members.all_mapped { mailbox::SIZE } else { COUNTER_SPACING };
-        let block = worker.memory().allocate(partners * spacing)?;
-        let own = (0..partners).map(|partner| block.remote().at(partner * spacing)).collect();
+        let size = |&peer: &Rank| match worker.capabilities(peer).mapped_memory {
+            true => mailbox::SIZE,
+            false => counter::size(members.has_data_flags),
+        };
+        let starts = bounds(barrier.partners.iter().map(size));
+        let block = worker.memory().allocate(starts[partners])?;
+        let own = starts[..partners].iter().map(|&start| block.remote().at(start)).collect();
         let (theirs, partial) = (vec![Remote::zeroed(); partners], Box::new(Partial([0; mailbox::LONGEST])));
-        Ok(Self { barrier, block, own, theirs, mailboxes: Vec::new(), round: 1, next_hop: 0, partial })
+        Ok(Self { barrier, block, own, theirs, entries: Vec::new(), round: 1, next_hop: 0, partial })
     }
 
     /// The operation that exchanges addresses with the partners. Its queue keeps `self` until it has ended.
@@ -94,24 +99,32 @@ impl Rounds {
         (builder.finish(signature), call)
     }
 
-    /// Finds the mailbox that this rank shares with each partner. It lies in the block of the lower rank.
-    pub fn map_mailboxes(&mut self, worker: &mut Worker) -> Result<()> {
-        for (partner, &peer) in self.barrier.partners.iter().enumerate() {
+    /// Makes the entry for each partner. A mailbox lies in the block of the lower rank.
+    pub(in crate::collective) fn connect(&mut self, worker: &mut Worker, members: &Members) -> Result<()> {
+        for ((&peer, own), &theirs) in self.barrier.partners.iter().zip(&self.own).zip(&self.theirs) {
+            let own = |len| self.block.local().part((own.offset - self.block.remote().offset) as usize, len);
+            if !worker.capabilities(peer).mapped_memory {
+                // SAFETY: each rank allocated its part for this pair, and keeps it until both have closed their queues.
+                let counter = unsafe { Counter::new(peer, own(counter::size(members.has_data_flags)), theirs) };
+                self.entries.push(Entry::Counter(counter));
+                continue;
+            }
             let is_lower = worker.rank() < peer;
             let base = match is_lower {
-                true => Some(self.block.local().part(partner * mailbox::SIZE, mailbox::SIZE).ptr),
-                false => worker.memory().map(peer, &self.theirs[partner], mailbox::SIZE)?,
+                true => Some(own(mailbox::SIZE).ptr),
+                false => worker.memory().map(peer, &theirs, mailbox::SIZE)?,
             };
             let base = base.ok_or_else(|| error!(Internal, "the memory of {peer} cannot be mapped"))?;
             // SAFETY: its owner allocated it for this pair, and keeps it until both have closed their queues.
-            self.mailboxes.push(unsafe { Mailbox::new(base, is_lower) });
+            self.entries.push(Entry::Mailbox(unsafe { Mailbox::new(base, is_lower) }));
         }
         Ok(())
     }
 
     #[inline(always)]
     pub fn has_mailboxes(&self) -> bool {
-        !self.mailboxes.is_empty()
+        // Local peers come first.
+        matches!(self.entries.first(), Some(Entry::Mailbox(_)))
     }
 
     pub fn partners(&self) -> &[Rank] {
@@ -120,7 +133,7 @@ impl Rounds {
 
     /// The partner that the next hop waits for.
     pub fn awaited(&self) -> Option<Rank> {
-        let Hop::Wait(partner, _) = *self.barrier.hops.get(self.next_hop)? else { return None };
+        let (Hop::Signal(partner) | Hop::Wait(partner, _)) = *self.barrier.hops.get(self.next_hop)?;
         Some(self.barrier.partners[partner])
     }
 
@@ -130,8 +143,13 @@ impl Rounds {
         (self.round, self.next_hop)
     }
 
-    pub fn into_block(self) -> Block {
-        self.block
+    /// The block, and the latest writes that read from it.
+    pub fn into_block(self) -> (Block, Vec<SequenceNumber>) {
+        let writes = self.entries.iter().filter_map(|entry| match entry {
+            Entry::Counter(counter) => Some(counter.latest_writes()),
+            Entry::Mailbox(_) => None,
+        });
+        (self.block, writes.flatten().collect())
     }
 
     /// Takes hops until one has to wait. True if the round has ended; if not, the next call must be the same.
@@ -158,14 +176,24 @@ impl Rounds {
         while let Some(&hop) = self.barrier.hops.get(self.next_hop) {
             let (Hop::Signal(partner) | Hop::Wait(partner, _)) = hop;
             let peer = self.barrier.partners[partner];
-            match (hop, self.mailboxes.get(partner)) {
-                (Hop::Signal(_), Some(mailbox)) => {
+            match (hop, &mut self.entries[partner]) {
+                (Hop::Signal(_), Entry::Counter(counter)) => {
+                    // SAFETY: as below, and the counter has slots if this communicator's calls have data.
+                    if !unsafe { counter.post(worker, round, call.label(id), partial, len) } {
+                        return Ok(false);
+                    }
+                }
+                (Hop::Signal(_), Entry::Mailbox(mailbox)) => {
                     // SAFETY: `partial` has `len` bytes, and every round signals and waits for every partner.
                     unsafe { mailbox.post(round, call.label(id), partial, len) };
                     worker.signal_waiter(peer);
                 }
-                (Hop::Wait(_, merge), Some(mailbox)) => {
-                    let Some((data, theirs)) = mailbox.poll(round, len) else { return Ok(false) };
+                (Hop::Wait(_, merge), entry) => {
+                    let signal = match entry {
+                        Entry::Mailbox(mailbox) => mailbox.poll(round, len),
+                        Entry::Counter(counter) => counter.poll(round),
+                    };
+                    let Some((data, theirs)) = signal else { return Ok(false) };
                     if theirs != call.label(id) {
                         compare_labels(id, (worker.rank(), call.label(id)), (peer, theirs))?;
                     }
@@ -184,11 +212,6 @@ impl Rounds {
                         }
                     }
                 }
-                (Hop::Signal(_), None) => self.advance_counter(worker, partner),
-                // Pairs with the partner's signal, which the fabric orders after all that the partner did before.
-                (Hop::Wait(..), None)
-                    if self.block.word(partner * COUNTER_SPACING).load(Ordering::Acquire) >= round => {}
-                (Hop::Wait(..), None) => return Ok(false),
             }
             self.next_hop += 1;
         }
@@ -203,15 +226,5 @@ impl Rounds {
         }
         (self.round, self.next_hop) = (round + 1, 0);
         Ok(true)
-    }
-
-    /// Over a network, the signals of two rounds may land in either order, and only adding keeps the counter rising.
-    #[inline(never)]
-    fn advance_counter(&self, worker: &mut Worker, partner: usize) {
-        let (peer, at) = (self.barrier.partners[partner], self.theirs[partner]);
-        let is_mapped = worker.capabilities(peer).mapped_memory;
-        let op = if is_mapped { Op::Signal { at, value: self.round } } else { Op::Add { at, value: 1 } };
-        // SAFETY: the partner keeps the word until this rank closes its queue.
-        unsafe { worker.post(peer, op) };
     }
 }
