@@ -6,6 +6,7 @@ use super::{
     members::{Leader, Levels, Members},
     schedule::{Builder, Schedule, Span, bounds},
     signature::{self, Kind, Operands, Signature},
+    slot,
 };
 use crate::{
     Result,
@@ -43,6 +44,9 @@ pub(super) fn compile(
         _ if members.remote.is_some() => compiler.between_groups()?,
         _ => compiler.within_group()?,
     };
+    if call.kind == Kind::Broadcast && members.has_data_flags && (1..=slot::LONGEST).contains(&bytes) {
+        compiler.b.offer_slots(bytes);
+    }
     // On an intercommunicator, the other ranks of the root's group know neither the root nor the length. They exchange
     // packets only when every collective synchronizes, and then the signature must leave out what they do not know.
     let omits_details = members.remote.is_some() && compiler.b.tuning.synchronize;

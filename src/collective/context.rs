@@ -18,7 +18,7 @@ use crate::{
     engine::{Engine, Request},
     group::{Context, Group},
 };
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 /// The collective side of a communicator, on one rank. If it is dropped, pending operations still run to their end.
 ///
@@ -192,6 +192,8 @@ impl CollectiveContext {
 impl Drop for CollectiveContext {
     fn drop(&mut self) {
         self.engine.with(|Collectives { executor, flags, .. }: &mut Collectives, worker| {
+            self.members.is_freed.store(true, Ordering::Relaxed);
+            executor.close_slots(worker, self.members.context);
             if let Some(queue) = executor.history.retire(self.members.context) {
                 flags.release(worker, queue);
             }

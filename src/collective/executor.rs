@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Rank, Result,
     engine::{Completion, Need, Worker},
+    group::Context,
 };
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, collections::VecDeque, rc::Rc, sync::Arc};
@@ -22,6 +23,8 @@ use std::{cell::RefCell, collections::VecDeque, rc::Rc, sync::Arc};
 /// An idle slot keeps lists of up to this many bytes. The first few slots keep lists of any size.
 const IDLE_BYTES: usize = 1024;
 const UNLIMITED_SLOTS: usize = 4;
+/// The most watched receives that one pass looks at.
+const WATCHES_PER_PASS: usize = 64;
 
 #[inline(always)]
 fn enqueue(ready: &mut VecDeque<usize>, operation: &mut Operation) {
@@ -160,9 +163,35 @@ impl Executor {
         self.shared.credits.refund(from, header.index);
     }
 
+    pub fn receive_about_slots(&mut self, worker: &mut Worker, from: Rank, header: &Header, body: &[u8]) -> Result<()> {
+        self.shared.slots.receive(worker, from, header, body, self.history.next(header.call.context))
+    }
+
+    pub fn close_slots(&mut self, worker: &mut Worker, context: Context) {
+        self.shared.slots.close(worker, context);
+    }
+
+    /// Looks for the data of some of the watched receives.
+    #[inline(never)]
+    fn poll_watched(&mut self, worker: &mut Worker) {
+        for _ in 0..self.shared.slots.watched.len().min(WATCHES_PER_PASS) {
+            let Some(watch) = self.shared.slots.watched.pop_front() else { break };
+            let operation = &mut self.slots[watch.operation];
+            if operation.call == watch.call
+                && operation.expects(watch.peer, 0)
+                && let Some(record) = self.shared.slots.take(worker, watch)
+            {
+                if let Err(error) = operation.receive_record(worker, &mut self.shared, watch.peer, &record) {
+                    self.fail(worker, watch.operation, &error, Some(watch.peer));
+                }
+                self.wake(watch.operation);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        !(self.ready.is_empty() && self.shared.writes.is_empty())
+        !(self.ready.is_empty() && self.shared.writes.is_empty() && self.shared.slots.watched.is_empty())
     }
 
     /// Begins a pass. Returns how many operations may be able to move in it.
@@ -172,6 +201,9 @@ impl Executor {
             self.slots[slot].complete(transfer);
             enqueue(&mut self.ready, &mut self.slots[slot]);
         });
+        if !self.shared.slots.watched.is_empty() {
+            self.poll_watched(worker);
+        }
         self.shared.worked = 0;
         self.ready.len()
     }

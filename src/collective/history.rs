@@ -104,6 +104,11 @@ impl History {
         (1..=REMEMBERED as u64).contains(&age).then(|| calls.recent[id.sequence as usize % REMEMBERED])
     }
 
+    /// The sequence number of a communicator's next call.
+    pub fn next(&self, context: Context) -> u64 {
+        self.communicators.get(&context).map_or(0, |calls| calls.next)
+    }
+
     /// Whether this rank has made a call that is not persistent.
     pub fn has_made(&self, id: CallId) -> bool {
         id.instance == 0 && self.communicators.get(&id.context).is_some_and(|calls| id.sequence < calls.next)

@@ -7,7 +7,10 @@ use crate::{
     engine::Worker,
     group::{Context, Group, locate},
 };
-use std::{fmt, sync::OnceLock};
+use std::{
+    fmt,
+    sync::{OnceLock, atomic::AtomicBool},
+};
 
 pub(super) struct Members {
     pub context: Context,
@@ -18,6 +21,8 @@ pub(super) struct Members {
     pub remote: Option<Group>,
     /// It is an intracommunicator in which any two ranks share memory, or have NICs that write and add by themselves.
     pub has_data_flags: bool,
+    /// The communicator has been freed, though operations may still run. The engine's lock orders its accesses.
+    pub is_freed: AtomicBool,
     hosts: OnceLock<Option<Hosts>>,
 }
 
@@ -83,9 +88,9 @@ impl Subgroup {
 impl Members {
     pub fn new(worker: &Worker, context: Context, group: Group, rank: usize, remote: Option<Group>) -> Self {
         let has_data_flags = remote.is_none()
-            && (worker.network_capabilities().is_none_or(|network| network.offload && network.nic_atomics)
+            && (worker.network_capabilities().is_none_or(|network| network.has_offloaded_flags())
                 || group.iter().all(|peer| worker.capabilities(peer).mapped_memory));
-        Self { context, group, rank, remote, has_data_flags, hosts: OnceLock::new() }
+        Self { context, group, rank, remote, has_data_flags, is_freed: false.into(), hosts: OnceLock::new() }
     }
 
     /// The group that data comes from and goes to.

@@ -2,8 +2,8 @@
 //!
 //! A [`Call`] on a communicator's [`CollectiveContext`] is compiled to a *schedule*: a list of transfers, waits, copies
 //! and reductions. A schedule names its buffers by number, so it serves every call of the same shape, and a
-//! communicator caches its latest ones. A started schedule is an *operation*. Barriers, and short allreduces between
-//! local peers, need no schedule: they are *flag collectives*.
+//! communicator caches its latest ones. A started schedule is an *operation*. Barriers, and short allreduces through
+//! shared memory and RDMA, need no schedule: they are *flag collectives*.
 //!
 //! The transfers of a schedule use [`crate::transfer`]: its table of methods, eager sends, rendezvous and credits.
 //!
@@ -16,6 +16,8 @@
 //! | `flag` | Flag collectives. |
 //! | `executor` | All operations of a rank: matching, running and failing them. |
 //! | `operation`, `memory`, `work`, `wire` | One operation: its steps, buffers, copies and reductions, and packets. |
+//! | `slot` | Short broadcasts on RDMA, without packets. |
+//! | `lingering` | Freeing the sources of the writes of flags and slots. |
 //! | `history` | Each communicator's sequence numbers and cached schedules. |
 //! | `compile`, `algorithm`, `schedule` | From a call to its schedule. |
 //! | `call`, `signature`, `members` | What a call is, and who takes part. |
@@ -31,6 +33,7 @@ mod executor;
 mod flag;
 mod history;
 mod inquiry;
+mod lingering;
 mod members;
 mod memory;
 mod operation;
@@ -39,6 +42,7 @@ mod plan;
 mod protocol;
 mod schedule;
 mod signature;
+mod slot;
 mod wire;
 mod work;
 

@@ -11,6 +11,7 @@ use super::{
     memory::{Leased, Lent, Memory, Pool, Registrations, Unleased},
     schedule::{Direction, LocalStep, Schedule, Step, Transfer},
     signature::{CallId, mismatch},
+    slot::{Record, Slots, Watch},
     wire::{self, Header, Packet},
     work::{Returned, Starter, UnlockedStep},
 };
@@ -23,7 +24,10 @@ use crate::{
     sync::thread_id,
     transfer::{ClearToSend, Credits, Method, SendBytes, Writes, eager, rendezvous},
 };
-use std::{rc::Rc, sync::Arc};
+use std::{
+    rc::Rc,
+    sync::{Arc, atomic::Ordering},
+};
 
 /// Before a local step of at least this length, the operation yields once, so that what it has posted leaves first.
 const YIELD_FROM: usize = 32 << 10;
@@ -52,6 +56,7 @@ pub(super) struct Shared {
     pub credits: Credits,
     /// The token of a write is the slot of its operation and the number of its transfer.
     pub writes: Writes<(usize, usize)>,
+    pub slots: Slots,
     /// The bytes of the local steps that have run since the lock was taken.
     pub worked: usize,
 }
@@ -59,7 +64,7 @@ pub(super) struct Shared {
 impl Shared {
     pub fn new(worker: &Worker) -> Self {
         let credits = Credits::for_collectives(worker.settings());
-        Self { pool: Pool::default(), credits, writes: Writes::default(), worked: 0 }
+        Self { pool: Pool::default(), credits, writes: Writes::default(), slots: Slots::default(), worked: 0 }
     }
 
     #[inline(always)]
@@ -283,6 +288,7 @@ impl Operation {
                     self.start(worker, shared, schedule, id)?;
                     should_yield = true;
                 }
+                Step::StartWithSlots(id) => self.start_with_slots(worker, shared, schedule, id)?,
                 Step::Wait(id) if self.transfers[id].state == TransferState::Done => {}
                 Step::Wait(_) => return Ok(Pause::Blocked),
                 Step::Local(step) => {
@@ -391,6 +397,50 @@ impl Operation {
             }
         }
         Ok(())
+    }
+
+    /// The rounds of a plan share one sequence number, so they cannot use slots.
+    #[inline(never)]
+    fn start_with_slots(
+        &mut self,
+        worker: &mut Worker,
+        shared: &mut Shared,
+        schedule: &Schedule,
+        id: usize,
+    ) -> Result<()> {
+        let (Transfer { peer, direction, span, .. }, call) = (schedule.transfers[id], self.call);
+        if direction == Direction::Send && call.instance == 0 && !schedule.members.is_freed.load(Ordering::Relaxed) {
+            // SAFETY: the span lies in a bound buffer, and nothing writes it during this call.
+            let data = unsafe { SendBytes::new(self.memory.local(span)) }.as_slice();
+            if shared.slots.send(worker, peer, call, schedule.signature, data) {
+                self.complete(id);
+                return Ok(());
+            }
+        }
+        self.start(worker, shared, schedule, id)?;
+        if direction == Direction::Receive
+            && call.instance == 0
+            && let Some(record) = shared.slots.take(worker, Watch { operation: self.slot, call, peer })
+        {
+            return self.receive_record(worker, shared, peer, &record);
+        }
+        Ok(())
+    }
+
+    /// Takes the data of a short broadcast from a slot. An error fails the operation.
+    pub fn receive_record(
+        &mut self,
+        worker: &mut Worker,
+        shared: &mut Shared,
+        from: Rank,
+        record: &Record,
+    ) -> Result<()> {
+        let Some(schedule) = self.schedule() else { return Ok(()) };
+        // If the sender's length differs from this rank's, so does its signature.
+        let len = schedule.find(from, Direction::Receive, 0).map_or(0, |id| schedule.transfers[id].span.len);
+        let mut header = Header::new(Packet::Data, self.call, record.signature, 0);
+        header.flags = wire::LAST;
+        self.receive(worker, shared, from, &header, &record.data[..len])
     }
 
     /// A sender without credit still sends, but its transfer then lasts until the receiver has entered. So nothing

@@ -196,6 +196,9 @@ impl Protocol for Collectives {
             }
             Packet::Aborted => self.executor.receive_aborted(from, &header),
             Packet::Close => self.flags.note_closed(worker, header.call, 1),
+            Packet::AskForSlots | Packet::GrantSlots | Packet::ReturnSlots | Packet::CloseSlots => {
+                self.executor.receive_about_slots(worker, from, &header, body)?
+            }
             Packet::Query => self.receive_query(worker, from, header.call),
             Packet::Status => self.receive_status(worker, from, &header, body),
         }

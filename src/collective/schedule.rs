@@ -88,6 +88,8 @@ pub(super) struct Transfer {
 pub(super) enum Step {
     /// Starts the transfer with this number.
     Start(usize),
+    /// Starts the one eager transfer of a short broadcast between two ranks, which may take a slot instead of a packet.
+    StartWithSlots(usize),
     Wait(usize),
     Local(LocalStep),
 }
@@ -260,6 +262,19 @@ impl<'a> Builder<'a> {
         let mut by_key: Vec<_> = transfers.map(|(id, it)| (match_key(it.peer, it.direction, it.index), id)).collect();
         by_key.sort_unstable();
         Schedule { signature, by_key, is_long: self.moved >= LONG, ..self.schedule }
+    }
+
+    /// Lets the transfers that carry all `len` bytes of a broadcast take slots, where the NICs can serve them.
+    pub fn offer_slots(&mut self, len: usize) {
+        for step in &mut self.schedule.steps {
+            if let Step::Start(id) = *step
+                && let Transfer { peer, index: 0, method: Method::Eager, span, .. } = self.schedule.transfers[id]
+                && span.len == len
+                && self.worker.capabilities(peer).has_offloaded_flags()
+            {
+                *step = Step::StartWithSlots(id);
+            }
+        }
     }
 
     /// See [`Members::levels`].

@@ -46,6 +46,14 @@ pub(super) enum Packet {
     Query,
     /// The reply to a query. `index` says how far the sender has got, and the body whom it waits for.
     Status,
+    /// Asks for slots for the short broadcasts of a communicator.
+    AskForSlots,
+    /// The body is the address of the slots. They serve the calls from this packet's on.
+    GrantSlots,
+    /// `index` has a bit for each slot that may be used again.
+    ReturnSlots,
+    /// The sender will never again use the slots that it has asked for.
+    CloseSlots,
 }
 
 pub(super) const LAST: u8 = 1;
@@ -78,8 +86,9 @@ impl Header {
     pub fn packet(&self) -> Result<Packet> {
         use Packet::*;
         #[rustfmt::skip]
-        const ALL: [Packet; 13] = [
+        const ALL: [Packet; 17] = [
             Data, Acknowledge, ClearToSend, Written, ReadyToSend, Ended, Withdraw, Credit, Abort, Aborted, Close, Query, Status,
+            AskForSlots, GrantSlots, ReturnSlots, CloseSlots,
         ];
         let packet = ALL.get(usize::from(self.packet)).copied();
         packet.ok_or_else(|| error!(Internal, "a collective message of unknown kind {}", self.packet))

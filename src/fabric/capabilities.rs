@@ -62,6 +62,12 @@ impl Capabilities {
         Self { offload: true, nic_atomics: true, cpu_per_packet: false, ..Self::software(max_message, None) }
     }
 
+    /// Whether a write and the flag behind it need no CPU at the target.
+    #[inline]
+    pub fn has_offloaded_flags(&self) -> bool {
+        self.offload && self.nic_atomics
+    }
+
     /// Whether a write of `len` bytes can, and should, go to [`super::Remote::PLACED`].
     #[inline]
     pub fn places(&self, len: usize, is_backlogged: bool) -> bool {

@@ -352,7 +352,6 @@ pub fn between_groups(world: &Comm, seed: u64, longest: usize, pause: fn()) {
 }
 
 /// Runs barriers and short allreduces back to back, often with several under way.
-#[allow(dead_code, reason = "no simulated ranks share memory")]
 pub fn short_calls(comm: &Comm, calls: usize) {
     let (mut rng, mut started) = (fastrand::Rng::with_seed(0), Vec::new());
     for _ in 0..calls {

@@ -11,6 +11,12 @@ fn every_constructor_gives_the_right_members() {
 }
 
 #[test]
+fn every_constructor_gives_the_right_members_on_uneven_and_interleaved_hosts() {
+    let layouts: [&[u32]; 3] = [&[0, 1, 2, 0, 1, 2, 0], &[0, 0, 0, 0, 0, 1], &[3, 1, 1, 0, 3, 3, 1, 2]];
+    seeds(6, |seed| _ = Sim::new(seed).hosts(layouts[seed as usize / 2 % 3]).run(scenarios::all));
+}
+
+#[test]
 fn threads_construct_at_once() {
     seeds(10, |seed| {
         Sim::new(seed).ranks(3).run(|world| {

@@ -16,7 +16,6 @@
 
 mod call;
 mod counter;
-mod lingering;
 mod mailbox;
 mod queue;
 mod rounds;

@@ -2,7 +2,6 @@
 
 use super::{
     call::{FlagCall, StoredCall},
-    lingering::Lingering,
     mailbox,
     rounds::Rounds,
 };
@@ -12,6 +11,7 @@ use crate::{
         awaited::Awaited,
         executor::Executor,
         inquiry::Pending,
+        lingering::Lingering,
         members::Members,
         memory::Lent,
         operation::{Arguments, Owner, Started, renew},

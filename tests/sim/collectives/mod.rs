@@ -2,6 +2,7 @@
 
 mod disagreement;
 mod faults;
+mod hosts;
 #[path = "../../scenarios/collectives.rs"]
 mod model;
 mod partitioned;
@@ -24,15 +25,17 @@ fn shrink(settings: &mut Settings, rng: &mut fastrand::Rng) {
     (tuning.run_ahead, tuning.scratch_memory) = (pick(&[0, 2000, 1 << 20]), pick(&[0, 1 << 20]));
 }
 
-/// A job with random thresholds, on one host, a host for each rank, or uneven hosts in or out of order.
+/// A job with random thresholds, on one host, a host for each rank, uneven hosts in or out of order, or
+/// hosts that take the ranks in turn.
 fn job(seed: u64, ranks: usize) -> Sim {
     let mut rng = fastrand::Rng::with_seed(seed);
     let spread = rng.u32(2..7);
     let mut hosts: Vec<_> = (0..ranks).map(|_| rng.u32(..spread)).collect();
-    match rng.u8(..5) {
+    match rng.u8(..6) {
         0 => hosts.fill(0),
         1 => hosts = (0..ranks as u32).collect(),
         2 => {}
+        5 => hosts = (0..ranks as u32).map(|rank| rank % spread).collect(),
         _ => hosts.sort_unstable(),
     }
     Sim::new(seed).hosts(&hosts).settings(|settings| {

@@ -42,13 +42,16 @@ impl Teams {
         let comm = self.0.get(player.script.usize(..4)).unwrap_or(world);
         // The parts of a split differ in size, and so in how many numbers they draw.
         let after = player.script.fork();
-        let played = (0..player.pick(&[1, 1, 1, 2, 12])).try_for_each(|_| run(player, comm));
+        let played = match player.script.u8(..8) {
+            0 => (0..player.pick(&[5, 40])).try_for_each(|_| run(player, comm, short_broadcast)),
+            _ => (0..player.pick(&[1, 1, 1, 2, 12])).try_for_each(|_| run(player, comm, case)),
+        };
         player.script = after;
         played
     }
 }
 
-fn run<'a>(player: &mut Player<'a>, comm: &Comm) -> Result<()> {
+fn run<'a>(player: &mut Player<'a>, comm: &Comm, case: fn(&mut Player<'a>, &Comm, u64) -> Case<'a>) -> Result<()> {
     let (name, engine) = (player.script.u64(..), player.engine());
     let Case { call, inputs, outputs } = case(player, comm, name);
     let what = format!("collective in step {} at rank {} of {}", player.step, comm.rank(), comm.size());
@@ -82,6 +85,14 @@ fn run<'a>(player: &mut Player<'a>, comm: &Comm) -> Result<()> {
 fn compose(left: u8, right: u8) -> u8 {
     let (a, b, c, d) = (left >> 4 | 1, left & 15, right >> 4 | 1, right & 15);
     (a * c) << 4 | (c * b + d) & 15
+}
+
+/// Many of these in a row come from the same few roots, and so take slots.
+fn short_broadcast<'a>(player: &mut Player<'a>, comm: &Comm, name: u64) -> Case<'a> {
+    let (root, len) = (player.pick(&[0, 0, 0, comm.size() - 1]), player.pick(&[1, 8, 100, 448, 449]));
+    let data = (player.buffer(len), pattern((name, root), len));
+    let inputs = (comm.rank() == root).then(|| data.clone()).into_iter().collect();
+    Case { call: Call::broadcast(data.0.sink(), root), inputs, outputs: vec![data] }
 }
 
 fn case<'a>(player: &mut Player<'a>, comm: &Comm, name: u64) -> Case<'a> {

@@ -155,9 +155,14 @@ fn vary(settings: &mut Settings, rng: &mut Rng) {
 
 fn job(seed: u64) -> (Sim, usize) {
     let mut rng = Rng::with_seed(seed ^ 0x5eed);
-    let ranks = [1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 9][rng.usize(..12)];
-    let per_host = rng.usize(1..=3);
-    let hosts: Vec<u32> = (0..ranks).map(|rank| (rank / per_host) as u32).collect();
+    let ranks = [1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 9][rng.usize(..13)];
+    let (spread, placement) = (rng.u32(1..=3), rng.u8(..4));
+    let host = |rank| match placement {
+        0 => rank % (spread + 1),
+        1 => rng.u32(..=spread),
+        _ => rank / spread,
+    };
+    let hosts: Vec<u32> = (0..ranks as u32).map(host).collect();
     // On the slowest networks, thousands of atomics in a row take many seconds.
     (
         Sim::new(seed).deadline(Duration::from_secs(100)).hosts(&hosts).settings(|settings| vary(settings, &mut rng)),
