@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "sim")]
+use super::footprint::Footprint;
 use super::{
     call::{Blocks, Call},
     flag::{FlagCall, ShortAllreduce},
@@ -181,6 +183,12 @@ impl CollectiveContext {
         // SAFETY: by this function's contract, and by those of `PartitionedPlan` during the rounds.
         let call_of = Box::new(move |partition| unsafe { Lent::new(call_of(partition)) });
         PartitionedPlan::new(&self.engine, &self.members, partitions, call_of)
+    }
+
+    /// What a call would need of this rank. It is not started, and does not count.
+    #[cfg(feature = "sim")]
+    pub fn footprint(&self, call: &Call) -> Result<Footprint> {
+        self.engine.with_worker(|worker| Footprint::of(worker, &self.members, call))
     }
 
     /// Skips sequence numbers, as that many calls would. Every rank must do the same.

@@ -18,6 +18,7 @@
 //! | `operation`, `memory`, `work`, `wire` | One operation: its steps, buffers, copies and reductions, and packets. |
 //! | `slot` | Short broadcasts on RDMA, without packets. |
 //! | `lingering` | Freeing the sources of the writes of flags and slots. |
+//! | `footprint` | The peers of a call, for the simulator's counts. |
 //! | `history` | Each communicator's sequence numbers and cached schedules. |
 //! | `compile`, `algorithm`, `schedule` | From a call to its schedule. |
 //! | `call`, `signature`, `members` | What a call is, and who takes part. |
@@ -31,6 +32,8 @@ mod compile;
 mod context;
 mod executor;
 mod flag;
+#[cfg(feature = "sim")]
+mod footprint;
 mod history;
 mod inquiry;
 mod lingering;
@@ -48,6 +51,8 @@ mod work;
 
 pub use call::{Blocks, Call, Neighbourhood, Root};
 pub use context::CollectiveContext;
+#[cfg(feature = "sim")]
+pub use footprint::Footprint;
 pub use plan::{PartitionedPlan, Plan};
 pub use protocol::Collectives;
 pub use work::Mode;

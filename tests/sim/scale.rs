@@ -1,6 +1,8 @@
 //! How costs grow with the ranks, on [`Conditions::calm`](crate::harness::Conditions::calm). `docs/scaling.md` has the
 //! figures, which `make scale` prints.
 
+mod hosts;
+
 use crate::harness::{Nic, Sim, compute, heap_in_use, now};
 use partita::{Reduction, Window, World};
 use std::{cell::Cell, time::Duration};
@@ -25,13 +27,17 @@ fn allreduce(world: &World, measure: &dyn Fn(&mut dyn FnMut())) {
     });
 }
 
-/// Each rank of a periodic cube trades a face with its six neighbours.
+/// A rank's neighbour behind one of six faces, in a periodic grid of a power of two of ranks that is nearly a cube.
+fn neighbour(ranks: usize, me: usize, face: usize) -> usize {
+    let side = |axis: usize| 1 << ((ranks.ilog2() as usize + 2 - axis) / 3);
+    let (stride, side): (usize, usize) = ((0..face / 2).map(side).product(), side(face / 2));
+    me - me / stride % side * stride + (me / stride + [1, side - 1][face % 2]) % side * stride
+}
+
+/// Each rank trades a face with its six neighbours.
 fn halo(world: &World, measure: &dyn Fn(&mut dyn FnMut())) {
-    let (me, side) = (world.rank(), (world.size() as f64).cbrt().round() as usize);
-    let neighbour = |face: usize| {
-        let (stride, step) = (side.pow(face as u32 / 2), [1, side - 1][face % 2]);
-        me - me / stride % side * stride + (me / stride + step) % side * stride
-    };
+    let me = world.rank();
+    let neighbour = |face: usize| neighbour(world.size(), me, face);
     let mut sends: [_; 6] =
         std::array::from_fn(|face| world.partitioned_send(FACE.0, FACE.1, neighbour(face), face as i32).unwrap());
     let mut receives: [_; 6] = std::array::from_fn(|face| {

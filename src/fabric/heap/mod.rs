@@ -85,6 +85,13 @@ impl Heap {
         Arc::new(Self(Backing::Span(span.clone(), span.start.into())))
     }
 
+    /// The bytes that a heap [`over`](Heap::over) a span has handed out so far.
+    #[cfg(feature = "sim")]
+    pub fn handed_out(&self) -> usize {
+        let Backing::Span(span, next) = &self.0 else { return 0 };
+        *next.lock().unwrap_or_else(PoisonError::into_inner) - span.start
+    }
+
     fn lock(&self) -> Option<MutexGuard<'_, Shared>> {
         let Backing::File(shared) = &self.0 else { return None };
         Some(shared.lock().unwrap_or_else(PoisonError::into_inner))

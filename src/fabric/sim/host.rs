@@ -24,7 +24,9 @@ pub(super) struct SimHost {
 impl SimHost {
     pub fn heap(&self) -> Arc<Heap> {
         // SAFETY: the span is zeroed, is this node's alone, and stays mapped until the thread's next simulation.
-        unsafe { Heap::over(with(|network| network.node(self.node).heap_span())) }
+        let heap = unsafe { Heap::over(with(|network| network.node(self.node).heap_span())) };
+        with(|network| network.node(self.node).allocator = Arc::downgrade(&heap));
+        heap
     }
 
     fn ends(&self, rank: Rank) -> Ends {

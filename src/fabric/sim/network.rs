@@ -6,7 +6,10 @@ use super::{
 };
 use crate::{
     Rank,
-    fabric::{Access, Local, LocalKey, Op, Remote, heap::Mapping},
+    fabric::{
+        Access, Local, LocalKey, Op, Remote,
+        heap::{Heap, Mapping},
+    },
 };
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
@@ -14,6 +17,7 @@ use std::{
     cell::RefCell,
     collections::{BTreeMap, VecDeque},
     ops::Range,
+    sync::Weak,
     time::Duration,
 };
 
@@ -37,6 +41,8 @@ pub struct Traffic {
     pub local_peers: usize,
     /// Its registrations that are still live.
     pub registrations: usize,
+    /// The shared memory that it has allocated so far, or 0 once it has left the job.
+    pub shared_bytes: usize,
 }
 
 pub(super) type Step = Box<dyn FnOnce(&mut Network)>;
@@ -131,6 +137,7 @@ pub(super) struct Node {
     pub traffic: Traffic,
     /// The network owns it, so that it is freed even if its rank is killed.
     heap: Option<Mapping>,
+    pub allocator: Weak<Heap>,
 }
 
 impl Node {
@@ -175,7 +182,8 @@ pub fn traffic(rank: Rank) -> Traffic {
     with(|network| {
         let node = &network.nodes[rank.index()];
         let used = node.connections.iter().filter(|(peer, connection)| **peer != rank && connection.last_sequence > 0);
-        Traffic { connections: used.count(), registrations: node.registrations.len(), ..node.traffic }
+        let shared_bytes = node.allocator.upgrade().map_or(0, |heap| heap.handed_out());
+        Traffic { shared_bytes, connections: used.count(), registrations: node.registrations.len(), ..node.traffic }
     })
 }
 

@@ -130,9 +130,9 @@ fn each_call_costs_what_the_manual_says() {
             });
         }
         row("barrier", [[1, 1, 0]; 2], &mut || world.barrier());
-        row("allreduce", [[1, 1, 1]; 2], &mut || world.allreduce(&mut data[..1], Reduction::sum()));
+        row("allreduce", [[2, 1, 0]; 2], &mut || world.allreduce(&mut data[..1], Reduction::sum()));
         let mut plan = world.plan_collective(&Collective::Allreduce(Reduction::sum()), vec![0_u64]).unwrap();
-        row("persistent allreduce", [[1, 1, 1]; 2], &mut || plan.start().and_then(|()| plan.wait().map(drop)));
+        row("persistent allreduce", [[2, 1, 0]; 2], &mut || plan.start().and_then(|()| plan.wait().map(drop)));
         row("broadcast", [[2, 1, 1], [1, 1, 1]], &mut || world.broadcast(&mut data, 0));
 
         let window = Window::<u64>::allocate(world, 16).unwrap();

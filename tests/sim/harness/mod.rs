@@ -31,6 +31,7 @@ use partita::{
     World,
     raw::{
         Rank,
+        comm::Comm,
         config::Settings,
         engine::{Engine, Pace},
         fabric::sim::{
@@ -306,6 +307,29 @@ impl Sim {
             fingerprint: sim::fingerprint(),
         }
     }
+}
+
+/// Runs `body` on one rank of a job whose other ranks never start, so it must not wait for them. Also gives the bytes of
+/// heap that the rank has afterwards. They are leaked, as those of a dead rank are.
+pub fn alone<T>(
+    rank: usize,
+    hosts: &[u32],
+    conditions: Conditions,
+    settings: Settings,
+    body: impl Fn(&Comm) -> T,
+) -> (T, usize) {
+    let (rank, settings, result) = (Rank(rank as u32), Arc::new(settings), Cell::new(None));
+    let process = || {
+        let (before, platform) = (heap_in_use(), Virtual::new(rank, Sim::calm(conditions.nic).pace, conditions));
+        let fabric = sim::fabric(&settings, rank, 0, hosts.into());
+        let world = Comm::world(simulated_job(Arc::new(Engine::new(fabric, Arc::new(platform), settings.clone()))));
+        result.set(Some((body(&world), (heap_in_use() - before) as usize)));
+        std::mem::forget(world);
+    };
+    // SAFETY: all that it borrows outlives the simulation.
+    sim::simulate(0, hosts.len(), conditions, Duration::from_secs(1), || unsafe { scheduler::spawn(rank, process) })
+        .unwrap();
+    result.into_inner().expect("the rank has run")
 }
 
 /// A rank's life, from joining the job to leaving it.
