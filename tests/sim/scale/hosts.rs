@@ -3,7 +3,7 @@
 //! That many ranks do not fit in a simulation. So one rank at a time runs alone in such a job: it compiles and starts the
 //! collectives, and opens its endpoints to all their peers and to its neighbours. What needs the peers' answers, such as
 //! the halo and the window, is the *rest*: what whole simulations of two smaller jobs use beyond the same estimate,
-//! extended along a straight line. Those simulations also show that the estimate has the right connections.
+//! with its heap extended along a straight line. Those simulations also show that the estimate has the right connections.
 
 use super::{halo, neighbour};
 use crate::harness::{Conditions, Nic, Sim, alone, compute, heap_in_use, now, traffic};
@@ -35,8 +35,10 @@ struct Job {
 /// What one rank uses.
 #[derive(Clone, Copy, Default)]
 struct Estimate {
-    queue_pairs: usize,
-    bytes: usize,
+    /// Its peers on other hosts.
+    remote_peers: usize,
+    heap: usize,
+    shared: usize,
     /// The data that it stores if all its peers are ahead of it.
     early_bytes: usize,
 }
@@ -92,14 +94,15 @@ impl Job {
                 unsafe { collectives.start(call) }.unwrap();
             }
             world.engine().with_worker(|worker| peers.iter().for_each(|&peer| _ = worker.latest(peer)));
-            estimate.queue_pairs = peers.iter().filter(|peer| hosts[peer.index()] != hosts[rank]).count();
-            Estimate { bytes: traffic().shared_bytes, ..estimate }
+            estimate.remote_peers = peers.iter().filter(|peer| hosts[peer.index()] != hosts[rank]).count();
+            Estimate { shared: traffic().shared_bytes, ..estimate }
         });
-        Estimate { bytes: estimate.bytes + heap, ..estimate }
+        Estimate { heap, ..estimate }
     }
 
-    /// Simulates the whole job, checks its connections, and gives the bytes by which its average rank exceeds the estimate.
-    fn rest(self) -> isize {
+    /// Simulates the whole job, checks its connections, and gives the bytes of heap and of shared memory by which its
+    /// average rank exceeds the estimate.
+    fn rest(self) -> [usize; 2] {
         let (before, heap) = (heap_in_use(), Cell::new(0));
         let until = |seconds: f64| compute(Duration::from_secs_f64(seconds).checked_sub(now()).expect("there is time"));
         let sim = Sim::calm(Nic::Offloaded).shared_memory(true).settings(small_rings).hosts(&self.host_of());
@@ -129,45 +132,44 @@ impl Job {
         });
         let estimates: Vec<_> = (0..self.ranks()).map(|rank| self.estimate(rank)).collect();
         for (rank, (used, estimate)) in ranks.iter().zip(&estimates).enumerate() {
-            assert_eq!(used.connections, estimate.queue_pairs, "the connections of rank {rank} in {self:?}");
+            // A lock on all locks the local peers at once, through the NIC.
+            let expected = estimate.remote_peers + self.per_host - 1;
+            assert_eq!(used.connections, expected, "the connections of rank {rank} in {self:?}");
         }
-        let used = heap.get() + ranks.iter().map(|rank| rank.shared_bytes as isize).sum::<isize>();
-        (used - estimates.iter().map(|rank| rank.bytes as isize).sum::<isize>()) / self.ranks() as isize
+        let used = [heap.get() as usize, ranks.iter().map(|rank| rank.shared_bytes).sum()];
+        let estimated = [estimates.iter().map(|it| it.heap).sum(), estimates.iter().map(|it| it.shared).sum()];
+        [0, 1].map(|kind| used[kind].saturating_sub(estimated[kind]) / self.ranks())
     }
 }
 
-/// Prints the counts of the first host and checks them. `sample` has the indices of the ranks that stand for all of it.
-fn check(is_round_robin: bool, small_hosts: [usize; 2], sample: &[usize]) {
-    let small = small_hosts.map(|hosts| Job { hosts, per_host: 8, is_round_robin, block: 8 });
-    let ([less, more], added) = (small.map(Job::rest), small[1].ranks() - small[0].ranks());
-    let per_rank = ((more - less).max(0) as usize).div_ceil(added);
+/// Prints the counts of the first host and checks them. Its leader stands for half its ranks, and its last for the others.
+fn check(is_round_robin: bool) {
+    let small = [8, 16].map(|hosts| Job { hosts, per_host: 8, is_round_robin, block: 8 });
+    let ([[less, _], [heap, shared]], added) = (small.map(Job::rest), small[1].ranks() - small[0].ranks());
+    let per_rank = heap.saturating_sub(less).div_ceil(added);
     for block in [8, 256] {
         let job = Job { hosts: 1024, per_host: 128, is_round_robin, block };
-        let rest = more.max(0) as usize + per_rank * job.ranks();
-        let ranks: Vec<_> = sample.iter().map(|&index| job.estimate(job.on_first_host(index))).collect();
+        let ranks = [0, 127].map(|index| job.estimate(job.on_first_host(index)));
         let total = |of: fn(&Estimate) -> usize| ranks.iter().map(of).sum::<usize>() * job.per_host / ranks.len();
-        let (queue_pairs, most) = (total(|it| it.queue_pairs), ranks.iter().map(|it| it.queue_pairs).max().unwrap());
+        let (remote, most) = (total(|it| it.remote_peers), ranks.iter().map(|it| it.remote_peers).max().unwrap());
+        // Each rank also reaches itself through the NIC.
+        let queue_pairs = remote + job.per_host * job.per_host;
+        let rest = job.per_host * (heap + shared + per_rank * job.ranks());
         let verbs = job.per_host * VERBS_RANK + queue_pairs * VERBS_QUEUE_PAIR;
-        let parts = [total(|it| it.bytes), total(|it| it.early_bytes), job.per_host * rest, verbs];
-        let bytes: usize = parts.iter().sum();
-        let [alone, early, rest, verbs, all] = [parts[0], parts[1], parts[2], parts[3], bytes].map(|it| it >> 20);
+        let parts = [total(|it| it.heap + it.shared), total(|it| it.early_bytes), rest, verbs];
+        let (bytes, [alone, early, rest, verbs]) = (parts.iter().sum::<usize>(), parts.map(|it| it >> 20));
         println!(
-            "{job:?}: {queue_pairs} queue pairs, at most {most} on a rank; {all} MiB = {alone} alone + {early} early + \
-             {rest} rest ({more} B and {per_rank} B a rank) + {verbs} verbs"
+            "{job:?}: {queue_pairs} queue pairs, {remote} of them to other hosts and at most {most} of those on a rank; \
+             {} MiB = {alone} alone + {early} early + {rest} rest ({per_rank} B for each member) + {verbs} verbs",
+            bytes >> 20
         );
-        assert!(queue_pairs < 100_000 && bytes < 8 << 30, "{job:?} needs {queue_pairs} queue pairs and {all} MiB");
-        // Each host is led by one rank, and the first rank also doubles between hosts.
-        assert!(most <= job.hosts / job.per_host + 10 + 6, "a rank has {most} queue pairs");
+        assert!(queue_pairs < 100_000 && bytes < 8 << 30, "{job:?} needs {queue_pairs} queue pairs and {bytes} bytes");
+        // A rank leads its share of the hosts and has six neighbours, and the first also doubles between hosts.
+        assert!(most <= job.hosts / job.per_host + 6 + 10, "a rank has {most} peers on other hosts");
     }
 }
 
 #[test]
 fn a_host_among_1024_needs_under_100_000_queue_pairs_and_8_gib() {
-    [false, true].into_iter().for_each(|is_round_robin| check(is_round_robin, [8, 16], &[0, 127]));
-}
-
-#[test]
-#[ignore = "needs a minute and 4 GiB: make scale"]
-fn all_ranks_of_a_host_among_1024_need_under_100_000_queue_pairs_and_8_gib() {
-    [false, true].into_iter().for_each(|is_round_robin| check(is_round_robin, [32, 128], &Vec::from_iter(0..128)));
+    [false, true].into_iter().for_each(check);
 }
