@@ -170,13 +170,15 @@ impl Verbs {
         let Some(rail) = &mut self.nic.rail else { return Ok(()) };
         rail.queues.drain(&mut rail.completions)?;
         let mut failed = Vec::new();
-        for ibv_wc { wr_id, status, .. } in std::mem::take(&mut rail.completions) {
+        for index in 0..rail.completions.len() {
+            let ibv_wc { wr_id, status, .. } = rail.completions[index];
             let peer = Rank(wr_id as u32);
             let stripes = self.connections.get_mut(peer).and_then(|connection| connection.stripes.as_mut());
             if stripes.is_some_and(|stripes| !stripes.complete(rail, status)) {
                 failed.push((peer, status));
             }
         }
+        rail.completions.clear();
         failed.into_iter().for_each(|(peer, status)| self.lose(peer, self.explain(peer, status)));
         Ok(())
     }

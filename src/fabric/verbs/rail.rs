@@ -77,7 +77,8 @@ impl Stripes {
         let access = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
         let info = RailInfo::new(rail.adapter.address, rail.adapter.bind(&pair, access, &rail.scratch, WORD)?);
         let peer_scratch = RemoteAddress { address: 0, rkey: 0 };
-        Ok(Self { pair, peer, state: State::Init, info, peer_scratch, pending: VecDeque::new(), outstanding: 0 })
+        let pending = VecDeque::with_capacity(MAX_STRIPES);
+        Ok(Self { pair, peer, state: State::Init, info, peer_scratch, pending, outstanding: 0 })
     }
 
     /// Connects the queue pair. If that fails, or the peer has no rail, the first NIC carries everything.
