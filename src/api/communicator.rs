@@ -29,7 +29,8 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    pub(crate) fn new(comm: Comm) -> Self {
+    #[doc(hidden)]
+    pub fn new(comm: Comm) -> Self {
         Self { comm, is_constructing: AtomicBool::new(false) }
     }
 

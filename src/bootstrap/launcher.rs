@@ -57,6 +57,16 @@ pub trait Launcher: Send + Sync {
     /// Waits until every rank has called it.
     fn barrier(&self) -> Result<()>;
 
+    /// Leaves `bytes` with the launcher, under a new key of letters and digits. All ranks can read them after a barrier.
+    fn post(&self, _key: &str, _bytes: &[u8]) -> Result<()> {
+        Err(error!(Launcher, "this launcher keeps no values"))
+    }
+
+    /// What `author` has posted under `key`.
+    fn read(&self, _author: Rank, _key: &str) -> Result<Vec<u8>> {
+        Err(error!(Launcher, "this launcher keeps no values"))
+    }
+
     /// Reports that this rank has lost `peer`, so that the launcher blames the peer if this rank now fails.
     fn lost(&self, _peer: Rank) {}
 

@@ -106,6 +106,14 @@ impl Launcher for Pmi {
         }
     }
 
+    fn post(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        self.put_bytes(&format!("{key}-{}", self.job.rank.0), bytes)
+    }
+
+    fn read(&self, author: Rank, key: &str) -> Result<Vec<u8>> {
+        self.get_bytes(&format!("{key}-{}", author.0))
+    }
+
     fn finalize(&self) -> Result<()> {
         self.socket.ask("cmd=finalize").map(drop)
     }

@@ -34,6 +34,10 @@ const PROCESS_MAPPING: &CStr = c"pmix.anlmap";
 const OPTIONAL: &CStr = c"pmix.optional";
 const BOOL: u16 = 1;
 
+fn posted_key(key: &str) -> CString {
+    CString::new(format!("partita.{key}")).unwrap_or_default()
+}
+
 /// Opens the PMIx client library.
 pub fn open_pmix() -> Result<ManuallyDrop<Library>> {
     // SAFETY: this is the library that the bindings describe. It is never closed, since it runs a thread.
@@ -194,6 +198,16 @@ impl Launcher for Pmix {
         self.client.check("wait for the other ranks", unsafe {
             self.client.library.PMIx_Fence(&raw const all, 1, ptr::null(), 0)
         })
+    }
+
+    fn post(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        self.client.put(&posted_key(key), bytes)?;
+        // SAFETY: the client is initialized.
+        self.client.check("publish a value", unsafe { self.client.library.PMIx_Commit() })
+    }
+
+    fn read(&self, author: Rank, key: &str) -> Result<Vec<u8>> {
+        self.client.bytes(author.0, &posted_key(key))
     }
 
     fn finalize(&self) -> Result<()> {

@@ -118,6 +118,11 @@ pub trait Backend: Any + Send {
     /// What the endpoints of this backend can do.
     fn capabilities(&self) -> Capabilities;
 
+    /// The ports, such as `mlx5_0:1`, or the network interfaces that the backend uses, for reports.
+    fn devices(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Prepares the endpoint to a peer that is about to be used. An error loses the peer.
     fn open_endpoint(&mut self, _peer: Rank) -> Result<()> {
         Ok(())

@@ -183,7 +183,21 @@ impl Runtime {
         self.engine().settle();
         // A lost peer would never reach the barrier.
         let lost = self.engine().with_worker(|worker| worker.health().first_loss().cloned());
-        lost.map_or_else(|| self.serve_during(|| self.launcher.barrier()), Err)
+        lost.map_or_else(|| self.launcher_barrier(), Err)
+    }
+
+    /// Serves the peers until all ranks have called it. It needs no network.
+    pub fn launcher_barrier(&self) -> Result<()> {
+        self.serve_during(|| self.launcher.barrier())
+    }
+
+    /// Leaves the job for good, together with all ranks, even if some cannot reach each other. Operations that are still
+    /// under way fail.
+    pub fn leave_despite_losses(&self) -> Result<()> {
+        *phase() = Phase::Left;
+        let waited = self.launcher_barrier();
+        self.close();
+        waited.and(self.launcher.finalize())
     }
 
     /// Ends the whole job, or only this process if it is in none.

@@ -4,6 +4,7 @@
 
 mod bench;
 mod cc;
+mod check;
 #[cfg(test)]
 #[path = "../../fuzz.rs"]
 mod fuzz;
@@ -30,6 +31,8 @@ enum Command {
     Cxx(cc::Arguments),
     /// Time partitioned transfers, one-sided operations and collectives
     Bench(bench::Arguments),
+    /// Test the hosts and links of a cluster, and name what is wrong or slow
+    Check(check::Arguments),
     /// Show devices, topology, settings and routes, and diagnose what is wrong
     Info(info::Arguments),
 }
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     let outcome = installation::arguments().and_then(|arguments| match Command::parse_from(arguments) {
         Command::Run(arguments) => run::main(arguments),
         Command::Bench(arguments) => bench::main(arguments),
+        Command::Check(arguments) => check::main(arguments),
         Command::Info(arguments) => info::main(arguments),
         Command::Cc(arguments) => cc::main(arguments, cc::C),
         Command::Cxx(arguments) => cc::main(arguments, cc::CXX),

@@ -11,7 +11,7 @@ const REPORTERS: usize = 16;
 pub enum LossNotice {
     /// The peer has just been lost, and the other peers are told too.
     News,
-    /// Something was posted to a lost peer, or this rank is leaving the job.
+    /// Something was posted to a lost peer, or this rank is leaving the job or keeps its losses private.
     Reminder,
 }
 
@@ -22,6 +22,8 @@ pub struct Health {
     first_loss: Option<Error>,
     /// Set once this rank has left the job. Every operation then ends with it.
     pub(super) closed: Option<Error>,
+    /// Whether the other peers are told of a loss.
+    pub(super) spreads_losses: bool,
     /// The losses that the protocols have yet to hear of.
     pub(in crate::engine) notices: Vec<(Rank, LossNotice)>,
     /// The peer of the latest message or completion, until the watch takes it.
@@ -32,7 +34,16 @@ pub struct Health {
 impl Health {
     pub(super) fn new(platform: Arc<dyn Platform>, rank: Rank, size: usize) -> Self {
         let is_reporter = rank.index().is_multiple_of(size.div_ceil(REPORTERS));
-        Self { platform, is_reporter, first_loss: None, closed: None, notices: Vec::new(), last_heard: None, checks: 0 }
+        Self {
+            platform,
+            is_reporter,
+            first_loss: None,
+            closed: None,
+            spreads_losses: true,
+            notices: Vec::new(),
+            last_heard: None,
+            checks: 0,
+        }
     }
 
     /// The error of the first peer that was lost, if any was.
@@ -65,7 +76,8 @@ impl Health {
         if error.kind() == ErrorKind::PeerLost {
             self.platform.blame(peer);
         }
-        self.notices.push((peer, if self.closed.is_none() { LossNotice::News } else { LossNotice::Reminder }));
+        let is_news = self.closed.is_none() && self.spreads_losses;
+        self.notices.push((peer, if is_news { LossNotice::News } else { LossNotice::Reminder }));
         self.first_loss.get_or_insert(error);
     }
 

@@ -395,6 +395,11 @@ impl Worker {
         self.health.record_loss(peer, error);
     }
 
+    /// From now on, the loss of a peer is not passed on to the other peers, which may still reach it.
+    pub fn keep_losses_private(&mut self) {
+        self.health.spreads_losses = false;
+    }
+
     /// Closes the network, and gives every peer up with `error`.
     pub(in crate::engine) fn close(&mut self, error: Error) {
         self.health.closed = Some(error.clone());

@@ -518,6 +518,10 @@ impl Backend for Ofi {
     }
 
     #[inline]
+    fn devices(&self) -> Vec<String> {
+        vec![self.provider.interface.clone()]
+    }
+
     fn is_busy(&self) -> bool {
         self.network.in_flight > 0
             || !(self.network.arrived.is_empty() && self.resumable.is_empty() && self.postponed.is_empty())

@@ -339,6 +339,10 @@ impl Backend for Verbs {
         }
     }
 
+    fn devices(&self) -> Vec<String> {
+        vec![format!("{}:{}", self.nic.choice.device, self.nic.choice.port)]
+    }
+
     fn is_busy(&self) -> bool {
         !(self.connections.to_push.is_empty()
             && self.connections.to_resume.is_empty()

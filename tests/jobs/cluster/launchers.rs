@@ -4,11 +4,11 @@ use std::process::{Command, Stdio};
 
 use crate::support::{Outcome, c_program, cannot_run, repository, run};
 
-const HYDRA_ON_HOSTS: &str =
+pub const HYDRA_ON_HOSTS: &str =
     "with-hosts mpiexec.hydra -launcher ssh -launcher-exec $TOOLS/on-host -localhost 198.18.0.1";
 
 /// Runs a shell script in the sandbox, with the compiled `program` as `$PROGRAM`. `None` if it cannot run here.
-fn sandboxed(needs: &str, program: &str, script: &str) -> Option<Outcome> {
+pub fn sandboxed(needs: &str, program: &str, script: &str) -> Option<Outcome> {
     let tools = repository().join("tests/cluster");
     let sandbox = |script: &str| {
         let mut command = Command::new(tools.join("sandbox"));

@@ -2,6 +2,7 @@
 
 mod access;
 mod bootstrap;
+mod check;
 mod faults;
 mod info;
 mod launchers;
