@@ -57,6 +57,7 @@ mod message;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod partitioned;
+mod profile;
 mod rank;
 mod runtime;
 mod sync;

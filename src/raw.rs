@@ -23,6 +23,7 @@ layers! {
     transfer
     runtime
     io
+    profile
 }
 
 #[cfg(feature = "mpi")]

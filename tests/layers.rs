@@ -22,6 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["memory"],
     &["fabric"],
+    &["profile"],
     &["datatype", "group", "bootstrap", "config", "topology"],
     &["element", "error", "rank", "sync", "fuzz"],
 ];

@@ -36,8 +36,6 @@ pub enum Body {
     Widen(String),
     /// Raises `MPI_ERR_UNSUPPORTED_OPERATION`.
     Unsupported,
-    /// Returns this error code of the tool interface.
-    Answer(String),
 }
 
 /// The type of a function that the program supplies.
@@ -140,10 +138,9 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
     for (name, extra, form) in forms {
         let mut arguments: Vec<_> = parameters.iter().map(|(name, _)| name.clone()).collect();
         arguments.extend(family.as_ref().map(|family| format!("{family}::{form}")));
-        let body = match (offered, &result) {
-            (true, _) => Body::Call { function: format!("calls::{}::{function}", area.module), arguments },
-            (false, None) => Body::Unsupported,
-            (false, Some(code)) => Body::Answer(c::head(code)),
+        let body = match offered {
+            true => Body::Call { function: format!("calls::{}::{function}", area.module), arguments },
+            false => Body::Unsupported,
         };
         let plain = format!("{prefix}_{}{}", name[..1].to_uppercase(), &name[1..]);
         for &large in widths {
@@ -153,7 +150,7 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
                 parameters: (parameters.iter().chain(&extra))
                     .map(|(name, kind)| (name.clone(), c::widen(kind, large)))
                     .collect(),
-                result: if matches!(body, Body::Answer(_)) { Some(parse_quote!(i32)) } else { result.clone() },
+                result: result.clone(),
                 body: if can_widen && !large { Body::Widen(format!("{plain}_c")) } else { body.clone() },
             });
         }

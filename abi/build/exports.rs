@@ -76,7 +76,6 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
             arguments.join(", ")
         )),
         Body::Unsupported => Some(format!("Failure::not_offered().raise({called:?}, {scope})")),
-        Body::Answer(code) => Some(format!("answer({code})")),
     };
     // Only a call that returns an error code can run the program's code, which may throw.
     let abi = if entry.result.is_none() { "C-unwind" } else { "C" };
@@ -86,13 +85,49 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
             "#[inline(never)] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {conversions} {body} }}"
         )?;
     }
-    for twin in ["", "P"] {
+    let mut call = format!("run_{run}({passed})");
+    // Both branches are jumps, so a call that nobody observes pays for one test.
+    if entry.result.is_none() {
+        let (bytes, own): (_, String) =
+            (bytes(entry), parameters.iter().map(|(name, _)| format!("{name}, ")).collect());
         writeln!(
             source,
-            "#[unsafe(no_mangle)] extern {abi:?} fn {twin}{name}({declared}) -> {result} {{ run_{run}({passed}) }}"
+            "#[cold] #[inline(never)] extern {abi:?} fn observe_{name}({declared}) -> i32 {{
+                 Observed::begin({called:?}, {bytes}).end({call})
+             }}"
         )?;
+        call = format!("if observe::is_on() {{ observe_{name}({own}) }} else {{ {call} }}");
+    }
+    for twin in ["", "P"] {
+        writeln!(source, "#[unsafe(no_mangle)] extern {abi:?} fn {twin}{name}({declared}) -> {result} {{ {call} }}")?;
     }
     Ok(())
+}
+
+/// The expression for the length of the data that a call moves. A receive has none, since it only names room.
+fn bytes(entry: &Entry) -> String {
+    let (name, parameters) = (entry.name.to_lowercase(), &entry.parameters);
+    let is = |index: usize, kinds: &[&str]| parameters.get(index).is_some_and(|it| kinds.contains(&&*c::head(&it.1)));
+    let blocks = (1..parameters.len()).filter(|&count| is(count, &["i32", "i64"]) && is(count + 1, &["Datatype"]));
+    let mut lengths: Vec<_> = blocks
+        .filter_map(|count| {
+            let buffer = (0..count).rev().find(|&index| is(index, &["Input", "Buffer"]))?;
+            let [buffer, count, datatype] = [buffer, count, count + 1].map(|index| &parameters[index].0);
+            Some(format!("observe::bytes({buffer}, {count}.into(), {datatype})"))
+        })
+        .take(2)
+        .collect();
+    // The arguments that count on every rank come first. The others stand in for `MPI_IN_PLACE`.
+    if name.contains("scatter") {
+        lengths.reverse();
+    }
+    let moves_nothing =
+        name.contains("recv") && !name.contains("send") || name.contains("pack") || name.contains("_local");
+    match &lengths[..] {
+        [first, second] if !moves_nothing => format!("{first}.or_else(|| {second})"),
+        [only] if !moves_nothing => only.clone(),
+        _ => "None".into(),
+    }
 }
 
 /// The expression for the object whose error handler is called for a failure.

@@ -16,7 +16,7 @@ static AT_EXIT: extern "C" fn() = partita::raw::mpi::lifecycle::at_exit;
 mod exports {
     use partita::raw::mpi::{
         calls::{self, collectives::Form, messages::SendForm, one_sided::AccessForm},
-        objects::tools::answer,
+        observe::{self, Observed},
         prelude::*,
         raise::stop_panics,
     };

@@ -13,6 +13,7 @@ use crate::{
     datatype::{Primitive, Sink},
     engine::{self, Engine},
     error::ensure,
+    profile::profiled,
 };
 use bytemuck::Pod;
 use std::{
@@ -158,16 +159,19 @@ impl<T: Pod> Collective<'_, T> {
 impl Communicator {
     /// Waits until every rank has called it.
     pub fn barrier(&self) -> Result<()> {
+        profiled!("Communicator::barrier", None, self.barrier());
         self.raw().collectives().barrier()
     }
 
     /// Copies the root's `data` to every rank's.
     pub fn broadcast<T: Pod>(&self, data: &mut [T], root: usize) -> Result<()> {
+        profiled!("Communicator::broadcast", Some(size_of_val(data)), self.broadcast(data, root));
         self.collective(&Collective::Broadcast { root }, data)
     }
 
     /// Combines all ranks' `data`, element by element, into every rank's.
     pub fn allreduce<T: Pod>(&self, data: &mut [T], reduction: Reduction<T>) -> Result<()> {
+        profiled!("Communicator::allreduce", Some(size_of_val(data)), self.allreduce(data, reduction));
         let (collectives, reducer) = (self.raw().collectives(), reduction.reducer.as_ref().map_err(Clone::clone)?);
         let lent = Lent(self.raw().job());
         // SAFETY: `data` is borrowed until the operation has ended.
@@ -177,6 +181,7 @@ impl Communicator {
 
     /// Runs any collective, and returns when this rank's part is done.
     pub fn collective<T: Pod>(&self, collective: &Collective<'_, T>, data: &mut [T]) -> Result<()> {
+        profiled!("Communicator::collective", Some(size_of_val(data)), self.collective(collective, data));
         let (call, lent) = (collective.call(self, data)?, Lent(self.raw().job()));
         // SAFETY: `data` is borrowed until the operation has ended.
         lent.end(unsafe { self.raw().collectives().run(&call) })
@@ -184,6 +189,7 @@ impl Communicator {
 
     /// Starts a barrier. The request ends when every rank has started it.
     pub fn start_barrier(&self) -> Result<Request<()>> {
+        profiled!("Communicator::start_barrier", None, self.start_barrier());
         Ok(Request::new(self.raw().engine(), self.raw().collectives().start_barrier()?, drop))
     }
 
@@ -194,6 +200,11 @@ impl Communicator {
         collective: &Collective<'_, T>,
         mut data: Vec<T>,
     ) -> Result<Request<Vec<T>>> {
+        profiled!(
+            "Communicator::start_collective",
+            Some(size_of_val(&data[..])),
+            self.start_collective(collective, data)
+        );
         let call = collective.call(self, &mut data)?;
         // SAFETY: the request owns `data` until the operation has ended.
         let raw = unsafe { self.raw().collectives().start(&call) }?;
@@ -216,6 +227,7 @@ impl Communicator {
     /// # Ok::<(), partita::Error>(())
     /// ```
     pub fn plan_collective<T: Pod + Send>(&self, collective: &Collective<'_, T>, mut data: Vec<T>) -> Result<Plan<T>> {
+        profiled!("Communicator::plan_collective", None, self.plan_collective(collective, data));
         let call = collective.call(self, &mut data)?;
         // SAFETY: the plan owns `data`, and leaves it to a round that outlives it.
         let raw = Some(unsafe { self.raw().collectives().plan(call) }?);
@@ -238,6 +250,7 @@ pub struct Plan<T: Send + 'static> {
 impl<T: Send> Plan<T> {
     /// Begins a round. If the last has not ended, this waits for that first.
     pub fn start(&mut self) -> Result<()> {
+        profiled!("Plan::start", None, self.start());
         self.wait()?;
         self.round = engine::Request::DONE;
         if let Some(raw) = &self.raw {
@@ -249,11 +262,13 @@ impl<T: Send> Plan<T> {
 
     /// Blocks until no round is under way, and lends the buffer: to read the result, and to fill for the next round.
     pub fn wait(&mut self) -> Result<&mut [T]> {
+        profiled!("Plan::wait", None, self.wait());
         self.round.wait(&self.engine).into_result().map(|_| &mut self.data[..])
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn test(&self) -> bool {
+        profiled!("Plan::test", None, self.test());
         self.round.test(&self.engine).is_some()
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     datatype::{Primitive, Sink},
     engine::{self, Engine},
     error::error,
+    profile::profiled,
 };
 use bytemuck::Pod;
 use std::{
@@ -101,6 +102,7 @@ impl<T> PartitionedCollective<T> {
     /// Begins a round, after the last has ended, and gives one token per partition, in order. They hold the last round's
     /// result, at first zeros.
     pub fn start(&mut self) -> Result<Vec<Contribution<T>>> {
+        profiled!("PartitionedCollective::start", None, self.start());
         // SAFETY: this handle is borrowed alone, and while a token lives the round is under way or has failed for good.
         self.round = unsafe { self.shared.plan.start() }?;
         let tokens = if self.contributes { self.shared.plan.partitions() } else { 0 };
@@ -109,6 +111,7 @@ impl<T> PartitionedCollective<T> {
 
     /// The result for one partition, if it is there. If not, it makes progress.
     pub fn arrived(&self, partition: usize) -> Result<Option<&[T]>> {
+        profiled!("PartitionedCollective::arrived", None, self.arrived(partition));
         if self.shared.plan.test_arrived(partition)? {
             // SAFETY: its token is gone, and nothing writes it before the next start.
             return Ok(Some(unsafe { &*self.shared.buffer.part(partition, 1) }));
@@ -118,6 +121,7 @@ impl<T> PartitionedCollective<T> {
 
     /// Blocks until the round has ended, and gives all the elements. Other threads may still be marking.
     pub fn wait(&self) -> Result<&[T]> {
+        profiled!("PartitionedCollective::wait", None, self.wait());
         self.round.wait(&self.shared.engine).into_result()?;
         // SAFETY: every partition has arrived.
         Ok(unsafe { &*self.shared.buffer.part(0, self.shared.plan.partitions()) })

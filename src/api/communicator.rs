@@ -8,6 +8,7 @@ use std::{
 use super::Group;
 use crate::Result;
 use crate::comm::{Comm, Domain};
+use crate::profile::profiled;
 
 /// A group of ranks whose traffic is apart from every other communicator's.
 ///
@@ -72,21 +73,25 @@ impl Communicator {
 
     /// The same ranks with traffic of their own, such as a library needs. Collective.
     pub fn duplicate(&self) -> Result<Self> {
+        profiled!("Communicator::duplicate", None, self.duplicate());
         self.in_turn(Comm::dup).map(Self::new)
     }
 
     /// The ranks that pass this `color`, ordered by `key` and then by their rank here. Collective.
     pub fn split(&self, color: u32, key: i64) -> Result<Self> {
+        profiled!("Communicator::split", None, self.split(color, key));
         self.in_turn(|comm| comm.split(Some(color), key)).map(Self::joined)
     }
 
     /// The ranks that can share memory with this one. Collective.
     pub fn split_by_host(&self) -> Result<Self> {
+        profiled!("Communicator::split_by_host", None, self.split_by_host());
         self.in_turn(|comm| comm.split_type(Some(Domain::Host), 0)).map(Self::joined)
     }
 
     /// The communicator of a subgroup, for its members, and `None` for the other ranks. Collective.
     pub fn subset(&self, group: &Group) -> Result<Option<Self>> {
+        profiled!("Communicator::subset", None, self.subset(group));
         Ok(self.in_turn(|comm| comm.create(&group.0))?.map(Self::new))
     }
 

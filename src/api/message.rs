@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use super::{Communicator, Layout, Request};
 use crate::datatype::{Sink, Source};
 use crate::message::{self, Mode};
+use crate::profile::profiled;
 use crate::{Result, engine};
 
 /// What is known of a message.
@@ -81,6 +82,7 @@ impl Communicator {
     /// Sends `data`. This may wait for the receive, so ranks that send to each other use [`exchange`](Self::exchange).
     #[inline]
     pub fn send<T: Pod>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        profiled!("Communicator::send", Some(size_of_val(data)), self.send(data, to, tag));
         let (comm, bytes) = (self.raw(), bytemuck::try_cast_slice(data).unwrap_or_default());
         if message::direct::send(comm.engine(), comm.peer(to)?, comm.envelope(tag)?, bytes) {
             return Ok(());
@@ -96,6 +98,7 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Status> {
+        profiled!("Communicator::receive", None, self.receive(buffer, from, tag));
         let (comm, from, tag) = (self.raw(), from.into(), tag.into());
         if let Some(from) = from.filter(|_| tag.is_none_or(|tag| tag >= 0)) {
             let (wanted, room) = ((comm.peer(from)?, comm.context(), tag), size_of_val(buffer));
@@ -114,6 +117,7 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<(Vec<T>, Status)> {
+        profiled!("Communicator::receive_vec", None, self.receive_vec(from, tag));
         let (data, status) = message::receive_vec(self.raw().engine(), &self.raw().pattern(from.into(), tag.into())?)?;
         Ok((data, Status::new(status)))
     }
@@ -128,6 +132,7 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: i32,
     ) -> Result<Option<Status>> {
+        profiled!("Communicator::exchange", Some(size_of_val(data)), self.exchange(data, to, buffer, from, tag));
         let (to, from, engine) = (to.into(), from.into(), self.raw().engine());
         from.map(|from| self.raw().peer(from)).transpose()?;
         // SAFETY: `data` is borrowed until the wait below has ended.
@@ -139,6 +144,7 @@ impl Communicator {
 
     /// Starts a send. The request gives `data` back.
     pub fn start_send<T: Pod + Send>(&self, data: Vec<T>, to: usize, tag: i32) -> Result<Request<Vec<T>>> {
+        profiled!("Communicator::start_send", Some(size_of_val(&data[..])), self.start_send(data, to, tag));
         self.send_owned(&source(&data), data, to, tag)
     }
 
@@ -150,11 +156,13 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Request<(Vec<T>, Status)>> {
+        profiled!("Communicator::start_receive", None, self.start_receive(buffer, from, tag));
         self.receive_owned(sink(&mut buffer), buffer, from.into(), tag.into())
     }
 
     /// Like [`send`](Self::send), for the elements that `layout` chooses.
     pub fn send_layout<T: Pod>(&self, data: &[T], layout: &Layout<T>, to: usize, tag: i32) -> Result<()> {
+        profiled!("Communicator::send_layout", None, self.send_layout(data, layout, to, tag));
         self.send_borrowed(&layout.source(data)?, to, tag)
     }
 
@@ -166,6 +174,7 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Status> {
+        profiled!("Communicator::receive_layout", None, self.receive_layout(buffer, layout, from, tag));
         self.receive_borrowed(layout.sink(buffer)?, from.into(), tag.into())
     }
 
@@ -177,6 +186,7 @@ impl Communicator {
         to: usize,
         tag: i32,
     ) -> Result<Request<Vec<T>>> {
+        profiled!("Communicator::start_send_layout", None, self.start_send_layout(data, layout, to, tag));
         self.send_owned(&layout.source(&data)?, data, to, tag)
     }
 
@@ -188,11 +198,13 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<i32>>,
     ) -> Result<Request<(Vec<T>, Status)>> {
+        profiled!("Communicator::start_receive_layout", None, self.start_receive_layout(buffer, layout, from, tag));
         self.receive_owned(layout.sink(&mut buffer)?, buffer, from.into(), tag.into())
     }
 
     /// The message that a receive would take now, if there is one. It stays where it is.
     pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<i32>>) -> Result<Option<Status>> {
+        profiled!("Communicator::probe", None, self.probe(from, tag));
         Ok(message::probe(self.raw().engine(), &self.raw().pattern(from.into(), tag.into())?, false)?.map(Status::new))
     }
 

@@ -11,6 +11,7 @@ use crate::{
     error::{ensure, error},
     fabric::heap::Allocation,
     partitioned::{self, Next},
+    profile::profiled,
 };
 use bytemuck::Pod;
 use std::{
@@ -148,6 +149,7 @@ pub struct PartitionedSend<T>(Arc<Sending<T>>);
 impl<T> PartitionedSend<T> {
     /// Begins a round, and gives one token per partition, in order. They hold the last round's data, at first zeros.
     pub fn start(&mut self) -> Result<Vec<Partition<T>>> {
+        profiled!("PartitionedSend::start", None, self.start());
         // SAFETY: this handle is borrowed alone, and while a token lives the round is under way or has failed, so that
         // starting changes nothing.
         unsafe { self.0.raw.start()? };
@@ -156,11 +158,13 @@ impl<T> PartitionedSend<T> {
 
     /// Blocks until every partition has been marked and has left. Other threads may still be marking.
     pub fn wait(&mut self) -> Result<()> {
+        profiled!("PartitionedSend::wait", None, self.wait());
         wait(self.0.raw.engine(), self.0.raw.completion())
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn test(&self) -> bool {
+        profiled!("PartitionedSend::test", None, self.test());
         let raw = &self.0.raw;
         raw.completion().is_done() || {
             raw.engine().progress();
@@ -218,6 +222,7 @@ impl<T> Partition<T> {
     /// Sends the partition. It waits for no other thread and allocates nothing; an error shows in
     /// [`PartitionedSend::wait`].
     pub fn ready(self) {
+        profiled!("Partition::ready", Some(size_of_val(&*self)), self.ready());
         let (send, index) = self.consume();
         let marked = send.raw.ready(index);
         debug_assert!(marked.is_ok(), "a token is marked once");
@@ -283,6 +288,7 @@ impl<T> PartitionedReceive<T> {
     /// }
     /// ```
     pub fn start(&mut self) -> Result<Round<'_, T>> {
+        profiled!("PartitionedReceive::start", None, self.start());
         if std::mem::take(self.is_awaited.get_mut()) {
             return Ok(Round(self));
         }
@@ -305,6 +311,7 @@ pub struct Round<'a, T>(&'a PartitionedReceive<T>);
 impl<'a, T> Round<'a, T> {
     /// The elements of a partition, if it has arrived. If not, it makes progress.
     pub fn arrived(&self, partition: usize) -> Result<Option<&'a [T]>> {
+        profiled!("Round::arrived", None, self.arrived(partition));
         // SAFETY: it has arrived.
         Ok(self.0.raw.arrived(partition)?.then(|| unsafe { self.lend(partition, 1) }))
     }
@@ -313,7 +320,7 @@ impl<'a, T> Round<'a, T> {
     /// partition goes to one of them. An error is the last item.
     pub fn arrivals(&self) -> impl Iterator<Item = Result<(usize, &'a [T])>> + use<'a, T> {
         let mut round = Some(Round(self.0));
-        std::iter::from_fn(move || match round.as_ref()?.0.raw.next(true) {
+        std::iter::from_fn(move || match round.as_ref()?.next_arrival() {
             // SAFETY: it has arrived.
             Ok(Next::Partition(index)) => Some(Ok((index, unsafe { round.as_ref()?.lend(index, 1) }))),
             Ok(_) => None,
@@ -321,8 +328,14 @@ impl<'a, T> Round<'a, T> {
         })
     }
 
+    fn next_arrival(&self) -> Result<Next> {
+        profiled!("Round::arrivals", None, self.next_arrival());
+        self.0.raw.next(true)
+    }
+
     /// Blocks until all partitions have arrived, and gives all the elements.
     pub fn wait(self) -> Result<&'a [T]> {
+        profiled!("Round::wait", None, self.wait());
         self.0.is_awaited.store(false, Ordering::Relaxed);
         wait(self.0.raw.engine(), self.0.raw.completion())?;
         // SAFETY: all have arrived.

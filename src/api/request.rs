@@ -6,6 +6,7 @@ use crate::{
     Result,
     engine::{self, Engine, Status},
     message::Returnable,
+    profile::profiled,
 };
 use std::{
     any::Any,
@@ -66,12 +67,14 @@ impl<T: 'static> Request<T> {
 
     /// Blocks until the operation ends.
     pub fn wait(mut self) -> Result<T> {
+        profiled!("Request::wait", None, self.wait());
         let outcome = self.raw.wait(&self.engine);
         self.conclude(outcome)
     }
 
     /// Makes progress, and says whether [`wait`](Self::wait) would return at once.
     pub fn test(&self) -> bool {
+        profiled!("Request::test", None, self.test());
         self.raw.test(&self.engine).is_some()
     }
 

@@ -8,6 +8,7 @@ use crate::{
     comm::{Comm, Job},
     element::Element,
     error::error,
+    profile::profiled,
     window::{self, Assertions, Lock, Options, Terms},
 };
 use bytemuck::Pod;
@@ -149,6 +150,7 @@ impl<T: Pod> Window<T> {
     /// Waits until all ranks have freed or dropped the window, and lets its memory go. Inside an epoch it is an error,
     /// and the window is only dropped.
     pub fn free(mut self) -> Result<()> {
+        profiled!("Window::free", None, self.free());
         self.raw.free()
     }
 }
@@ -267,6 +269,7 @@ impl<T> Window<T> {
     ///
     /// The call may return before the lock is granted. Accesses wait for it, and so does this thread's next lock.
     pub fn lock(&self, target: usize, lock: Lock) -> Result<Locked<'_>> {
+        profiled!("Window::lock", None, self.lock(target, lock));
         self.raw.lock(target, lock, false).map(|()| Locked { window: &self.raw, target: Some(target) })
     }
 
@@ -275,47 +278,56 @@ impl<T> Window<T> {
     /// These locks have no order. They can deadlock with a rank that holds an exclusive lock while it waits for another
     /// lock, unless the setting `window.lazy_lock_all` is off.
     pub fn lock_all(&self) -> Result<Locked<'_>> {
+        profiled!("Window::lock_all", None, self.lock_all());
         self.raw.lock_all(false).map(|()| Locked { window: &self.raw, target: None })
     }
 
     /// Waits until every rank can see this rank's accesses to a locked target.
     #[inline]
     pub fn flush(&self, target: usize) -> Result<()> {
+        profiled!("Window::flush", None, self.flush(target));
         self.raw.flush(target)
     }
 
     /// [`flush`](Self::flush) for every target.
     pub fn flush_all(&self) -> Result<()> {
+        profiled!("Window::flush_all", None, self.flush_all());
         self.raw.flush_all()
     }
 
     /// Completes the accesses of all ranks since the last fence, and opens an epoch on all. Collective.
     pub fn fence(&self) -> Result<()> {
+        profiled!("Window::fence", None, self.fence());
         self.raw.fence(Assertions::default())
     }
 
     /// Lets the `origins` start on this rank.
     pub fn post(&self, origins: &Group) -> Result<()> {
+        profiled!("Window::post", None, self.post(origins));
         self.raw.post(&origins.0, Assertions::default())
     }
 
     /// Waits until the `targets` have posted, and opens an epoch on them.
     pub fn start(&self, targets: &Group) -> Result<()> {
+        profiled!("Window::start", None, self.start(targets));
         self.raw.start(&targets.0, Assertions::default())
     }
 
     /// Closes the epoch that [`start`](Self::start) opened.
     pub fn complete(&self) -> Result<()> {
+        profiled!("Window::complete", None, self.complete());
         self.raw.complete()
     }
 
     /// Waits until the origins of the [`post`](Self::post) have completed. Their data is here then.
     pub fn wait(&self) -> Result<()> {
+        profiled!("Window::wait", None, self.wait());
         self.raw.wait_for_origins()
     }
 
     /// Makes progress. If it answers true, it has done all that [`wait`](Self::wait) does.
     pub fn test(&self) -> Result<bool> {
+        profiled!("Window::test", None, self.test());
         self.raw.test_origins()
     }
 
@@ -328,6 +340,7 @@ impl<T> Window<T> {
 impl Locked<'_> {
     /// Waits until every rank can see the epoch's accesses, and gives the lock up.
     pub fn unlock(self) -> Result<()> {
+        profiled!("Locked::unlock", None, self.unlock());
         std::mem::ManuallyDrop::new(self).release()
     }
 

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     Result,
     datatype::{Datatype, Operator, Sink, Source},
+    profile::profiled,
     window::Place,
 };
 use bytemuck::Pod;
@@ -100,6 +101,7 @@ impl<T: Pod> Window<T> {
     /// Copies `data` to the elements of `target` from `index` on.
     #[inline]
     pub fn put(&self, data: &[T], target: usize, index: usize) -> Result<()> {
+        profiled!("Window::put", Some(size_of_val(data)), self.put(data, target, index));
         // SAFETY: `lend` outlasts the operation.
         self.lend(target, || unsafe { self.raw.put(&source(data), self.bytes(data, target, index)) })
     }
@@ -107,6 +109,7 @@ impl<T: Pod> Window<T> {
     /// Fills `into` with the elements of `target` from `index` on.
     #[inline]
     pub fn get(&self, into: &mut [T], target: usize, index: usize) -> Result<()> {
+        profiled!("Window::get", Some(size_of_val(into)), self.get(into, target, index));
         let place = self.bytes(into, target, index);
         // SAFETY: `lend` outlasts the operation.
         self.lend(target, || unsafe { self.raw.get(&sink(into), place) })
@@ -114,12 +117,14 @@ impl<T: Pod> Window<T> {
 
     /// [`put`](Self::put) from the `chosen` elements of `data` to a `place` in the target's part.
     pub fn put_layout(&self, data: &[T], chosen: &Layout<T>, target: usize, place: &Layout<T>) -> Result<()> {
+        profiled!("Window::put_layout", None, self.put_layout(data, chosen, target, place));
         // SAFETY: `lend` outlasts the operation.
         self.lend(target, || unsafe { self.raw.put(&chosen.source(data)?, place.in_window(target)) })
     }
 
     /// [`get`](Self::get) from a `place` in the target's part to the `chosen` elements of `into`.
     pub fn get_layout(&self, into: &mut [T], chosen: &Layout<T>, target: usize, place: &Layout<T>) -> Result<()> {
+        profiled!("Window::get_layout", None, self.get_layout(into, chosen, target, place));
         // SAFETY: `lend` outlasts the operation.
         self.lend(target, || unsafe { self.raw.get(&chosen.sink(into)?, place.in_window(target)) })
     }
@@ -129,6 +134,7 @@ impl<T: Pod> Window<T> {
     where
         T: Send,
     {
+        profiled!("Window::start_put", Some(size_of_val(&data[..])), self.start_put(data, target, index));
         let (from, place) = (source(&data), self.bytes(&data, target, index));
         // SAFETY: the request owns the elements.
         self.request(target, data, || unsafe { self.raw.put(&from, place) })
@@ -139,6 +145,7 @@ impl<T: Pod> Window<T> {
     where
         T: Send,
     {
+        profiled!("Window::start_get", Some(size_of_val(&buffer[..])), self.start_get(buffer, target, index));
         let (place, into) = (self.bytes(&buffer, target, index), sink(&mut buffer));
         // SAFETY: the request owns the elements.
         self.request(target, buffer, || unsafe { self.raw.get(&into, place) })
@@ -165,6 +172,7 @@ impl<T: Pod> Window<T> {
 impl<T: Pod> Window<T> {
     /// As [`put`](Self::put), and adds 1 to a `counter` of the target once the data is there. It needs no flush.
     pub fn put_notify(&self, data: &[T], target: usize, index: usize, counter: usize) -> Result<()> {
+        profiled!("Window::put_notify", Some(size_of_val(data)), self.put_notify(data, target, index, counter));
         // SAFETY: `lend` outlasts the operation.
         self.lend(target, || unsafe { self.raw.put_notify(&source(data), self.bytes(data, target, index), counter) })
     }
@@ -176,6 +184,7 @@ impl<T: Pod> Window<T> {
 
     /// Waits until a counter of this rank has reached `count`.
     pub fn wait_notifications(&self, counter: usize, count: u64) -> Result<()> {
+        profiled!("Window::wait_notifications", None, self.wait_notifications(counter, count));
         self.raw.wait_notifications(counter, count)
     }
 }
@@ -207,6 +216,7 @@ impl<T: Number> Window<T> {
     /// Updates the elements of `target` from `index` on with `data`.
     #[inline]
     pub fn accumulate(&self, data: &[T], target: usize, index: usize, update: Update) -> Result<()> {
+        profiled!("Window::accumulate", Some(size_of_val(data)), self.accumulate(data, target, index, update));
         let place = self.numbers(data.len(), target, index);
         // SAFETY: `lend` outlasts the operation.
         self.lend(target, || unsafe { self.raw.accumulate(&source(data), place, update.operator()) })
@@ -220,6 +230,11 @@ impl<T: Number> Window<T> {
         index: usize,
         update: Update,
     ) -> Result<Request<Vec<T>>> {
+        profiled!(
+            "Window::start_fetch_and_update",
+            Some(size_of_val(data)),
+            self.start_fetch_and_update(data, target, index, update)
+        );
         let mut before = vec![T::zeroed(); data.len()];
         let (from, into): (Source, Sink) = (source(data), sink(&mut before));
         let place = self.numbers(data.len(), target, index);
@@ -230,6 +245,7 @@ impl<T: Number> Window<T> {
     /// Updates one element, and returns what it held before.
     #[inline]
     pub fn fetch_and_update(&self, value: T, target: usize, index: usize, update: Update) -> Result<T> {
+        profiled!("Window::fetch_and_update", None, self.fetch_and_update(value, target, index, update));
         let (mut before, displacement) = (T::zeroed(), self.displacement(index) as isize);
         let (from, into) = ((&raw const value).cast(), (&raw mut before).cast());
         // SAFETY: each is one element, and `lend` outlasts the operation.
@@ -242,6 +258,7 @@ impl<T: Number> Window<T> {
     /// Stores `new` in one integer if it holds `expected`, and returns what it held before.
     #[inline]
     pub fn compare_and_swap(&self, expected: T, new: T, target: usize, index: usize) -> Result<T> {
+        profiled!("Window::compare_and_swap", None, self.compare_and_swap(expected, new, target, index));
         let (mut before, displacement) = (T::zeroed(), self.displacement(index) as isize);
         let (new, expected, into) = ((&raw const new).cast(), (&raw const expected).cast(), (&raw mut before).cast());
         // SAFETY: each is one element, and `lend` outlasts the operation.

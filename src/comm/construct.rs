@@ -10,8 +10,10 @@ use super::{
 };
 use crate::{
     Rank, Result,
+    engine::Engine,
     error::{ensure, error},
     group::{Context, Group},
+    topology::Resource,
 };
 use bytemuck::{Pod, Zeroable};
 
@@ -23,6 +25,16 @@ const UNTAGGED: i32 = -1;
 pub enum Domain {
     /// They can share memory.
     Host,
+    /// They are bound within one instance of this resource.
+    Within(Resource),
+}
+
+impl Domain {
+    /// Tells this rank's instance from all others in the job.
+    fn instance(self, engine: &Engine) -> Option<i64> {
+        let within = if let Self::Within(resource) = self { resource.own_instance()? } else { 0 };
+        Some(i64::from(engine.hosts()[engine.rank().index()]) << 32 | i64::from(within))
+    }
 }
 
 /// What each rank tells the others in a split.
@@ -59,6 +71,10 @@ impl Comm {
     /// One communicator for each color, ordered by key and then by rank. On an intercommunicator, a color must
     /// occur in both groups.
     pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
+        self.split_by(color.map(i64::from), key)
+    }
+
+    fn split_by(&self, color: Option<i64>, key: i64) -> Result<Option<Self>> {
         let Some((context, alike)) = self.sort_by_choice(color, key)? else { return Ok(None) };
         let side = |side: &Group| alike.intersection(side);
         let remote: Option<Group> = self.remote_group().map(side);
@@ -67,9 +83,9 @@ impl Comm {
     }
 
     /// The ranks of both groups that chose `color`, in the order of their keys, and a context for them.
-    fn sort_by_choice(&self, color: Option<u32>, key: i64) -> Result<Option<(Context, Group)>> {
+    fn sort_by_choice(&self, color: Option<i64>, key: i64) -> Result<Option<(Context, Group)>> {
         let everyone = self.everyone();
-        let choice = Choice { color: color.map_or(-1, i64::from), key, context: self.job().fresh_context()? };
+        let choice = Choice { color: color.unwrap_or(-1), key, context: self.job().fresh_context()? };
         let choices = self.exchange_among(&everyone).allgather(choice)?;
         let mut alike: Vec<_> = everyone.iter().zip(choices).filter(|(_, other)| other.color == choice.color).collect();
         alike.sort_by_key(|(_, choice)| choice.key);
@@ -77,7 +93,23 @@ impl Comm {
     }
 
     pub fn split_type(&self, domain: Option<Domain>, key: i64) -> Result<Option<Self>> {
-        self.split(domain.map(|Domain::Host| self.engine().hosts()[self.engine().rank().index()]), key)
+        self.split_by(domain.and_then(|domain| domain.instance(self.engine())), key)
+    }
+
+    /// Splits by the largest domain that not all ranks share, and says which that is. Ranks may call
+    /// [`Comm::split_type`] with no domain instead, and then stay out.
+    pub fn split_unguided(&self, key: i64) -> Result<Option<(Self, Domain)>> {
+        // After a first split among those that take part, they can compare their domains by themselves.
+        let Some(part) = self.split_by(Some(i64::MAX), key)? else { return Ok(None) };
+        let domains = [Domain::Host].into_iter().chain(Resource::ALL.map(Domain::Within));
+        let mut own = [-1; 1 + Resource::ALL.len()];
+        own.iter_mut().zip(domains.clone()).for_each(|(own, it)| *own = it.instance(self.engine()).unwrap_or(-1));
+        let everyone = part.everyone();
+        let all = part.exchange_among(&everyone).allgather(own)?;
+        let is_whole = everyone.size() == self.everyone().size();
+        let divides = |&(level, _): &(usize, Domain)| !is_whole || all.iter().any(|other| other[level] != own[level]);
+        let Some((level, domain)) = domains.enumerate().find(divides) else { return Ok(None) };
+        Ok(part.split_by(Some(own[level]).filter(|&instance| instance >= 0), 0)?.map(|comm| (comm, domain)))
     }
 
     /// The communicator of a subgroup. Every rank calls this; ranks may name different groups that do not overlap.

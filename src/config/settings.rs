@@ -18,6 +18,12 @@ section! {
         /// Seconds without an answer before a peer counts as lost, even if it is only stopped or slow. With 0, a peer is
         /// lost only on evidence: its process has ended, its connection is broken, or its host or NIC does not answer.
         peer_timeout_seconds: f64 = 0.0,
+        /// Times every call, and ends the job with a table on rank 0's standard error.
+        profile: bool = false,
+        /// Also writes every call to this file, as a timeline that Perfetto opens. It turns `profile` on.
+        timeline: Option<String> = None,
+        /// The most calls of one rank on the timeline. Each takes 48 bytes of memory and about 100 of the file.
+        timeline_calls: usize = 1_000_000,
         /// Splits the ranks of one machine into this many pretend hosts, for testing; 0 does not.
         pretend_hosts: u32 = 0,
         /// The pretend host of each rank, for testing, such as `0,1,0,2`. The list repeats if the job is larger.

@@ -10,6 +10,11 @@ pub trait Value {
     /// The value as a file spells it; `None` if it is not set.
     fn show(&self) -> Option<String>;
 
+    /// The value as a variable spells it.
+    fn text(&self) -> String {
+        self.show().unwrap_or_default().trim_matches('"').into()
+    }
+
     /// What may be written, for the reference page and for errors.
     fn expects(&self) -> String;
 
@@ -137,6 +142,10 @@ impl Value for String {
         Some(format!("{self:?}"))
     }
 
+    fn text(&self) -> String {
+        self.clone()
+    }
+
     fn expects(&self) -> String {
         "text".into()
     }
@@ -153,6 +162,10 @@ impl<T: Value + Default> Value for Option<T> {
 
     fn show(&self) -> Option<String> {
         self.as_ref()?.show()
+    }
+
+    fn text(&self) -> String {
+        self.as_ref().map_or("auto".into(), T::text)
     }
 
     fn expects(&self) -> String {

@@ -12,6 +12,10 @@ use std::time::Duration;
 /// The passes after which the clock is read even though things keep moving.
 const BUSY_PASSES_PER_CLOCK_READ: u32 = 1024;
 
+/// A profile looks at a wait this often. It looks at a long one less often, but misses at most one part in so many.
+const PROFILE_INTERVAL: Duration = Duration::from_micros(10);
+const PROFILE_PARTS: u32 = 64;
+
 /// Lets a caller that has found nothing to do help with a local peer's long write. The progress thread never helps,
 /// because its time is the program's. Nor does a rank that shares its core, because the writer would wait for its turn.
 #[inline(always)]
@@ -57,6 +61,8 @@ pub struct Waiter<'a> {
     driver: &'a Driver,
     /// When it first read the clock.
     since: Option<Duration>,
+    /// How much of the wait since then is in the profile.
+    profiled: Duration,
     /// It is in the list of long waiters. The progress thread leaves progress to those.
     is_long: bool,
     spins: u32,
@@ -67,7 +73,7 @@ pub struct Waiter<'a> {
 impl<'a> Waiter<'a> {
     #[inline(always)]
     pub fn new(driver: &'a Driver) -> Self {
-        Self { driver, since: None, is_long: false, spins: 0, avoids_yields: false }
+        Self { driver, since: None, profiled: Duration::ZERO, is_long: false, spins: 0, avoids_yields: false }
     }
 
     /// Makes progress until `done` returns true, or until it has a callback for the caller to run before it waits on.
@@ -139,7 +145,12 @@ impl<'a> Waiter<'a> {
     #[inline(never)]
     fn check_time(&mut self, state: &mut State) -> Duration {
         let now = self.driver.platform.now();
-        let idle = state.check_time(now, true).min(now - *self.since.get_or_insert(now));
+        let waited = now - *self.since.get_or_insert(now);
+        if crate::profile::is_timing() && waited - self.profiled >= PROFILE_INTERVAL.max(waited / PROFILE_PARTS) {
+            let time = waited - std::mem::replace(&mut self.profiled, waited);
+            state.watch.profile_wait(&state.worker, &state.protocols, time);
+        }
+        let idle = state.check_time(now, true).min(waited);
         if idle >= self.driver.pace.spin && !self.is_long {
             self.is_long = true;
             state.callbacks.waiting.add_current();

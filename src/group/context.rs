@@ -22,6 +22,9 @@ impl Context {
     /// One rank alone.
     pub const SELF: Self = Self(1);
 
+    /// The profiler's messages at the end of the job.
+    pub const PROFILE: Self = Self(2);
+
     /// The context number `serial` of those that `creator` owns.
     pub const fn new(creator: Rank, serial: u32) -> Self {
         Self((creator.0 as u64 + 1) << 32 | serial as u64)

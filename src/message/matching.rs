@@ -235,6 +235,11 @@ impl Queues {
         queue.take(fits, view(pattern), || [pattern.key()])
     }
 
+    /// The numbers of posted receives and of unexpected messages.
+    pub fn lengths(&self) -> (usize, usize) {
+        (self.posted_count, self.unexpected.iter().map(Queue::len).sum())
+    }
+
     pub fn unexpected(&self) -> impl Iterator<Item = &Unexpected> {
         self.unexpected.iter().flat_map(Queue::iter)
     }

@@ -26,6 +26,7 @@ mod protocol;
 mod queue;
 mod rendezvous;
 mod returned;
+mod statistics;
 mod wire;
 
 pub use calls::{
@@ -33,4 +34,5 @@ pub use calls::{
     send, settle, take,
 };
 pub use envelope::{Envelope, Pattern, Sender};
-pub use protocol::{Messages, Mode};
+pub use protocol::{Messages, Mode, SentBytes};
+pub use statistics::{Statistics, count_inline_bytes, statistics};

@@ -16,6 +16,7 @@ use crate::{
     },
     error::{ensure, error},
     fabric::split,
+    profile::events,
     transfer::{
         Batch, Credits, INLINE, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Placements,
         ReceiveBuffer, SendBuffer, eager, placement, rendezvous::LONG,
@@ -40,6 +41,16 @@ pub enum Mode {
     Synchronous,
 }
 
+/// The bytes of the messages that each method has sent.
+#[derive(Clone, Copy, Default)]
+pub struct SentBytes {
+    /// It lacks what the fast path has sent.
+    pub inline: u64,
+    pub eager: u64,
+    pub placed: u64,
+    pub rendezvous: u64,
+}
+
 /// A message that is on its way by direct placement.
 struct Announced {
     envelope: Envelope,
@@ -53,7 +64,9 @@ pub struct Messages {
     pub(super) queues: Queues,
     pub(super) probes: Probes,
     pub(super) credits: Credits,
+    /// The longest message that may take the fast path.
     pub(super) inline_limit: usize,
+    pub(super) sent: SentBytes,
     methods: MethodTables,
     rendezvous: Rendezvous<Self>,
     placements: Placements<Announced>,
@@ -96,7 +109,8 @@ impl Messages {
         let (len, table) = (data.len(), self.methods.get(worker, peer));
         let batches = table.batches();
         let request = match (table.choose_for(len, data.contiguous().is_some(), || worker.places(peer, len)), mode) {
-            (Method::Inline | Method::Eager, Mode::Standard) if self.credits.try_spend(peer, len) => {
+            (method @ (Method::Inline | Method::Eager), Mode::Standard) if self.credits.try_spend(peer, len) => {
+                *if method == Method::Inline { &mut self.sent.inline } else { &mut self.sent.eager } += len as u64;
                 if len <= INLINE || len + MESSAGE_HEADER <= worker.capabilities(peer).max_message {
                     eager::send(worker, peer, &Header::new(wire::EAGER, envelope), data, 0..len);
                 } else {
@@ -106,9 +120,12 @@ impl Messages {
                 Request::DONE
             }
             (Method::DirectPlacement, Mode::Standard) if self.credits.try_spend(peer, len) => {
+                self.sent.placed += len as u64;
                 self.send_placed(worker, peer, envelope, data)
             }
             _ => {
+                self.sent.rendezvous = self.sent.rendezvous.wrapping_add(len as u64);
+                events::raise(events::Kind::Rendezvous, peer, envelope.tag, len);
                 let request = self.rendezvous.start_send(worker, peer, envelope, data.clone());
                 worker.push();
                 return Ok(request);
@@ -411,6 +428,7 @@ impl Installed for Messages {
             credits: Credits::for_messages(worker.settings(), worker.size()),
             methods: MethodTables::default(),
             inline_limit: MethodTable::inline_limit(worker.settings()),
+            sent: SentBytes::default(),
             streak: 0,
         }
     }

@@ -49,6 +49,10 @@ impl<T> Queue<T> {
         self.entries.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.entries.len() - self.holes
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.entries.iter().flatten()
     }

@@ -231,6 +231,10 @@ impl Buffer {
         Self(self.0.wrapping_offset(bytes))
     }
 
+    pub fn text(self) -> Text {
+        Text(self.0.cast_const().cast())
+    }
+
     pub fn bytes<'call>(self, length: usize) -> Result<&'call [u8]> {
         In(self.0.cast_const()).slice(length)
     }
@@ -273,6 +277,10 @@ impl Text {
 pub struct TextOut(*mut c_char);
 
 impl TextOut {
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
     pub fn input(self) -> Text {
         Text(self.0)
     }

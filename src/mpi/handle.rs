@@ -34,7 +34,7 @@ handles! {
     11 Win WinKind
 }
 
-// The tool interface has no objects behind its handles.
+// The handles of the tool interface are numbers in tables of its own.
 pub type TCvarHandle = Handle<()>;
 pub type TEnum = Handle<()>;
 pub type TEventInstance = Handle<()>;

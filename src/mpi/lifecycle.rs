@@ -19,13 +19,13 @@ use super::{
         attributes,
         buffer::Attachment,
         comm::{self as comms, CommObject, State},
+        tools,
     },
     prelude::*,
     process,
 };
 use crate::{
     comm,
-    config::Settings,
     runtime::{Departure, Runtime},
 };
 
@@ -83,8 +83,9 @@ fn join(users: &Users) -> Result<&'static [CommObject; 2]> {
     if !users.has_nothing_open() {
         return predefined();
     }
-    let (runtime, environment) = (Runtime::enter(Settings::load)?, MPI_INFO_ENV.get()?);
+    let (runtime, environment) = (Runtime::enter(tools::control::load_settings)?, MPI_INFO_ENV.get()?);
     process::set(runtime);
+    tools::performance::start_counting();
     Ok(PREDEFINED.get_or_init(|| {
         environment.set("maxprocs", runtime.engine().hosts().len().to_string());
         let alone = comm::Comm::alone(runtime.job().clone());

@@ -7,6 +7,7 @@
 
 mod claim;
 mod process;
+mod profiler;
 mod progress_thread;
 mod protocols;
 

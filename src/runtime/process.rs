@@ -1,6 +1,6 @@
 //! A process as a rank of its job.
 
-use super::{claim::Claim, progress_thread::ProgressThread, protocols};
+use super::{claim::Claim, profiler::Profiler, progress_thread::ProgressThread, protocols};
 use crate::{
     Result,
     bootstrap::{self, Launcher},
@@ -55,6 +55,8 @@ pub struct Runtime {
     launcher: Arc<dyn Launcher>,
     os: Arc<Os>,
     progress_thread: ProgressThread,
+    /// It is taken when the ranks first wait for each other to finish.
+    profiler: Mutex<Option<Profiler>>,
     /// A forked child shares this value and the exit handlers, but is not a rank.
     process_id: u32,
     _claim: Claim,
@@ -98,13 +100,16 @@ impl Runtime {
 
     fn join(settings: Settings, claim: Claim) -> Result<Self> {
         let launcher = bootstrap::join(&settings)?;
+        let profiler = Profiler::new(&settings, launcher.rank())?;
         let mut fabric = Fabric::open(&settings, &launcher)?;
         let spin = Duration::from_micros(settings.progress.spin_microseconds);
         let os = Arc::new(Os::new(launcher.clone(), fabric.wake_sources(), spin)?);
         let engine = Arc::new(Engine::new(fabric, os.clone(), Arc::new(settings)));
         protocols::install(&engine);
+        profiler.iter().for_each(|profiler| profiler.start(&engine));
+        let (progress_thread, profiler) = (ProgressThread::default(), Mutex::new(profiler));
         let (job, process_id) = (Job::new(engine, Some(launcher.clone())), std::process::id());
-        let runtime = Self { job, launcher, os, progress_thread: ProgressThread::default(), process_id, _claim: claim };
+        let runtime = Self { job, launcher, os, progress_thread, profiler, process_id, _claim: claim };
         runtime.start_progress_thread_if_wanted().inspect_err(|_| runtime.close())?;
         Ok(runtime)
     }
@@ -165,7 +170,12 @@ impl Runtime {
         let outcome = match (&*phase, self.launcher.rejoin()) {
             (Phase::Suspended, _) => Ok(()),
             // The peers may have ended already.
-            (Phase::Idle, Some(launcher)) => self.suspend(self.serve_during(|| launcher.exit_barrier())),
+            (Phase::Idle, Some(launcher)) => self.suspend(self.report_profile(|is_profiled| {
+                if is_profiled {
+                    crate::message::settle(self.engine());
+                }
+                self.serve_during(|| launcher.exit_barrier())
+            })),
             (Phase::Idle, None) => {
                 *phase = Phase::Left;
                 return self.leave();
@@ -179,11 +189,22 @@ impl Runtime {
 
     /// Finishes the operations whose requests were freed, and serves the peers until all have done the same.
     pub fn await_peers(&self) -> Result<()> {
-        crate::message::settle(self.engine());
-        self.engine().settle();
-        // A lost peer would never reach the barrier.
-        let lost = self.engine().with_worker(|worker| worker.health().first_loss().cloned());
-        lost.map_or_else(|| self.launcher_barrier(), Err)
+        self.report_profile(|_| {
+            crate::message::settle(self.engine());
+            self.engine().settle();
+            // A lost peer would never reach the barrier.
+            let lost = self.engine().with_worker(|worker| worker.health().first_loss().cloned());
+            lost.map_or_else(|| self.launcher_barrier(), Err)
+        })
+    }
+
+    /// Runs the job's last `barrier`, which learns whether a profile is reported after it.
+    fn report_profile(&self, barrier: impl FnOnce(bool) -> Result<()>) -> Result<()> {
+        let profiler = self.profiler.lock().unwrap_or_else(PoisonError::into_inner).take();
+        match profiler {
+            Some(profiler) => profiler.finish(self.engine(), || barrier(true)),
+            None => barrier(false),
+        }
     }
 
     /// Serves the peers until all ranks have called it. It needs no network.

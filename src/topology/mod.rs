@@ -9,7 +9,9 @@ mod discovery;
 mod hwloc;
 mod machine;
 mod memory;
+mod resources;
 
 pub use discovery::nearest;
 pub use machine::{Machine, Nic, NumaNode, own_cpus};
 pub use memory::keep_local;
+pub use resources::Resource;

@@ -150,7 +150,7 @@ static void handles_survive_as_integers(void) {
 static void the_tool_interface_has_no_variables(void) {
     EXPECT(MPI_T_cvar_get_num(&length) == MPI_T_ERR_NOT_INITIALIZED);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &flag);
-    EXPECT(MPI_T_cvar_get_num(&length) == MPI_SUCCESS && length == 0);
+    EXPECT(MPI_T_cvar_get_num(&length) == MPI_SUCCESS && length > 0);
     EXPECT(MPI_T_cvar_get_index("any", &length) == MPI_T_ERR_INVALID_NAME);
     EXPECT(MPI_T_finalize() == MPI_SUCCESS);
 }

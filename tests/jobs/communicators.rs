@@ -35,3 +35,13 @@ fn communicators_do_not_run_out() {
         });
     });
 }
+
+#[test]
+fn hardware_splits_follow_the_binding() {
+    crate::support::c_program("split_hardware").run();
+}
+
+#[test]
+fn bad_arguments_are_refused_before_any_effect() {
+    crate::support::c_program("misuse_arguments").run();
+}

@@ -22,5 +22,6 @@ mod profiles;
 mod programs;
 mod safety;
 mod tolerance;
+mod tools;
 mod verbs;
 mod windows;

@@ -44,6 +44,8 @@ mod memory;
 mod message;
 #[path = "../../src/partitioned/mod.rs"]
 mod partitioned;
+#[path = "../../src/profile/mod.rs"]
+mod profile;
 #[path = "../../src/runtime/protocols.rs"]
 mod protocols;
 #[path = "../../src/rank.rs"]

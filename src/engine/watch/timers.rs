@@ -117,6 +117,13 @@ impl Watch {
         now - self.idle_since
     }
 
+    /// Enters `time` of a caller's wait in the profile, under the peers that pending operations wait for.
+    #[cold]
+    pub fn profile_wait(&mut self, worker: &Worker, protocols: &Protocols, time: Duration) {
+        self.spare = list_awaited(worker, protocols, Awaited::All, mem::take(&mut self.spare));
+        crate::profile::note_wait(&self.spare, time);
+    }
+
     /// While traffic flows, a peer is woken only if it was awaited last time too, and is not where the traffic comes from.
     fn wake_awaited(&mut self, worker: &mut Worker, protocols: &Protocols, traffic: Traffic) {
         let kind =

@@ -16,6 +16,7 @@ use crate::{
     error::{ensure, error},
     fabric::{Access, Backend, Capabilities, Directory, Fabric, Local, Op, Remote, TransportId, shm::LocalPeer},
     memory::{Arena, Memory, Region, Registry},
+    profile::events,
     rank::JobId,
 };
 use std::{
@@ -188,7 +189,10 @@ impl Worker {
         if self.endpoints.id_of(peer) == 0 {
             assert!(self.jobs.get(peer.job().index()).is_some_and(|&size| peer.in_job() < size), "there is no {peer}");
             match self.health.closed.clone().map_or_else(|| self.fabric.open_endpoint(peer), Err) {
-                Ok(transport) => _ = self.endpoints.add(peer, EndpointState::Open(transport)),
+                Ok(transport) => {
+                    self.endpoints.add(peer, EndpointState::Open(transport));
+                    events::raise(events::Kind::Connection, peer, 0, 0);
+                }
                 Err(error) => self.lose(peer, error),
             }
         }
@@ -392,6 +396,9 @@ impl Worker {
         self.endpoints.fail(peer, &error);
         self.fabric.disconnect(peer);
         self.registry.revoke_leases();
+        if self.health.closed.is_none() {
+            events::raise(events::Kind::PeerLost, peer, 0, 0);
+        }
         self.health.record_loss(peer, error);
     }
 

@@ -1,6 +1,7 @@
 //! Communicators.
 
 use crate::comm::{self, Domain};
+use crate::topology::Resource;
 
 use super::{groups, sessions};
 use crate::mpi::{
@@ -78,21 +79,50 @@ pub fn comm_split(comm: Comm, color: i32, key: i32, newcomm: Out<Comm>) -> Resul
 }
 
 /// The only hardware resource that it splits by is the host.
+const RESOURCE_KEY: &str = "mpi_hw_resource_type";
+const SHARED_MEMORY: &str = "mpi_shared_memory";
+
+/// The name of a domain in hints.
+pub(super) fn domain_name(domain: Domain) -> String {
+    match domain {
+        Domain::Host => SHARED_MEMORY.into(),
+        Domain::Within(resource) => format!("hwloc://{}", resource.name()),
+    }
+}
+
+fn domain_named(name: &str) -> Option<Domain> {
+    let name = name.strip_prefix("hwloc://").unwrap_or(name);
+    let is_host = [SHARED_MEMORY, "machine", "node"].iter().any(|host| host.eq_ignore_ascii_case(name));
+    if is_host { Some(Domain::Host) } else { Resource::named(name).map(Domain::Within) }
+}
+
 pub fn comm_split_type(comm: Comm, split_type: i32, key: i32, info: Info, newcomm: Out<Comm>) -> Result {
     let hints = info.hints()?;
-    let by_host = match split_type {
-        MPI_COMM_TYPE_SHARED => true,
-        MPI_UNDEFINED | MPI_COMM_TYPE_HW_UNGUIDED => false,
+    let domain = match split_type {
+        MPI_COMM_TYPE_SHARED => Some(Domain::Host),
+        MPI_UNDEFINED => None,
+        MPI_COMM_TYPE_HW_UNGUIDED => return split_unguided(comm, key, info, newcomm),
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
             if let Some(name) = hints.get("mpi_pset_name").filter(|_| split_type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
                 let first = sessions::process_set(&name).ok().map(|set| set.member(0).0);
                 return comm.give(comm.comm()?.split(first, key.into())?, newcomm);
             }
-            hints.get("mpi_hw_resource_type").is_some_and(|kind| kind == "mpi_shared_memory")
+            hints.get(RESOURCE_KEY).as_deref().and_then(domain_named)
         }
         _ => return Err(failure!(MPI_ERR_ARG, "{split_type} is not a split type")),
     };
-    comm.give(comm.comm()?.split_type(by_host.then_some(Domain::Host), key.into())?, newcomm)
+    comm.give(comm.comm()?.split_type(domain, key.into())?, newcomm)
+}
+
+/// The resource is named in the new communicator's hints, and in `info` too, where programs written for MPICH look.
+fn split_unguided(comm: Comm, key: i32, info: Info, newcomm: Out<Comm>) -> Result {
+    let Some((made, domain)) = comm.comm()?.split_unguided(key.into())? else { return newcomm.set(MPI_COMM_NULL) };
+    comm.give(made, newcomm)?;
+    newcomm.get()?.get()?.hints.set(RESOURCE_KEY, domain_name(domain));
+    if !info.is_constant() {
+        info.get()?.set(RESOURCE_KEY, domain_name(domain));
+    }
+    Ok(())
 }
 
 pub fn comm_create(comm: Comm, group: Group, newcomm: Out<Comm>) -> Result {
@@ -159,7 +189,7 @@ pub fn intercomm_create(
     tag: i32,
     newintercomm: Out<Comm>,
 ) -> Result {
-    let (local, leader) = (local_comm.comm()?, groups::index(local_leader)?);
+    let (local, leader, newintercomm) = (local_comm.comm()?, groups::index(local_leader)?, newintercomm.required()?);
     let bridge = if local.rank() == leader { Some((peer_comm.comm()?, groups::index(remote_leader)?)) } else { None };
     local_comm.give(local.intercomm(leader, bridge, tag)?, newintercomm)
 }

@@ -8,7 +8,12 @@ use std::{
     time::Instant,
 };
 
-use crate::mpi::{lifecycle, objects::info::InfoObject, prelude::*};
+use super::communicators;
+use crate::{
+    comm::Domain,
+    mpi::{lifecycle, objects::info::InfoObject, prelude::*},
+    topology::Resource,
+};
 
 pub fn init(argc: Out<i32>, argv: Out<Out<TextOut>>) -> Result {
     init_thread(argc, argv, MPI_THREAD_SINGLE, Out::to(&mut 0))
@@ -47,7 +52,9 @@ pub fn abort(_comm: Comm, errorcode: i32) -> Result {
     crate::runtime::Runtime::abort(errorcode, "the program called MPI_Abort")
 }
 
-pub fn pcontrol(_level: i32) -> Result {
+/// Level 0 pauses the built-in profiler, and any other resumes it.
+pub fn pcontrol(level: i32) -> Result {
+    crate::profile::resume(level != 0);
     Ok(())
 }
 
@@ -63,9 +70,11 @@ pub fn get_processor_name(name: TextOut, resultlen: Out<i32>) -> Result {
     resultlen.set(name.set(rustix::system::uname().nodename().to_bytes(), MPI_MAX_PROCESSOR_NAME)?)
 }
 
-/// The only resource that `MPI_Comm_split_type` knows is a host's shared memory.
+/// Says of each resource that `MPI_Comm_split_type` knows whether this process is bound within one instance.
 pub fn get_hw_resource_info(hw_info: Out<Info>) -> Result {
-    hw_info.create([("mpi_shared_memory", "true")].into_iter().collect())
+    let within = Resource::ALL.map(|resource| (Domain::Within(resource), resource.own_instance().is_some()));
+    let domains = [(Domain::Host, true)].into_iter().chain(within);
+    hw_info.create(domains.map(|(domain, is_bound)| (communicators::domain_name(domain), is_bound)).collect())
 }
 
 pub fn wtime() -> f64 {

@@ -98,10 +98,12 @@ pub fn group_excl(group: Group, n: i32, ranks: In<i32>, newgroup: Out<Group>) ->
 }
 
 pub fn group_range_incl(group: Group, n: i32, ranges: Out<[i32; 3]>, newgroup: Out<Group>) -> Result {
+    let newgroup = newgroup.required()?;
     derive(&[group], group.get()?.include_ranges(&index_ranges(n, ranges)?)?, newgroup)
 }
 
 pub fn group_range_excl(group: Group, n: i32, ranges: Out<[i32; 3]>, newgroup: Out<Group>) -> Result {
+    let newgroup = newgroup.required()?;
     derive(&[group], group.get()?.exclude_ranges(&index_ranges(n, ranges)?)?, newgroup)
 }
 

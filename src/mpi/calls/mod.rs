@@ -1,6 +1,6 @@
 //! The calls. A front end exports each `pub fn` here; `abi/build/main.rs` says how.
 
-/// Declares calls that have no body. Only a front end's build script reads them. A result names the code to return.
+/// Declares calls that have no body. Only a front end's build script reads them.
 macro_rules! not_offered {
     ($($signatures:tt)*) => {};
 }

@@ -29,7 +29,9 @@ pub fn op_commutative(op: Op, commute: Out<i32>) -> Result {
 pub fn reduce_local<N: Int>(inbuf: Input, inoutbuf: Buffer, count: N, datatype: Datatype, op: Op) -> Result {
     let (layout, count) = datatype.elements(count)?;
     inbuf.check(layout, count).and(inoutbuf.check(layout, count))?;
+    let is_aliased = inbuf == inoutbuf && count > 0 && layout.size() > 0;
+    ensure!(!is_aliased, MPI_ERR_BUFFER, "the two buffers are the same");
     let reduction = op.operator().map(Reduction::from).or_else(|_| op.reduction(datatype))?;
-    // SAFETY: the program vouches for both buffers, and that they are distinct.
+    // SAFETY: the program vouches for both buffers, and that they do not overlap.
     Ok(unsafe { datatype::reduce_local(inbuf.0, inoutbuf.0, count, layout, &reduction) }?)
 }

@@ -23,7 +23,16 @@ pub fn session_init(info: Info, errhandler: Errhandler, session: Out<Session>) -
     let errhandler = if errhandler == MPI_ERRHANDLER_NULL { MPI_ERRORS_ARE_FATAL } else { errhandler };
     Scope::Session(MPI_SESSION_NULL).check(errhandler)?;
     let open = || {
-        let (_, session) = (info.hints()?, session.required()?);
+        let (level, session) = (info.hints()?.get("thread_level"), session.required()?);
+        let is_level = |text: &str| {
+            matches!(text.trim().strip_prefix("MPI_THREAD_"), Some("SINGLE" | "FUNNELED" | "SERIALIZED" | "MULTIPLE"))
+        };
+        if let Some(text) = level.filter(|text| !is_level(text)) {
+            return Err(failure!(
+                MPI_ERR_INFO_VALUE,
+                "thread_level is `{text}`, and not a name such as MPI_THREAD_MULTIPLE"
+            ));
+        }
         let handler = Handler::new(MPI_ERRORS_ARE_FATAL);
         handler.set(errhandler)?;
         session.create(SessionObject { handler, buffer: lifecycle::open_session()? })

@@ -51,6 +51,7 @@ pub fn cart_create(
     _reorder: i32,
     comm_cart: Out<Comm>,
 ) -> Result {
+    comm_cart.set(MPI_COMM_NULL)?;
     comm_old.give(comm_old.comm()?.cartesian(&axes(ndims, dims, periods)?)?, comm_cart)
 }
 

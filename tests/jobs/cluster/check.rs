@@ -82,15 +82,13 @@ fn each_kind_of_faulty_rdma_device_is_named() {
     }
     for (fault, flags, kind, evidence) in [
         ("cut=true", "--timeout=3", "broken", "check its cable"),
-        ("corrupt_every=1", "", "wrong", "a long message of"),
+        ("corrupt_every=1", "", "wrong", "bytes has 0x"),
         ("unordered=true", "--seconds=12", "wrong", "after its signal"),
         ("delay_us=5000", "--max-latency=4000", "slow", "a latency of"),
     ] {
         let devices = ["connectx5", &format!("connectx5,{fault}"), "connectx5"].map(|it| Device::parse(it).unwrap());
         let seconds = if flags.contains("--seconds") { "" } else { "--seconds=0.1" };
-        let script = format!(
-            "PARTITA_VERBS_DEVICE=DEVNAME$PMI_RANK exec $0 check {seconds} {flags} {ANY_SPEED} -o $1"
-        );
+        let script = format!("PARTITA_VERBS_DEVICE=standin$PMI_RANK exec $0 check {seconds} {flags} {ANY_SPEED} -o $1");
         let file = tempfile::NamedTempFile::new().unwrap();
         let words = ["sh", "-c", &script, env!("CARGO_BIN_EXE_partita"), file.path().to_str().unwrap()];
         let job = job(3).env("PARTITA_PRETEND_HOSTS", "3").standin(move |setup| setup.devices = devices.to_vec());
@@ -98,6 +96,6 @@ fn each_kind_of_faulty_rdma_device_is_named() {
         assert!(outcome.status == 1 && outcome.stdout.contains(evidence), "{outcome}");
         outcome.stdout += &std::fs::read_to_string(file.path()).unwrap();
         let first = &faults(&outcome)[0];
-        assert!(first.starts_with(kind) && first.ends_with("#1 (DEVNAME1:1)") && !first.contains("link"), "{outcome}");
+        assert!(first.starts_with(kind) && first.ends_with("#1 (standin1:1)") && !first.contains("link"), "{outcome}");
     }
 }

@@ -136,7 +136,7 @@ fn cure_for_wrong(test: Test) -> &'static str {
             "run no job there; turn off forced PCIe relaxed ordering in the NIC's firmware, and send us the report"
         }
         Test::Atomics => "set verbs.atomics = false, and send us the report",
-        Test::Registration => "run no job there, and send us the report",
+        Test::Registration => "set memory.cache_entries = 0, and send us the report",
     }
 }
 

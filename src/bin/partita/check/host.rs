@@ -5,6 +5,7 @@ use partita::{
     raw::{
         config::{Settings, Transport},
         fabric::{shm, verbs},
+        memory::cache_obstacle,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -83,6 +84,9 @@ pub fn describe(world: &Communicator) -> Description {
     {
         let probe = verbs::probe(settings);
         diagnoses.extend(probe.diagnoses.into_iter().filter(|_| !probe.devices.is_empty()));
+    }
+    if engine.registry().is_slow() {
+        diagnoses.extend(cache_obstacle(&settings.memory));
     }
     diagnoses.extend(shm::cross_memory_obstacle().filter(|_| settings.shm.cross_memory));
     description

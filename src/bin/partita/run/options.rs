@@ -1,4 +1,4 @@
-//! The flags that `run`, `bench` and `info` have in common.
+//! The flags that `run`, `bench`, `check` and `info` have in common.
 
 #![allow(unsafe_code)]
 
@@ -19,6 +19,12 @@ pub struct Options {
     /// The settings file
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// End the job with a table of the time in each call, and of who waited for whom
+    #[arg(long)]
+    pub profile: bool,
+    /// Also write every call to this file, as a timeline that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub timeline: Option<PathBuf>,
 }
 
 impl Options {
@@ -26,7 +32,10 @@ impl Options {
     /// not have started a thread.
     pub fn apply(&self) -> Result<Settings> {
         let config = self.config.as_deref().map(std::path::absolute).transpose().context("--config")?;
+        let timeline = self.timeline.as_deref().map(std::path::absolute).transpose().context("--timeline")?;
         let variables = [
+            ("PARTITA_PROFILE", self.profile.then(|| "true".into())),
+            ("PARTITA_TIMELINE", timeline.map(OsString::from)),
             ("PARTITA_TRANSPORT", self.transport.map(|transport| transport.to_string().into())),
             ("PARTITA_BIND", self.bind.map(|bind| bind.to_string().into())),
             ("PARTITA_CONFIG", config.map(OsString::from)),
