@@ -185,6 +185,14 @@ impl Launcher for Pmi2 {
         self.client.publish()
     }
 
+    fn post(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        self.client.put_bytes(&format!("{key}-{}", self.job.rank.0), bytes)
+    }
+
+    fn read(&self, author: Rank, key: &str) -> Result<Vec<u8>> {
+        self.client.get_bytes(&format!("{key}-{}", author.0))
+    }
+
     fn finalize(&self) -> Result<()> {
         // SAFETY: the call has no arguments.
         self.client.call("leave the job", |library| unsafe { (library.finalize)() })

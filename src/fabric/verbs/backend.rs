@@ -340,7 +340,10 @@ impl Backend for Verbs {
     }
 
     fn devices(&self) -> Vec<String> {
-        vec![format!("{}:{}", self.nic.choice.device, self.nic.choice.port)]
+        let adapters = [&self.nic.adapter].into_iter().chain(self.nic.rail.iter().map(|rail| &rail.adapter));
+        let mut ports: Vec<_> = adapters.map(|it| format!("{}:{}", it.choice.device, it.choice.port)).collect();
+        ports.sort();
+        ports
     }
 
     fn is_busy(&self) -> bool {

@@ -96,6 +96,8 @@ fn each_kind_of_faulty_rdma_device_is_named() {
         assert!(outcome.status == 1 && outcome.stdout.contains(evidence), "{outcome}");
         outcome.stdout += &std::fs::read_to_string(file.path()).unwrap();
         let first = &faults(&outcome)[0];
-        assert!(first.starts_with(kind) && first.ends_with("#1 (standin1:1)") && !first.contains("link"), "{outcome}");
+        assert!(first.starts_with(kind) && first.contains("#1 (standin1:1)"), "{outcome}");
+        // Writes are only sometimes late, so that fault may show on one link alone.
+        assert!(!first.contains("link") || fault.starts_with("unordered"), "{outcome}");
     }
 }

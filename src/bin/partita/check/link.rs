@@ -243,16 +243,19 @@ impl Tester<'_> {
     fn notified_puts(&mut self) -> Result<()> {
         let window = Window::from_vec(self.pair, vec![0_u64; self.long])?;
         let lock = window.lock_all()?;
-        self.repeat_under_load(3, |this, number| {
-            let len = [this.long, 1, 700][number % 3];
-            let mut words = pattern(len, this.own(), number);
-            window.put_notify(&words, this.other, 0, 0)?;
-            window.wait_notifications(0, number as u64 + 1)?;
-            window.read(&mut words, 0)?;
-            this.verify(Test::Ordering, "after its signal, a put", &words, this.other, number);
-            window.flush(this.other)?;
-            window.get(&mut words, this.other, 0)?;
-            this.verify(Test::Ordering, "after a flush, a get", &words, this.own(), number);
+        self.repeat_under_load(2, |this, step| {
+            let lengths = [this.long, 1, 700, 1, 16, 1, 3, 100];
+            for (number, len) in (step * lengths.len()..).zip(lengths) {
+                let mut words = pattern(len, this.own(), number);
+                window.put_notify(&words, this.other, 0, 0)?;
+                window.wait_notifications(0, number as u64 + 1)?;
+                window.read(&mut words, 0)?;
+                this.verify(Test::Ordering, "after its signal, a put", &words, this.other, number);
+                window.flush(this.other)?;
+                window.get(&mut words, this.other, 0)?;
+                this.verify(Test::Ordering, "after a flush, a get", &words, this.own(), number);
+                this.trade(0)?;
+            }
             Ok(())
         })?;
         lock.unlock()?;
