@@ -93,8 +93,13 @@ impl<T> Table<T> {
     #[inline(always)]
     pub fn find(&self, id: u64) -> Option<&'static Slot<T>> {
         let stamp = self.stamp_at(id);
-        // SAFETY: stamps are never freed, and only that of a filled slot can match. The load pairs with `fill`.
-        unsafe { ((*stamp).load(Acquire) == id).then(|| &*stamp.cast()) }
+        // SAFETY: stamps are never freed. The load pairs with `fill`.
+        if unsafe { &*stamp }.load(Acquire) != id {
+            std::hint::cold_path();
+            return None;
+        }
+        // SAFETY: only the stamp of a filled slot can match.
+        Some(unsafe { &*stamp.cast() })
     }
 
     /// The slot whose [`Slot::short_id`] is `short`, if its object is alive.

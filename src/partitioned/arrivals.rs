@@ -59,7 +59,7 @@ impl Arrivals {
     #[inline]
     pub fn add(&self, run: Range<usize>) {
         for (word, mask) in masks(run) {
-            // Pairs with the load in `contains`.
+            // Pairs with the load in `has`.
             self.bits[word].store(self.bits[word].load(Ordering::Relaxed) | mask, Ordering::Release);
         }
     }
@@ -67,14 +67,24 @@ impl Arrivals {
     /// Whether a partition of the receiver has arrived.
     #[inline]
     pub fn contains(&self, partition: usize) -> bool {
+        match self.fit {
+            Fit::Alike => self.has((partition / 64, 1 << (partition % 64))),
+            _ => self.has_all_that_overlap(partition),
+        }
+    }
+
+    /// It is out of line so that the usual case needs few registers.
+    #[inline(never)]
+    fn has_all_that_overlap(&self, partition: usize) -> bool {
+        let is_short = self.fit == Fit::Short;
+        let needed = if is_short { 0..self.sent } else { overlap(partition..partition + 1, self.own, self.sent) };
+        masks(needed).all(|bits| self.has(bits))
+    }
+
+    #[inline]
+    fn has(&self, (word, mask): (usize, u64)) -> bool {
         // Pairs with the store in `add`.
-        let has = |(word, mask): (usize, u64)| self.bits[word].load(Ordering::Acquire) & mask == mask;
-        let needed = match self.fit {
-            Fit::Alike => return has((partition / 64, 1 << (partition % 64))),
-            Fit::Overlapping => overlap(partition..partition + 1, self.own, self.sent),
-            Fit::Short => 0..self.sent,
-        };
-        masks(needed).all(has)
+        self.bits[word].load(Ordering::Acquire) & mask == mask
     }
 
     /// The receiver's partitions that have arrived with the run just added, which may be the round's last.
