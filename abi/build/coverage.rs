@@ -35,8 +35,7 @@ pub fn page(areas: &[Area]) -> String {
 
 This page is generated from the export table: `UPDATE_GENERATED=1 cargo test -p partita-abi` rewrites it.
 
-`libmpi_abi.so.1` exports {all} standard functions, each with a `PMPI_` twin, and {working} of them work. Dynamic
-processes are not offered: those calls raise `MPI_ERR_UNSUPPORTED_OPERATION` on the error handler.
+`libmpi_abi.so.1` exports {all} standard functions, each with a `PMPI_` twin, and {working} of them work.
 `[_c]` marks a call that also has a large-count form.
 
 | Area | Work | Fail cleanly |

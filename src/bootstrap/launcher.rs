@@ -2,7 +2,10 @@
 
 use std::sync::OnceLock;
 
-use super::hosts::Hosts;
+use super::{
+    hosts::Hosts,
+    spawn::{NameService, SpawnRequest, SpawnedJob},
+};
 use crate::{Rank, Result, error::error};
 
 /// What a launcher says about the job. The methods of [`Launcher`] describe the fields.
@@ -78,6 +81,21 @@ pub trait Launcher: Send + Sync {
         None
     }
 
+    /// Starts another job. It is returned if this launcher tells when it ends.
+    fn spawn(&self, _request: &SpawnRequest) -> Result<Option<Box<dyn SpawnedJob + '_>>> {
+        Err(error!(Unsupported, "this launcher cannot start more processes; use `partita run`, Hydra or mpirun"))
+    }
+
+    /// If this job was spawned, the text that its parent left for it.
+    fn parent(&self) -> Option<String> {
+        None
+    }
+
+    /// The launcher's table of published names, if it has one.
+    fn names(&self) -> Option<&dyn NameService> {
+        None
+    }
+
     /// Ends the whole job with `status`.
     fn abort(&self, status: i32, reason: &str) -> !;
 }
@@ -99,10 +117,11 @@ pub fn abort_status(code: i32) -> u8 {
     (code as u8).max(1)
 }
 
-pub(super) fn new_secret() -> Result<u128> {
+/// 128 random bits from the kernel.
+pub fn new_secret() -> Result<u128> {
     let mut bytes = [0; 16];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
-        .map_err(|cause| error!(Launcher, "cannot draw the job's secret: {cause}"))?;
+        .map_err(|cause| error!(Launcher, "cannot draw a secret: {cause}"))?;
     Ok(u128::from_le_bytes(bytes))
 }
 

@@ -13,12 +13,16 @@ pub mod line;
 mod pmi;
 mod pmi2;
 mod pmi_socket;
+mod pmi_spawn;
 mod pmix;
+mod roster;
 mod singleton;
+pub mod spawn;
 mod store;
 mod streams;
 
 pub use join::{exit_with_error, has_launcher, join, load_settings};
-pub use launcher::{JobInfo, Launcher, Rejoin, abort_status};
+pub use launcher::{JobInfo, Launcher, Rejoin, abort_status, new_secret};
 pub use pmix::open_pmix;
+pub use roster::{Roster, machine};
 pub use streams::reserve_standard_descriptors;

@@ -9,6 +9,8 @@ use super::{
     launcher::{JobInfo, Launcher, Rejoin, abort_status, announce_abort},
     line::{MAX_LINE, MAX_VALUE},
     pmi_socket::{INIT, Socket},
+    pmi_spawn,
+    spawn::{NameService, PARENT_KEY, SpawnRequest, SpawnedJob},
     store::Store,
     streams,
 };
@@ -121,6 +123,22 @@ impl Launcher for Pmi {
     fn rejoin(&self) -> Option<&dyn Rejoin> {
         // Hydra and Slurm close the socket when a rank finalizes.
         self.native.then_some(self)
+    }
+
+    fn spawn(&self, request: &SpawnRequest) -> Result<Option<Box<dyn SpawnedJob + '_>>> {
+        match self.native {
+            true => pmi_spawn::spawn_natively(&self.socket, request).map(Some),
+            false => pmi_spawn::spawn(&self.socket, request).map(|()| None),
+        }
+    }
+
+    fn parent(&self) -> Option<String> {
+        std::env::var_os("PMI_SPAWNED").filter(|flag| flag == "1")?;
+        self.socket.ask(&format!("cmd=get kvsname={} key={PARENT_KEY}", self.space)).ok()?.field("value").ok()
+    }
+
+    fn names(&self) -> Option<&dyn NameService> {
+        (!self.native).then_some(&self.socket)
     }
 
     fn abort(&self, status: i32, reason: &str) -> ! {

@@ -122,12 +122,16 @@ impl Socket {
 
     /// Sends a request and waits for its reply, which must report success.
     pub fn ask(&self, request: &str) -> Result<Line> {
+        // The error leaves the value out, since that may be the secret.
+        self.ask_as(request.split(" value=").next().unwrap_or_default(), request)
+    }
+
+    /// As [`Socket::ask`], with the `name` that an error gives the request.
+    pub fn ask_as(&self, name: &str, request: &str) -> Result<Line> {
         let _asking = lock(&self.asking);
         self.send(request)?;
         let reply = self.receive(false)?;
-        // The error leaves the value out, since that may be the secret.
-        let request = request.split(" value=").next().unwrap_or_default();
-        ensure!(reply.succeeded(), Launcher, "the launcher refused `{request}`: {}", reply.message());
+        ensure!(reply.succeeded(), Launcher, "the launcher refused `{name}`: {}", reply.message());
         Ok(reply)
     }
 

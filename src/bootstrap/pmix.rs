@@ -5,17 +5,19 @@
 #![allow(unsafe_code)]
 
 use std::{
-    ffi::{CStr, CString},
+    ffi::{CStr, CString, OsStr, c_char},
     mem::ManuallyDrop,
+    os::unix::ffi::OsStrExt,
     ptr,
     sync::OnceLock,
 };
 
-use partita_pmix_sys::{self as sys, Library, pmix_proc_t, pmix_status_t, pmix_value_t};
+use partita_pmix_sys::{self as sys, Library, pmix_info_t, pmix_proc_t, pmix_status_t, pmix_value_t};
 
 use super::{
     hosts::Hosts,
     launcher::{JobInfo, Launcher, abort_status, announce_abort, new_secret},
+    spawn::{NameService, SpawnRequest, SpawnedJob},
     streams,
 };
 use crate::{
@@ -37,6 +39,11 @@ const BOOL: u16 = 1;
 fn posted_key(key: &str) -> CString {
     CString::new(format!("partita.{key}")).unwrap_or_default()
 }
+
+/// The standard's `PMIX_HOST`.
+const HOST: &str = "pmix.host";
+/// The variable that holds [`SpawnRequest::parent`] in a spawned job.
+const PARENT: &str = "MPI_PARTITA_PARENT";
 
 /// Opens the PMIx client library.
 pub fn open_pmix() -> Result<ManuallyDrop<Library>> {
@@ -215,6 +222,43 @@ impl Launcher for Pmix {
         self.client.check("leave the job", unsafe { self.client.library.PMIx_Finalize(ptr::null(), 0) })
     }
 
+    fn spawn(&self, request: &SpawnRequest) -> Result<Option<Box<dyn SpawnedJob + '_>>> {
+        // The new ranks get the launcher's environment, which on another host lacks the settings and the library.
+        let inherited = std::env::vars_os()
+            .filter(|(name, _)| name.as_bytes().starts_with(b"PARTITA_") || name == "LD_LIBRARY_PATH")
+            .chain([(PARENT.into(), (&request.parent).into())]);
+        let variables = Strings::new(inherited.map(|(name, value)| [name, value].join("=".as_ref())))?;
+        let mut parts = Vec::new();
+        for program in &request.programs {
+            let (folder, host) = (Strings::new([&program.folder])?, Strings::new(&program.host)?);
+            let directives = host.owned.iter().map(|host| text_info(HOST, host)).collect::<Result<Vec<_>>>()?;
+            parts.push((Strings::new(&program.command)?, folder, directives, host, program.ranks));
+        }
+        let describe = |(words, folder, directives, _, ranks): &(Strings, Strings, Vec<_>, _, u32)| sys::pmix_app_t {
+            cmd: words.pointers[0],
+            argv: words.pointers.as_ptr().cast_mut(),
+            env: variables.pointers.as_ptr().cast_mut(),
+            cwd: folder.pointers[0],
+            maxprocs: *ranks as _,
+            info: directives.first().map_or(ptr::null(), ptr::from_ref::<pmix_info_t>).cast_mut(),
+            ninfo: directives.len(),
+        };
+        let (programs, mut name) = (Vec::from_iter(parts.iter().map(describe)), self.client.this.nspace);
+        // SAFETY: all that the programs point to outlives the call, which copies it. `name` has room for any job's.
+        let status = unsafe {
+            self.client.library.PMIx_Spawn(ptr::null(), 0, programs.as_ptr(), programs.len(), name.as_mut_ptr())
+        };
+        self.client.check("start the processes, for which the launcher needs free slots", status).map(|()| None)
+    }
+
+    fn parent(&self) -> Option<String> {
+        std::env::var(PARENT).ok()
+    }
+
+    fn names(&self) -> Option<&dyn NameService> {
+        Some(&self.client)
+    }
+
     fn abort(&self, status: i32, reason: &str) -> ! {
         let end_job = || {
             streams::await_launcher();
@@ -223,5 +267,64 @@ impl Launcher for Pmix {
             unsafe { self.client.library.PMIx_Abort(status, reason.as_ptr(), ptr::null_mut(), 0) };
         };
         streams::flush_and_end(|| announce_abort(status, reason), end_job, abort_status(status))
+    }
+}
+
+/// C strings, and the list of their addresses that a null pointer ends.
+struct Strings {
+    owned: Vec<CString>,
+    pointers: Vec<*mut c_char>,
+}
+
+impl Strings {
+    fn new(texts: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
+        let owned = texts.into_iter().map(|text| CString::new(text.as_ref().as_bytes()));
+        let owned: Vec<_> = owned.collect::<Result<_, _>>().map_err(|cause| error!(Argument, "{cause}"))?;
+        Ok(Self {
+            pointers: owned.iter().map(|text| text.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect(),
+            owned,
+        })
+    }
+}
+
+fn key_of(name: &str) -> Result<sys::pmix_key_t> {
+    let mut key: sys::pmix_key_t = [0; _];
+    ensure!(name.len() < key.len(), Argument, "the name is too long for PMIx");
+    key.iter_mut().zip(name.bytes()).for_each(|(to, byte)| *to = byte as c_char);
+    Ok(key)
+}
+
+/// An entry that points to `text`.
+fn text_info(key: &str, text: &CStr) -> Result<pmix_info_t> {
+    let mut value = pmix_value_t { type_: sys::PMIX_STRING as _, ..Default::default() };
+    value.data.string = text.as_ptr().cast_mut();
+    Ok(pmix_info_t { key: key_of(key)?, flags: 0, value })
+}
+
+impl NameService for Client {
+    fn publish(&self, name: &str, port: &str) -> Result<()> {
+        let port = Strings::new([port])?;
+        let entry = text_info(name, &port.owned[0])?;
+        // SAFETY: the list holds one valid entry, which the library copies.
+        self.check("publish the name", unsafe { self.library.PMIx_Publish(&raw const entry, 1) })
+    }
+
+    fn look_up(&self, name: &str) -> Option<String> {
+        let mut entry = sys::pmix_pdata_t { key: key_of(name).ok()?, ..Default::default() };
+        // SAFETY: the list holds one valid entry. A string that it gets comes from malloc, for the caller to free.
+        unsafe {
+            self.library.PMIx_Lookup(&raw mut entry, 1, ptr::null(), 0);
+            let string = (u32::from(entry.value.type_) == sys::PMIX_STRING).then_some(entry.value.data.string)?;
+            let port = string.as_ref().map(|_| CStr::from_ptr(string).to_string_lossy().into_owned());
+            libc::free(string.cast());
+            port
+        }
+    }
+
+    fn unpublish(&self, name: &str) -> Result<()> {
+        let mut names = Strings::new([name])?;
+        // SAFETY: a null pointer ends the list, and there are no directives.
+        let status = unsafe { self.library.PMIx_Unpublish(names.pointers.as_mut_ptr(), ptr::null(), 0) };
+        self.check("unpublish the name", status)
     }
 }

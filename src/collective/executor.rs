@@ -159,6 +159,10 @@ impl Executor {
         self.wake(slot);
     }
 
+    pub fn forget_credit(&mut self, peer: Rank) {
+        self.shared.credits.forget(peer);
+    }
+
     pub fn receive_credit(&mut self, from: Rank, header: &Header) {
         self.shared.credits.refund(from, header.index);
     }

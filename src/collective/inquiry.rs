@@ -11,6 +11,7 @@ use super::{
 use crate::{
     Rank, Result,
     engine::{Stall, Worker},
+    rank::JobId,
 };
 use std::sync::Arc;
 
@@ -78,7 +79,7 @@ impl Inquiry {
 fn list(mut ranks: Vec<Rank>) -> String {
     ranks.sort_unstable();
     ranks.dedup();
-    let numbers: Vec<_> = ranks.iter().take(MOST_NAMED).map(|rank| rank.0.to_string()).collect();
+    let numbers: Vec<_> = ranks.iter().take(MOST_NAMED).map(|rank| rank.to_string().replace("rank ", "")).collect();
     match ranks.len() {
         1 => ranks[0].to_string(),
         ..=MOST_NAMED => format!("ranks {}", numbers.join(", ")),
@@ -132,7 +133,9 @@ impl Inquiries {
         inquiry.replies += 1;
         inquiry.absent.extend((header.index == NOT_ENTERED).then_some(from));
         let awaited = body.chunks_exact(size_of::<Rank>()).map(bytemuck::pod_read_unaligned::<Rank>);
-        inquiry.ask(worker, awaited.filter(|&peer| members.contains(peer)));
+        // Each process has its own numbers for other jobs.
+        let is_understood = |peer: Rank| peer.job() == JobId::OWN && from.job() == JobId::OWN;
+        inquiry.ask(worker, awaited.filter(|&peer| is_understood(peer) && members.contains(peer)));
         if inquiry.replies < inquiry.asked.len() {
             self.0.push(inquiry);
         } else if !inquiry.absent.is_empty() {

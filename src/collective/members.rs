@@ -88,6 +88,7 @@ impl Subgroup {
 impl Members {
     pub fn new(worker: &Worker, context: Context, group: Group, rank: usize, remote: Option<Group>) -> Self {
         let has_data_flags = remote.is_none()
+            && !group.has_other_jobs()
             && (worker.network_capabilities().is_none_or(|network| network.has_offloaded_flags())
                 || group.iter().all(|peer| worker.capabilities(peer).mapped_memory));
         Self { context, group, rank, remote, has_data_flags, is_freed: false.into(), hosts: OnceLock::new() }

@@ -238,6 +238,10 @@ impl Protocol for Collectives {
         self.inquiries = Inquiries::start(worker, self.pending(|_| true), stall);
     }
 
+    fn forget_peer(&mut self, peer: Rank) {
+        self.executor.forget_credit(peer);
+    }
+
     fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
         for ended in self.executor.lose(worker, peer, error) {
             self.tell_owner(worker, ended);

@@ -34,6 +34,7 @@ impl Comm {
     /// This rank must be a member of `group`.
     pub fn new(job: Arc<Job>, context: Context, group: Group, remote: Option<Group>) -> Self {
         let engine = job.engine().clone();
+        let (group, remote) = (job.watched(group), remote.map(|remote| job.watched(remote)));
         let rank = group.rank_of(engine.rank()).expect("a rank is in its own communicator");
         let collectives = CollectiveContext::new(engine.clone(), context, group.clone(), rank, remote.clone());
         Self { job, engine, context, group, remote, rank, collectives, both_groups: OnceLock::new(), topology: None }
@@ -158,8 +159,7 @@ impl Comm {
     pub fn everyone(&self) -> Group {
         match &self.remote {
             None => self.group.clone(),
-            Some(remote) if self.group.member(0) < remote.member(0) => self.group.union(remote),
-            Some(remote) => remote.union(&self.group),
+            Some(remote) => self.job.both(&self.group, remote),
         }
     }
 

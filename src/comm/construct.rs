@@ -6,6 +6,9 @@
 use super::{
     communicator::{Comm, check_tag},
     exchange::{Exchange, Hidden},
+    link,
+    meeting::Meeting,
+    other_jobs::Name,
     topology::{Adjacency, Axis, Cartesian, Edge, Graph, Neighbour, Topology, check_ranks},
 };
 use crate::{
@@ -93,14 +96,25 @@ impl Comm {
     }
 
     pub fn split_type(&self, domain: Option<Domain>, key: i64) -> Result<Option<Self>> {
-        self.split_by(domain.and_then(|domain| domain.instance(self.engine())), key)
+        self.split_within_job(domain.and_then(|domain| domain.instance(self.engine())), key)
+    }
+
+    /// Splits by a color that is not negative and has its meaning only within a job. Ranks of different jobs come apart.
+    pub fn split_within_job(&self, color: Option<i64>, key: i64) -> Result<Option<Self>> {
+        let everyone = self.everyone();
+        if !everyone.has_other_jobs() {
+            return self.split_by(color, key);
+        }
+        let own = [self.job().number(), color.unwrap_or(-1) as u64];
+        let first = self.exchange_among(&everyone).allgather(own)?.iter().position(|other| *other == own);
+        self.split_by(color.and(first).map(|first| first as i64), key)
     }
 
     /// Splits by the largest domain that not all ranks share, and says which that is. Ranks may call
     /// [`Comm::split_type`] with no domain instead, and then stay out.
     pub fn split_unguided(&self, key: i64) -> Result<Option<(Self, Domain)>> {
         // After a first split among those that take part, they can compare their domains by themselves.
-        let Some(part) = self.split_by(Some(i64::MAX), key)? else { return Ok(None) };
+        let Some(part) = self.split_within_job(Some(i64::MAX), key)? else { return Ok(None) };
         let domains = [Domain::Host].into_iter().chain(Resource::ALL.map(Domain::Within));
         let mut own = [-1; 1 + Resource::ALL.len()];
         own.iter_mut().zip(domains.clone()).for_each(|(own, it)| *own = it.instance(self.engine()).unwrap_or(-1));
@@ -132,6 +146,7 @@ impl Comm {
 
     /// Like `create_group`, for any ranks of the job. This communicator only supplies the job.
     pub fn create_from_group(&self, group: &Group, name: &str) -> Result<Option<Self>> {
+        self.check_connected(group)?;
         self.create_over(self.named(name), group)
     }
 
@@ -164,44 +179,84 @@ impl Comm {
         name: &str,
     ) -> Result<Option<Self>> {
         let hidden = self.named(name);
+        self.check_connected(local)?;
         let Some(exchange) = Exchange::new(hidden, local) else { return Ok(None) };
-        let find_leader = || remote.check_index(remote_leader).map(|()| (hidden, remote.member(remote_leader)));
+        let find_leader = || {
+            remote.check_index(remote_leader)?;
+            let other = remote.member(remote_leader);
+            self.check_connected(&Group::from_ranks(vec![other])).map(|()| (hidden, other))
+        };
         self.join(exchange, local, leader, find_leader).map(Some)
     }
 
-    /// The leaders swap a context and their groups, and each broadcasts the result to its group. A leader that has
-    /// failed broadcasts an empty list.
+    /// Joins this group to one of any job, with which the leader has some other way to talk. `swap` sends bytes to the
+    /// other leader, and returns the bytes that its `swap` has sent. If it fails, all members get its error.
+    pub fn connect(&self, leader: usize, mut swap: impl FnMut(&[u8]) -> Result<Vec<u8>>) -> Result<Self> {
+        self.check_intra("an intercommunicator")?;
+        self.job().expect_other_jobs()?;
+        self.job().answer_goodbyes();
+        self.meet(Meeting { exchange: self.exchange_among(self.group()), local: self.group(), leader, swap: &mut swap })
+    }
+
+    /// Joins two groups whose leaders reach each other by messages.
     fn join<'a>(
         &self,
         exchange: Exchange<'_>,
         local: &Group,
         leader: usize,
-        find_leader: impl FnOnce() -> Result<(Hidden<'a>, Rank)>,
+        find_leader: impl Fn() -> Result<(Hidden<'a>, Rank)>,
     ) -> Result<Self> {
+        let swap = &mut |ours: &[u8]| find_leader().and_then(|(hidden, other)| hidden.send_receive(other, ours, other));
+        self.meet(Meeting { exchange, local, leader, swap })
+    }
+
+    /// The leaders swap their groups and a context each, of which the greater is taken. Then the links are opened.
+    fn meet(&self, mut meeting: Meeting<'_>) -> Result<Self> {
+        let (job, local, leader) = (self.job(), meeting.local, meeting.leader);
         local.check_index(leader)?;
-        let swap = || {
-            let (hidden, other) = find_leader()?;
-            let context = self.job().fresh_context()?.0;
-            let ours: Vec<_> = [context].into_iter().chain(local.iter().map(|rank| rank.0.into())).collect();
-            let mut theirs = hidden.send_receive(other, &ours, other)?;
-            if let Some(agreed) = theirs.first_mut() {
-                *agreed = context.min(*agreed);
-            }
-            Ok(theirs)
-        };
-        let news: Result<Vec<u64>> = if exchange.rank == leader { swap() } else { Ok(Vec::new()) };
-        let told = exchange.broadcast(leader, news.clone().unwrap_or_default());
-        let told = news.and(told)?;
-        let [context, ref ranks @ ..] = told[..] else {
-            return Err(error!(Communicator, "the leader, {}, could not reach the other group", local.member(leader)));
-        };
-        let known = !ranks.is_empty() && ranks.iter().all(|&rank| rank < self.engine().hosts().len() as u64);
-        ensure!(known, Mismatch, "the other leader is not making an intercommunicator");
-        let remote: Group = ranks.iter().map(|&rank| Rank(rank as u32)).collect();
+        let mut own_context = Vec::new();
+        let theirs = meeting.swap(|| {
+            own_context.push(job.fresh_context()?.0);
+            let others = job.others();
+            let words = own_context.iter().copied().chain(local.iter().flat_map(|rank| others.name_of(rank)));
+            Ok(words.flat_map(u64::to_le_bytes).collect())
+        })?;
+        let own_context = meeting.exchange.broadcast(leader, own_context)?;
+        let words: Vec<_> = theirs.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        let is_whole = theirs.len() % 16 == 8 && words.len() > 1;
+        ensure!(is_whole, Mismatch, "the other leader is not making an intercommunicator");
+        let remote = self.watched_group_of(words[1..].as_chunks().0)?;
         if let Some(rank) = remote.iter().find(|&rank| local.contains(rank)) {
             return Err(error!(Communicator, "{rank} is in both groups of an intercommunicator"));
         }
-        Ok(Self::new(self.job().clone(), Context(context), local.clone(), Some(remote)))
+        if local.has_other_jobs() || remote.has_other_jobs() {
+            link::open(job, &mut meeting, &remote)?;
+        }
+        let context = own_context.into_iter().fold(words[0], u64::max);
+        Ok(Self::new(job.clone(), Context(context), local.clone(), Some(remote.clone())))
+    }
+
+    /// The group of these processes, once no other thread is parting from any of them.
+    fn watched_group_of(&self, names: &[Name]) -> Result<Group> {
+        loop {
+            let mut others = self.job().others();
+            let group = others.group_of(self.engine(), names)?;
+            if !group.of_other_jobs().any(|peer| others.parting.contains(&peer)) {
+                return Ok(others.watched(group));
+            }
+            drop(others);
+            self.engine().progress();
+            std::thread::sleep(std::time::Duration::from_micros(100));
+        }
+    }
+
+    /// Fails for a group with a process that this rank has disconnected from.
+    fn check_connected(&self, group: &Group) -> Result<()> {
+        let linked = if group.has_other_jobs() { self.engine().linked_peers() } else { Vec::new() };
+        match group.of_other_jobs().find(|&rank| linked.iter().all(|&(peer, _)| peer != rank)) {
+            Some(rank) => Err(error!(Group, "{rank} is in the group, but is no longer connected")),
+            None => Ok(()),
+        }
     }
 
     /// Both groups of an intercommunicator as one. The group that is `high` comes last.

@@ -137,6 +137,22 @@ impl<'a> Exchange<'a> {
         Ok(items)
     }
 
+    /// Gives every member the `items` of all, in order. A member that loses a neighbour still does its part before it fails,
+    /// so that nobody waits for it. The others may then get too few items.
+    pub fn concatenate<T: Pod>(&self, mut items: Vec<T>) -> Result<Vec<T>> {
+        let mut outcome = Ok(());
+        let children = || self.children(self.rank).map(|step| self.after(self.rank, step));
+        for child in children() {
+            outcome = outcome.and(self.hidden.receive::<T>(child).map(|theirs| items.extend(theirs)));
+        }
+        if self.rank > 0 {
+            let parent = self.members.member(self.rank & (self.rank - 1));
+            outcome = outcome.and(self.hidden.send(parent, &std::mem::take(&mut items)));
+            outcome = outcome.and(self.hidden.receive(parent).map(|all| items = all));
+        }
+        children().rev().fold(outcome, |outcome, child| outcome.and(self.hidden.send(child, &items))).map(|()| items)
+    }
+
     /// A fresh context, which the first member chooses.
     pub fn agree(&self, job: &Job) -> Result<Context> {
         match self.broadcast(0, Vec::from_iter((self.rank == 0).then(|| job.fresh_context()).transpose()?))?[..] {

@@ -38,6 +38,7 @@ section! {
         message: sections::message::Message,
         partitioned: sections::partitioned::Partitioned,
         collective: sections::collective::Collective,
+        processes: sections::processes::Processes,
         window: sections::window::Window,
     }
 }

@@ -28,7 +28,7 @@ use std::{
 
 /// The progress engine of one rank.
 pub struct Engine {
-    driver: Driver,
+    pub(super) driver: Driver,
     // The fields below are what can be used without the lock.
     routes: Routes,
     heap: Arc<Heap>,
@@ -248,7 +248,7 @@ impl Engine {
 
     /// See [`Waiter::wait`].
     #[inline]
-    fn wait_on(&self, request: Option<&Completion>, mut done: impl FnMut(Option<&mut State>) -> bool) {
+    pub(super) fn wait_on(&self, request: Option<&Completion>, mut done: impl FnMut(Option<&mut State>) -> bool) {
         let mut waiter = Waiter::new(&self.driver);
         while let Some(callback) = waiter.wait(request, &mut done) {
             self.call_back(callback);

@@ -5,7 +5,7 @@
 //! thread. A *pass* polls the fabric, hands each message to the protocol that its first byte names, and lets each busy
 //! protocol advance. Protocols read no clock, start no thread and never block.
 //!
-//! From the top down: `entry` has the calls; `waiter` and `progress_thread` are the two loops that make passes;
+//! From the top down: `entry` and `links` have the calls; `waiter` and `progress_thread` are the two loops that make passes;
 //! `driver` takes and leaves the lock; `state` makes one pass; `watch` acts when time passes and nothing moves;
 //! `dispatch` holds the protocols; and `worker` is what a protocol sees.
 
@@ -17,6 +17,7 @@ mod dispatch;
 mod driver;
 mod duty;
 mod entry;
+mod links;
 pub mod lock;
 mod peer_map;
 mod platform;

@@ -55,6 +55,12 @@ pub trait Platform: Send + Sync {
     /// Ends the progress thread's present or next sleep after `delay` at the latest.
     fn wake_progress_thread(&self, delay: Duration);
 
+    /// Lets the wake-ups of the link with this number end the progress thread's sleep.
+    fn add_wake_sources(&self, _link: usize, _sources: Vec<Box<dyn WakeSource>>) {}
+
+    /// Drops the wake sources of a link.
+    fn remove_wake_sources(&self, _link: usize) {}
+
     /// Shows the user one line.
     fn report(&self, line: &str);
 
@@ -62,13 +68,19 @@ pub trait Platform: Send + Sync {
     fn blame(&self, _peer: Rank) {}
 }
 
+/// A wake source, and the number of its link if it belongs to one.
+type Source = (Option<usize>, Box<dyn WakeSource>);
+
 /// The operating system's time and sleep.
 pub struct Os {
     launcher: Arc<dyn Launcher>,
     pace: Pace,
     start: Instant,
     timer: OwnedFd,
-    wake_sources: Mutex<Vec<Box<dyn WakeSource>>>,
+    /// The progress thread holds them while it sleeps.
+    wake_sources: Mutex<Vec<Source>>,
+    /// A thread that waits for the wake sources holds this, so that the progress thread does not take them again first.
+    turnstile: Mutex<()>,
     waiters: (Mutex<()>, Condvar),
     /// The slow yields in a row, and the microsecond until which waiters make no more. Both are only hints.
     slow_yields: AtomicU64,
@@ -96,8 +108,15 @@ impl Os {
         // as long as a usual imbalance between ranks lasts.
         let (passes_per_clock_read, spin, yielding) = if crowded { (2, Duration::ZERO, 2) } else { (32, spin, 10) };
         let pace = Pace { passes_per_clock_read, spin, stay_awake: spin + Duration::from_millis(yielding) };
-        let (wake_sources, (waiters, slow_yields, no_yields_until)) = (Mutex::new(wake_sources), Default::default());
-        Ok(Self { launcher, pace, start: Instant::now(), timer, wake_sources, waiters, slow_yields, no_yields_until })
+        let wake_sources = Mutex::new(wake_sources.into_iter().map(|source| (None, source)).collect());
+        let (start, (turnstile, waiters, slow_yields, no_yields_until)) = (Instant::now(), Default::default());
+        Ok(Self { launcher, pace, start, timer, wake_sources, turnstile, waiters, slow_yields, no_yields_until })
+    }
+
+    fn change_wake_sources(&self, change: impl FnOnce(&mut Vec<Source>)) {
+        let _first = self.turnstile.lock().unwrap_or_else(PoisonError::into_inner);
+        self.wake_progress_thread(Duration::ZERO);
+        change(&mut self.wake_sources.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
     /// Drops the wake sources, which must go before their backends. The progress thread has ended.
@@ -148,8 +167,9 @@ impl Platform for Os {
     }
 
     fn progress_thread_sleep(&self, timeout: Duration) -> bool {
+        drop(self.turnstile.lock());
         let mut wake_sources = self.wake_sources.lock().unwrap_or_else(PoisonError::into_inner);
-        let fds = wake_sources.iter().map(|source| source.fd()).chain([self.timer.as_fd()]);
+        let fds = wake_sources.iter().map(|(_, source)| source.fd()).chain([self.timer.as_fd()]);
         let mut fds: SmallVec<[_; 4]> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         // An interrupted sleep is only a short one.
         let _ = rustix::event::poll(&mut fds, Some(&timespec(timeout)));
@@ -157,7 +177,7 @@ impl Platform for Os {
         if ready[wake_sources.len()] {
             let _ = rustix::io::read(&self.timer, &mut [0; 8]);
         }
-        wake_sources.iter_mut().zip(&ready).filter(|(_, ready)| **ready).map(|(source, _)| source.clear()).count() > 0
+        wake_sources.iter_mut().zip(&ready).filter(|(_, ready)| **ready).map(|(it, _)| it.1.clear()).count() > 0
     }
 
     fn wake_progress_thread(&self, delay: Duration) {
@@ -167,6 +187,14 @@ impl Platform for Os {
         };
         // It cannot fail on a timer of our own, and the progress thread's sleep has a timeout.
         let _ = rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
+    }
+
+    fn add_wake_sources(&self, link: usize, sources: Vec<Box<dyn WakeSource>>) {
+        self.change_wake_sources(|all| all.extend(sources.into_iter().map(|source| (Some(link), source))));
+    }
+
+    fn remove_wake_sources(&self, link: usize) {
+        self.change_wake_sources(|all| all.retain(|source| source.0 != Some(link)));
     }
 
     fn blame(&self, peer: Rank) {

@@ -106,6 +106,9 @@ pub trait Protocol: Any + Send {
     /// Fails every operation that depends on `peer`, whose sequence numbers will never complete. It is called again
     /// after any later post to that peer.
     fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error);
+
+    /// Forgets what it has counted for a peer of another job that has disconnected. The name may be used again.
+    fn forget_peer(&mut self, _peer: Rank) {}
 }
 
 /// A protocol with a place in the engine.

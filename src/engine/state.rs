@@ -91,6 +91,9 @@ impl State {
             }
             moved |= self.take_events(TransportId::Network);
         }
+        if self.worker.fabric.links().is_some() {
+            moved |= self.poll_links();
+        }
         if self.worker.endpoints.has_backlog() {
             moved |= self.worker.endpoints.drain_backlogs(&mut self.worker.fabric);
             moved |= self.take_events(TransportId::Local);
@@ -103,6 +106,16 @@ impl State {
         self.worker.push();
         self.watch.moved |= moved;
         moved
+    }
+
+    #[cold]
+    fn poll_links(&mut self) -> bool {
+        let mut moved = false;
+        self.worker.fabric.poll(TransportId::Link);
+        while let Some(message) = self.worker.fabric.receive(TransportId::Link) {
+            moved |= self.deliver(message);
+        }
+        moved | self.take_events(TransportId::Link)
     }
 
     /// Hands a message to its protocol. Returns false for the engine's own messages, which are no progress.

@@ -32,6 +32,9 @@ pub struct PlacedLengths {
 }
 
 impl Capabilities {
+    /// An endpoint to a process of another job, whichever backend carries it. Its messages fit those of every backend.
+    pub const LINK: Self = Self { needs_registration: false, ..Self::software(8192 + 256, None) };
+
     /// An endpoint through shared memory.
     pub const fn mapped(max_message: usize) -> Self {
         Self {

@@ -19,7 +19,7 @@
 #![allow(unsafe_code)]
 
 use super::{Access, Capabilities, Events, LocalKey, Message, Op, Posted, Regions, Remote, RemoteKey};
-use crate::{Error, Rank, Result, error::error, rank::JobId};
+use crate::{Error, Rank, Result};
 use std::{any::Any, os::fd::BorrowedFd, sync::Arc};
 
 /// A descriptor on which the progress thread sleeps until a peer wakes it. It works without the engine's lock.
@@ -126,12 +126,6 @@ pub trait Backend: Any + Send {
     /// Prepares the endpoint to a peer that is about to be used. An error loses the peer.
     fn open_endpoint(&mut self, _peer: Rank) -> Result<()> {
         Ok(())
-    }
-
-    /// Makes the `size` ranks of another job reachable, as `Rank::of(job, ..)`. The jobs are numbered in the order in
-    /// which they are added. Both jobs add each other before either posts.
-    fn add_job(&mut self, _job: JobId, _size: usize, _directory: Directory) -> Result<()> {
-        Err(error!(Unsupported, "this transport cannot connect to another job"))
     }
 
     /// Registers `len > 0` bytes. A [`Remote`] with its key must have this `base`, since some networks go by offset.

@@ -2,7 +2,8 @@
 //!
 //! [`Backend`] is the interface, and [`Capabilities`] says what an endpoint can do. Shared memory ([`shm`]), [`verbs`],
 //! libfabric ([`ofi`]) and the simulated network implement it. A rank's [`Fabric`] holds shared memory and at most one
-//! network backend, and its [`Routes`] say which of the two reaches each peer.
+//! network backend, and its [`Routes`] say which of the two reaches each peer. Processes of other jobs are reached
+//! through its [`Links`].
 
 #![deny(unsafe_code)]
 
@@ -11,6 +12,7 @@ mod capabilities;
 pub mod heap;
 mod interface;
 mod lent;
+mod links;
 pub mod ofi;
 mod operation;
 mod prefetch;
@@ -26,6 +28,7 @@ pub mod verbs;
 pub use bytes::{copy, split};
 pub use capabilities::{Capabilities, PlacedLengths};
 pub use interface::*;
+pub use links::{GOODBYE, Link, Links};
 pub use operation::*;
 pub use prefetch::{NextCells, prefetch_for_store};
 pub use regions::Regions;

@@ -6,8 +6,8 @@
 #![allow(unsafe_code)]
 
 use super::{
-    Backend, Directory, Events, Identity, Life, Message, NextCells, Op, Posted, Regions, Remote, Routes, TransportId,
-    WakeSource,
+    Backend, Capabilities, Directory, Events, Identity, Life, Link, Links, Message, NextCells, Op, Posted, Regions,
+    Remote, Routes, TransportId, WakeSource,
     heap::Heap,
     routes::LocalReach,
     shm::{self, LocalPeer, Shm},
@@ -22,23 +22,26 @@ use crate::{
 };
 use std::sync::{Arc, OnceLock};
 
-/// Shared memory and at most one network backend.
+/// Shared memory, at most one network backend, and the links to other jobs.
 pub struct Fabric {
     routes: Routes,
     local: Option<Shm>,
     network: Option<Box<dyn Backend>>,
+    /// `None` until the rank first connects to another job.
+    links: Option<Box<Links>>,
     heap: Arc<Heap>,
     regions: Regions,
     /// What each backend has reported, by [`TransportId`].
-    events: [Events; 2],
+    events: [Events; 3],
 }
 
-/// Evaluates `$call` with `$backend` bound to one of the two backends, or gives `$absent` if the rank lacks that one.
+/// Evaluates `$call` with `$backend` bound to one of the backends, or gives `$absent` if the rank lacks that one.
 macro_rules! dispatch {
     ($fabric:ident, $transport:expr, |$backend:ident| $call:expr, $absent:expr) => {
         match $transport {
             TransportId::Local if let Some($backend) = &mut $fabric.local => $call,
             TransportId::Network if let Some($backend) = &mut $fabric.network => $call,
+            TransportId::Link if let Some($backend) = &mut $fabric.links => $call,
             _ => $absent,
         }
     };
@@ -90,6 +93,15 @@ fn network_directory(launcher: Arc<dyn Launcher>, own: Arc<OnceLock<u8>>) -> Dir
 impl Fabric {
     /// Opens the backends that this job needs, and exchanges their addresses. Every rank of the job calls it.
     pub fn open(settings: &Settings, launcher: &Arc<dyn Launcher>) -> Result<Self> {
+        Self::open_with(settings, launcher, |address| launcher.exchange(address))
+    }
+
+    /// As [`Fabric::open`], with `exchange` in place of the launcher's.
+    pub fn open_with(
+        settings: &Settings,
+        launcher: &Arc<dyn Launcher>,
+        exchange: impl FnOnce(&[u8]) -> Result<()>,
+    ) -> Result<Self> {
         let (rank, hosts) = (launcher.rank(), Arc::<[u32]>::from(launcher.hosts()));
         ensure!(hosts.len() <= JobId::MAX_RANKS, Unsupported, "a job has at most {} ranks", JobId::MAX_RANKS);
         let one_host = hosts.iter().all(|&host| host == hosts[0]);
@@ -123,7 +135,7 @@ impl Fabric {
             address.extend(backend.address());
             (network, network_kind) = (Some(backend), kind);
         }
-        launcher.exchange(&address)?;
+        exchange(&address)?;
         if let Some(network) = &mut network {
             network.start(launcher.secret())?;
         }
@@ -145,7 +157,26 @@ impl Fabric {
             network_kind: Transport::Auto,
         };
         let heap = local.as_ref().map_or_else(Heap::private, |local| local.heap().clone());
-        Self { routes, local, network, heap, regions: Regions::default(), events: Default::default() }
+        Self { routes, local, network, links: None, heap, regions: Regions::default(), events: Default::default() }
+    }
+
+    /// Makes a link of this fabric. `peers` has the name of each of its ranks that belongs to another job.
+    pub fn into_link(self, peers: Vec<Option<Rank>>) -> Result<Link> {
+        let longest = self.routes.network.map_or(usize::MAX, |network| network.max_message);
+        ensure!(
+            longest >= Capabilities::LINK.max_message,
+            Transport,
+            "the network's messages are too short for a link"
+        );
+        Ok(Link::new(self.routes, [self.local.map(|local| Box::new(local) as _), self.network], peers))
+    }
+
+    pub fn links(&self) -> Option<&Links> {
+        self.links.as_deref()
+    }
+
+    pub fn links_mut(&mut self) -> &mut Links {
+        self.links.get_or_insert_default()
     }
 
     #[inline]
@@ -172,16 +203,18 @@ impl Fabric {
         match transport {
             TransportId::Local => self.local.as_mut().map(|local| local as _),
             TransportId::Network => self.network.as_deref_mut(),
+            TransportId::Link => self.links.as_deref_mut().map(|links| links as _),
         }
     }
 
-    /// Both backends, shared memory first.
+    /// All backends, shared memory first.
     pub fn backends(&self) -> impl Iterator<Item = &dyn Backend> {
-        self.local.iter().map(|local| local as _).chain(self.network())
+        self.local.iter().map(|local| local as _).chain(self.network()).chain(self.links().map(|links| links as _))
     }
 
     fn backends_mut(&mut self) -> impl Iterator<Item = &mut dyn Backend> {
-        self.local.iter_mut().map(|local| local as _).chain(self.network.as_deref_mut())
+        let links = self.links.as_deref_mut().map(|links| links as _);
+        self.local.iter_mut().map(|local| local as _).chain(self.network.as_deref_mut()).chain(links)
     }
 
     /// Prepares the endpoint to a peer, and says which transport carries it.
@@ -192,6 +225,9 @@ impl Fabric {
 
     /// See [`Backend::map`]. A peer on this host can be mapped even if its endpoint uses the network.
     pub fn map(&mut self, peer: Rank, remote: &Remote, len: usize) -> Result<Option<*mut u8>> {
+        if peer.job() != JobId::OWN {
+            return Ok(None);
+        }
         self.backends_mut().find_map(|backend| backend.map(peer, remote, len).transpose()).transpose()
     }
 
@@ -204,7 +240,8 @@ impl Fabric {
             match (transport, &mut self.local, &mut self.network) {
                 (TransportId::Local, Some(local), _) => local.post(peer, op, sequence),
                 // Passing a copy to the virtual call lets the operation stay in registers on the path above.
-                (_, _, Some(network)) => network.post(peer, &{ *op }, sequence),
+                (TransportId::Network, _, Some(network)) => network.post(peer, &{ *op }, sequence),
+                (TransportId::Link, ..) if let Some(links) = &mut self.links => links.post(peer, &{ *op }, sequence),
                 _ => Err(error!(Internal, "no network reaches {peer}")),
             }
         }
@@ -213,7 +250,7 @@ impl Fabric {
     /// Sends what the backends hold.
     #[inline]
     pub fn push(&mut self) {
-        let [local, network] = &mut self.events;
+        let [local, network, _] = &mut self.events;
         dispatch!(self, TransportId::Local, |backend| backend.push(local), ());
         dispatch!(self, TransportId::Network, |backend| backend.push(network), ());
     }
@@ -240,7 +277,9 @@ impl Fabric {
     /// See [`Backend::expedite`].
     #[inline]
     pub fn expedite(&mut self, peer: Rank) {
-        if let Some(network) = &mut self.network {
+        if let Some(network) = &mut self.network
+            && peer.job() == JobId::OWN
+        {
             network.expedite(peer);
         }
     }
@@ -291,24 +330,35 @@ impl Fabric {
 
     /// What any backend knows of a peer's process, whichever carries its endpoint.
     pub fn life(&self, peer: Rank) -> Life {
+        if peer.job() != JobId::OWN {
+            return self.links().map_or(Life::Unknown, |links| links.life(peer));
+        }
         let mut answers = self.backends().map(|backend| backend.life(peer));
         answers.find(|life| !matches!(life, Life::Unknown)).unwrap_or(Life::Unknown)
     }
 
     /// See [`Backend::probe`].
     pub fn probe(&mut self, silent: &[Rank]) {
-        for transport in [TransportId::Local, TransportId::Network] {
-            dispatch!(self, transport, |backend| backend.probe(silent, &mut self.events[transport as usize]), ());
+        for transport in [TransportId::Local, TransportId::Network, TransportId::Link] {
+            let is_meant = |peer: &&Rank| (peer.job() != JobId::OWN) == (transport == TransportId::Link);
+            let silent: Vec<_> = silent.iter().filter(is_meant).copied().collect();
+            dispatch!(self, transport, |backend| backend.probe(&silent, &mut self.events[transport as usize]), ());
         }
     }
 
     /// Forgets a lost peer. Afterwards it can reach only this rank's library memory.
     pub fn disconnect(&mut self, peer: Rank) {
-        self.backends_mut().for_each(|backend| backend.disconnect(peer));
+        match peer.job() {
+            JobId::OWN => self.backends_mut().for_each(|backend| backend.disconnect(peer)),
+            _ => self.links_mut().disconnect(peer),
+        }
     }
 
-    /// Closes the network, after which no peer on it reaches this rank's memory.
+    /// Closes the network and the links, after which no peer on them reaches this rank's memory.
     pub fn close(&mut self) {
         self.network = None;
+        if let Some(mut links) = self.links.take() {
+            links.peers().collect::<Vec<_>>().into_iter().for_each(|peer| links.disconnect(peer));
+        }
     }
 }

@@ -1,15 +1,17 @@
 //! Which transport reaches which peer. It is fixed when the fabric opens, so it can be asked without a lock.
 
 use super::{Capabilities, shm};
-use crate::{Rank, config::Transport};
+use crate::{Rank, config::Transport, rank::JobId};
 use std::sync::Arc;
 
-/// One of a rank's two backends.
+/// One of a rank's backends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransportId {
     /// Shared memory.
     Local,
     Network,
+    /// The links to other jobs.
+    Link,
 }
 
 /// The peers that shared memory reaches.
@@ -44,13 +46,14 @@ impl Routes {
         &self.hosts
     }
 
-    /// The transport by which `from` reaches `to`. Other jobs are always reached through the network.
+    /// The transport by which `from` reaches `to`. For two ranks of one other job, that is not known here.
     #[inline]
     pub fn between(&self, from: Rank, to: Rank) -> TransportId {
         let host = |rank: Rank| self.hosts.get(rank.index());
         match self.reach {
             LocalReach::OwnRank if from == to => TransportId::Local,
             LocalReach::OwnHost if host(from).is_some() && host(from) == host(to) => TransportId::Local,
+            _ if from.job() != JobId::OWN || to.job() != JobId::OWN => TransportId::Link,
             _ => TransportId::Network,
         }
     }
@@ -59,6 +62,7 @@ impl Routes {
     #[inline]
     pub fn capabilities(&self, from: Rank, to: Rank) -> &Capabilities {
         match &self.network {
+            _ if from.job() != JobId::OWN || to.job() != JobId::OWN => &Capabilities::LINK,
             Some(network) if self.between(from, to) == TransportId::Network => network,
             _ => &shm::CAPABILITIES,
         }
@@ -70,11 +74,12 @@ impl Routes {
         self.network.as_ref()
     }
 
-    /// The name of the transport that reaches a peer, for reports.
+    /// The name of the transport that reaches a peer, for reports. A link chooses its own.
     pub fn transport(&self, peer: Rank) -> Transport {
         match self.between(self.rank, peer) {
             TransportId::Local => Transport::Shm,
             TransportId::Network => self.network_kind,
+            TransportId::Link => Transport::Auto,
         }
     }
 }

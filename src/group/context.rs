@@ -11,7 +11,8 @@ use crate::{Rank, Result};
 /// Keeps one communicator's traffic apart from another's. A context is never used twice.
 ///
 /// Each rank owns the contexts whose upper half is its world rank plus one, so a new communicator needs no agreement: one
-/// member chooses the context and tells the others.
+/// member chooses the context and tells the others. World ranks repeat between jobs, so a rank that meets another job
+/// counts its contexts from a random number instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct Context(pub u64);
@@ -30,8 +31,12 @@ impl Context {
         Self((creator.0 as u64 + 1) << 32 | serial as u64)
     }
 
-    /// The context of the library's own messages on this communicator. A job has fewer than 2^30 ranks, which leaves
-    /// the two highest bits free.
+    /// The context that is `serial` after the `random` start of a rank. It is greater than any that [`Context::new`] gives.
+    pub const fn across_jobs(random: u64, serial: u32) -> Self {
+        Self(1 << 61 | random.wrapping_add(serial as u64) & ((1 << 61) - 1))
+    }
+
+    /// The context of the library's own messages on this communicator. No other context has the two highest bits.
     pub const fn hidden(self) -> Self {
         Self(self.0 | 0b10 << 62)
     }

@@ -10,13 +10,13 @@ mod hosts;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub use algebra::{IndexRange, Similarity};
 pub use context::{Context, Contexts};
 pub use hosts::locate;
 
-use crate::Rank;
+use crate::{Rank, rank::JobId};
 
 /// An ordered set of world ranks. Cloning is cheap, and evenly spaced ranks take no memory.
 ///
@@ -27,11 +27,8 @@ pub struct Group(Members);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Members {
     /// `step` is never 0, and is 1 for fewer than two members.
-    Spaced {
-        first: u32,
-        step: i32,
-        size: u32,
-    },
+    Spaced { first: u32, step: i32, size: u32 },
+    /// Every group with a member of another job is of this kind, so that a [`Watch`] can tell whether it is in use.
     Irregular(Arc<Irregular>),
 }
 
@@ -40,6 +37,20 @@ struct Irregular {
     ranks: Box<[Rank]>,
     /// The ranks in the group, sorted by their world ranks.
     by_rank: Box<[u32]>,
+}
+
+/// Tells whether any clone of a group with members of other jobs still exists.
+pub struct Watch(Weak<Irregular>);
+
+impl Watch {
+    pub fn group(&self) -> Option<Group> {
+        self.0.upgrade().map(|list| Group(Members::Irregular(list)))
+    }
+
+    /// Whether it watches this very group or a clone of it, and not merely an equal one.
+    pub fn is_of(&self, group: &Group) -> bool {
+        matches!(&group.0, Members::Irregular(list) if std::ptr::eq(Arc::as_ptr(list), self.0.as_ptr()))
+    }
 }
 
 impl Group {
@@ -53,7 +64,7 @@ impl Group {
         Self(Members::Spaced { first: 0, step: 1, size: size as u32 })
     }
 
-    /// The group of one rank.
+    /// The group of one rank of the own job.
     pub const fn single(rank: Rank) -> Self {
         Self(Members::Spaced { first: rank.0, step: 1, size: 1 })
     }
@@ -62,13 +73,38 @@ impl Group {
     pub fn from_ranks(ranks: Vec<Rank>) -> Self {
         let gap = |pair: &[Rank]| pair[1].0.wrapping_sub(pair[0].0) as i32;
         let step = ranks.get(..2).map_or(1, gap);
-        if step != 0 && ranks.windows(2).all(|pair| gap(pair) == step) {
+        if step != 0
+            && ranks.iter().all(|rank| rank.job() == JobId::OWN)
+            && ranks.windows(2).all(|pair| gap(pair) == step)
+        {
             let first = ranks.first().map_or(0, |rank| rank.0);
             return Self(Members::Spaced { first, step, size: ranks.len() as u32 });
         }
         let mut by_rank: Box<[u32]> = (0..ranks.len() as u32).collect();
         by_rank.sort_unstable_by_key(|&index| ranks[index as usize]);
         Self(Members::Irregular(Arc::new(Irregular { ranks: ranks.into(), by_rank })))
+    }
+
+    /// The members that belong to other jobs, in descending order.
+    pub fn of_other_jobs(&self) -> impl Iterator<Item = Rank> + '_ {
+        let list = if let Members::Irregular(list) = &self.0 { Some(list) } else { None };
+        let descending = list.into_iter().flat_map(|it| it.by_rank.iter().rev().map(|&at| it.ranks[at as usize]));
+        descending.take_while(|rank| rank.job() != JobId::OWN)
+    }
+
+    pub fn has_other_jobs(&self) -> bool {
+        self.of_other_jobs().next().is_some()
+    }
+
+    /// An equal group that no [`Watch`] sees.
+    pub fn unwatched(self) -> Self {
+        if self.has_other_jobs() { self.iter().collect() } else { self }
+    }
+
+    /// A watch on this group and its clones, if it has members of other jobs.
+    pub fn watch(&self) -> Option<Watch> {
+        let Members::Irregular(list) = &self.0 else { return None };
+        self.has_other_jobs().then(|| Watch(Arc::downgrade(list)))
     }
 
     /// How many members there are.

@@ -95,7 +95,11 @@ pub struct File {
     collective: Queue,
 }
 
+/// The hosts of other jobs are not known, so among several jobs each rank counts as a host.
 fn hosts_of(comm: &Comm) -> Vec<u32> {
+    if comm.group().has_other_jobs() {
+        return (0..comm.size() as u32).collect();
+    }
     comm.group().iter().map(|rank| comm.engine().hosts()[rank.index()]).collect()
 }
 
@@ -108,7 +112,8 @@ impl File {
         let (path, mode, hints) = team.agree(arguments)?;
         ensure!(team.is_same(mode.code())?, Mismatch, "the ranks open {path:?} in different modes");
         let hosts = comm.engine().hosts();
-        let open = |mode| Storage::open(path, mode, &hints, hosts.iter().all(|&host| host == hosts[0]));
+        let is_one_host = !comm.group().has_other_jobs() && hosts.iter().all(|&host| host == hosts[0]);
+        let open = |mode| Storage::open(path, mode, &hints, is_one_host);
         let open_first = || {
             let storage = open(mode)?;
             let is_local = (storage.file_system == FileSystem::Local).into();

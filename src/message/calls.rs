@@ -196,9 +196,15 @@ fn search<T>(
 /// Waits until every message of this rank is in the buffer of its receive, if that is posted, and else waits at its
 /// receiver. No peer may leave the job before this has returned.
 pub fn settle(engine: &Engine) {
+    settle_with(engine, |_| true);
+}
+
+/// As [`settle`], for the messages to some peers. Probes that have found nothing stop counting as waits for their senders.
+pub fn settle_with(engine: &Engine, is_meant: impl Fn(Rank) -> bool) {
+    engine.with(|messages: &mut Messages, _| messages.probes.forget_missed());
     // The first round delivers the envelopes, and the second the data that the receivers have then asked for.
     for _ in 0..2 {
-        engine.with(Messages::ask_for_confirmations);
+        engine.with(|messages: &mut Messages, worker| messages.ask_for_confirmations(worker, &is_meant));
         engine.wait_with(|messages: &mut Messages, _| messages.is_settled().then_some(()));
     }
 }

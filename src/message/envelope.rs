@@ -100,7 +100,8 @@ impl Pattern {
             Sender::Any(group) if group.size() <= WATCHED_GROUP => {
                 group.iter().for_each(|rank| visit(rank, Need::Arrival))
             }
-            Sender::Any(_) => {}
+            // The ranks of another job are in no sweep of this one.
+            Sender::Any(group) => group.of_other_jobs().for_each(|rank| visit(rank, Need::Arrival)),
         }
     }
 

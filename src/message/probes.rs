@@ -24,6 +24,10 @@ impl Probes {
         self.polled.remove(&pattern.sender_key());
     }
 
+    pub fn forget_missed(&mut self) {
+        self.polled.clear();
+    }
+
     /// Forgets the probes that the program has not repeated for a whole period between two checks.
     #[inline]
     pub fn expire(&mut self, worker: &Worker) {

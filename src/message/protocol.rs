@@ -225,8 +225,8 @@ impl Messages {
         moved
     }
 
-    pub(super) fn ask_for_confirmations(&mut self, worker: &mut Worker) {
-        for peer in worker.connected().collect::<Vec<_>>() {
+    pub(super) fn ask_for_confirmations(&mut self, worker: &mut Worker, is_asked: impl Fn(Rank) -> bool) {
+        for peer in worker.connected().filter(|&peer| is_asked(peer)).collect::<Vec<_>>() {
             if self.unconfirmed.insert(peer) {
                 worker.send(peer, &Control::new(wire::CONFIRM, 0), &[]);
             }
@@ -509,6 +509,10 @@ impl Protocol for Messages {
             stall.waits(format!("message from {peer}, tag {}: its {len} bytes have not come", envelope.tag));
         }
         self.unconfirmed.iter().for_each(|peer| stall.waits(format!("{peer} has not taken the last messages")));
+    }
+
+    fn forget_peer(&mut self, peer: Rank) {
+        self.credits.forget(peer);
     }
 
     fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {

@@ -253,6 +253,12 @@ impl Buffer {
 #[derive(Clone, Copy)]
 pub struct Text(*const c_char);
 
+impl From<&'static CStr> for Text {
+    fn from(text: &'static CStr) -> Self {
+        Self(text.as_ptr())
+    }
+}
+
 impl Text {
     pub fn bytes<'call>(self) -> Result<&'call [u8]> {
         In(self.0).get()?;

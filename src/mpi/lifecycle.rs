@@ -21,6 +21,7 @@ use super::{
         comm::{self as comms, CommObject, State},
         tools,
     },
+    parent,
     prelude::*,
     process,
 };
@@ -86,13 +87,18 @@ fn join(users: &Users) -> Result<&'static [CommObject; 2]> {
     let (runtime, environment) = (Runtime::enter(tools::control::load_settings)?, MPI_INFO_ENV.get()?);
     process::set(runtime);
     tools::performance::start_counting();
-    Ok(PREDEFINED.get_or_init(|| {
+    let is_first = PREDEFINED.get().is_none();
+    let both = PREDEFINED.get_or_init(|| {
         environment.set("maxprocs", runtime.engine().hosts().len().to_string());
         let alone = comm::Comm::alone(runtime.job().clone());
         let states = [State::World(crate::World::all_ranks(runtime)), State::Ready(alone)];
         let buffer = Arc::<Attachment>::default();
         states.map(|state| CommObject::new(state, buffer.clone()))
-    }))
+    });
+    if is_first {
+        parent::meet(runtime, both[0].comm()?, &both[0].outer_buffer)?;
+    }
+    Ok(both)
 }
 
 pub fn initialize(level: i32) -> Result {

@@ -5,7 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `calls` | One plain function for each MPI call. Their signatures are the table that front ends are generated from. |
-//! | `raise`, `observe`, `lifecycle` | Taking a failure to its error handler; timing a call for the profiler; `MPI_Init`, `MPI_Finalize` and sessions. |
+//! | `raise`, `observe`, `lifecycle`, `parent` | Taking a failure to its error handler; timing a call for the profiler; `MPI_Init`, `MPI_Finalize` and sessions; the parents of a spawned job. |
 //! | `objects` | Communicators, datatypes, requests and all else that a handle refers to. |
 //! | `process`, `error_codes`, `file_log` | What is known of the process once it has joined its job; error classes and codes; file errors that nobody looks at. |
 //! | `prelude` | The types and values of a signature. It gathers the modules of the next row. |
@@ -37,6 +37,7 @@ pub mod lifecycle;
 pub mod objects;
 pub mod observe;
 mod ordered_map;
+mod parent;
 mod predefined;
 pub mod prelude;
 mod process;

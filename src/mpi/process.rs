@@ -18,11 +18,12 @@ static PROCESS: OnceLock<Process> = OnceLock::new();
 
 /// Records that the process has joined its job. Later calls change nothing.
 pub fn set(runtime: &'static Runtime) {
+    let least = runtime.engine().settings().processes.universe_size as usize;
     PROCESS.get_or_init(|| Process {
         runtime,
         engine: runtime.engine(),
         program_number: runtime.launcher().program_number().and_then(|number| number.try_into().ok()),
-        universe_size: runtime.launcher().universe_size().try_into().unwrap_or(i32::MAX),
+        universe_size: runtime.launcher().universe_size().max(least).try_into().unwrap_or(i32::MAX),
     });
 }
 

@@ -14,6 +14,7 @@ use crate::{
     datatype::Sink,
     element::Element,
     engine::{Completion, Engine, Status},
+    group::Group,
     sync::{AtomicBool, Ordering},
     transfer::{MethodTable, ReceiveBuffer, Target},
 };
@@ -25,6 +26,8 @@ pub struct Receive {
     shared: Arc<Shared>,
     /// `None` for a receive from nobody, whose rounds end as they start.
     number: Option<usize>,
+    /// Keeps a peer of another job connected.
+    _peers: Group,
 }
 
 impl Receive {
@@ -69,7 +72,7 @@ impl Receive {
             })
         };
         let number = source.map(open).transpose()?;
-        Ok(Self { engine, shared, number })
+        Ok(Self { engine, shared, number, _peers: comm.peers().clone() })
     }
 
     #[inline]

@@ -17,6 +17,7 @@ use crate::{
     engine::{Completion, Engine},
     error::error,
     fabric::prefetch_for_store,
+    group::Group,
     memory::Allocation,
     sync::{AtomicBool, AtomicU64, Ordering},
     transfer::SendBuffer,
@@ -60,6 +61,8 @@ pub struct Send {
     last_call: Option<atomic::AtomicU64>,
     /// Held partitions leave whenever the ready set's count of full words is a multiple of this mask plus one.
     held_mask: usize,
+    /// Keeps a peer of another job connected.
+    _peers: Group,
 }
 
 impl Send {
@@ -121,7 +124,7 @@ impl Send {
         let is_coarse = size >= merge_below;
         let last_call = (holds_bursts && is_coarse && merge_below > 0).then(Default::default);
         let held_mask = (HELD_BYTES / (64 * size.max(1))).next_power_of_two() - 1;
-        Ok(Self { engine, shared, number, drained, is_coarse, last_call, held_mask })
+        Ok(Self { engine, shared, number, drained, is_coarse, last_call, held_mask, _peers: comm.peers().clone() })
     }
 
     #[inline]

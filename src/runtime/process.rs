@@ -193,7 +193,7 @@ impl Runtime {
             crate::message::settle(self.engine());
             self.engine().settle();
             // A lost peer would never reach the barrier.
-            let lost = self.engine().with_worker(|worker| worker.health().first_loss().cloned());
+            let lost = self.engine().with_worker(|worker| worker.health().first_loss_in_job().cloned());
             lost.map_or_else(|| self.launcher_barrier(), Err)
         })
     }
@@ -231,13 +231,14 @@ impl Runtime {
     }
 
     fn leave(&self) -> Result<()> {
-        let waited = self.await_peers();
+        let waited = self.await_peers().inspect(|()| self.job.part_from_other_jobs());
         self.close();
         waited.and(self.launcher.finalize())
     }
 
     /// Tells the launcher that the rank is done, and keeps the transports open.
     fn suspend(&self, waited: Result<()>) -> Result<()> {
+        let waited = waited.inspect(|()| self.job.part_from_other_jobs());
         self.progress_thread.stop(self.engine());
         waited.and(self.launcher.finalize())
     }

@@ -4,8 +4,8 @@
 //! returns the credit in large amounts, in a packet of its protocol. The protocol also decides what a sender without
 //! credit does. Each protocol has a pool of its own, so that a flood of messages does not hold up a collective.
 
-use super::{method::MESSAGE_HEADER, per_peer::PerPeer};
-use crate::{Rank, config::Settings};
+use super::method::MESSAGE_HEADER;
+use crate::{Rank, config::Settings, engine::PeerMap};
 
 /// Programs rely on messages of up to this length not waiting, so longer ones leave a quarter of the credit to them.
 const SHORT: usize = 8 << 10;
@@ -27,7 +27,7 @@ struct Account {
 
 /// One pool of credit with each peer.
 pub struct Credits {
-    accounts: PerPeer<Account>,
+    accounts: PeerMap<Account>,
     /// Each packet costs this much more than its data, so that a flood of empty ones is bounded too.
     overhead: usize,
     /// A packet below this length is covered while less than `limit` is spent.
@@ -45,7 +45,7 @@ impl Credits {
         let limit = settings.message.unreceived_limit.0.min(1 << 30);
         let share = (limit / 4 * 3).min(limit * ALL_SENDERS / ranks);
         Self {
-            accounts: PerPeer::default(),
+            accounts: PeerMap::default(),
             overhead: MESSAGE_HEADER,
             short_below: SHORT + 1,
             limit,
@@ -59,7 +59,7 @@ impl Credits {
     pub fn for_collectives(settings: &Settings) -> Self {
         let limit = settings.collective.run_ahead.0.min(1 << 31);
         Self {
-            accounts: PerPeer::default(),
+            accounts: PeerMap::default(),
             overhead: COLLECTIVE_OVERHEAD,
             short_below: 0,
             limit,
@@ -71,14 +71,14 @@ impl Credits {
     /// Whether there is credit for a packet with `len` bytes of data.
     #[inline(always)]
     pub fn covers(&mut self, peer: Rank, len: usize) -> bool {
-        let spent = self.accounts.get(peer).spent as usize;
+        let spent = self.accounts.entry(peer).spent as usize;
         if len < self.short_below { spent < self.limit } else { spent + len < self.long_limit }
     }
 
     /// Pays for a packet that is covered.
     #[inline(always)]
     pub fn spend(&mut self, peer: Rank, len: usize) {
-        self.accounts.get(peer).spent += (len + self.overhead) as u32;
+        self.accounts.entry(peer).spent += (len + self.overhead) as u32;
     }
 
     /// Pays for a packet if it is covered, and says whether it was.
@@ -90,9 +90,14 @@ impl Credits {
         }
     }
 
+    /// Starts afresh with a peer.
+    pub fn forget(&mut self, peer: Rank) {
+        *self.accounts.entry(peer) = Account::default();
+    }
+
     /// Takes the credit that a peer has returned.
     pub fn refund(&mut self, peer: Rank, bytes: u32) {
-        let account = self.accounts.get(peer);
+        let account = self.accounts.entry(peer);
         account.spent = account.spent.saturating_sub(bytes);
     }
 
@@ -100,7 +105,7 @@ impl Credits {
     #[inline(always)]
     #[must_use]
     pub fn consume(&mut self, peer: Rank, packets: usize, bytes: usize) -> Option<u32> {
-        let account = self.accounts.get(peer);
+        let account = self.accounts.entry(peer);
         account.owed += (bytes + packets * self.overhead) as u32;
         (account.owed >= self.return_at).then(|| std::mem::take(&mut account.owed))
     }
@@ -109,7 +114,7 @@ impl Credits {
     #[inline(always)]
     #[must_use]
     pub fn piggyback(&mut self, peer: Rank) -> Option<u32> {
-        let account = self.accounts.get(peer);
+        let account = self.accounts.entry(peer);
         (account.owed > self.return_at / 6).then(|| std::mem::take(&mut account.owed))
     }
 }

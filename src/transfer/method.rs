@@ -1,7 +1,11 @@
 //! The table from the length of the data to the method that moves it.
 
-use super::per_peer::PerPeer;
-use crate::{Rank, config::Settings, engine::Worker, fabric::Capabilities};
+use crate::{
+    Rank,
+    config::Settings,
+    engine::{PeerMap, Worker},
+    fabric::Capabilities,
+};
 use std::{
     fmt,
     ops::{Range, RangeInclusive},
@@ -194,13 +198,13 @@ impl fmt::Display for MethodTable {
 #[derive(Default)]
 pub struct MethodTables {
     kinds: Vec<MethodTable>,
-    kind_of: PerPeer<Option<u8>>,
+    kind_of: PeerMap<Option<u8>>,
 }
 
 impl MethodTables {
     #[inline(always)]
     pub fn get(&mut self, worker: &Worker, peer: Rank) -> &MethodTable {
-        let kind = self.kind_of.get(peer).get_or_insert_with(|| find_kind(&mut self.kinds, worker, peer));
+        let kind = self.kind_of.entry(peer).get_or_insert_with(|| find_kind(&mut self.kinds, worker, peer));
         &self.kinds[usize::from(*kind)]
     }
 }

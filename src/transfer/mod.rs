@@ -25,7 +25,6 @@ mod buffer;
 mod credit;
 pub mod eager;
 mod method;
-mod per_peer;
 pub mod placement;
 pub mod rendezvous;
 pub mod source;

@@ -116,6 +116,7 @@ pub(super) fn shared(comm: &Comm, terms: Terms) -> Result<Handle> {
     };
     check_same_window(&sizes, MEASURE_SHARED)?;
     let host = |peer: crate::Rank| engine.hosts()[peer.index()];
+    ensure!(!group.has_other_jobs(), Communicator, "a shared window needs ranks of one job");
     if let Some(far) = group.iter().position(|peer| host(peer) != host(group.member(0))) {
         return Err(error!(Communicator, "a shared window needs one host, but ranks 0 and {far} are on two"));
     }

@@ -125,7 +125,9 @@ pub(super) fn shares_memory(worker: &Worker, group: &Group, flavor: Flavor) -> b
 impl Methods {
     pub fn choose(worker: &Worker, group: &Group, flavor: Flavor, traits: Traits) -> Self {
         let is_local = shares_memory(worker, group, flavor);
-        let nic_locks = !is_local && worker.network_capabilities().is_some_and(|network| network.nic_atomics);
+        // Another job's network and hosts are not known here, so a window that spans jobs depends on neither.
+        let is_one_job = !group.has_other_jobs();
+        let nic_locks = is_one_job && !is_local && worker.network_capabilities().is_some_and(|it| it.nic_atomics);
         let all_mapped = is_local && flavor != Flavor::Dynamic && traits.has_private_part == 0;
         let none_mapped = || {
             let is_apart = |one, other| one == other || !worker.capabilities_between(one, other).mapped_memory;
@@ -134,7 +136,7 @@ impl Methods {
         };
         let fence = match group.size() {
             ..=MOST_IN_CACHE_LINE if all_mapped => FenceMethod::CacheLine,
-            ..=MOST_BY_MESSAGE if !nic_locks && none_mapped() => FenceMethod::Messages,
+            ..=MOST_BY_MESSAGE if is_one_job && !nic_locks && none_mapped() => FenceMethod::Messages,
             _ => FenceMethod::Barrier,
         };
         let atomicity = match traits.allows_any_element == 0 {

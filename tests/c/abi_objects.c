@@ -69,8 +69,8 @@ static void errors_reach_the_right_handler_with_their_cause(void) {
     MPI_Comm_create_errhandler(hear, &handler), MPI_Comm_set_errhandler(comm, handler), MPI_Errhandler_free(&handler);
     MPI_Error_string(MPI_Send(&flag, 1, MPI_INT, 7, 0, comm), text, &length);
     EXPECT(heard_on == comm && heard == MPI_ERR_RANK && strstr(text, "MPI_Send") && strstr(text, "7"));
-    MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, comm, &spawned, MPI_ERRCODES_IGNORE);
-    EXPECT(heard == MPI_ERR_UNSUPPORTED_OPERATION);
+    MPI_Comm_spawn("no such program", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, comm, &spawned, MPI_ERRCODES_IGNORE);
+    EXPECT(heard == MPI_ERR_SPAWN);
     heard = 0;
     REFUSED(MPI_ERR_NO_SUCH_FILE, MPI_File_open(comm, "no such file", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
     EXPECT(!heard);

@@ -6,10 +6,10 @@ use partita::{
     raw::{
         JobId, Rank,
         engine::{Activity, Channel, Engine, Installed, Need, Protocol, Stall, Worker},
-        fabric::{Local, Op},
+        fabric::sim,
     },
 };
-use std::{cell::Cell, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{cell::Cell, time::Duration};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -122,17 +122,17 @@ impl Protocol for Mailbox {
 
 /// Ranks 0 and 1 of the first job are nodes 0 and 1, and the second job has nodes 2 to 4.
 fn two_jobs(seed: u64) -> Sim {
-    Sim::new(seed).hosts(&[0, 1, 2, 2, 3]).second_job(3)
+    Sim::new(seed).hosts(&[0, 0, 1, 1, 1]).shared_memory(true).second_job(3)
 }
 
 /// Works within the own job first, then adds the other job. Returns the other job's ranks once all have added theirs.
 fn connect(world: &World, added: &Cell<usize>) -> Vec<Rank> {
     world.barrier().unwrap();
-    let (engine, (first, size)) = (world.raw().engine(), if world.size() == 2 { (2u32, 3) } else { (0, 2) });
+    let (engine, (own, first, size)) = (world.raw().engine(), if world.size() == 2 { (0, 2, 3) } else { (2, 0, 2) });
     engine.install::<Mailbox>();
-    let directory = Box::new(move |peer: Rank| Ok((first + peer.in_job() as u32).to_ne_bytes().to_vec()));
-    let job = engine.with_worker(|worker| worker.add_job(size, directory)).unwrap();
-    assert_ne!(job, JobId::OWN);
+    let job = JobId::new(1).unwrap();
+    let peers = (0..5).map(|node| (first..first + size).contains(&node).then(|| Rank::of(job, node - first)));
+    engine.add_link(sim::link(Rank((own + world.rank()) as u32), peers.collect()), Vec::new());
     added.set(added.get() + 1);
     engine.wait_until(|| added.get() == 5);
     (0..size).map(|rank| Rank::of(job, rank)).collect()
@@ -150,31 +150,20 @@ fn receive_from(engine: &Engine, peers: &[Rank]) -> (Vec<(Rank, u8)>, Option<Err
 }
 
 #[test]
-fn a_job_that_is_added_later_takes_writes_atomics_and_messages() {
+fn a_link_to_another_job_carries_messages_until_both_have_said_goodbye() {
+    // The simulated network reaches only registered memory, so writes and atomics on links are left to the job suite.
     seeds(24, |seed| {
-        let (added, places) = (Cell::new(0), [const { [const { Cell::new(None) }; 3] }; 2]);
+        let added = Cell::new(0);
         two_jobs(seed).run(|world| {
-            let (engine, own, side) = (world.raw().engine(), [world.rank() as u8 + 1], world.size() - 2);
-            let block = engine.with_worker(|worker| worker.memory().allocate(16)).unwrap();
-            places[side][world.rank()].set(Some(block.remote()));
-            let peers = connect(world, &added);
+            let (engine, peers) = (world.raw().engine(), connect(world, &added));
             for &peer in &peers {
-                let at = places[1 - side][peer.in_job()].get().unwrap();
-                // SAFETY: the peer's block is registered, and `own` lives until the wait below has ended.
-                let flush = engine.with_worker(|worker| unsafe {
-                    assert!(!worker.capabilities(peer).mapped_memory);
-                    worker.write(peer, Local::new(own.as_ptr(), 1), at.at(8 + world.rank()));
-                    worker.post(peer, Op::Add { at, value: 1 });
-                    worker.send(peer, &(Mailbox::CHANNEL as u8), &own);
-                    worker.post(peer, Op::Flush)
-                });
-                engine.wait_with(|_: &mut Mailbox, worker| worker.is_complete(flush).then_some(()));
+                engine.with_worker(|worker| worker.send(peer, &(Mailbox::CHANNEL as u8), &[world.rank() as u8 + 1]));
             }
             let (mut received, lost) = receive_from(engine, &peers);
             received.sort_unstable();
             assert_eq!((received, lost.is_none()), (peers.iter().copied().zip(1..).collect(), true));
-            assert_eq!(block.word(0).load(Relaxed), peers.len() as u64);
-            assert_eq!(block.word(8).load(Relaxed).to_ne_bytes()[..peers.len()], [1, 2, 3][..peers.len()]);
+            engine.part_from(&peers);
+            assert!(engine.linked_peers().iter().all(|&(_, has_left)| has_left));
             world.barrier().unwrap();
         });
     });

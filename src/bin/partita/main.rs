@@ -35,11 +35,15 @@ enum Command {
     Check(check::Arguments),
     /// Show devices, topology, settings and routes, and diagnose what is wrong
     Info(info::Arguments),
+    /// Run a job that a rank has spawned
+    #[command(hide = true)]
+    Spawned(run::Spawned),
 }
 
 fn main() -> ExitCode {
     let outcome = installation::arguments().and_then(|arguments| match Command::parse_from(arguments) {
         Command::Run(arguments) => run::main(arguments),
+        Command::Spawned(arguments) => run::spawned(arguments),
         Command::Bench(arguments) => bench::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::Info(arguments) => info::main(arguments),

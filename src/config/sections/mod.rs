@@ -5,6 +5,7 @@ pub mod memory;
 pub mod message;
 pub mod ofi;
 pub mod partitioned;
+pub mod processes;
 pub mod progress;
 pub mod shm;
 pub mod verbs;

@@ -279,6 +279,17 @@ impl Endpoints {
         }
     }
 
+    /// Drops all that is posted to a peer of another job that is no longer needed. It then counts as complete.
+    pub fn clear(&mut self, peer: Rank) {
+        let id = self.id_of(peer);
+        let endpoint = &mut self.list[id as usize];
+        if endpoint.transport().is_some() {
+            self.pending -= endpoint.pending.len();
+            (endpoint.pending, endpoint.backlog, endpoint.unnumbered) = Default::default();
+            self.backlogged.retain(|&other| other != id);
+        }
+    }
+
     #[inline]
     pub fn has_backlog(&self) -> bool {
         !self.backlogged.is_empty()

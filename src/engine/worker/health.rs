@@ -1,6 +1,6 @@
 //! The record of lost peers, and the way to tell the user of trouble.
 
-use crate::{Error, ErrorKind, Rank, engine::Platform};
+use crate::{Error, ErrorKind, Rank, engine::Platform, rank::JobId};
 use std::sync::Arc;
 
 /// The most ranks of a job that print what they wait for.
@@ -20,6 +20,7 @@ pub struct Health {
     platform: Arc<dyn Platform>,
     is_reporter: bool,
     first_loss: Option<Error>,
+    first_loss_in_job: Option<Error>,
     /// Set once this rank has left the job. Every operation then ends with it.
     pub(super) closed: Option<Error>,
     /// Whether the other peers are told of a loss.
@@ -38,6 +39,7 @@ impl Health {
             platform,
             is_reporter,
             first_loss: None,
+            first_loss_in_job: None,
             closed: None,
             spreads_losses: true,
             notices: Vec::new(),
@@ -50,6 +52,11 @@ impl Health {
     #[inline]
     pub fn first_loss(&self) -> Option<&Error> {
         self.first_loss.as_ref()
+    }
+
+    /// As [`Health::first_loss`], among the ranks of the own job.
+    pub fn first_loss_in_job(&self) -> Option<&Error> {
+        self.first_loss_in_job.as_ref()
     }
 
     /// A number that rises about once a second, when the peers are checked. Protocols use it in place of a clock.
@@ -73,8 +80,11 @@ impl Health {
     }
 
     pub(super) fn record_loss(&mut self, peer: Rank, error: Error) {
-        if error.kind() == ErrorKind::PeerLost {
-            self.platform.blame(peer);
+        if peer.job() == JobId::OWN {
+            self.first_loss_in_job.get_or_insert_with(|| error.clone());
+            if error.kind() == ErrorKind::PeerLost {
+                self.platform.blame(peer);
+            }
         }
         let is_news = self.closed.is_none() && self.spreads_losses;
         self.notices.push((peer, if is_news { LossNotice::News } else { LossNotice::Reminder }));

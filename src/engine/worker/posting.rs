@@ -13,8 +13,7 @@ use crate::{
     Error, ErrorKind, Rank, Result,
     config::Settings,
     engine::Platform,
-    error::{ensure, error},
-    fabric::{Access, Backend, Capabilities, Directory, Fabric, Local, Op, Remote, TransportId, shm::LocalPeer},
+    fabric::{Access, Backend, Capabilities, Fabric, Local, Op, Remote, TransportId, shm::LocalPeer},
     memory::{Arena, Memory, Region, Registry},
     profile::events,
     rank::JobId,
@@ -84,8 +83,6 @@ pub struct Worker {
     arena: Arena,
     registry: Registry,
     settings: Arc<Settings>,
-    /// The size of each job that this rank can reach.
-    jobs: Vec<usize>,
 }
 
 impl Worker {
@@ -93,7 +90,7 @@ impl Worker {
         let (rank, size) = (fabric.routes().rank(), fabric.routes().hosts().len());
         let (endpoints, health) = (Endpoints::new(rank, size), Health::new(platform, rank, size));
         let (registry, (hints, tasks, arena)) = (Registry::new(&fabric, &settings), Default::default());
-        Self { fabric, endpoints, health, hints, tasks, arena, registry, settings, jobs: vec![size] }
+        Self { fabric, endpoints, health, hints, tasks, arena, registry, settings }
     }
 
     #[inline]
@@ -145,7 +142,7 @@ impl Worker {
         self.fabric.routes().capabilities(from, to)
     }
 
-    /// What a [`Route::nic`] can do. `None` means that the job has no network, so that every peer's memory is mapped.
+    /// What a [`Route::nic`] can do. `None` means that the job has no network, so that all its ranks' memory is mapped.
     #[inline]
     pub fn network_capabilities(&self) -> Option<&Capabilities> {
         self.fabric.routes().network_capabilities()
@@ -156,22 +153,10 @@ impl Worker {
         self.fabric.network()
     }
 
-    /// Makes the `size` ranks of another job reachable through the network, as `Rank::of(job, ..)`. `directory` gives
-    /// their network addresses. Both jobs add each other before either posts.
-    pub fn add_job(&mut self, size: usize, directory: Directory) -> Result<JobId> {
-        ensure!(size <= JobId::MAX_RANKS, Unsupported, "a job has at most {} ranks", JobId::MAX_RANKS);
-        let job = JobId::new(self.jobs.len()).ok_or_else(|| error!(Resources, "too many jobs are connected"))?;
-        let network = self.fabric.backend(TransportId::Network);
-        network
-            .ok_or_else(|| error!(Unsupported, "only a network reaches another job"))?
-            .add_job(job, size, directory)?;
-        self.jobs.push(size);
-        Ok(job)
-    }
-
-    /// The peers that this rank has used, and has not lost.
+    /// The peers that this rank has used, and has neither lost nor parted from.
     pub fn connected(&self) -> impl Iterator<Item = Rank> {
-        self.endpoints.connected()
+        let is_open = |peer: &Rank| peer.job() == JobId::OWN || self.fabric.links().is_some_and(|it| it.is_open(*peer));
+        self.endpoints.connected().filter(is_open)
     }
 
     /// The number of a route's endpoint, which is opened on first use.
@@ -187,7 +172,7 @@ impl Worker {
     fn open_endpoint(&mut self, route: Route) -> u32 {
         let (Route::Usual(peer) | Route::Nic(peer)) = route;
         if self.endpoints.id_of(peer) == 0 {
-            assert!(self.jobs.get(peer.job().index()).is_some_and(|&size| peer.in_job() < size), "there is no {peer}");
+            assert!(peer.job() != JobId::OWN || peer.index() < self.size(), "there is no {peer}");
             match self.health.closed.clone().map_or_else(|| self.fabric.open_endpoint(peer), Err) {
                 Ok(transport) => {
                     self.endpoints.add(peer, EndpointState::Open(transport));
@@ -390,6 +375,11 @@ impl Worker {
         if matches!(self.endpoints.of(peer).state, EndpointState::Lost(_)) {
             return;
         }
+        // A peer that has heard this rank's goodbye may close the link before its own has arrived.
+        if self.fabric.links().is_some_and(|links| links.is_parting(peer)) {
+            self.fabric.disconnect(peer);
+            return self.endpoints.clear(peer);
+        }
         let names_peer = error.kind() != ErrorKind::PeerLost || error.to_string().contains(&peer.to_string());
         let error = if names_peer { error } else { Error::new(error.kind(), format_args!("{peer} is lost: {error}")) };
         log::debug!("{error}");
@@ -410,8 +400,9 @@ impl Worker {
     /// Closes the network, and gives every peer up with `error`.
     pub(in crate::engine) fn close(&mut self, error: Error) {
         self.health.closed = Some(error.clone());
+        let peers: Vec<_> = self.connected().chain([self.rank()]).collect();
         self.fabric.close();
-        for peer in self.connected().chain([self.rank()]).collect::<Vec<_>>() {
+        for peer in peers {
             self.lose(peer, error.clone());
         }
     }

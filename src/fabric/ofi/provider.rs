@@ -27,7 +27,7 @@ impl Provider {
 
     /// Lower is better, and `None` means that it must not be used. Ties are broken by libfabric's order, which puts faster
     /// links first.
-    pub(super) fn preference(&self, interface: &str, one_machine: bool) -> Option<[bool; 4]> {
+    pub(crate) fn preference(&self, interface: &str, one_machine: bool) -> Option<[bool; 4]> {
         let loopback = self.address.is_some_and(|address| address.is_loopback());
         let named = self.interface == interface || self.address.is_some_and(|address| interface.parse() == Ok(address));
         let allowed = if one_machine && self.uses_sockets() { loopback } else { interface.is_empty() || named };

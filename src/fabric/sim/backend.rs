@@ -11,12 +11,11 @@ use crate::{
     Rank, Result,
     error::error,
     fabric::{
-        Access, Backend, Capabilities, Directory, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions,
-        Registrar, Remote, RemoteKey, split,
+        Access, Backend, Capabilities, Events, LocalKey, Message, NO_SEQUENCE, Op, Posted, Regions, Registrar, Remote,
+        RemoteKey,
     },
-    rank::JobId,
 };
-use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 /// After this many polls at one virtual time, each poll costs `POLL_COST`, so that a spinning thread lets time pass.
 const FREE_POLLS: u32 = 16;
@@ -25,8 +24,8 @@ const POLL_COST: Duration = Duration::from_micros(1);
 /// The backend of one rank of the simulation that runs on this thread.
 pub struct SimBackend {
     node: Rank,
-    /// The nodes of each job that this rank can reach, its own first.
-    jobs: Vec<Range<u32>>,
+    /// The node of rank 0.
+    first: u32,
     /// The messages and placed writes that a poll has left for `receive`.
     found: VecDeque<(Rank, Ordered)>,
     /// The message that the engine is reading.
@@ -67,21 +66,19 @@ impl Registrar for SimRegistrar {
 }
 
 impl SimBackend {
-    pub fn new(node: Rank, job: Range<u32>) -> Self {
+    pub fn new(node: Rank, first: u32) -> Self {
         let ((found, current, polls), registrar) = (Default::default(), Arc::new(SimRegistrar(node)));
-        Self { node, jobs: vec![job], found, current, polls, registrar }
+        Self { node, first, found, current, polls, registrar }
     }
 
     /// The direction from this rank to a peer.
     fn ends(&self, peer: Rank) -> Ends {
-        Ends { from: self.node, to: Rank(self.jobs[peer.job().index()].start + peer.in_job() as u32) }
+        Ends { from: self.node, to: Rank(self.first + peer.0) }
     }
 
     /// This rank's name for the peer at a node.
     fn name_of(&self, node: Rank) -> Rank {
-        let job = self.jobs.iter().position(|job| job.contains(&node.0)).and_then(JobId::new);
-        let job = job.expect("both jobs add each other before either posts");
-        Rank::of(job, (node.0 - self.jobs[job.index()].start) as usize)
+        Rank(node.0 - self.first)
     }
 
     fn maybe_lose_core(&self) {
@@ -191,12 +188,6 @@ impl Network {
 impl Backend for SimBackend {
     fn address(&self) -> Vec<u8> {
         self.node.0.to_ne_bytes().to_vec()
-    }
-
-    fn add_job(&mut self, job: JobId, size: usize, directory: Directory) -> Result<()> {
-        let (first, _) = split::<u32>(&directory(Rank::of(job, 0))?)?;
-        self.jobs.push(first..first + size as u32);
-        Ok(())
     }
 
     fn start(&mut self, _secret: u128) -> Result<()> {

@@ -49,6 +49,14 @@ pub fn fabric(settings: &Settings, node: Rank, first: u32, hosts: Arc<[u32]>) ->
     let local = network::with(|network| network.conditions.shared_memory)
         .then(|| Shm::open(settings, rank, &hosts, host.heap(), host).expect("a header fits in an empty heap"));
     let has_network = local.is_none() || hosts.iter().any(|&host| host != hosts[0]);
-    let network = has_network.then(|| Box::new(SimBackend::new(node, first..first + hosts.len() as u32)) as _);
+    let network = has_network.then(|| Box::new(SimBackend::new(node, first)) as _);
     Fabric::new(rank, hosts, local, network)
+}
+
+/// The link of the rank at `node` to all nodes. `peers` has its name for each node of another job. Its own job must not
+/// use the network.
+pub fn link(node: Rank, peers: Vec<Option<Rank>>) -> super::Link {
+    let backend = Box::new(SimBackend::new(node, 0));
+    let routes = Fabric::new(node, (0..peers.len() as u32).collect(), None, None).routes().clone();
+    super::Link::new(routes, [None, Some(backend)], peers)
 }

@@ -266,7 +266,7 @@ fn memory_that_a_file_can_change_is_registered_for_each_operation() {
         {
             let base = map(null_mut(), LEN, flags, fd).unwrap();
             assert_ne!(bench.key(base, LEN), bench.key(base, LEN));
-            assert_eq!(bench.live(), []);
+            assert!(bench.live().is_empty());
         }
     });
 }

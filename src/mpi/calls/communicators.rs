@@ -11,6 +11,7 @@ use crate::mpi::{
         comm::{CommObject, State},
         info::InfoObject,
     },
+    parent,
     prelude::*,
 };
 
@@ -105,7 +106,7 @@ pub fn comm_split_type(comm: Comm, split_type: i32, key: i32, info: Info, newcom
         MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
             if let Some(name) = hints.get("mpi_pset_name").filter(|_| split_type == MPI_COMM_TYPE_RESOURCE_GUIDED) {
                 let first = sessions::process_set(&name).ok().map(|set| set.member(0).0);
-                return comm.give(comm.comm()?.split(first, key.into())?, newcomm);
+                return comm.give(comm.comm()?.split_within_job(first.map(i64::from), key.into())?, newcomm);
             }
             hints.get(RESOURCE_KEY).as_deref().and_then(domain_named)
         }
@@ -204,13 +205,17 @@ pub fn comm_free(comm: InOut<Comm>) -> Result {
     ensure!(!handle.is_constant(), MPI_ERR_COMM, "a predefined communicator cannot be freed");
     attributes::delete_all(handle)?;
     handle.get()?.buffer.flush();
+    parent::forget(handle);
     comm.free()
 }
 
 pub fn comm_disconnect(comm: InOut<Comm>) -> Result {
     ensure!(!comm.get()?.is_constant(), MPI_ERR_COMM, "this communicator cannot be disconnected");
-    super::collectives::barrier(comm.get()?, super::collectives::Form::Blocking)?;
-    comm_free(comm)
+    let handle = comm.get()?;
+    // A failure comes after the handle is gone, and goes to the error handler that it had.
+    let (disconnection, origin) = (handle.comm()?.disconnection(), handle.get()?.handler.origin());
+    comm_free(comm)?;
+    disconnection.finish().map_err(|error| Failure::from(error).on(Scope::Origin(origin)))
 }
 
 pub fn comm_set_info(comm: Comm, info: Info) -> Result {

@@ -20,7 +20,8 @@ pub(super) fn give_in(session: Option<&Arc<Attachment>>, members: GroupObject, o
     if members.size() == 0 {
         out.set(MPI_GROUP_EMPTY)
     } else {
-        out.create(SessionGroup { members, session: session.cloned() })
+        // A group handle does not keep processes of other jobs connected.
+        out.create(SessionGroup { members: members.unwatched(), session: session.cloned() })
     }
 }
 

@@ -115,6 +115,15 @@ fn finish_receive(engine: &Engine, started: Started, status: Out<Status>) -> Res
     conclude(started.wait(engine), Class::Receive, status)
 }
 
+/// A persistent request. It may outlive `comm`, so it holds the group, which keeps processes of other jobs connected.
+fn persistent(comm: Comm, class: Class, start: impl Fn(&Engine) -> Result<Started> + 'static) -> Result<Request> {
+    let peers = comm.comm()?.peers().clone();
+    Ok(Request::persistent(comm.get()?.handler.origin(), class, move |engine| {
+        let _held = &peers;
+        start(engine)
+    }))
+}
+
 #[inline(always)]
 fn launch(comm: Comm, form: SendForm, start: impl Fn(&Engine) -> Result<Started> + 'static) -> Result {
     let object = comm.get()?;
@@ -122,7 +131,7 @@ fn launch(comm: Comm, form: SendForm, start: impl Fn(&Engine) -> Result<Started>
     match form {
         SendForm::Blocking => finish_send(engine, start(engine)?),
         SendForm::Nonblocking(request) => request.required()?.set(Request::once(origin, Class::Send, start(engine)?)),
-        SendForm::Persistent(request) => request.required()?.set(Request::persistent(origin, Class::Send, start)),
+        SendForm::Persistent(request) => request.required()?.set(persistent(comm, Class::Send, start)?),
     }
 }
 
@@ -330,8 +339,7 @@ pub fn recv_init<N: Int>(
     request: Out<Request>,
 ) -> Result {
     let receive = Incoming::new(buf.sink(count, datatype)?, source, tag, comm)?;
-    let origin = comm.get()?.handler.origin();
-    request.required()?.set(Request::persistent(origin, Class::Receive, move |engine| receive.clone().start(engine)))
+    request.required()?.set(persistent(comm, Class::Receive, move |engine| receive.clone().start(engine))?)
 }
 
 /// Starts both halves of an exchange. The send goes first: it must be copied before a receive can replace it.

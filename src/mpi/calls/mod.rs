@@ -1,10 +1,5 @@
 //! The calls. A front end exports each `pub fn` here; `abi/build/main.rs` says how.
 
-/// Declares calls that have no body. Only a front end's build script reads them.
-macro_rules! not_offered {
-    ($($signatures:tt)*) => {};
-}
-
 pub mod attributes;
 pub mod buffering;
 pub mod collectives;

@@ -436,6 +436,44 @@ impl Default for pmix_info {
     }
 }
 pub type pmix_info_t = pmix_info;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct pmix_pdata {
+    pub proc_: pmix_proc_t,
+    pub key: pmix_key_t,
+    pub value: pmix_value_t,
+}
+impl Default for pmix_pdata {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type pmix_pdata_t = pmix_pdata;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct pmix_app {
+    pub cmd: *mut ::std::os::raw::c_char,
+    pub argv: *mut *mut ::std::os::raw::c_char,
+    pub env: *mut *mut ::std::os::raw::c_char,
+    pub cwd: *mut ::std::os::raw::c_char,
+    pub maxprocs: ::std::os::raw::c_int,
+    pub info: *mut pmix_info_t,
+    pub ninfo: usize,
+}
+impl Default for pmix_app {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type pmix_app_t = pmix_app;
 pub struct Library {
     __library: ::libloading::Library,
     pub PMIx_Init: unsafe extern "C" fn(proc_: *mut pmix_proc_t, info: *mut pmix_info_t, ninfo: usize) -> pmix_status_t,
@@ -465,6 +503,25 @@ pub struct Library {
         ninfo: usize,
         val: *mut *mut pmix_value_t,
     ) -> pmix_status_t,
+    pub PMIx_Publish: unsafe extern "C" fn(info: *const pmix_info_t, ninfo: usize) -> pmix_status_t,
+    pub PMIx_Lookup: unsafe extern "C" fn(
+        data: *mut pmix_pdata_t,
+        ndata: usize,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t,
+    pub PMIx_Unpublish: unsafe extern "C" fn(
+        keys: *mut *mut ::std::os::raw::c_char,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t,
+    pub PMIx_Spawn: unsafe extern "C" fn(
+        job_info: *const pmix_info_t,
+        ninfo: usize,
+        apps: *const pmix_app_t,
+        napps: usize,
+        nspace: *mut ::std::os::raw::c_char,
+    ) -> pmix_status_t,
     pub PMIx_Error_string: unsafe extern "C" fn(status: pmix_status_t) -> *const ::std::os::raw::c_char,
 }
 impl Library {
@@ -487,6 +544,10 @@ impl Library {
         let PMIx_Commit = __library.get(b"PMIx_Commit\0").map(|sym| *sym)?;
         let PMIx_Fence = __library.get(b"PMIx_Fence\0").map(|sym| *sym)?;
         let PMIx_Get = __library.get(b"PMIx_Get\0").map(|sym| *sym)?;
+        let PMIx_Publish = __library.get(b"PMIx_Publish\0").map(|sym| *sym)?;
+        let PMIx_Lookup = __library.get(b"PMIx_Lookup\0").map(|sym| *sym)?;
+        let PMIx_Unpublish = __library.get(b"PMIx_Unpublish\0").map(|sym| *sym)?;
+        let PMIx_Spawn = __library.get(b"PMIx_Spawn\0").map(|sym| *sym)?;
         let PMIx_Error_string = __library.get(b"PMIx_Error_string\0").map(|sym| *sym)?;
         Ok(Library {
             __library,
@@ -497,6 +558,10 @@ impl Library {
             PMIx_Commit,
             PMIx_Fence,
             PMIx_Get,
+            PMIx_Publish,
+            PMIx_Lookup,
+            PMIx_Unpublish,
+            PMIx_Spawn,
             PMIx_Error_string,
         })
     }
@@ -544,6 +609,36 @@ impl Library {
         val: *mut *mut pmix_value_t,
     ) -> pmix_status_t {
         (self.PMIx_Get)(proc_, key, info, ninfo, val)
+    }
+    pub unsafe fn PMIx_Publish(&self, info: *const pmix_info_t, ninfo: usize) -> pmix_status_t {
+        (self.PMIx_Publish)(info, ninfo)
+    }
+    pub unsafe fn PMIx_Lookup(
+        &self,
+        data: *mut pmix_pdata_t,
+        ndata: usize,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t {
+        (self.PMIx_Lookup)(data, ndata, info, ninfo)
+    }
+    pub unsafe fn PMIx_Unpublish(
+        &self,
+        keys: *mut *mut ::std::os::raw::c_char,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t {
+        (self.PMIx_Unpublish)(keys, info, ninfo)
+    }
+    pub unsafe fn PMIx_Spawn(
+        &self,
+        job_info: *const pmix_info_t,
+        ninfo: usize,
+        apps: *const pmix_app_t,
+        napps: usize,
+        nspace: *mut ::std::os::raw::c_char,
+    ) -> pmix_status_t {
+        (self.PMIx_Spawn)(job_info, ninfo, apps, napps, nspace)
     }
     pub unsafe fn PMIx_Error_string(&self, status: pmix_status_t) -> *const ::std::os::raw::c_char {
         (self.PMIx_Error_string)(status)

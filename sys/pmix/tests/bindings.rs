@@ -15,7 +15,9 @@ fn the_committed_bindings_are_fresh() {
     let fresh = bindgen::builder()
         .header_contents("wrapper.h", "#include <pmix.h>")
         .clang_args(ask("--cflags").split_whitespace())
-        .allowlist_function("PMIx_(Init|Finalize|Abort|Put|Commit|Fence|Get|Error_string)")
+        .allowlist_function(
+            "PMIx_(Init|Finalize|Abort|Put|Commit|Fence|Get|Error_string|Spawn|Publish|Lookup|Unpublish)",
+        )
         .allowlist_var("PMIX_(SUCCESS|GLOBAL|UINT32|STRING|BYTE_OBJECT|JOB_SIZE|HOSTNAME)")
         .dynamic_library_name("Library")
         .dynamic_link_require_all(true)

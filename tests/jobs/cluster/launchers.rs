@@ -53,6 +53,16 @@ fn hydras() -> Vec<String> {
 }
 
 #[test]
+fn other_launchers_spawn() {
+    let open_mpi = "mpirun.openmpi -H localhost:5 --bind-to none".to_owned();
+    for launcher in hydras().into_iter().chain([open_mpi]) {
+        let script = format!("{launcher} -n 1 $PROGRAM");
+        let Some(outcome) = sandboxed("type mpiexec.hydra mpirun.openmpi", "spawn_traffic", &script) else { return };
+        assert!(outcome.assert_success().stdout.contains("ok"), "{launcher}: {outcome}");
+    }
+}
+
+#[test]
 fn every_form_of_hydras_process_mapping_is_understood() {
     let layouts = [("-n 1", &[1][..]), ("-hosts $A,$B -n 4", &[2; 4]), ("-hosts $A:2,$B:1 -n 3", &[2, 2, 1])];
     for hydra in hydras() {

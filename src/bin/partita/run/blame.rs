@@ -43,6 +43,8 @@ pub enum Cause {
     /// It exited with status 0 without joining, while other ranks wait for it in the barrier.
     Absent,
     Protocol(String),
+    /// A job that it spawned has failed with this status.
+    Spawned(u8),
 }
 
 impl Cause {
@@ -59,7 +61,7 @@ impl Cause {
     pub fn status(&self) -> u8 {
         match *self {
             Self::Signalled(signal) => 128 + signal as u8,
-            Self::Exited(status) => status,
+            Self::Exited(status) | Self::Spawned(status) => status,
             Self::Aborted { code, .. } => abort_status(code),
             Self::NoFinalize | Self::Absent | Self::Protocol(_) => 1,
         }
@@ -76,6 +78,7 @@ impl fmt::Display for Cause {
             Self::Aborted { code, reason } => write!(f, "aborted the job with code {code}: {reason}"),
             Self::NoFinalize => write!(f, "exited without calling Finalize"),
             Self::Absent => write!(f, "exited without calling Init, while other ranks wait for it"),
+            Self::Spawned(status) => write!(f, "spawned a job that failed with status {status}"),
             Self::Protocol(what) => write!(f, "broke the launcher's protocol: {what}"),
         }
     }

@@ -10,12 +10,13 @@ mod process;
 mod programs;
 mod server;
 mod signals;
+mod spawned;
 mod supervisor;
 
 use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
-use partita::raw::{config::Binding, topology::Machine};
+use partita::raw::{bootstrap::spawn::SpawnRequest, config::Binding, topology::Machine};
 use rustix::thread::CpuSet;
 
 use crate::installation::Installation;
@@ -38,15 +39,35 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { ranks, options, keep_going, command }: Arguments) -> Result<ExitCode> {
-    start(&programs::split(ranks, &command)?, &options, keep_going)
+    start(&programs::split(ranks, &command)?, &options, keep_going, None)
+}
+
+#[derive(clap::Args)]
+pub struct Spawned {
+    #[arg(long)]
+    keep_going: bool,
+}
+
+/// Runs the job that a rank has asked for. The request is the standard input.
+pub fn spawned(Spawned { keep_going }: Spawned) -> Result<ExitCode> {
+    let SpawnRequest { programs, parent } = serde_json::from_reader(std::io::stdin().lock())?;
+    let (total, most) = (programs.iter().map(|it| u64::from(it.ranks)).sum::<u64>(), programs::MAX_RANKS);
+    anyhow::ensure!(total <= most.into(), "a spawn asks for {total} processes, and the limit is {most}");
+    anyhow::ensure!(total > 0 && programs.iter().all(|it| !it.command.is_empty()), "a spawn names no program");
+    let programs =
+        programs.into_iter().map(|it| Program { ranks: it.ranks, command: it.command, folder: Some(it.folder) });
+    // Bound ranks would get the cores that their parents have.
+    let options = Options { bind: Some(Binding::None), ..Options::default() };
+    start(&programs.collect::<Vec<_>>(), &options, keep_going, Some(&parent))
 }
 
 /// Runs `command` as a job of `ranks` ranks, and returns the status of its first failure.
 pub fn launch(ranks: u32, options: &Options, command: &[OsString]) -> Result<ExitCode> {
-    start(&[Program { ranks, command: command.into() }], options, false)
+    start(&[Program { ranks, command: command.into(), folder: None }], options, false, None)
 }
 
-fn start(programs: &[Program], options: &Options, keep_going: bool) -> Result<ExitCode> {
+/// `parent` is the text by which a spawned job finds its parent.
+fn start(programs: &[Program], options: &Options, keep_going: bool, parent: Option<&str>) -> Result<ExitCode> {
     let numbered = programs.iter().enumerate();
     let program_of_rank: Vec<_> = numbered.flat_map(|(number, program)| vec![number; program.ranks as usize]).collect();
     let ranks = program_of_rank.len() as u32;
@@ -61,7 +82,7 @@ fn start(programs: &[Program], options: &Options, keep_going: bool) -> Result<Ex
     let mut sockets = Vec::new();
     for (rank, &number) in program_of_rank.iter().enumerate() {
         let command = &programs[number].command;
-        match spawner.spawn(rank, command, bindings.get(rank).copied(), &mut output) {
+        match spawner.spawn(rank, &programs[number], bindings.get(rank).copied(), &mut output) {
             Ok((process, socket)) => {
                 processes.push(process);
                 sockets.push(socket);
@@ -73,8 +94,10 @@ fn start(programs: &[Program], options: &Options, keep_going: bool) -> Result<Ex
             }
         }
     }
-    let server = server::Server::new(sockets.into_iter().zip(program_of_rank));
-    supervisor::supervise(processes, server, signals, output, keep_going).map(ExitCode::from)
+    let mut server = server::Server::new(sockets.into_iter().zip(program_of_rank));
+    server.spawned.keep_going = keep_going;
+    parent.into_iter().for_each(|parent| server.set_parent(parent));
+    supervisor::supervise(processes, server, signals, output, keep_going, parent.is_some()).map(ExitCode::from)
 }
 
 /// The CPUs of each rank; empty if the ranks are not bound.

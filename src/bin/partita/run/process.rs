@@ -24,7 +24,7 @@ use rustix::{
     thread::CpuSet,
 };
 
-use super::output::Output;
+use super::{output::Output, programs::Program};
 
 /// From `fcntl.h`; the libc crate has it on few targets.
 const F_SETSIG: libc::c_int = 10;
@@ -54,7 +54,7 @@ impl Spawner {
     pub fn spawn(
         &self,
         rank: usize,
-        words: &[OsString],
+        Program { command: words, folder, .. }: &Program,
         cpus: Option<CpuSet>,
         output: &mut Output,
     ) -> io::Result<(Process, UnixStream)> {
@@ -65,6 +65,9 @@ impl Spawner {
 
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).process_group(0);
+        if let Some(folder) = folder {
+            command.current_dir(folder).env("PWD", folder).env("PMI_SPAWNED", "1");
+        }
         output.connect(&mut command)?;
         command
             .env("PMI_FD", pmi_fd.to_string())

@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::Path};
 use anyhow::{Result, anyhow, ensure};
 use clap::{Parser, builder::RangedI64ValueParser};
 
-const MAX_RANKS: u32 = 4096;
+pub const MAX_RANKS: u32 = 4096;
 
 pub fn rank_count() -> RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(1..=i64::from(MAX_RANKS))
@@ -18,12 +18,15 @@ pub struct Program {
     pub ranks: u32,
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub command: Vec<OsString>,
+    /// The working folder of a spawned program.
+    #[arg(skip)]
+    pub folder: Option<OsString>,
 }
 
 /// Splits the words from the first program's name on. That program has `ranks` ranks.
 pub fn split(ranks: u32, words: &[OsString]) -> Result<Vec<Program>> {
     let mut parts = words.split(|word| word == ":");
-    let mut programs = vec![Program { ranks, command: parts.next().unwrap_or_default().into() }];
+    let mut programs = vec![Program { ranks, command: parts.next().unwrap_or_default().into(), folder: None }];
     ensure!(!programs[0].command.is_empty(), "a program must come before `:`");
     for part in parts {
         programs.push(Program::try_parse_from(part).map_err(|_| {

@@ -3,6 +3,9 @@
 //! Beyond the standard commands, `lost rank=R` tells whom a rank would blame, and `abort` carries a reason. For sessions,
 //! `idle` says that a rank may exit, `init` may follow `idle` or `finalize`, and `exit_barrier_in` waits until every rank
 //! has sent it or has ended.
+//!
+//! To spawn, a rank sends its request in lines of `spawn_data`, which have no reply, and then `spawn`. It asks with
+//! `spawn_status` whether the job has ended, until it sends `spawn_adopt` or `spawn_cancel`.
 
 use std::{
     collections::HashMap,
@@ -11,9 +14,15 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use partita::raw::bootstrap::line::{Line, MAX_LINE, MAX_VALUE};
+use partita::raw::bootstrap::{
+    line::{Line, MAX_LINE, MAX_VALUE},
+    spawn::{PARENT_KEY, describe_end},
+};
 
-use super::blame::{Cause, Conduct, Phase};
+use super::{
+    blame::{Cause, Conduct, Phase},
+    spawned::SpawnedJobs,
+};
 
 struct Client {
     socket: Option<UnixStream>,
@@ -22,6 +31,8 @@ struct Client {
     program: usize,
     in_barrier: bool,
     in_exit_barrier: bool,
+    /// What has come of its next request for a job.
+    spawn_request: Vec<u8>,
 }
 
 pub struct Server {
@@ -31,6 +42,7 @@ pub struct Server {
     waiting: usize,
     /// What each rank has said about itself.
     pub conduct: Vec<Conduct>,
+    pub spawned: SpawnedJobs,
 }
 
 impl Server {
@@ -43,13 +55,20 @@ impl Server {
             program,
             in_barrier: false,
             in_exit_barrier: false,
+            spawn_request: Vec::new(),
         };
         Self {
             clients: ranks.map(client).collect(),
             values: HashMap::from([("PMI_process_mapping".into(), format!("(vector,(0,1,{size}))"))]),
             waiting: 0,
             conduct: vec![Conduct::default(); size],
+            spawned: SpawnedJobs::default(),
         }
+    }
+
+    /// Keeps the text by which a spawned job finds its parent.
+    pub fn set_parent(&mut self, parent: &str) {
+        self.values.insert(PARENT_KEY.into(), parent.into());
     }
 
     /// The sockets that are still open, with their ranks.
@@ -68,6 +87,7 @@ impl Server {
     /// Stops listening to a rank. Its socket does not close by itself while a child of the rank holds it.
     pub fn disconnect(&mut self, rank: usize) {
         self.clients[rank].socket = None;
+        self.spawned.cancel_unadopted(rank);
         self.check_exit_barrier();
     }
 
@@ -189,6 +209,26 @@ impl Server {
                 ensure!(peer < size, "there is no rank {peer}");
                 self.conduct[rank].lost.get_or_insert(peer);
                 "cmd=lost_ack rc=0".into()
+            }
+            "spawn_data" => {
+                self.clients[rank].spawn_request.extend(hex::decode(line.field::<String>("hex")?)?);
+                return Ok(None);
+            }
+            "spawn" => match self.spawned.start(rank, &std::mem::take(&mut self.clients[rank].spawn_request)) {
+                Ok(job) => format!("cmd=spawn_result rc=0 job={job}"),
+                Err(cause) => format!("cmd=spawn_result rc=-1 msg={cause}"),
+            },
+            "spawn_status" => {
+                let end = self.spawned.status(line.field("job")?).map(describe_end);
+                format!("cmd=spawn_status_result rc=0 msg={}", end.unwrap_or_default())
+            }
+            "spawn_adopt" => {
+                self.spawned.adopt(line.field("job")?);
+                "cmd=spawn_ack rc=0".into()
+            }
+            "spawn_cancel" => {
+                self.spawned.cancel(line.field("job")?);
+                "cmd=spawn_ack rc=0".into()
             }
             "finalize" => {
                 self.conduct[rank].phase = Phase::Finalized;

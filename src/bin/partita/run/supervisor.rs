@@ -44,17 +44,19 @@ pub fn supervise(
     signals: Signals,
     output: Output,
     keep_going: bool,
+    is_spawned: bool,
 ) -> Result<u8> {
     let mut job =
         Supervisor { processes, server, signals, output, failures: Failures::default(), interrupted: None, keep_going };
     let mut failed_at = None;
-    while job.processes.iter().any(Process::running) {
+    while job.processes.iter().any(Process::running) || job.server.spawned.any_running() {
         let left = job.grace().map(|grace| grace.saturating_sub(failed_at.get_or_insert_with(Instant::now).elapsed()));
         if left == Some(Duration::ZERO) {
             break;
         }
         job.serve(left)?;
         job.take_signals()?;
+        job.server.spawned.take_failures().into_iter().for_each(|(rank, cause)| job.failures.add(rank, cause));
         job.check_barrier();
     }
     if job.failures.verdict(&job.server.conduct).is_none() {
@@ -62,14 +64,16 @@ pub fn supervise(
     }
     job.processes.iter().for_each(|process| process.signal(libc::SIGKILL));
     job.processes.clear();
+    job.server.spawned.cancel_all();
     job.output.catch_up();
     let cut_short = job.await_output(None)?;
+    let of = if is_spawned { " of a spawned job" } else { "" };
     let (message, status) = match (job.failures.verdict(&job.server.conduct), cut_short) {
         (None, None) => return Ok(job.output.is_lost.into()),
         (None, Some(signal)) => (ended_by(signal), Cause::Signalled(signal).status()),
         (Some(verdict), _) => match *verdict.cause {
             Cause::Signalled(signal) if job.interrupted == Some(signal) => (ended_by(signal), verdict.cause.status()),
-            _ => (format!("rank {} {}", verdict.rank, verdict.cause), verdict.cause.status()),
+            _ => (format!("rank {}{of} {}", verdict.rank, verdict.cause), verdict.cause.status()),
         },
     };
     // If the wait was cut short, the reader of the output may have stopped, and writing the message would block.
@@ -170,6 +174,7 @@ impl Supervisor {
                 self.interrupted = Some(forwarded);
             }
             self.processes.iter().for_each(|process| process.signal(forwarded));
+            self.server.spawned.signal(forwarded);
             if signal == libc::SIGTSTP {
                 rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP)?;
             }
@@ -178,6 +183,7 @@ impl Supervisor {
     }
 
     fn reap(&mut self) -> Result<()> {
+        self.server.spawned.reap().context("cannot collect the status of a spawned job")?;
         for rank in 0..self.processes.len() {
             if let Some(status) = self.processes[rank].reap().context("cannot collect the status of a rank")? {
                 // Its last request may be an abort that has not been read yet.
