@@ -1,6 +1,6 @@
 //! Reads the declarations, and expands each into its entry points.
 
-use syn::{Item, Signature, parse::ParseStream, parse_quote};
+use syn::{Item, Signature, parse_quote};
 
 use crate::{c, parse, summary};
 
@@ -34,8 +34,6 @@ pub enum Body {
     Call { function: String, arguments: Vec<String> },
     /// Widens its counts and calls this `_c` form, so that the body is compiled only once.
     Widen(String),
-    /// Raises `MPI_ERR_UNSUPPORTED_OPERATION`.
-    Unsupported,
 }
 
 /// The type of a function that the program supplies.
@@ -77,26 +75,16 @@ fn read_area(module: String) -> Area {
     let title = summary(&file.attrs).expect("a module of calls opens with its title");
     let mut area = Area { module, title: title.trim_end_matches('.').to_owned(), entries: Vec::new() };
     for item in file.items {
-        match item {
-            Item::Fn(item) if matches!(item.vis, syn::Visibility::Public(_)) => {
-                expand(&mut area, &item.sig, summary(&item.attrs), true);
-            }
-            Item::Macro(item) if item.mac.path.is_ident("not_offered") => {
-                for signature in item.mac.parse_body_with(signatures).expect("not_offered! holds signatures") {
-                    expand(&mut area, &signature, None, false);
-                }
-            }
-            _ => {}
+        if let Item::Fn(item) = item
+            && matches!(item.vis, syn::Visibility::Public(_))
+        {
+            expand(&mut area, &item.sig, summary(&item.attrs));
         }
     }
     area
 }
 
-fn signatures(input: ParseStream) -> syn::Result<Vec<Signature>> {
-    Ok(input.parse_terminated(<Signature as syn::parse::Parse>::parse, syn::Token![;])?.into_iter().collect())
-}
-
-fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offered: bool) {
+fn expand(area: &mut Area, signature: &Signature, summary: Option<String>) {
     let function = signature.ident.to_string();
     let mut parameters: Vec<_> = signature.inputs.iter().map(parameter).collect();
     let result = match &signature.output {
@@ -130,18 +118,16 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>, offer
 
     let prefix = if area.is_extension() { "MPIX" } else { "MPI" };
     let widths: &[bool] = if signature.generics.params.is_empty() { &[false] } else { &[false, true] };
-    // A datatype records which form made it, so its constructors cannot forward to the `_c` form.
-    let can_widen = offered
-        && widths.len() > 1
+    // A datatype records which form made it, so its constructors cannot forward to the `_c` form. A put or get
+    // to mapped memory is so short that forwarding would be a tenth of it.
+    let can_widen = widths.len() > 1
         && area.module != "datatypes"
+        && !matches!(function.as_str(), "put" | "get")
         && parameters.iter().filter_map(|(_, kind)| c::inner(kind)).all(|inner| !c::is_generic(inner));
     for (name, extra, form) in forms {
         let mut arguments: Vec<_> = parameters.iter().map(|(name, _)| name.clone()).collect();
         arguments.extend(family.as_ref().map(|family| format!("{family}::{form}")));
-        let body = match offered {
-            true => Body::Call { function: format!("calls::{}::{function}", area.module), arguments },
-            false => Body::Unsupported,
-        };
+        let body = Body::Call { function: format!("calls::{}::{function}", area.module), arguments };
         let plain = format!("{prefix}_{}{}", name[..1].to_uppercase(), &name[1..]);
         for &large in widths {
             area.entries.push(Entry {

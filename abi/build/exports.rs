@@ -75,7 +75,6 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
              }}",
             arguments.join(", ")
         )),
-        Body::Unsupported => Some(format!("Failure::not_offered().raise({called:?}, {scope})")),
     };
     // Only a call that returns an error code can run the program's code, which may throw.
     let abi = if entry.result.is_none() { "C-unwind" } else { "C" };

@@ -10,8 +10,6 @@
 //! | a last parameter of type `SendForm` | the same three forms of a send |
 //! | a last parameter of type `AccessForm` | a one-sided operation and its form with a request, such as `MPI_Rput` |
 //! | the result `Result` | an `int` error code, raised on the first handle that has an error handler |
-//!
-//! A signature inside `not_offered!` has no body, and fails.
 
 mod c;
 mod coverage;

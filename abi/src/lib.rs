@@ -11,7 +11,7 @@ compile_error!("the C ABI is built for 64-bit targets only");
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = partita::raw::mpi::lifecycle::at_exit;
 
-// A call that is not offered ignores its arguments, and the standard fixes the signatures.
+// The standard fixes the names and the signatures.
 #[allow(non_snake_case, unused_variables, dead_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod exports {
     use partita::raw::mpi::{

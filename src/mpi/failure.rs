@@ -25,11 +25,6 @@ impl Failure {
         Self(Box::new(Details { code, message: message.to_string(), scope: None, in_status: false }))
     }
 
-    #[cold]
-    pub fn not_offered() -> Self {
-        failure!(MPI_ERR_UNSUPPORTED_OPERATION, "Partita does not offer this call")
-    }
-
     /// Turns the code that a callback of the program returned into a result.
     pub fn from_callback(code: i32, what: &'static str) -> Result {
         ensure!(code == MPI_SUCCESS, code, "{what} returned the error code {code}");

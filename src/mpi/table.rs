@@ -85,8 +85,12 @@ impl<T> Table<T> {
     fn stamp_at(&self, id: u64) -> *const AtomicU64 {
         // Both loads pair with the stores in `grow`, which come in the opposite order.
         let index = self.mask.load(Acquire) & id;
-        // SAFETY: the directory is at least as new as the mask, and is never changed or freed.
-        unsafe { *self.directory.load(Acquire).add(index as usize) }
+        // SAFETY: the directory is at least as new as the mask, is never changed or freed, and holds no null pointer.
+        unsafe {
+            let stamp = *self.directory.load(Acquire).add(index as usize);
+            std::hint::assert_unchecked(!stamp.is_null());
+            stamp
+        }
     }
 
     /// The slot of `id`, if its object is alive.
