@@ -12,7 +12,7 @@ use crate::mpi::{
     table::{Holder, NotHeld, RESERVED_STAMPS, Slot, Table},
 };
 
-/// Ties a kind of handle to its objects. [`kind!`] writes the required items.
+/// Ties a kind of handle to its objects. `kind!` writes the required items.
 pub trait Kind: Sized + 'static {
     type Object: 'static;
     const NAME: &str;
