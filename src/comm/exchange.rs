@@ -1,10 +1,11 @@
 //! The blocking collectives by which ranks construct a communicator. They run along binomial trees, on hidden messages.
 //!
 //! They need no set-up, so the ranks may be any subset of a communicator, or both groups of an intercommunicator.
+//! A member that fails still does its part, and passes on its error in place of data, so that nobody waits for it.
 
 use super::job::Job;
 use crate::{
-    Rank, Result,
+    Error, ErrorKind, Rank, Result,
     datatype::Source,
     engine::Engine,
     error::{ensure, error},
@@ -21,32 +22,63 @@ pub(super) struct Hidden<'a> {
     pub tag: i32,
 }
 
+/// The first byte of a hidden message says what follows: items, or the text of an error.
+const ITEMS: u8 = 0;
+const PEER_LOST: u8 = 1;
+const OTHER_FAILURE: u8 = 2;
+
 impl Hidden<'_> {
-    /// Sends `data` to one rank, while `meanwhile` runs.
-    fn send_during<T: Pod, R>(&self, to: Rank, data: &[T], meanwhile: impl FnOnce() -> Result<R>) -> Result<R> {
+    /// Sends items or an error to one rank, while `meanwhile` runs.
+    fn send_during<T: Pod, R>(
+        &self,
+        to: Rank,
+        items: &Result<Vec<T>>,
+        meanwhile: impl FnOnce() -> R,
+    ) -> (Result<()>, R) {
+        let data = match items {
+            Ok(items) => [&[ITEMS], bytemuck::cast_slice(items)].concat(),
+            Err(error) => {
+                let kind = if error.kind() == ErrorKind::PeerLost { PEER_LOST } else { OTHER_FAILURE };
+                [&[kind], error.to_string().as_bytes()].concat()
+            }
+        };
         let envelope = Envelope { context: self.context, source: 0, tag: self.tag };
         #[allow(unsafe_code)]
         // SAFETY: `data` is borrowed until the wait below has ended.
         let request = unsafe {
-            let data = Source::bytes(data.as_ptr().cast(), size_of_val(data));
-            message::send(self.engine, to, envelope, &data, Mode::Standard)?
+            let data = Source::bytes(data.as_ptr(), data.len());
+            message::send(self.engine, to, envelope, &data, Mode::Standard)
         };
         let result = meanwhile();
-        request.wait(self.engine).into_result().and(result)
+        (request.and_then(|request| request.wait(self.engine).into_result()).map(drop), result)
     }
 
-    fn send<T: Pod>(&self, to: Rank, data: &[T]) -> Result<()> {
-        self.send_during(to, data, || Ok(()))
+    fn send<T: Pod>(&self, to: Rank, items: &Result<Vec<T>>) -> Result<()> {
+        self.send_during(to, items, || ()).0
     }
 
     fn receive<T: Pod>(&self, from: Rank) -> Result<Vec<T>> {
         let pattern = Pattern { context: self.context, sender: Sender::One(from), tag: Some(self.tag) };
-        Ok(message::receive_vec(self.engine, &pattern)?.0)
+        match &message::receive_vec::<u8>(self.engine, &pattern)?.0[..] {
+            [ITEMS, bytes @ ..] if bytes.len().is_multiple_of(size_of::<T>()) => {
+                Ok(bytemuck::pod_collect_to_vec(bytes))
+            }
+            [PEER_LOST, text @ ..] => Err(error!(PeerLost, "{}", String::from_utf8_lossy(text))),
+            [OTHER_FAILURE, text @ ..] => Err(error!(Mismatch, "{from} failed: {}", String::from_utf8_lossy(text))),
+            _ => Err(error!(Mismatch, "{DIFFERENT_CALLS}")),
+        }
     }
 
-    pub fn send_receive<T: Pod>(&self, to: Rank, data: &[T], from: Rank) -> Result<Vec<T>> {
-        self.send_during(to, data, || self.receive(from))
+    pub fn send_receive<T: Pod>(&self, to: Rank, items: &[T], from: Rank) -> Result<Vec<T>> {
+        let (sent, received) = self.send_during(to, &Ok(items.to_vec()), || self.receive(from));
+        sent.and(received)
     }
+}
+
+fn append<T>(items: Result<Vec<T>>, more: Result<Vec<T>>) -> Result<Vec<T>> {
+    let mut items = items?;
+    items.extend(more?);
+    Ok(items)
 }
 
 /// Ranks that make the same calls in the same order.
@@ -75,31 +107,42 @@ impl<'a> Exchange<'a> {
     }
 
     /// Gives every member the root's `data`.
-    pub fn broadcast<T: Pod>(&self, root: usize, mut data: Vec<T>) -> Result<Vec<T>> {
+    pub fn broadcast<T: Pod>(&self, root: usize, data: Vec<T>) -> Result<Vec<T>> {
+        self.pass_down(root, Ok(data))
+    }
+
+    /// Gives every member the root's `outcome`. The loss of a child does not spoil it.
+    fn pass_down<T: Pod>(&self, root: usize, mut outcome: Result<Vec<T>>) -> Result<Vec<T>> {
         let node = (self.rank + self.members.size() - root) % self.members.size();
         if node > 0 {
-            data = self.hidden.receive(self.after(root, node & (node - 1)))?;
+            outcome = outcome.and(self.hidden.receive(self.after(root, node & (node - 1))));
         }
-        self.children(node).rev().try_for_each(|step| self.hidden.send(self.after(self.rank, step), &data))?;
-        Ok(data)
+        let mut sent = Ok(());
+        for step in self.children(node).rev() {
+            match self.hidden.send(self.after(self.rank, step), &outcome) {
+                Err(error) if error.kind() != ErrorKind::PeerLost => sent = Err(error),
+                _ => {}
+            }
+        }
+        sent.and(outcome)
     }
 
     /// Gives the first member the `items` of all, in order. The others get only a part.
-    fn gather<T: Pod>(&self, mut items: Vec<T>) -> Result<Vec<T>> {
+    fn gather<T: Pod>(&self, mut items: Result<Vec<T>>) -> Result<Vec<T>> {
         for step in self.children(self.rank) {
-            items.extend(self.hidden.receive::<T>(self.after(self.rank, step))?);
+            items = append(items, self.hidden.receive(self.after(self.rank, step)));
         }
         if self.rank > 0 {
             self.hidden.send(self.members.member(self.rank & (self.rank - 1)), &items)?;
         }
-        Ok(items)
+        items
     }
 
     /// Gives every member's `item`, in order.
     pub fn allgather<T: Pod>(&self, item: T) -> Result<Vec<T>> {
         let items = match self.members.by_host(self.hidden.engine.hosts()) {
             Some(hosts) => self.allgather_by_host(item, &hosts)?,
-            None => self.broadcast(0, self.gather(vec![item])?)?,
+            None => self.pass_down(0, self.gather(Ok(vec![item])))?,
         };
         ensure!(items.len() == self.members.size(), Mismatch, "{DIFFERENT_CALLS}");
         Ok(items)
@@ -110,35 +153,38 @@ impl<'a> Exchange<'a> {
         let (home, rank) = locate(hosts, self.rank);
         let local: Group = hosts[home].iter().map(|&rank| self.members.member(rank)).collect();
         let local = Exchange { hidden: self.hidden, members: &local, rank };
-        let mut items = local.gather(vec![item])?;
+        let mut items = local.gather(Ok(vec![item]));
         if rank == 0 {
             let leaders: Group = hosts.iter().map(|ranks| self.members.member(ranks[0])).collect();
             let leaders = Exchange { hidden: self.hidden, members: &leaders, rank: home };
-            items = leaders.broadcast(0, leaders.gather(items)?)?;
-            if items.len() == self.members.size() {
+            items = leaders.pass_down(0, leaders.gather(items));
+            if let Ok(items) = &mut items
+                && items.len() == self.members.size()
+            {
                 hosts.iter().flatten().zip(items.clone()).for_each(|(&rank, item)| items[rank] = item);
             }
         }
-        local.broadcast(0, items)
+        local.pass_down(0, items)
     }
 
     /// Takes each item to the member at its `destination`, in rounds that each cover one bit of the distance.
-    pub fn route<T: Pod>(&self, mut items: Vec<T>, destination: impl Fn(&T) -> usize) -> Result<Vec<T>> {
-        let size = self.members.size();
+    pub fn route<T: Pod>(&self, items: Vec<T>, destination: impl Fn(&T) -> usize) -> Result<Vec<T>> {
+        let (size, mut items) = (self.members.size(), Ok(items));
         for step in self.children(0) {
             let leaves = |item: &mut T| ((destination(item) + size - self.rank) % size) & step != 0;
-            let leaving: Vec<_> = items.extract_if(.., leaves).collect();
-            items.extend(self.hidden.send_receive(
-                self.after(self.rank, step),
-                &leaving,
-                self.after(self.rank, size - step),
-            )?);
+            let leaving = match &mut items {
+                Ok(items) => Ok(items.extract_if(.., leaves).collect()),
+                Err(error) => Err(Error::clone(error)),
+            };
+            let receive = || self.hidden.receive(self.after(self.rank, size - step));
+            let (sent, arrived) = self.hidden.send_during(self.after(self.rank, step), &leaving, receive);
+            items = append(items, sent.and(arrived));
         }
-        Ok(items)
+        items
     }
 
-    /// Gives every member the `items` of all, in order. A member that loses a neighbour still does its part before it fails,
-    /// so that nobody waits for it. The others may then get too few items.
+    /// Gives every member the `items` of all, in order. Only a member that loses a neighbour fails, and the others may then
+    /// get too few items.
     pub fn concatenate<T: Pod>(&self, mut items: Vec<T>) -> Result<Vec<T>> {
         let mut outcome = Ok(());
         let children = || self.children(self.rank).map(|step| self.after(self.rank, step));
@@ -147,15 +193,16 @@ impl<'a> Exchange<'a> {
         }
         if self.rank > 0 {
             let parent = self.members.member(self.rank & (self.rank - 1));
-            outcome = outcome.and(self.hidden.send(parent, &std::mem::take(&mut items)));
+            outcome = outcome.and(self.hidden.send(parent, &Ok(std::mem::take(&mut items))));
             outcome = outcome.and(self.hidden.receive(parent).map(|all| items = all));
         }
-        children().rev().fold(outcome, |outcome, child| outcome.and(self.hidden.send(child, &items))).map(|()| items)
+        let items = Ok(items);
+        children().rev().fold(outcome, |outcome, child| outcome.and(self.hidden.send(child, &items))).and(items)
     }
 
     /// A fresh context, which the first member chooses.
     pub fn agree(&self, job: &Job) -> Result<Context> {
-        match self.broadcast(0, Vec::from_iter((self.rank == 0).then(|| job.fresh_context()).transpose()?))?[..] {
+        match self.pass_down(0, (self.rank == 0).then(|| job.fresh_context()).into_iter().collect())?[..] {
             [context] => Ok(context),
             _ => Err(error!(Mismatch, "{DIFFERENT_CALLS}")),
         }

@@ -3,7 +3,8 @@
 #[path = "../scenarios/communicators.rs"]
 mod scenarios;
 
-use crate::harness::{Sim, seeds, threads};
+use crate::harness::{Sim, die, seeds, threads};
+use partita::ErrorKind;
 
 #[test]
 fn every_constructor_gives_the_right_members() {
@@ -22,6 +23,30 @@ fn threads_construct_at_once() {
         Sim::new(seed).ranks(3).run(|world| {
             let own = [(); 3].map(|()| world.raw().dup().unwrap());
             threads(own.iter().zip(0..), |(own, tag)| scenarios::construct_beside_other_threads(world, own, tag));
+        });
+    });
+}
+
+#[test]
+fn a_death_fails_a_constructor_on_every_rank_that_needs_the_dead_one() {
+    seeds(14, |seed| {
+        let dead = seed as usize % 7;
+        Sim::new(seed).ranks(7).run(|world| {
+            let later = world.duplicate().unwrap();
+            world.barrier().unwrap();
+            later.barrier().ok();
+            if world.rank() == dead {
+                die();
+            }
+            for error in [world.split(0, 0).map(drop), world.raw().distributed_graph(&[], false).map(drop)] {
+                let error = error.unwrap_err();
+                assert!(error.kind() == ErrorKind::PeerLost && error.to_string().contains(&format!("rank {dead}")));
+            }
+            assert!(world.duplicate().is_err() || dead != 0);
+            // No rank may leave, or the others would fail for that reason instead.
+            let others = || (0..7).filter(|&rank| rank != dead && rank != world.rank());
+            others().for_each(|rank| later.send(&[0u8], rank, 0).unwrap());
+            others().for_each(|rank| _ = later.receive(&mut [0u8], rank, 0).unwrap());
         });
     });
 }
