@@ -132,6 +132,8 @@ int main(void) {
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     OK(MPI_T_pvar_readreset(session, inlined, &taken));
     EXPECT(taken == 300 && value(inlined) == 0 && value(posted) == 0 && value(unexpected) == 0);
+    // The peer's next message must not arrive before the queue has been read.
+    MPI_Barrier(WORLD);
     OK(MPI_T_pvar_read(other, idle, &taken));
     EXPECT(taken == 0 && MPI_T_pvar_read(session, idle, &taken) == MPI_T_ERR_INVALID_HANDLE);
     EXPECT(MPI_T_pvar_stop(session, posted) == MPI_T_ERR_PVAR_NO_STARTSTOP);
@@ -147,7 +149,9 @@ int main(void) {
         MPI_Sendrecv(heap, sizeof data, MPI_CHAR, 1 - rank, 0, heap + sizeof data, sizeof data, MPI_CHAR, 1 - rank, 0, WORLD,
                      MPI_STATUS_IGNORE);
     rendezvous_is_checked = 1;
-    EXPECT(strcmp(text, "verbs") ? value(registered) + value(hits) == 0 : value(registered) + value(hits) >= 3);
+    // Only some of libfabric's providers register memory.
+    if (strcmp(text, "ofi"))
+        EXPECT(strcmp(text, "verbs") ? value(registered) + value(hits) == 0 : value(registered) + value(hits) >= 3);
 
     // One call makes more events than the queue holds.
     enum { MANY = 4200 };

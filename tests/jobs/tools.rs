@@ -27,7 +27,7 @@ fn the_table_counts_the_calls_and_names_the_late_rank() {
         assert_eq!(row(outcome, "longer "), ["2", "4.00", "MiB"]);
         assert_eq!(row(outcome, "rank ")[0], "2", "{outcome}");
         assert_eq!(row(outcome, "Messages sent: "), ["rendezvous", "4.00", "MiB"]);
-        assert!(["shm", "tcp", "verbs"].contains(&row(outcome, "Connections: ")[0]), "{outcome}");
+        assert!(["shm", "tcp", "ofi", "verbs"].contains(&row(outcome, "Connections: ")[0]), "{outcome}");
         assert!(outcome.stderr.contains("The timeline lacks"), "{outcome}");
 
         let timeline: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();

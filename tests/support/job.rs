@@ -64,8 +64,8 @@ impl Job {
         self
     }
 
-    /// Leaves [`Path::Ofi`] out, for a test that counts allocations. With shuffled completions, queues keep
-    /// reaching new lengths.
+    /// Leaves [`Path::Ofi`] out, for a test that counts allocations or registrations. With shuffled completions, queues
+    /// keep reaching new lengths.
     pub fn without_providers(self) -> Self {
         Self { skips_providers: true, ..self }
     }

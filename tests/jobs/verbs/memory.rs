@@ -155,7 +155,7 @@ fn the_pages_of_a_freed_buffer_are_unpinned_while_the_program_computes() {
 
 #[test]
 fn shared_memory_and_tcp_start_no_monitor() {
-    job(2).on(&[Path::Shm, Path::Tcp], || {
+    job(2).without_providers().on(&[Path::Shm, Path::Tcp], || {
         in_world(|world| {
             world.broadcast(&mut vec![0_u8; MIB], 0).unwrap();
             let descriptors = std::fs::read_dir("/proc/self/fd").unwrap();
