@@ -4,6 +4,9 @@ use syn::{Item, Signature, parse_quote};
 
 use crate::{c, parse, summary};
 
+/// These calls can be so short that a jump to a shared body would show, so each of their symbols gets its own copy.
+const SHORTEST: [&str; 5] = ["pready", "parrived", "put", "get", "win_flush"];
+
 /// One module of `src/mpi/calls/`.
 pub struct Area {
     pub module: String,
@@ -26,6 +29,7 @@ pub struct Entry {
     /// `None` for an error code that goes through an error handler.
     pub result: Option<syn::Type>,
     pub body: Body,
+    pub is_inlined: bool,
 }
 
 #[derive(Clone)]
@@ -118,11 +122,10 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>) {
 
     let prefix = if area.is_extension() { "MPIX" } else { "MPI" };
     let widths: &[bool] = if signature.generics.params.is_empty() { &[false] } else { &[false, true] };
-    // A datatype records which form made it, so its constructors cannot forward to the `_c` form. A put or get
-    // to mapped memory is so short that forwarding would be a tenth of it.
+    // A datatype records which form made it, so its constructors cannot forward to the `_c` form.
     let can_widen = widths.len() > 1
         && area.module != "datatypes"
-        && !matches!(function.as_str(), "put" | "get")
+        && !SHORTEST.contains(&function.as_str())
         && parameters.iter().filter_map(|(_, kind)| c::inner(kind)).all(|inner| !c::is_generic(inner));
     for (name, extra, form) in forms {
         let mut arguments: Vec<_> = parameters.iter().map(|(name, _)| name.clone()).collect();
@@ -137,6 +140,7 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>) {
                     .map(|(name, kind)| (name.clone(), c::widen(kind, large)))
                     .collect(),
                 result: result.clone(),
+                is_inlined: SHORTEST.contains(&name.as_str()),
                 body: if can_widen && !large { Body::Widen(format!("{plain}_c")) } else { body.clone() },
             });
         }

@@ -79,13 +79,14 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
     // Only a call that returns an error code can run the program's code, which may throw.
     let abi = if entry.result.is_none() { "C-unwind" } else { "C" };
     if let Some(body) = body {
+        let inline = if entry.is_inlined { "always" } else { "never" };
         writeln!(
             source,
-            "#[inline(never)] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {conversions} {body} }}"
+            "#[inline({inline})] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {conversions} {body} }}"
         )?;
     }
     let mut call = format!("run_{run}({passed})");
-    // Both branches are jumps, so a call that nobody observes pays for one test.
+    // A call that nobody observes pays for one test.
     if entry.result.is_none() {
         let (bytes, own): (_, String) =
             (bytes(entry), parameters.iter().map(|(name, _)| format!("{name}, ")).collect());

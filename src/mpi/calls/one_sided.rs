@@ -54,8 +54,11 @@ pub(super) fn place<'call>(
 /// The bytes of a transfer that has the same elements without gaps on both sides, and a buffer that is not a constant.
 #[inline(always)]
 fn plain_bytes<N: Int>(buffer: Buffer, origin: (N, Datatype), target: (N, Datatype)) -> Option<usize> {
-    let is_plain = origin.1 == target.1 && origin.0.wide() == target.0.wide();
-    if is_plain && buffer.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr() { origin.1.plain_bytes(origin.0) } else { None }
+    if origin.1 != target.1 || origin.0.wide() != target.0.wide() {
+        std::hint::cold_path();
+        return None;
+    }
+    origin.1.plain_bytes(origin.0).filter(|_| buffer.0.addr() > MPI_BUFFER_AUTOMATIC.0.addr())
 }
 
 #[inline(always)]

@@ -82,16 +82,18 @@ impl<K: Kind> Handle<K> {
         if let Some(slot) = self.slot() {
             return Some(slot.value());
         }
-        std::hint::cold_path();
         if K::PREDEFINED_FIRST { None } else { K::predefined(self) }
     }
 
     /// The object, which lasts for the call that was given the handle.
     #[inline(always)]
     pub fn get<'call>(self) -> Result<&'call K::Object> {
-        match self.find() {
-            Some(object) => Ok(object),
-            None => Err(self.invalid()),
+        if K::PREDEFINED_FIRST {
+            return self.find().ok_or_else(|| self.invalid());
+        }
+        match self.slot() {
+            Some(slot) => Ok(slot.value()),
+            None => K::predefined(self).ok_or_else(|| self.invalid()),
         }
     }
 
