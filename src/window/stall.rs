@@ -11,14 +11,19 @@ use super::{
     wire::{Head, Kind},
 };
 use crate::{Rank, Result, engine::Worker, fabric::split};
+use smallvec::{SmallVec, smallvec};
 use std::sync::atomic::Ordering;
+
+/// Every wait that lasts asks for its peers, so the usual few need no allocation.
+type Peers = SmallVec<[Rank; 8]>;
 
 /// In a larger window, a wait that any member could end checks only the two adjacent ranks for life.
 const MOST_CHECKED: usize = 32;
 /// The most ranks that one line names.
 const MOST_NAMED: usize = 8;
 
-fn names(peers: Vec<Rank>) -> String {
+fn names(peers: impl AsRef<[Rank]>) -> String {
+    let peers = peers.as_ref();
     let named: Vec<_> = peers.iter().take(MOST_NAMED).map(Rank::to_string).collect();
     let rest = peers.len() - named.len();
     named.join(", ") + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
@@ -30,21 +35,21 @@ fn before(targets: &Targets, distance: usize) -> Rank {
 }
 
 /// The peers to check for life during a wait that any member could end.
-pub(super) fn anyone(targets: &Targets) -> Vec<Rank> {
+pub(super) fn anyone(targets: &Targets) -> Peers {
     match targets.size() {
         ..=MOST_CHECKED => targets.group.iter().collect(),
-        size => vec![before(targets, 1), before(targets, size - 1)],
+        size => smallvec![before(targets, 1), before(targets, size - 1)],
     }
 }
 
 /// The peers that a wait depends on.
-pub(super) fn awaited(state: &State, wait: Wait) -> Vec<Rank> {
+pub(super) fn awaited(state: &State, wait: Wait) -> Peers {
     let targets = &*state.targets;
     match wait {
-        Wait::Target(peer) | Wait::Post(peer) | Wait::Description(peer) => vec![peer],
-        Wait::Lock(peer, _) | Wait::Accumulate(peer) => [vec![peer], anyone(targets)].concat(),
+        Wait::Target(peer) | Wait::Post(peer) | Wait::Description(peer) => smallvec![peer],
+        Wait::Lock(peer, _) | Wait::Accumulate(peer) => anyone(targets).into_iter().chain([peer]).collect(),
         Wait::Notification(..) => anyone(targets),
-        Wait::Fence | Wait::Free if let Some(round) = state.barrier.round => vec![before(targets, 1 << round)],
+        Wait::Fence | Wait::Free if let Some(round) = state.barrier.round => smallvec![before(targets, 1 << round)],
         Wait::Fence => {
             let others = (1..targets.size()).map(|distance| before(targets, distance));
             others.filter(|&peer| !state.server.has_entered_fence(peer)).collect()

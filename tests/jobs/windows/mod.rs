@@ -226,7 +226,7 @@ fn small_operations_allocate_nothing() {
                     lock.unlock()
                 };
                 if world.rank() == 0 {
-                    // Queues grow at first, and an progress thread's turn may leave this thread other work.
+                    // Queues grow at first, and a progress thread's turn may leave this thread other work.
                     let least = (0..100).map(|_| allocations::during(|| epoch().unwrap())).min();
                     assert_eq!(least, Some(0));
                 }
