@@ -28,11 +28,11 @@ pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 
     // SAFETY: by this function's contract.
     unsafe {
-        match len {
-            8 => word::<u64>(from, to),
-            4 => word::<u32>(from, to),
-            _ => copy_any(from, to, len),
+        if len == 8 {
+            return word::<u64>(from, to);
         }
+        std::hint::cold_path();
+        if len == 4 { word::<u32>(from, to) } else { copy_any(from, to, len) }
     }
 }
 

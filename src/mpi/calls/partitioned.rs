@@ -92,7 +92,13 @@ pub fn precv_init_c(
 pub fn pready(partition: i32, request: Request) -> Result {
     request.with(
         #[inline(always)]
-        move |object| object.partitioned()?.ready([partition as usize], |send| send.ready(partition as usize)),
+        move |object| {
+            object.partitioned()?.ready(
+                [partition as usize],
+                #[inline(always)]
+                |send| send.ready(partition as usize),
+            )
+        },
     )
 }
 

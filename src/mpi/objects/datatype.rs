@@ -247,7 +247,11 @@ impl Datatype {
     pub fn plain_bytes(self, count: impl Int) -> Option<usize> {
         let size = usize::from(*PLAIN_SIZES.get(slot(self))?);
         // No element has more than 2^5 bytes.
-        (size != 0 && (count.wide() as u64) < 1 << 58).then(|| count.wide() as usize * size)
+        if count.wide() as u64 >= 1 << 58 {
+            std::hint::cold_path();
+            return None;
+        }
+        (size != 0).then(|| count.wide() as usize * size)
     }
 
     /// The layout and the count of a transfer, checked to be at most 2^63 bytes.

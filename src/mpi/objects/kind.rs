@@ -73,7 +73,7 @@ impl<K: Kind> Handle<K> {
     }
 
     #[inline(always)]
-    pub(super) fn find<'call>(self) -> Option<&'call K::Object> {
+    pub fn find<'call>(self) -> Option<&'call K::Object> {
         if K::PREDEFINED_FIRST
             && let Some(object) = K::predefined(self)
         {
@@ -82,24 +82,22 @@ impl<K: Kind> Handle<K> {
         if let Some(slot) = self.slot() {
             return Some(slot.value());
         }
+        std::hint::cold_path();
         if K::PREDEFINED_FIRST { None } else { K::predefined(self) }
     }
 
     /// The object, which lasts for the call that was given the handle.
     #[inline(always)]
     pub fn get<'call>(self) -> Result<&'call K::Object> {
-        if K::PREDEFINED_FIRST {
-            return self.find().ok_or_else(|| self.invalid());
-        }
-        match self.slot() {
-            Some(slot) => Ok(slot.value()),
-            None => K::predefined(self).ok_or_else(|| self.invalid()),
+        match self.find() {
+            Some(object) => Ok(object),
+            None => Err(self.invalid()),
         }
     }
 
     #[cold]
     #[inline(never)]
-    pub(super) fn invalid(self) -> Failure {
+    pub fn invalid(self) -> Failure {
         let name = K::NAME;
         match self.value() {
             _ if self == K::NULL => failure!(K::CLASS, "the {name} is the null handle"),

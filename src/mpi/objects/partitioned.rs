@@ -86,13 +86,16 @@ impl Partitioned {
         partitions: impl IntoIterator<Item = usize>,
         mark: impl FnOnce(&partitioned::Send) -> crate::Result<()>,
     ) -> Result {
-        match &self.end {
-            End::Collective(plan, _) => cold(move || {
+        if let End::Send(send) = &self.end {
+            return Ok(mark(send)?);
+        }
+        cold(move || match &self.end {
+            End::Collective(plan, _) => {
                 // SAFETY: the program leaves a ready partition alone until it has arrived.
                 partitions.into_iter().try_for_each(|partition| Ok(unsafe { plan.ready(partition) }?))
-            }),
-            _ => Ok(mark(self.as_send()?)?),
-        }
+            }
+            _ => self.as_send().map(drop),
+        })
     }
 
     #[inline(always)]
