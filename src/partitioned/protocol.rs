@@ -81,7 +81,7 @@ impl Protocol for Partitioned {
                 senders.clean_up(worker, index);
             }
             wire::SENDER_CLOSED => {
-                receivers.named_by(from, index)?.sender_closed(body);
+                receivers.named_by(from, index)?.sender_closed(worker, body);
                 receivers.clean_up(worker, index);
             }
             wire::ANNOUNCE => {

@@ -2,7 +2,7 @@
 
 use super::{
     arrivals::{Arrivals, Next},
-    requests::{Connection, Lifecycle, MAX_PARTITIONS, Side},
+    requests::{Connection, Lifecycle, MAX_PARTITIONS, Side, closed_by_peer},
     slots::{MAX_DEPTH, Slots},
     wire::{self, Clear, Ready, Run},
 };
@@ -228,11 +228,11 @@ impl Receiver {
     }
 
     /// The sender's last packet follows all its signals, so a round that cannot finish now never will.
-    pub fn sender_closed(&mut self, why: &[u8]) {
+    pub fn sender_closed(&mut self, worker: &Worker, why: &[u8]) {
         self.life.peer_closed();
         self.closed_error = Some(match why {
-            [] => error!(Request, "the sender has freed its request"),
-            _ => error!(Request, "the sender has failed ({})", String::from_utf8_lossy(why)),
+            [] => closed_by_peer(worker, "the sender has freed its request"),
+            _ => closed_by_peer(worker, &format!("the sender has failed ({})", String::from_utf8_lossy(why))),
         });
     }
 

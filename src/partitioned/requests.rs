@@ -271,3 +271,13 @@ fn close<T: Side>(all: &mut Slab<T>, worker: &mut Worker, number: usize) {
         _ => {}
     }
 }
+
+/// The error of a round whose other side has gone. Ranks give up their requests when a peer is lost, so after a loss it
+/// names that as the cause.
+#[cold]
+pub fn closed_by_peer(worker: &Worker, what: &str) -> Error {
+    match worker.health().first_loss() {
+        Some(loss) => error!(PeerLost, "{what}, after a loss: {loss}"),
+        None => error!(Request, "{what}"),
+    }
+}

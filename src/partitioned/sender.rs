@@ -2,7 +2,7 @@
 
 use super::{
     ready::{Drained, ReadySet},
-    requests::{Connection, Lifecycle, Side},
+    requests::{Connection, Lifecycle, Side, closed_by_peer},
     wire::{self, Clear, Header, Ready},
     writer::{Outgoing, Writer},
 };
@@ -218,7 +218,7 @@ impl Side for Sender {
             if self.has_credit() {
                 self.send_marked(worker, is_whole);
             } else if self.life.connection == Connection::ClosedThere {
-                self.life.fail(&error!(Request, "the receiver has freed its request"));
+                self.life.fail(&closed_by_peer(worker, "the receiver has freed its request"));
             }
         }
         let Some(writer) = &mut self.writer else { return false };

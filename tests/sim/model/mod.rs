@@ -225,18 +225,26 @@ fn a_random_program_replays_exactly() {
     seeds(30, |seed| assert_eq!(course(seed), course(seed)));
 }
 
+fn check_a_death(seed: u64) {
+    let ((sim, ranks), mut rng) = (job(seed), Rng::with_seed(!seed));
+    let (victim, limit) = (rng.usize(..ranks), [100, 2_000, 20_000][rng.usize(..3)]);
+    let sim = [Sim::cut, Sim::kill][rng.usize(..2)](sim, victim, Duration::from_micros(rng.u64(..limit)));
+    let ends = sim.inspect(program(seed, &Memory::default(), true)).results;
+    let ended = || ends.iter().enumerate().filter_map(|(rank, end)| Some((rank, end.as_ref()?)));
+    let errors = || ended().filter_map(|(rank, (time, error))| Some((time, rank, error.as_ref()?)));
+    assert!(errors().all(|(_, _, error)| error.kind() == ErrorKind::PeerLost), "{ends:?}");
+    if let Some((_, _, first)) = errors().filter(|(_, rank, _)| *rank != victim).min_by_key(|(time, ..)| *time) {
+        assert!(first.to_string().contains(&format!("rank {victim}")), "rank {victim} died: {ends:?}");
+    }
+}
+
 #[test]
 fn a_death_in_a_random_program_is_an_error_that_names_the_dead_rank() {
-    seeds(200, |seed| {
-        let ((sim, ranks), mut rng) = (job(seed), Rng::with_seed(!seed));
-        let (victim, limit) = (rng.usize(..ranks), [100, 2_000, 20_000][rng.usize(..3)]);
-        let sim = [Sim::cut, Sim::kill][rng.usize(..2)](sim, victim, Duration::from_micros(rng.u64(..limit)));
-        let ends = sim.inspect(program(seed, &Memory::default(), true)).results;
-        let ended = || ends.iter().enumerate().filter_map(|(rank, end)| Some((rank, end.as_ref()?)));
-        let errors = || ended().filter_map(|(rank, (time, error))| Some((time, rank, error.as_ref()?)));
-        assert!(errors().all(|(_, _, error)| error.kind() == ErrorKind::PeerLost), "{ends:?}");
-        if let Some((_, _, first)) = errors().filter(|(_, rank, _)| *rank != victim).min_by_key(|(time, ..)| *time) {
-            assert!(first.to_string().contains(&format!("rank {victim}")), "rank {victim} died: {ends:?}");
-        }
-    });
+    seeds(200, check_a_death);
+}
+
+/// With these seeds a survivor frees a partitioned request that another survivor is waiting on.
+#[test]
+fn a_request_that_is_freed_after_a_death_names_the_dead_rank() {
+    [2504, 6677].into_iter().for_each(check_a_death);
 }
