@@ -21,6 +21,10 @@ pub struct Device {
     pub name: String,
     pub firmware: String,
     pub atomics: bool,
+    /// Soft-RoCE executes requests in order, so it needs no fence. It must not get one either: after a packet loss, a
+    /// fenced request waits for all reads and atomics, even for those that can only be sent again behind it.
+    #[serde(skip)]
+    pub is_soft_roce: bool,
     pub limits: Limits,
     pub ports: Vec<Port>,
 }

@@ -119,6 +119,8 @@ pub struct Nic {
     pub options: Options,
     pub adapter: Adapter,
     pub is_ethernet: bool,
+    /// The flags of a request that must not overtake an atomic.
+    pub fence: u32,
     pub rail: Option<Rail>,
     /// The length from which transfers are striped. Without a rail, no transfer is as long.
     pub stripe_from: usize,
@@ -153,6 +155,7 @@ impl Nic {
         let (adapter, domain) = open(first).map_err(Failure::into_error)?;
 
         let (limits, atomics) = (device.limits, device.atomics && options.atomics);
+        let fence = if device.is_soft_roce { 0 } else { IBV_SEND_FENCE };
         let datagrams = DATAGRAM_SENDS + DATAGRAM_RECEIVES;
         let room = limits.completion_depth.saturating_sub(datagrams);
         let receive_depth = options.receive_depth.min(limits.shared_receive_depth).min(room / 2);
@@ -193,6 +196,7 @@ impl Nic {
             rail,
             max_connections: options.max_connections.map_or(share, |asked| asked as usize),
             atomics,
+            fence,
             inline: options.inline.0,
             send_depth: options.send_depth.min(limits.queue_depth),
             receive_depth,

@@ -185,7 +185,7 @@ impl SendQueue {
             wr.__bindgen_anon_1.imm_data = word.to_be();
         }
         if self.unfenced.needs_fence(opcode, address, self.latest.added, self.latest.retired) {
-            wr.send_flags = IBV_SEND_FENCE;
+            wr.send_flags = nic.fence;
             nic.counts.fenced += 1;
         }
         match opcode {

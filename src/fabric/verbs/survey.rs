@@ -18,6 +18,8 @@ use partita_ibverbs_sys::*;
 use serde::Serialize;
 use std::{fmt, fs, slice};
 
+const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
+
 /// A locked-memory limit below this leaves little room for windows and partition buffers.
 const LOW_MEMLOCK: u64 = 256 << 20;
 
@@ -228,6 +230,7 @@ unsafe fn describe(library: &Library, device: *mut ibv_device) -> Attempt<(Devic
             reads_in: about.max_qp_rd_atom as u32,
         };
         let (firmware, atomics) = (string(about.fw_ver.as_ptr()), about.atomic_cap != IBV_ATOMIC_NONE);
-        Ok((Device { name, firmware, atomics, limits, ports }, owner))
+        let is_soft_roce = about.vendor_id == SOFT_ROCE_VENDOR;
+        Ok((Device { name, firmware, atomics, is_soft_roce, limits, ports }, owner))
     }
 }
