@@ -9,7 +9,7 @@ BUILD_PACKAGES := gcc libc6-dev pkg-config libhwloc-dev libudev-dev
 TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iproute2 procps bsdutils \
 	mpich openmpi-bin munge slurmctld slurmd slurm-client \
 	qemu-system-x86 busybox-static cpio kmod xz-utils ibverbs-providers
-INSTALLATION_PACKAGES := cmake environment-modules g++ git iproute2
+INSTALLATION_PACKAGES := autoconf autoconf-archive automake cmake environment-modules g++ git iproute2 meson
 LINT_PACKAGES := git mypy shellcheck
 
 # All tests come from one build, and the lints share its macros and build scripts.

@@ -14,8 +14,8 @@ pub fn arguments() -> Result<Vec<OsString>> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let subcommand = match arguments.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
         Some("mpicc") => Some("cc"),
-        Some("mpicxx") => Some("cxx"),
-        Some("mpiexec") => Some("run"),
+        Some("mpicxx" | "mpic++" | "mpiCC") => Some("cxx"),
+        Some("mpiexec" | "mpirun") => Some("run"),
         _ => None,
     };
     if let Some(subcommand) = subcommand {

@@ -47,8 +47,8 @@ fn main() -> ExitCode {
         Command::Bench(arguments) => bench::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::Info(arguments) => info::main(arguments),
-        Command::Cc(arguments) => cc::main(arguments, cc::C),
-        Command::Cxx(arguments) => cc::main(arguments, cc::CXX),
+        Command::Cc(arguments) => cc::main(arguments, &cc::C),
+        Command::Cxx(arguments) => cc::main(arguments, &cc::CXX),
     });
     outcome.unwrap_or_else(|error| {
         eprintln!("partita: {error:#}");

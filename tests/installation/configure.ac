@@ -1,0 +1,5 @@
+AC_INIT([sum], [1])
+AC_PROG_CC
+AX_MPI([], [AC_MSG_ERROR([no MPI])])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
