@@ -100,6 +100,8 @@ impl<T> Table<T> {
         // SAFETY: stamps are never freed. The load pairs with `fill`.
         if unsafe { &*stamp }.load(Acquire) != id {
             std::hint::cold_path();
+            // This keeps the branch. The compiler would select a null pointer instead, which each caller tests again.
+            std::hint::black_box(());
             return None;
         }
         // SAFETY: only the stamp of a filled slot can match.

@@ -284,6 +284,11 @@ fn a_dead_rank_fails_pending_collectives_by_name() {
 }
 
 #[test]
+fn a_collective_with_one_buffer_for_both_sides_works_in_place() {
+    c_program("coll_same_buffer").on(&[Path::Shm, Path::Tcp]);
+}
+
+#[test]
 fn a_receive_count_may_exceed_what_is_sent() {
     c_program("coll_spare_room").on(&[Path::Shm, Path::Tcp, Path::Verbs]);
 }

@@ -121,6 +121,13 @@ fn input(buffer: Input, count: impl Int, datatype: Datatype) -> Result<Option<So
     unless_in_place(buffer, || buffer.source(count, datatype))
 }
 
+/// `MPI_IN_PLACE` for a send buffer that is also the receive buffer of `count` elements. MPI forbids that, but programs do
+/// it, and the call would otherwise overwrite input that it has not read yet.
+#[inline(always)]
+fn unaliased(sendbuf: Input, recvbuf: Buffer, count: i64) -> Input {
+    if sendbuf == recvbuf && count > 0 { MPI_IN_PLACE } else { sendbuf }
+}
+
 #[inline(always)]
 fn peers(comm: Comm) -> Result<usize> {
     Ok(comm.comm()?.peers().size())
@@ -292,7 +299,8 @@ pub fn alltoall<N: Int>(
     comm: Comm,
     form: Form,
 ) -> Result {
-    let peers = peers(comm)?;
+    let (peers, is_alike) = (peers(comm)?, sendtype == recvtype && sendcount.wide() == recvcount.wide());
+    let sendbuf = if is_alike { unaliased(sendbuf, recvbuf, recvcount.wide()) } else { sendbuf };
     let send = unless_in_place(sendbuf, || even(peers, sendbuf, sendcount, sendtype))?;
     launch(comm, form, Call::alltoall(send, even(peers, recvbuf, recvcount, recvtype)?))
 }
@@ -344,6 +352,7 @@ pub fn reduce<N: Int>(
     let role = Role::new(comm, root)?;
     let reducer = if role.root == Root::ProcNull { MPI_BOR.reducer(MPI_BYTE) } else { op.reducer(datatype) }?;
     let result = if role.is_root { recvbuf.sink(count, datatype)? } else { Sink::empty() };
+    let sendbuf = if role.is_root && role.is_leaf { unaliased(sendbuf, recvbuf, count.wide()) } else { sendbuf };
     launch(comm, form, Call::reduce(role.leaf(sendbuf, count, datatype)?, result, reducer, role.root))
 }
 
@@ -357,7 +366,7 @@ pub fn allreduce<N: Int>(
     comm: Comm,
     form: Form,
 ) -> Result {
-    let send = input(sendbuf, count, datatype)?;
+    let send = input(unaliased(sendbuf, recvbuf, count.wide()), count, datatype)?;
     let receive = recvbuf.sink(count, datatype)?;
     let reducer = op.reducer(datatype)?;
     launch_by(
@@ -379,6 +388,7 @@ fn reduce_then_scatter(
     datatype: Datatype,
     op: Op,
 ) -> Result<Call> {
+    let sendbuf = unaliased(sendbuf, recvbuf, own);
     let result = recvbuf.sink(if sendbuf == MPI_IN_PLACE { total } else { own }, datatype)?;
     Ok(Call::reduce_scatter(input(sendbuf, total, datatype)?, result, shares, op.reducer(datatype)?))
 }
@@ -422,11 +432,8 @@ pub fn scan<N: Int>(
     comm: Comm,
     form: Form,
 ) -> Result {
-    launch(
-        comm,
-        form,
-        Call::scan(input(sendbuf, count, datatype)?, recvbuf.sink(count, datatype)?, op.reducer(datatype)?),
-    )
+    let send = input(unaliased(sendbuf, recvbuf, count.wide()), count, datatype)?;
+    launch(comm, form, Call::scan(send, recvbuf.sink(count, datatype)?, op.reducer(datatype)?))
 }
 
 pub fn exscan<N: Int>(
@@ -438,7 +445,7 @@ pub fn exscan<N: Int>(
     comm: Comm,
     form: Form,
 ) -> Result {
-    let send = input(sendbuf, count, datatype)?;
+    let send = input(unaliased(sendbuf, recvbuf, count.wide()), count, datatype)?;
     let result =
         if send.is_some() && comm.comm()?.rank() == 0 { Sink::empty() } else { recvbuf.sink(count, datatype)? };
     launch(comm, form, Call::exclusive_scan(send, result, op.reducer(datatype)?))

@@ -73,8 +73,7 @@ pub fn put<N: Int>(
     win: Win,
     form: AccessForm,
 ) -> Result {
-    let Some(object) = win.find() else { return Err(win.invalid()) };
-    let (window, form) = (object.window(), form.checked()?);
+    let (window, form) = (win.window()?, form.checked()?);
     if let Some(len) = plain_bytes(origin_addr, (origin_count, origin_datatype), (target_count, target_datatype))
         && target_rank >= 0
     {
@@ -104,8 +103,7 @@ pub fn get<N: Int>(
     win: Win,
     form: AccessForm,
 ) -> Result {
-    let Some(object) = win.find() else { return Err(win.invalid()) };
-    let (window, form) = (object.window(), form.checked()?);
+    let (window, form) = (win.window()?, form.checked()?);
     if let Some(len) = plain_bytes(origin_addr, (origin_count, origin_datatype), (target_count, target_datatype))
         && target_rank >= 0
     {

@@ -208,8 +208,7 @@ pub fn win_unlock_all(win: Win) -> Result {
 
 #[inline(always)]
 pub fn win_flush(rank: i32, win: Win) -> Result {
-    let Some(object) = win.find() else { return Err(win.invalid()) };
-    let window = object.window();
+    let window = win.window()?;
     // The flush makes this comparison too, so the fast path pays nothing for `MPI_PROC_NULL`.
     if (rank as usize) < window.size() {
         return Ok(window.flush(rank as usize)?);

@@ -245,12 +245,12 @@ impl Datatype {
     /// The bytes of `count` elements, if the datatype is named and has no gaps, and the count is valid.
     #[inline(always)]
     pub fn plain_bytes(self, count: impl Int) -> Option<usize> {
-        let size = usize::from(*PLAIN_SIZES.get(slot(self))?);
         // No element has more than 2^5 bytes.
         if count.wide() as u64 >= 1 << 58 {
             std::hint::cold_path();
             return None;
         }
+        let size = usize::from(*PLAIN_SIZES.get(slot(self))?);
         (size != 0).then(|| count.wide() as usize * size)
     }
 

@@ -68,10 +68,12 @@ fn file_mappings_and_buffers_beyond_the_memlock_limit_carry_the_right_data() {
         &[Path::Shm, Path::Tcp, Path::Verbs],
         |outcome| {
             assert!(outcome.assert_success().stdout.lines().any(|line| line == "ok"), "{outcome}");
-            let is_verbs = outcome.command.contains("PARTITA_TEST_PATH=\"verbs\"");
+            let pins_memory = ["PARTITA_TEST_PATH=\"verbs\"", "PROVIDER=\"efa\"", "PROVIDER=\"verbs;ofi_rxm\""]
+                .iter()
+                .any(|variable| outcome.command.contains(variable));
             assert_eq!(
                 outcome.stderr.matches("some memory is copied by the CPU").count(),
-                usize::from(is_verbs),
+                usize::from(pins_memory),
                 "{outcome}"
             );
             assert!(!Path::in_guest() || outcome.stderr.contains("ulimit -l"), "{outcome}");
