@@ -62,7 +62,14 @@ impl State {
 
     /// See [`Watch::check_time`].
     pub fn check_time(&mut self, now: Duration, by_caller: bool) -> Duration {
-        self.watch.check_time(&mut self.worker, &mut self.protocols, now, by_caller)
+        let idle = self.watch.check_time(&mut self.worker, &mut self.protocols, now, by_caller);
+        let ended = self.watch.take_ended();
+        if !ended.is_empty() {
+            // What they sent before they ended is taken first. It may name the loss for which they left.
+            self.pass();
+            ended.into_iter().for_each(|(peer, error)| self.worker.lose(peer, error));
+        }
+        idle
     }
 
     /// Makes one pass, and returns whether anything moved.

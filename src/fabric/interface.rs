@@ -191,6 +191,9 @@ pub trait Backend: Any + Send {
     /// Forgets a lost peer. Afterwards no operation posted to it touches local memory or is reported.
     fn disconnect(&mut self, peer: Rank);
 
+    /// Says that the backend is about to be dropped, that its peers send nothing more, and that the process goes on.
+    fn note_parted(&mut self) {}
+
     /// Says whether a peer's process has ended, if the backend can tell without traffic.
     fn life(&self, _peer: Rank) -> Life {
         Life::Unknown

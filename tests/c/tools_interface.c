@@ -149,8 +149,8 @@ int main(void) {
         MPI_Sendrecv(heap, sizeof data, MPI_CHAR, 1 - rank, 0, heap + sizeof data, sizeof data, MPI_CHAR, 1 - rank, 0, WORLD,
                      MPI_STATUS_IGNORE);
     rendezvous_is_checked = 1;
-    // Only some of libfabric's providers register memory.
-    if (strcmp(text, "ofi"))
+    // Only some of libfabric's providers register memory, and TCP does so if native operations are forced.
+    if (strcmp(text, "ofi") && !getenv("PARTITA_OFI_OPERATIONS"))
         EXPECT(strcmp(text, "verbs") ? value(registered) + value(hits) == 0 : value(registered) + value(hits) >= 3);
 
     // One call makes more events than the queue holds.

@@ -11,7 +11,7 @@ fn every_protocol_works_across_spawned_jobs() {
 
 #[test]
 fn spawning_in_a_loop_leaks_nothing() {
-    c_program("spawn_loop").on(&[Path::Shm, Path::Tcp]);
+    c_program("spawn_loop").on(&[Path::Shm, Path::Tcp, Path::Rxm, Path::VerbsRxm]);
 }
 
 #[test]

@@ -70,6 +70,8 @@ pub(super) struct Liveness {
     silent: FxHashMap<Rank, Silence>,
     /// The tree neighbours from which a sweep has come since the last check.
     sweepers: Vec<Rank>,
+    /// The peers whose processes have just been found ended, and that are not given up yet.
+    pub ended: Vec<(Rank, Error)>,
 }
 
 impl Liveness {
@@ -77,7 +79,14 @@ impl Liveness {
         // Without a progress thread, a peer that computes does not answer.
         let timeout = limit(settings.peer_timeout_seconds).filter(|_| settings.progress.agent);
         let period = timeout.map_or(PERIOD, |timeout| PERIOD.min(timeout / TIMEOUT_CHECKS));
-        Self { timeout, period, next_check: period, silent: FxHashMap::default(), sweepers: Vec::new() }
+        Self {
+            timeout,
+            period,
+            next_check: period,
+            silent: FxHashMap::default(),
+            sweepers: Vec::new(),
+            ended: Vec::new(),
+        }
     }
 
     /// Whether it is time for a check, which the caller then makes.
@@ -147,7 +156,10 @@ impl Liveness {
         let silence = self.silent.entry(peer).or_default();
         silence.checks += 1;
         let exists = match (worker.fabric.life(peer), self.timeout) {
-            (Life::Lost(error), _) => Err(error),
+            (Life::Lost(error), _) => {
+                self.ended.push((peer, error));
+                return false;
+            }
             (_, Some(timeout)) if silence.checks >= TIMEOUT_CHECKS && self.period * silence.checks >= timeout => {
                 Err(error!(PeerLost, "{peer} has not answered within {timeout:?}: it is dead, stopped or cut off"))
             }

@@ -5,7 +5,7 @@
 
 use super::liveness::{Liveness, limit};
 use crate::{
-    Rank, Result,
+    Error, Rank, Result,
     engine::{Need, Stall, Worker, dispatch::Protocols},
     fabric::TransportId,
 };
@@ -115,6 +115,11 @@ impl Watch {
             }
         }
         now - self.idle_since
+    }
+
+    /// The peers that the last check has found ended. The caller gives them up.
+    pub fn take_ended(&mut self) -> Vec<(Rank, Error)> {
+        mem::take(&mut self.liveness.ended)
     }
 
     /// Enters `time` of a caller's wait in the profile, under the peers that pending operations wait for.

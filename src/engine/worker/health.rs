@@ -59,6 +59,18 @@ impl Health {
         self.first_loss_in_job.as_ref()
     }
 
+    /// Adds the job's first loss to the error of a later one, since ranks that learn of a loss often end too.
+    pub(super) fn with_first_loss(&self, error: Error) -> Error {
+        const AFTER: &str = ", after an earlier loss: ";
+        let is_plain_loss = |error: &Error| error.kind() == ErrorKind::PeerLost && !error.to_string().contains(AFTER);
+        match &self.first_loss_in_job {
+            Some(first) if is_plain_loss(first) && is_plain_loss(&error) => {
+                Error::new(error.kind(), format_args!("{error}{AFTER}{first}"))
+            }
+            _ => error,
+        }
+    }
+
     /// A number that rises about once a second, when the peers are checked. Protocols use it in place of a clock.
     #[inline]
     pub fn checks(&self) -> u32 {

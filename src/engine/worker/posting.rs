@@ -382,6 +382,7 @@ impl Worker {
         }
         let names_peer = error.kind() != ErrorKind::PeerLost || error.to_string().contains(&peer.to_string());
         let error = if names_peer { error } else { Error::new(error.kind(), format_args!("{peer} is lost: {error}")) };
+        let error = self.health.with_first_loss(error);
         log::debug!("{error}");
         self.endpoints.fail(peer, &error);
         self.fabric.disconnect(peer);

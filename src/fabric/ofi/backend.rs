@@ -10,6 +10,7 @@ use super::{
     choice::{self, Choice, Chooser},
     devices::{self, Device},
     endpoint::Endpoint,
+    family::Family,
     library::Library,
     liveness::Liveness,
     network::Network,
@@ -49,6 +50,9 @@ const GRACE: Duration = Duration::from_millis(200);
 /// a NIC gives up after its retries.
 const LONG_GRACE: Duration = Duration::from_secs(10);
 
+/// How long RxM is polled for late credits, once the peers have sent their last messages.
+const SILENCE: Duration = Duration::from_millis(20);
+
 /// A poll may accept a connection, which gets the lowest free descriptor. If the program has closed descriptor 1 or 2, its
 /// output would then go to a peer. Programs close those soon after joining, so they are checked and reopened before each
 /// of this many first polls, and afterwards at each probe.
@@ -78,6 +82,8 @@ pub struct Ofi {
     host_timeout: Duration,
     /// The polls that are still to be guarded; see [`GUARDED_POLLS`].
     guarded_polls: u32,
+    /// See [`Backend::note_parted`].
+    has_parted: bool,
 }
 
 /// Opens the provider that the settings name, or else TCP, on the best interface.
@@ -119,6 +125,7 @@ fn open_chosen(
         has_moved: false,
         probes: BTreeMap::new(),
         guarded_polls: GUARDED_POLLS,
+        has_parted: false,
         host_timeout: Duration::from_secs_f64(settings.ofi.host_timeout_seconds),
     })
 }
@@ -402,10 +409,16 @@ impl Ofi {
 impl Drop for Ofi {
     fn drop(&mut self) {
         // RxM frees a closing connection before it handles the completions that are queued for it, so a peer's last
-        // credit can crash the close. Leaving the endpoint open is safe if it holds only the backend's own buffers.
+        // credit can crash the close. Only its connections over verbs have credits.
         let endpoint = &mut self.network.endpoint;
         let has_lent = endpoint.payloads().next().is_some() || endpoint.has_lent_pieces();
-        if self.provider.name.ends_with("ofi_rxm") && !has_lent {
+        if Family::of(&self.provider.name) != Family::Verbs || has_lent {
+            return;
+        }
+        if self.has_parted {
+            endpoint.await_silence(SILENCE);
+        } else {
+            // Leaving the endpoint open is safe, since it holds only the backend's own buffers.
             endpoint.abandon();
             mem::forget(self.network.rma.take());
         }
@@ -415,6 +428,10 @@ impl Drop for Ofi {
 impl Backend for Ofi {
     fn address(&self) -> Vec<u8> {
         self.network.address.encode()
+    }
+
+    fn note_parted(&mut self) {
+        self.has_parted = true;
     }
 
     fn start(&mut self, secret: u128) -> Result<()> {

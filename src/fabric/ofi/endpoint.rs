@@ -23,6 +23,8 @@ use std::{
     mem::{self, MaybeUninit},
     ptr::{NonNull, null_mut},
     sync::Arc,
+    thread,
+    time::{Duration, Instant},
 };
 
 /// The longest name of an endpoint.
@@ -488,6 +490,15 @@ impl Endpoint {
         let code = unsafe { call!((*object).ops => close(object)) };
         if code != 0 {
             log::debug!("libfabric cannot close an object: {}", self.library.failure(code));
+        }
+    }
+
+    /// Polls until nothing has completed for `silence`. The endpoint must be closed next, so what completes is dropped.
+    pub fn await_silence(&mut self, silence: Duration) {
+        let mut last = Instant::now();
+        while last.elapsed() < silence {
+            thread::sleep(silence / 20);
+            while self.poll(|_, _| last = Instant::now()) && self.take_failure().is_some() {}
         }
     }
 
