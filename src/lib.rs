@@ -5,12 +5,15 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | Send and receive messages | [`Communicator::send`], [`Communicator::receive`], [`trait@Data`] |
+//! | Reduce, broadcast or exchange among all ranks | [`Communicator::sum`], [`Communicator::alltoall_vec`], [`Collective`] |
+//! | Compute while slices are sent and received | [`Communicator::scope`], [`Halo`] |
+//! | Store an operation, or `.await` it | [`Communicator::start_send`], [`Request`], [`wait_any`] |
 //! | Send the same buffer again and again, in parts that threads finish at different times | [`Communicator::partitioned_send`], [`Communicator::partitioned_receive`] |
 //! | Read and write another rank's memory without its help | [`Window`], [`AtomicWindow`] |
-//! | Reduce, broadcast or exchange among all ranks, while they compute | [`Collective`], [`Communicator::start_collective`] |
-//! | Send one message | [`Communicator::send`], [`Communicator::start_send`] |
 //! | Read and write one file from all ranks | [`File`], [`FileView`] |
 //! | Work with some of the ranks | [`Communicator::split`], [`Group`], [`Grid`] |
+//! | Run a test on several ranks | [`test()`] |
 //!
 //! ```
 //! let world = partita::init()?;
@@ -31,9 +34,9 @@
 //!
 //! The same rules hold throughout:
 //!
-//! - Elements are [`bytemuck::Pod`], and any thread may call at any time.
-//! - A started operation moves on while the program computes, and owns its buffers. Wait for it, test it or `.await`
-//!   it. Dropping or forgetting it is safe, and no drop waits for another rank.
+//! - Elements are plain data, such as all that is [`bytemuck::Pod`], and any thread may call at any time.
+//! - A started operation moves on while the program computes, and owns its buffers unless a scope lends them. Wait for
+//!   it, test it or `.await` it. Dropping or forgetting it is safe, and no drop waits for another rank.
 //! - Misuse and a lost peer are an [`Error`] that names the cause. A wait that stalls prints what it waits for.
 
 #![deny(unsafe_code)]

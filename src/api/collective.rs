@@ -3,22 +3,24 @@
 #![allow(unsafe_code)]
 
 use super::{
-    Communicator, Reduction, Request,
-    message::{Lent, sink, source},
+    Communicator, Data, Reduction, Request,
+    data::{packed_size, sink, source},
+    message::Lent,
+    pending::sealed::{Sealed, State},
     reduction::number_kind,
 };
 use crate::{
     Result,
     collective::{self, Blocks, Call, Mode},
-    datatype::{Primitive, Sink},
-    engine::{self, Engine},
-    error::ensure,
+    datatype::{self, Primitive, Sink, Source},
+    engine::{self, Engine, Patience},
+    error::{ensure, error},
     profile::profiled,
 };
-use bytemuck::Pod;
 use std::{
     fmt,
     future::Future,
+    ops::Range,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -28,7 +30,7 @@ use std::{
 ///
 /// [Run](Communicator::collective), [start](Communicator::start_collective) or [plan](Communicator::plan_collective) it.
 /// Where `data` holds *blocks*, it has one for each rank, back to back in the ranks' order. They are of equal length,
-/// unless `counts` gives the elements of each.
+/// unless `counts` gives the elements of each. [`Communicator::collective_into`] has the input and the result apart.
 ///
 /// ```
 /// use partita::{Collective, Reduction};
@@ -73,69 +75,130 @@ pub enum Collective<'a, T> {
     ExclusiveScan(Reduction<T>),
 }
 
-/// Cuts `data` into pieces of these lengths, which must use it up.
-fn cut<'a, T>(mut data: &'a mut [T], counts: &[usize]) -> Result<Vec<&'a mut [T]>> {
-    let (total, len) = (counts.iter().copied().fold(0, usize::saturating_add), data.len());
-    ensure!(total == len, Count, "the counts come to {total} elements, but the buffer has {len}");
-    Ok(counts.iter().filter_map(|&count| data.split_off_mut(..count)).collect())
+/// Cuts a buffer of `len` packed bytes into pieces with these counts, which must use it up.
+fn cut<T: Data, B>(len: usize, counts: &[usize], piece: impl Fn(Range<usize>) -> B) -> Result<Vec<B>> {
+    let (total, size) = (counts.iter().copied().fold(0, usize::saturating_add), packed_size::<T>());
+    let fits = total.checked_mul(size) == Some(len);
+    ensure!(fits, Count, "the counts come to {total} elements, but the buffer has {}", len / size.max(1));
+    let mut end = 0;
+    let next = |count: &usize| {
+        end += count * size;
+        piece(end - count * size..end)
+    };
+    Ok(counts.iter().map(next).collect())
 }
 
-fn blocks<T: Pod, B>(
-    data: &mut [T],
-    ranks: usize,
-    counts: Option<&[usize]>,
-    of: fn(&mut [T]) -> B,
-) -> Result<Blocks<B>> {
-    match counts {
-        Some(counts) => Ok(Blocks::Varying(cut(data, counts)?.into_iter().map(of).collect())),
-        None => {
-            ensure!(data.len().is_multiple_of(ranks), Count, "{} elements are not {ranks} equal blocks", data.len());
-            Ok(Blocks::Even(of(data)))
+/// A buffer that holds a block for each rank.
+trait Whole: Sized {
+    fn bytes(&self) -> usize;
+
+    fn piece(&self, bytes: Range<usize>) -> Self;
+
+    fn blocks<T: Data>(self, ranks: usize, counts: Option<&[usize]>) -> Result<Blocks<Self>> {
+        let len = self.bytes() / packed_size::<T>().max(1);
+        match counts {
+            Some(counts) => cut::<T, _>(self.bytes(), counts, |bytes| self.piece(bytes)).map(Blocks::Varying),
+            None if len.is_multiple_of(ranks) => Ok(Blocks::Even(self)),
+            None => Err(error!(Count, "{len} elements are not {ranks} equal blocks")),
         }
     }
 }
 
-impl<T: Pod> Collective<'_, T> {
-    fn call(&self, communicator: &Communicator, data: &mut [T]) -> Result<Call> {
+impl Whole for Source {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+
+    fn piece(&self, bytes: Range<usize>) -> Self {
+        self.slice(bytes)
+    }
+}
+
+impl Whole for Sink {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+
+    fn piece(&self, bytes: Range<usize>) -> Self {
+        self.slice(bytes)
+    }
+}
+
+/// What a rank that is not the root passes for the root's blocks.
+fn no_blocks<B>(empty: B, counts: Option<&[usize]>) -> Blocks<B> {
+    counts.map_or(Blocks::Even(empty), |_| Blocks::Varying(Vec::new()))
+}
+
+impl<T: Data> Collective<'_, T> {
+    pub(super) fn in_place(&self, communicator: &Communicator, data: Sink) -> Result<Call> {
+        let me = communicator.rank();
+        match *self {
+            Self::Gather { root, .. } | Self::Reduce { root, .. } if root != me => {
+                self.call(communicator, Some(data.into()), Sink::empty())
+            }
+            Self::AlltoallVaried { send, receive } => {
+                let mut outgoing = cut::<T, _>(data.len(), &[send, receive].concat(), |bytes| data.slice(bytes))?;
+                let incoming = Blocks::Varying(outgoing.split_off(send.len()));
+                let outgoing = Blocks::Varying(outgoing.into_iter().map(Source::from).collect());
+                Ok(Self::typed(Call::alltoall(Some(outgoing), incoming)))
+            }
+            _ => self.call(communicator, None, data),
+        }
+    }
+
+    /// # Safety
+    /// Both buffers may be used now, and do not overlap.
+    pub(super) unsafe fn out_of_place(&self, communicator: &Communicator, input: Source, output: Sink) -> Result<Call> {
+        if matches!(*self, Self::Broadcast { root } if root == communicator.rank()) {
+            let (len, room) = (input.len(), output.len());
+            ensure!(len == room, Count, "the root broadcasts {len} bytes, but its output has {room}");
+            // SAFETY: by this function's contract.
+            unsafe { datatype::copy(&input, &output) };
+        }
+        self.call(communicator, Some(input), output)
+    }
+
+    /// Without an `input`, it is in `output`.
+    fn call(&self, communicator: &Communicator, input: Option<Source>, output: Sink) -> Result<Call> {
         let (me, ranks) = (communicator.rank(), communicator.size());
         let reducer = |reduction: &Reduction<T>| reduction.reducer.clone();
-        let to_send = |data: &mut [T]| source(data);
-        let call = match *self {
+        Ok(Self::typed(match *self {
             Self::Barrier => return Ok(Call::barrier()),
-            Self::Broadcast { root } => Call::broadcast(sink(data), root),
-            Self::Gather { root, counts } if root == me => Call::gather(None, blocks(data, ranks, counts, sink)?, root),
-            Self::Gather { root, counts } => {
-                Call::gather(Some(source(data)), blocks(&mut [], ranks, counts.and(Some(&[])), sink::<T>)?, root)
+            Self::Broadcast { root } => Call::broadcast(output, root),
+            Self::Gather { root, counts } if root == me => {
+                Call::gather(input, output.blocks::<T>(ranks, counts)?, root)
             }
-            Self::Scatter { root, counts } if root == me => {
-                Call::scatter(blocks(data, ranks, counts, to_send)?, None, root)
-            }
-            Self::Scatter { root, counts } => {
-                Call::scatter(blocks(&mut [], ranks, counts.and(Some(&[])), to_send)?, Some(sink(data)), root)
-            }
-            Self::Allgather { counts } => Call::allgather(None, blocks(data, ranks, counts, sink)?),
-            Self::Alltoall => Call::alltoall(None, blocks(data, ranks, None, sink)?),
+            Self::Gather { root, counts } => Call::gather(input, no_blocks(Sink::empty(), counts), root),
+            Self::Scatter { root, counts } if root == me => match input {
+                Some(input) => Call::scatter(input.blocks::<T>(ranks, counts)?, Some(output), root),
+                None => Call::scatter(Source::from(output).blocks::<T>(ranks, counts)?, None, root),
+            },
+            Self::Scatter { root, counts } => Call::scatter(no_blocks(Source::empty(), counts), Some(output), root),
+            Self::Allgather { counts } => Call::allgather(input, output.blocks::<T>(ranks, counts)?),
+            Self::Alltoall => Call::alltoall(
+                input.map(|it| it.blocks::<T>(ranks, None)).transpose()?,
+                output.blocks::<T>(ranks, None)?,
+            ),
             Self::AlltoallVaried { send, receive } => {
-                let mut outgoing = cut(data, &[send, receive].concat())?;
-                let incoming = Blocks::Varying(outgoing.split_off(send.len()).into_iter().map(sink).collect());
-                Call::alltoall(Some(Blocks::Varying(outgoing.into_iter().map(to_send).collect())), incoming)
-            }
-            Self::Reduce { ref reduction, root } if root == me => {
-                Call::reduce(None, sink(data), reducer(reduction)?, root)
+                let input = input.map(|input| input.blocks::<T>(ranks, Some(send))).transpose()?;
+                Call::alltoall(input, output.blocks::<T>(ranks, Some(receive))?)
             }
             Self::Reduce { ref reduction, root } => {
-                Call::reduce(Some(source(data)), Sink::empty(), reducer(reduction)?, root)
+                Call::reduce(input, if root == me { output } else { Sink::empty() }, reducer(reduction)?, root)
             }
-            Self::Allreduce(ref reduction) => Call::allreduce(None, sink(data), reducer(reduction)?),
+            Self::Allreduce(ref reduction) => Call::allreduce(input, output, reducer(reduction)?),
             Self::ReduceScatter { ref reduction, counts } => {
-                let shares = counts.map(|counts| counts.iter().map(|n| n.saturating_mul(size_of::<T>())).collect());
-                Call::reduce_scatter(None, sink(data), shares, reducer(reduction)?)
+                let shares = counts.map(|counts| counts.iter().map(|n| n.saturating_mul(packed_size::<T>())).collect());
+                Call::reduce_scatter(input, output, shares, reducer(reduction)?)
             }
-            Self::Scan(ref reduction) => Call::scan(None, sink(data), reducer(reduction)?),
-            Self::ExclusiveScan(ref reduction) => Call::exclusive_scan(None, sink(data), reducer(reduction)?),
-        };
+            Self::Scan(ref reduction) => Call::scan(input, output, reducer(reduction)?),
+            Self::ExclusiveScan(ref reduction) => Call::exclusive_scan(input, output, reducer(reduction)?),
+        }))
+    }
+
+    fn typed(call: Call) -> Call {
         // Bytes may stand for any type.
-        Ok(call.of_elements(number_kind::<T>().filter(|&kind| kind != Primitive::U8)))
+        call.of_elements(number_kind::<T>().filter(|&kind| kind != Primitive::U8))
     }
 }
 
@@ -164,27 +227,100 @@ impl Communicator {
     }
 
     /// Copies the root's `data` to every rank's.
-    pub fn broadcast<T: Pod>(&self, data: &mut [T], root: usize) -> Result<()> {
+    pub fn broadcast<T: Data>(&self, data: &mut [T], root: usize) -> Result<()> {
         profiled!("Communicator::broadcast", Some(size_of_val(data)), self.broadcast(data, root));
         self.collective(&Collective::Broadcast { root }, data)
     }
 
     /// Combines all ranks' `data`, element by element, into every rank's.
-    pub fn allreduce<T: Pod>(&self, data: &mut [T], reduction: Reduction<T>) -> Result<()> {
+    pub fn allreduce<T: Data>(&self, data: &mut [T], reduction: Reduction<T>) -> Result<()> {
         profiled!("Communicator::allreduce", Some(size_of_val(data)), self.allreduce(data, reduction));
+        self.run_allreduce(None, data, &reduction)
+    }
+
+    /// Combines all ranks' `input`, element by element, into every rank's `output`.
+    pub fn allreduce_into<T: Data>(&self, input: &[T], output: &mut [T], reduction: Reduction<T>) -> Result<()> {
+        profiled!(
+            "Communicator::allreduce_into",
+            Some(size_of_val(input)),
+            self.allreduce_into(input, output, reduction)
+        );
+        let (len, room) = (input.len(), output.len());
+        ensure!(len == room, Count, "the input has {len} elements, but the output has {room}");
+        self.run_allreduce(Some(input), output, &reduction)
+    }
+
+    /// [`allreduce`](Self::allreduce) with an associative closure, which may borrow. See [`Reduction::new`].
+    pub fn allreduce_with<T: Data>(&self, data: &mut [T], operation: impl Fn(T, T) -> T + Sync) -> Result<()> {
+        type Operation<'a, T> = dyn Fn(T, T) -> T + Sync + 'a;
+        struct Borrowed<T: 'static>(*const Operation<'static, T>);
+        impl<T> Copy for Borrowed<T> {}
+        impl<T> Clone for Borrowed<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+        // SAFETY: it stands for a reference to something that is `Sync`.
+        unsafe impl<T> Send for Borrowed<T> {}
+        // SAFETY: as for `Send`.
+        unsafe impl<T> Sync for Borrowed<T> {}
+
+        // SAFETY: this changes only the lifetime of a pointer.
+        let borrowed = Borrowed(unsafe {
+            std::mem::transmute::<*const Operation<'_, T>, *const Operation<'static, T>>(&operation)
+        });
+        // SAFETY: a reduction is called only before its collective has ended, which is within this call.
+        self.allreduce(data, Reduction::new(move |a, b| unsafe { (*{ borrowed }.0)(a, b) }))
+    }
+
+    #[inline(always)]
+    fn run_allreduce<T: Data>(&self, input: Option<&[T]>, output: &mut [T], reduction: &Reduction<T>) -> Result<()> {
         let (collectives, reducer) = (self.raw().collectives(), reduction.reducer.as_ref().map_err(Clone::clone)?);
-        let lent = Lent(self.raw().job());
-        // SAFETY: `data` is borrowed until the operation has ended.
-        let request = unsafe { collectives.start_allreduce(Mode::Blocking, None, &sink(data), reducer) };
+        let (input, lent) = (input.map(source), Lent(self.raw().job()));
+        // SAFETY: the buffers are borrowed until the operation has ended.
+        let request = unsafe { collectives.start_allreduce(Mode::Blocking, input.as_ref(), &sink(output), reducer) };
         lent.end(request.and_then(|request| collectives.wait(request)))
     }
 
     /// Runs any collective, and returns when this rank's part is done.
-    pub fn collective<T: Pod>(&self, collective: &Collective<'_, T>, data: &mut [T]) -> Result<()> {
+    pub fn collective<T: Data>(&self, collective: &Collective<'_, T>, data: &mut [T]) -> Result<()> {
         profiled!("Communicator::collective", Some(size_of_val(data)), self.collective(collective, data));
-        let (call, lent) = (collective.call(self, data)?, Lent(self.raw().job()));
+        let (call, lent) = (collective.in_place(self, sink(data))?, Lent(self.raw().job()));
         // SAFETY: `data` is borrowed until the operation has ended.
         lent.end(unsafe { self.raw().collectives().run(&call) })
+    }
+
+    /// Runs any collective out of place: `input` is what this rank sends, and `output` has room for exactly what it gets.
+    ///
+    /// So the root's `output` holds the blocks of a gather, and a reduce-scatter's holds one block. A buffer for which this
+    /// rank has no use is ignored, and may be empty.
+    ///
+    /// ```
+    /// use partita::{Collective, Reduction};
+    ///
+    /// let world = partita::init()?;
+    /// let (blocks, mut own) = (vec![1; 2 * world.size()], [0; 2]);
+    /// world.collective_into(&Collective::ReduceScatter { reduction: Reduction::sum(), counts: None }, &blocks, &mut own)?;
+    /// assert_eq!(own, [world.size(); 2]);
+    /// # world.finalize()?;
+    /// # Ok::<(), partita::Error>(())
+    /// ```
+    pub fn collective_into<T: Data>(
+        &self,
+        collective: &Collective<'_, T>,
+        input: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
+        profiled!(
+            "Communicator::collective_into",
+            Some(size_of_val(input)),
+            self.collective_into(collective, input, output)
+        );
+        // SAFETY: both are borrowed until the operation has ended, and `output` alone.
+        unsafe {
+            let (call, lent) = (collective.out_of_place(self, source(input), sink(output))?, Lent(self.raw().job()));
+            lent.end(self.raw().collectives().run(&call))
+        }
     }
 
     /// Starts a barrier. The request ends when every rank has started it.
@@ -195,7 +331,7 @@ impl Communicator {
 
     /// Starts any collective. It finishes while the ranks compute, unless it has to run a closure from
     /// [`Reduction::new`]. The request gives `data` back.
-    pub fn start_collective<T: Pod + Send>(
+    pub fn start_collective<T: Data + Send>(
         &self,
         collective: &Collective<'_, T>,
         mut data: Vec<T>,
@@ -205,7 +341,7 @@ impl Communicator {
             Some(size_of_val(&data[..])),
             self.start_collective(collective, data)
         );
-        let call = collective.call(self, &mut data)?;
+        let call = collective.in_place(self, sink(&mut data))?;
         // SAFETY: the request owns `data` until the operation has ended.
         let raw = unsafe { self.raw().collectives().start(&call) }?;
         Ok(Request::new(self.raw().engine(), raw, move |_| data))
@@ -226,12 +362,18 @@ impl Communicator {
     /// # world.finalize()?;
     /// # Ok::<(), partita::Error>(())
     /// ```
-    pub fn plan_collective<T: Pod + Send>(&self, collective: &Collective<'_, T>, mut data: Vec<T>) -> Result<Plan<T>> {
+    pub fn plan_collective<T: Data + Send>(&self, collective: &Collective<'_, T>, mut data: Vec<T>) -> Result<Plan<T>> {
         profiled!("Communicator::plan_collective", None, self.plan_collective(collective, data));
-        let call = collective.call(self, &mut data)?;
+        let call = collective.in_place(self, sink(&mut data))?;
         // SAFETY: the plan owns `data`, and leaves it to a round that outlives it.
         let raw = Some(unsafe { self.raw().collectives().plan(call) }?);
-        Ok(Plan { engine: self.raw().engine().clone(), raw, round: engine::Request::DONE, data })
+        Ok(Plan {
+            engine: self.raw().engine().clone(),
+            raw,
+            round: engine::Request::DONE,
+            data,
+            patience: Patience::default(),
+        })
     }
 }
 
@@ -245,6 +387,7 @@ pub struct Plan<T: Send + 'static> {
     raw: Option<collective::Plan>,
     round: engine::Request,
     data: Vec<T>,
+    patience: Patience,
 }
 
 impl<T: Send> Plan<T> {
@@ -273,10 +416,17 @@ impl<T: Send> Plan<T> {
     }
 }
 
-pub(super) fn poll_round(round: &engine::Request, engine: &Engine, context: &mut Context<'_>) -> Poll<Result<()>> {
+pub(super) fn poll_round(
+    round: &engine::Request,
+    engine: &Engine,
+    patience: &Patience,
+    context: &mut Context<'_>,
+) -> Poll<Result<()>> {
     match round {
         engine::Request::Done(_) => Poll::Ready(Ok(())),
-        engine::Request::Pending(round) => engine.poll(round, context).map(|outcome| outcome.into_result().map(drop)),
+        engine::Request::Pending(round) => {
+            engine.poll_with(round, patience, context).map(|outcome| outcome.into_result().map(drop))
+        }
     }
 }
 
@@ -284,7 +434,13 @@ impl<T: Send> Future for Plan<T> {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        poll_round(&self.round, &self.engine, context)
+        poll_round(&self.round, &self.engine, &self.patience, context)
+    }
+}
+
+impl<T: Send> Sealed for Plan<T> {
+    fn state(&self) -> State<'_> {
+        State::of(&self.engine, &self.round)
     }
 }
 

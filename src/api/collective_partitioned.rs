@@ -2,12 +2,18 @@
 
 #![allow(unsafe_code)]
 
-use super::{Communicator, Reduction, collective::poll_round, partitioned::Buffer, reduction::number_kind};
+use super::{
+    Communicator, Reduction,
+    collective::poll_round,
+    partitioned::Buffer,
+    pending::sealed::{Sealed, State},
+    reduction::number_kind,
+};
 use crate::{
     Result,
     collective::{Call, PartitionedPlan},
     datatype::{Primitive, Sink},
-    engine::{self, Engine},
+    engine::{self, Engine, Patience},
     error::error,
     profile::profiled,
 };
@@ -77,7 +83,7 @@ impl Communicator {
             self.raw().collectives().plan_partitioned(partitions, call_of)?
         };
         let shared = Arc::new(Shared { engine, plan, buffer });
-        Ok(PartitionedCollective { shared, contributes, round: engine::Request::DONE })
+        Ok(PartitionedCollective { shared, contributes, round: engine::Request::DONE, patience: Patience::default() })
     }
 }
 
@@ -96,6 +102,7 @@ pub struct PartitionedCollective<T> {
     shared: Arc<Shared<T>>,
     contributes: bool,
     round: engine::Request,
+    patience: Patience,
 }
 
 impl<T> PartitionedCollective<T> {
@@ -132,7 +139,13 @@ impl<T> Future for PartitionedCollective<T> {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        poll_round(&self.round, &self.shared.engine, context)
+        poll_round(&self.round, &self.shared.engine, &self.patience, context)
+    }
+}
+
+impl<T> Sealed for PartitionedCollective<T> {
+    fn state(&self) -> State<'_> {
+        State::of(&self.shared.engine, &self.round)
     }
 }
 

@@ -1,9 +1,6 @@
 //! Communicators.
 
-use std::{
-    fmt,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::{fmt, sync::Arc};
 
 use super::Group;
 use crate::Result;
@@ -24,31 +21,23 @@ use crate::profile::profiled;
 /// # Ok::<(), partita::Error>(())
 /// ```
 pub struct Communicator {
-    comm: Comm,
-    /// A thread is inside [`Communicator::in_turn`].
-    is_constructing: AtomicBool,
+    /// MPI may have a handle of it too.
+    comm: Arc<Comm>,
 }
 
 impl Communicator {
     #[doc(hidden)]
-    pub fn new(comm: Comm) -> Self {
-        Self { comm, is_constructing: AtomicBool::new(false) }
+    pub fn new(comm: impl Into<Arc<Comm>>) -> Self {
+        Self { comm: comm.into() }
     }
 
-    /// Runs a constructor that takes several collective steps, so that another thread's steps do not fall between them.
     pub(super) fn in_turn<R>(&self, construct: impl FnOnce(&Comm) -> R) -> R {
-        struct Turn<'a>(&'a AtomicBool);
-        impl Drop for Turn<'_> {
-            fn drop(&mut self) {
-                // Pairs with the swap below.
-                self.0.store(false, Ordering::Release);
-            }
-        }
-        while self.is_constructing.swap(true, Ordering::Acquire) {
-            self.comm.engine().wait_until(|| !self.is_constructing.load(Ordering::Relaxed));
-        }
-        let _turn = Turn(&self.is_constructing);
-        construct(&self.comm)
+        self.comm.in_turn(construct)
+    }
+
+    #[doc(hidden)]
+    pub fn shared(&self) -> &Arc<Comm> {
+        &self.comm
     }
 
     #[doc(hidden)]

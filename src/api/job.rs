@@ -8,6 +8,7 @@ use crate::{
     runtime::{Departure, Runtime},
 };
 use std::{
+    fmt,
     ops::Deref,
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
@@ -28,7 +29,7 @@ pub fn init() -> Result<World> {
     ensure!(!*has_joined, Launcher, "this process has joined its job before");
     let runtime = Runtime::enter(bootstrap::load_settings)?;
     *has_joined = true;
-    Ok(World { communicator: World::shared(runtime).clone(), runtime: Some(runtime) })
+    Ok(World { communicator: Communicator::new(World::all_ranks(runtime).clone()), runtime: Some(runtime) })
 }
 
 /// This rank's membership of the job. It dereferences to the [`Communicator`] of all ranks.
@@ -36,7 +37,7 @@ pub fn init() -> Result<World> {
 /// Every rank ends with [`finalize`](Self::finalize). Dropping a `World` waits for nobody, so a rank that returns an
 /// error or panics cannot hang the others: the launcher sees it end early, and ends the job.
 pub struct World {
-    communicator: Arc<Communicator>,
+    communicator: Communicator,
     /// A simulated rank has none.
     runtime: Option<&'static Runtime>,
 }
@@ -44,19 +45,15 @@ pub struct World {
 impl World {
     #[doc(hidden)]
     pub fn new(job: Arc<Job>) -> Self {
-        Self { communicator: Arc::new(Communicator::new(Comm::world(job))), runtime: None }
-    }
-
-    fn shared(runtime: &Runtime) -> &'static Arc<Communicator> {
-        static ALL_RANKS: OnceLock<Arc<Communicator>> = OnceLock::new();
-        ALL_RANKS.get_or_init(|| Arc::new(Communicator::new(Comm::world(runtime.job().clone()))))
+        Self { communicator: Communicator::new(Comm::world(job)), runtime: None }
     }
 
     /// The process's communicator of all ranks. `MPI_COMM_WORLD` is the same one, so that collectives through the two
     /// interfaces form one sequence.
     #[doc(hidden)]
-    pub fn all_ranks(runtime: &Runtime) -> &'static Comm {
-        Self::shared(runtime).raw()
+    pub fn all_ranks(runtime: &Runtime) -> &'static Arc<Comm> {
+        static ALL_RANKS: OnceLock<Arc<Comm>> = OnceLock::new();
+        ALL_RANKS.get_or_init(|| Arc::new(Comm::world(runtime.job().clone())))
     }
 
     /// The name of the transport that reaches `rank`: `shm`, `tcp`, `ofi` or `verbs`.
@@ -77,6 +74,12 @@ impl World {
     /// Ends every rank of the job at once, with `status` as the job's exit status.
     pub fn abort(&self, status: i32, reason: &str) -> ! {
         self.raw().job().abort(status, reason)
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("World").field("rank", &self.rank()).field("size", &self.size()).finish()
     }
 }
 

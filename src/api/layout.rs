@@ -5,8 +5,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use bytemuck::Pod;
-
+use super::{Data, data::datatype};
 use crate::Result;
 use crate::datatype::{Datatype, Order, Sink, Source};
 use crate::error::ensure;
@@ -14,7 +13,8 @@ use crate::window::Place;
 
 /// A choice of elements in a slice of `T`, such as a column of a matrix or a face of a cube.
 ///
-/// Only the chosen elements travel, in order, so the other side may use another layout or a plain slice.
+/// Only the chosen elements travel, in order, so the other side may use another layout or a plain slice. A range of
+/// indices converts into one.
 ///
 /// ```
 /// use partita::Layout;
@@ -37,7 +37,7 @@ pub struct Layout<T> {
     element: PhantomData<fn(T) -> T>,
 }
 
-impl<T: Pod> Layout<T> {
+impl<T: Data> Layout<T> {
     /// `count` blocks of `block` elements. The first starts at the index `first`, and each next one `stride` later.
     pub fn strided(first: usize, count: usize, block: usize, stride: usize) -> Result<Self> {
         ensure!(count <= 1 || block <= stride, Datatype, "blocks of {block} elements overlap at a stride of {stride}");
@@ -57,21 +57,35 @@ impl<T: Pod> Layout<T> {
     }
 
     fn new(build: impl FnOnce(Datatype) -> Result<Datatype>) -> Result<Self> {
-        Ok(Self { datatype: build(Datatype::bytes().repeated(size_of::<T>())?)?, element: PhantomData })
+        Ok(Self { datatype: build(datatype::<T>().clone())?, element: PhantomData })
     }
 
     /// The chosen elements of `data`, which the caller keeps alive while it uses the result.
     pub(super) fn source(&self, data: &[T]) -> Result<Source> {
-        self.check(data)?;
+        self.check(data.len())?;
         // SAFETY: the layout lies within `data`.
         Ok(unsafe { Source::new(data.as_ptr().cast(), 1, &self.datatype) })
     }
 
     /// As `source`.
     pub(super) fn sink(&self, buffer: &mut [T]) -> Result<Sink> {
-        self.check(buffer)?;
-        // SAFETY: the layout lies within `buffer`, where any bytes make a `T`.
-        Ok(unsafe { Sink::new(buffer.as_mut_ptr().cast(), 1, &self.datatype) })
+        self.check(buffer.len())?;
+        // SAFETY: it has just been checked.
+        Ok(unsafe { self.sink_at(buffer.as_mut_ptr()) })
+    }
+
+    /// # Safety
+    /// `base` begins a slice that has passed `check`, and that the caller keeps alive while it uses the result.
+    pub(super) unsafe fn sink_at(&self, base: *mut T) -> Sink {
+        // SAFETY: the layout lies within the slice, where any bytes make a `T`.
+        unsafe { Sink::new(base.cast(), 1, &self.datatype) }
+    }
+
+    /// The indices of the chosen elements. Where elements have padding, ranges may repeat.
+    pub(super) fn runs(&self) -> Vec<Range<usize>> {
+        let (mut runs, size) = (Vec::new(), size_of::<T>().max(1));
+        self.datatype.for_each_run(1, |at, len| runs.push(at as usize / size..(at as usize + len).div_ceil(size)));
+        runs
     }
 
     /// The chosen elements of a target's part of a window.
@@ -85,15 +99,22 @@ impl<T: Pod> Layout<T> {
     }
 
     /// No constructor gives a negative offset, so only the end can be out of bounds.
-    fn check(&self, slice: &[T]) -> Result<()> {
+    pub(super) fn check(&self, len: usize) -> Result<()> {
         let end = self.datatype.span(1).end as usize;
         ensure!(
-            end <= size_of_val(slice),
+            end <= len * size_of::<T>(),
             Buffer,
-            "the layout needs a slice of {} elements, but this one has {}",
-            end / size_of::<T>(),
-            slice.len()
+            "the layout needs a slice of {} elements, but this one has {len}",
+            end.div_ceil(size_of::<T>())
         );
         Ok(())
+    }
+}
+
+impl<T: Data> From<Range<usize>> for Layout<T> {
+    fn from(range: Range<usize>) -> Self {
+        // What lies beyond this is past the end of every slice, and stays so.
+        let most = (1 << 60) / size_of::<T>().max(1);
+        Self::strided(range.start.min(most), 1, range.len().min(most), 0).expect("such a block fits a datatype")
     }
 }

@@ -2,12 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use super::Communicator;
+use super::{
+    Communicator,
+    pending::sealed::{Sealed, State},
+};
 use crate::{
     Result,
     datatype::{Sink, Source},
     element::Element,
-    engine::{Completion, Engine},
+    engine::{Completion, Engine, Patience},
     error::{ensure, error},
     fabric::heap::Allocation,
     partitioned::{self, Next},
@@ -15,6 +18,7 @@ use crate::{
 };
 use bytemuck::Pod;
 use std::{
+    fmt,
     future::Future,
     marker::PhantomData,
     mem::ManuallyDrop,
@@ -108,7 +112,7 @@ impl Communicator {
             let data = Source::bytes(buffer.memory.as_ptr(), buffer.bytes());
             partitioned::Send::typed(self.raw(), Some(destination), tag, data, partitions, Element::of::<T>())?
         };
-        Ok(PartitionedSend(Arc::new(Sending { raw, buffer })))
+        Ok(PartitionedSend(Arc::new(Sending { raw, buffer }), Patience::default()))
     }
 
     /// Sets up the receiving side of [`partitioned_send`](Self::partitioned_send).
@@ -125,7 +129,7 @@ impl Communicator {
             let sink = Sink::bytes(buffer.memory.as_ptr(), buffer.bytes());
             partitioned::Receive::typed(self.raw(), Some(source), tag, sink, partitions, Element::of::<T>())?
         };
-        Ok(PartitionedReceive { raw, buffer, is_awaited: AtomicBool::new(false) })
+        Ok(PartitionedReceive { raw, buffer, is_awaited: AtomicBool::new(false), patience: Patience::default() })
     }
 }
 
@@ -144,7 +148,7 @@ impl<T> Drop for Sending<T> {
 ///
 /// Each round is [`start`](Self::start), [`Partition::ready`] on every token from any thread, then
 /// [`wait`](Self::wait) or `(&mut send).await`. If it is dropped during a round, the round still runs to its end.
-pub struct PartitionedSend<T>(Arc<Sending<T>>);
+pub struct PartitionedSend<T>(Arc<Sending<T>>, Patience);
 
 impl<T> PartitionedSend<T> {
     /// Begins a round, and gives one token per partition, in order. They hold the last round's data, at first zeros.
@@ -177,7 +181,11 @@ impl<T> Future for PartitionedSend<T> {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        self.0.raw.engine().poll(self.0.raw.completion(), context).map(|outcome| outcome.into_result().map(drop))
+        self.0
+            .raw
+            .engine()
+            .poll_with(self.0.raw.completion(), &self.1, context)
+            .map(|outcome| outcome.into_result().map(drop))
     }
 }
 
@@ -271,6 +279,7 @@ pub struct PartitionedReceive<T> {
     buffer: Buffer<T>,
     /// A task has awaited the latest round, and got no data since. Relaxed will do, since `start` borrows all this.
     is_awaited: AtomicBool,
+    patience: Patience,
 }
 
 impl<T> PartitionedReceive<T> {
@@ -359,7 +368,43 @@ impl<'a, T> Future for Round<'a, T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         self.0.is_awaited.store(true, Ordering::Relaxed);
-        ready!(self.0.raw.engine().poll(self.0.raw.completion(), context));
+        ready!(self.0.raw.engine().poll_with(self.0.raw.completion(), &self.0.patience, context));
         Poll::Ready(Round(self.0).wait())
+    }
+}
+
+impl<T> Sealed for PartitionedSend<T> {
+    fn state(&self) -> State<'_> {
+        State::of_round(self.0.raw.engine(), self.0.raw.completion())
+    }
+}
+
+impl<T> Sealed for Round<'_, T> {
+    fn state(&self) -> State<'_> {
+        State::of_round(self.0.raw.engine(), self.0.raw.completion())
+    }
+}
+
+impl<T> fmt::Debug for PartitionedSend<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PartitionedSend").field("partitions", &self.0.buffer.partitions).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Partition<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Partition").field("index", &self.index).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for PartitionedReceive<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PartitionedReceive").field("partitions", &self.buffer.partitions).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Round<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Round").field("done", &self.0.raw.completion().is_done()).finish_non_exhaustive()
     }
 }

@@ -2,13 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use super::{Number, number::sealed::Sealed};
+use super::{Data, Integer, Number, Shape, Summable, data, number::sealed::Sealed};
 use crate::{
     Result,
     datatype::{self, Datatype, Operator, Primitive, Reducer},
 };
-use bytemuck::Pod;
-use std::{any::TypeId, fmt, marker::PhantomData};
+use std::{any::TypeId, cmp::Ordering, fmt, marker::PhantomData, mem::offset_of};
 
 /// An associative operation on elements.
 ///
@@ -28,7 +27,8 @@ pub(super) fn number_kind<T: 'static>() -> Option<Primitive> {
     among!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize f32 f64)
 }
 
-impl<T: Number> Reduction<T> {
+impl<T: Summable> Reduction<T> {
+    #[inline]
     fn predefined(operator: Operator) -> Self {
         let reducer = Reducer::new(&operator.into(), Datatype::of(T::PRIMITIVE));
         Self { reducer: reducer.map(|reducer| reducer.exactly(Some(T::PRIMITIVE))), elements: PhantomData }
@@ -43,7 +43,9 @@ impl<T: Number> Reduction<T> {
     pub fn product() -> Self {
         Self::predefined(Operator::Product)
     }
+}
 
+impl<T: Number> Reduction<T> {
     /// Keeps the least.
     pub fn min() -> Self {
         Self::predefined(Operator::Min)
@@ -55,21 +57,101 @@ impl<T: Number> Reduction<T> {
     }
 }
 
-impl<T: Pod> Reduction<T> {
+impl<T: Integer> Reduction<T> {
+    /// Keeps the bits that are set in all.
+    pub fn bit_and() -> Self {
+        Self::predefined(Operator::BitAnd)
+    }
+
+    /// Keeps the bits that are set in any.
+    pub fn bit_or() -> Self {
+        Self::predefined(Operator::BitOr)
+    }
+
+    /// Keeps the bits that are set in an odd number.
+    pub fn bit_xor() -> Self {
+        Self::predefined(Operator::BitXor)
+    }
+
+    /// Gives 0 if any is 0, and else something other than 0.
+    pub fn logical_and() -> Self {
+        Self::predefined(Operator::LogicalAnd)
+    }
+
+    /// Gives 0 if all are 0, and else something other than 0.
+    pub fn logical_or() -> Self {
+        Self::predefined(Operator::LogicalOr)
+    }
+
+    /// Gives 0 if an even number are not 0, and else something other than 0.
+    pub fn logical_xor() -> Self {
+        Self::predefined(Operator::LogicalXor)
+    }
+}
+
+/// A value and where it is, such as a rank or a global index.
+///
+/// ```
+/// use partita::{Located, Reduction};
+///
+/// let world = partita::init()?;
+/// let own = Located { value: 1.5 - world.rank() as f64, location: world.rank() };
+/// assert_eq!(world.allreduce_one(own, Reduction::max_location())?, Located { value: 1.5, location: 0 });
+/// # world.finalize()?;
+/// # Ok::<(), partita::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Located<T> {
+    /// What is compared.
+    pub value: T,
+    /// Among equal values, the least location wins.
+    pub location: usize,
+}
+
+// SAFETY: these are all its fields, and any bytes make each.
+unsafe impl<T: Number> Data for Located<T> {
+    const SHAPE: Shape = Shape::fields::<Self>(
+        const { &[(offset_of!(Self, value), T::SHAPE), (offset_of!(Self, location), usize::SHAPE)] },
+    );
+}
+
+/// These run as a closure from [`Reduction::new`] does. A NaN loses against every number.
+impl<T: Number> Reduction<Located<T>> {
+    /// Keeps the least value, with its location.
+    pub fn min_location() -> Self {
+        Self::keeping(Ordering::Less)
+    }
+
+    /// Keeps the greatest value, with its location.
+    pub fn max_location() -> Self {
+        Self::keeping(Ordering::Greater)
+    }
+
+    fn keeping(better: Ordering) -> Self {
+        let is_nan = |it: Located<T>| it.value.partial_cmp(&it.value).is_none();
+        Self::new(move |a, b| match b.value.partial_cmp(&a.value) {
+            Some(order) if order == better => b,
+            Some(Ordering::Less | Ordering::Greater) => a,
+            _ => std::cmp::min_by_key(a, b, |&it| (is_nan(it), it.location)),
+        })
+    }
+}
+
+impl<T: Data> Reduction<T> {
     /// An operation of the program's own. It need not be commutative: its left operand comes from lower ranks.
     ///
     /// It runs on a thread of the program that tests, waits or polls, with no lock held, so it may block or call Partita. In a
     /// blocking collective that is the calling thread. If it panics, the collective fails.
+    /// [`Communicator::allreduce_with`](crate::Communicator::allreduce_with) takes a closure that borrows.
     ///
     /// ```
     /// use partita::Reduction;
     ///
     /// let world = partita::init()?;
-    /// // The least value, and the first rank that has it.
-    /// let least = Reduction::new(|a: [u64; 2], b| if b[0] < a[0] { b } else { a });
-    /// let mut best = [[7, world.rank() as u64]];
-    /// world.allreduce(&mut best, least)?;
-    /// assert_eq!(best, [[7, 0]]);
+    /// let widest = Reduction::new(|a: [f64; 2], b| [a[0].min(b[0]), a[1].max(b[1])]);
+    /// let own = world.rank() as f64;
+    /// assert_eq!(world.allreduce_one([own, own + 1.0], widest)?, [0.0, world.size() as f64]);
     /// # world.finalize()?;
     /// # Ok::<(), partita::Error>(())
     /// ```
@@ -83,8 +165,7 @@ impl<T: Pod> Reduction<T> {
                 }
             }
         };
-        let element = Datatype::bytes().repeated(size_of::<T>());
-        let reducer = element.and_then(|element| Reducer::new(&datatype::Reduction::user(function, false), &element));
+        let reducer = Reducer::new(&datatype::Reduction::user(function, false), data::datatype::<T>());
         Self { reducer: reducer.map(|reducer| reducer.exactly(number_kind::<T>())), elements: PhantomData }
     }
 }

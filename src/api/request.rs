@@ -2,10 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use super::pending::sealed::{Sealed, State};
 use crate::{
     Result,
-    engine::{self, Engine, Status},
-    message::Returnable,
+    engine::{self, Engine, Patience, Status},
+    message::{self, Returnable},
     profile::profiled,
 };
 use std::{
@@ -41,8 +42,32 @@ pub struct Request<T: 'static> {
     engine: Arc<Engine>,
     raw: engine::Request,
     buffers: Option<Box<dyn Buffers<T>>>,
-    /// For a receive whose outcome the program has not taken.
-    returnable: Option<Returnable>,
+    on_drop: OnDrop,
+    patience: Patience,
+}
+
+/// What becomes of an operation whose outcome the program does not take.
+#[derive(Default)]
+enum OnDrop {
+    #[default]
+    RunOn,
+    GiveBack(Returnable),
+    Cancel,
+}
+
+/// What has come of a [`Request::cancel`]. Either way the buffers are back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cancellation<T> {
+    /// Nothing was sent or received. A [`Status`](crate::Status) in here means nothing.
+    Cancelled(T),
+    /// It was too late, and the operation has ended as usual.
+    Completed(T),
+}
+
+impl<T> Cancellation<T> {
+    pub(super) fn new(buffers: T, is_cancelled: bool) -> Self {
+        if is_cancelled { Self::Cancelled(buffers) } else { Self::Completed(buffers) }
+    }
 }
 
 impl<T: 'static> Request<T> {
@@ -53,7 +78,14 @@ impl<T: 'static> Request<T> {
         raw: engine::Request,
         finish: impl FnOnce(Status) -> T + Send + 'static,
     ) -> Self {
-        Self { engine: engine.clone(), raw, buffers: Some(Box::new(finish)), returnable: None }
+        let (on_drop, patience) = Default::default();
+        Self { engine: engine.clone(), raw, buffers: Some(Box::new(finish)), on_drop, patience }
+    }
+
+    /// For an operation without buffers.
+    pub(super) fn cancelled_by_drop(mut self) -> Self {
+        self.on_drop = OnDrop::Cancel;
+        self
     }
 
     /// Makes a drop give the message back.
@@ -61,7 +93,7 @@ impl<T: 'static> Request<T> {
     /// # Safety
     /// `returnable` came with this request's receive.
     pub(super) unsafe fn returnable(mut self, returnable: Returnable) -> Self {
-        self.returnable = Some(returnable);
+        self.on_drop = OnDrop::GiveBack(returnable);
         self
     }
 
@@ -78,8 +110,19 @@ impl<T: 'static> Request<T> {
         self.raw.test(&self.engine).is_some()
     }
 
+    /// Withdraws a send, a receive or a probe that nothing has matched yet, and waits for the operation to end either way.
+    ///
+    /// A short send has left already, and the other operations cannot be withdrawn.
+    pub fn cancel(mut self) -> Result<Cancellation<T>> {
+        profiled!("Request::cancel", None, self.cancel());
+        message::cancel(&self.engine, &self.raw);
+        let outcome = self.raw.wait(&self.engine);
+        let is_cancelled = outcome.status.cancelled;
+        self.conclude(outcome).map(|buffers| Cancellation::new(buffers, is_cancelled))
+    }
+
     fn conclude(&mut self, outcome: engine::Outcome) -> Result<T> {
-        self.returnable = None;
+        self.on_drop = OnDrop::RunOn;
         let status = outcome.into_result()?;
         Ok(self.buffers.take().expect("a request is not polled after it has ended").into_result(status))
     }
@@ -91,20 +134,29 @@ impl<T: 'static> Future for Request<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         let outcome = match &self.raw {
             engine::Request::Done(status) => (*status).into(),
-            engine::Request::Pending(completion) => std::task::ready!(self.engine.poll(completion, context)),
+            engine::Request::Pending(completion) => {
+                std::task::ready!(self.engine.poll_with(completion, &self.patience, context))
+            }
         };
         Poll::Ready(self.conclude(outcome))
+    }
+}
+
+impl<T> Sealed for Request<T> {
+    fn state(&self) -> State<'_> {
+        State::of(&self.engine, &self.raw)
     }
 }
 
 impl<T> Drop for Request<T> {
     fn drop(&mut self) {
         let Some(buffers) = self.buffers.take() else { return };
-        match (self.returnable.take(), &self.raw) {
+        match (std::mem::take(&mut self.on_drop), &self.raw) {
             // SAFETY: it came with this receive, whose buffer `buffers` owns.
-            (Some(returnable), raw) => unsafe { returnable.give_back(&self.engine, raw, buffers) },
-            (None, engine::Request::Pending(completion)) => self.engine.keep(completion, buffers),
-            (None, engine::Request::Done(_)) => {}
+            (OnDrop::GiveBack(returnable), raw) => unsafe { returnable.give_back(&self.engine, raw, buffers) },
+            (OnDrop::Cancel, raw) => message::cancel(&self.engine, raw),
+            (OnDrop::RunOn, engine::Request::Pending(completion)) => self.engine.keep(completion, buffers),
+            (OnDrop::RunOn, engine::Request::Done(_)) => {}
         }
     }
 }

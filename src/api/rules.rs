@@ -90,3 +90,39 @@ rule!(a_reduction_may_run_on_another_thread, "E0277", (calls: &'static std::cell
 rule!(a_rank_that_has_left_makes_no_call, "E0382", (world: World) {
     world.finalize()?;
 } refuses { world.barrier()?; });
+
+rule!(a_scope_keeps_its_buffer_though_the_handle_is_forgotten, "E0503", (world: World, mut buffer: [u8; 1]) {
+    world.scope(|scope| scope.receive(&mut buffer, 0, 0).map(std::mem::forget))?;
+} refuses {
+    world.scope(|scope| { scope.receive(&mut buffer, 0, 0).map(std::mem::forget)?; Ok(buffer[0]) })?;
+});
+
+rule!(a_scope_borrows_nothing_that_ends_before_it, "E0597", (world: World, data: Vec<u8>) {
+    world.scope(|scope| scope.send(&data, 0, 0).map(drop))?;
+} refuses { world.scope(|scope| { let copy = data.clone(); scope.send(&copy, 0, 0).map(drop) })?; });
+
+rule!(no_operation_leaves_its_scope, "E0521", (world: World, data: Vec<u8>) {
+    let mut kept: Vec<Scoped<&Vec<u8>>> = Vec::new();
+} refuses { world.scope(|scope| scope.send(&data, 0, 0).map(|send| kept.push(send)))?; });
+
+rule!(a_missing_neighbour_is_no_wildcard, "E0277", (line: Grid<1>) {
+    let (west, _) = line.shift(0, 1);
+    line.receive(&mut [0u8], Any, Any)?;
+    line.receive(&mut [0u8], None, None)?;
+} refuses { line.receive(&mut [0u8], west, 0)?; });
+
+rule!(an_array_is_out_of_reach_during_its_exchange, "E0502", (halo: Halo<u8>, mut array: Vec<u8>) {
+    halo.exchange_while(&mut array, |interior| interior[0])?;
+} refuses { halo.exchange_while(&mut array, |_| array[0])?; });
+
+rule!(a_windows_slice_ends_with_its_fence, "E0521", (mut window: Window<u8>, kept: &mut Vec<&[u8]>) {
+    window.fence_with(|own| own[0])?;
+} refuses { window.fence_with(|own| kept.push(own))?; });
+
+rule!(a_window_is_not_accessed_while_it_is_a_slice, "E0502", (mut window: Window<u8>) {
+    window.fence_with(|own| own[0])?;
+} refuses { window.fence_with(|_| window.put(&[1], 0, 0))?; });
+
+rule!(floats_have_no_bits_to_reduce, "E0599", () {
+    Reduction::<u32>::bit_or();
+} refuses { Reduction::<f32>::bit_or(); });

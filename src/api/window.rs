@@ -16,7 +16,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     marker::PhantomData,
-    ops::Deref,
+    ops::{Deref, DerefMut},
     sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 
@@ -24,8 +24,9 @@ use std::{
 ///
 /// An access names a `target` rank and an `index` in its part, and needs an epoch that is open on that rank:
 /// a [`lock`](Self::lock), a [`fence`](Self::fence) or a [`start`](Self::start). One outside the window or outside an
-/// epoch is an error that changes nothing. The memory is never a slice, since a peer may write to it at any time. Data
-/// that two ranks touch at once, unless both accumulate, has unspecified values.
+/// epoch is an error that changes nothing. Since a peer may write at any time, a rank copies from and to its own part, or
+/// borrows it in [`fence_with`](Self::fence_with). Data that two ranks touch at once, unless both accumulate,
+/// has unspecified values.
 ///
 /// Threads may share a window. They never see half of each other's change to this rank's own part. Their fences take
 /// turns, and any other call that conflicts with another thread's epoch is an error.
@@ -374,6 +375,12 @@ impl Deref for AtomicWindow {
 
     fn deref(&self) -> &Window<u64> {
         &self.0
+    }
+}
+
+impl DerefMut for AtomicWindow {
+    fn deref_mut(&mut self) -> &mut Window<u64> {
+        &mut self.0
     }
 }
 

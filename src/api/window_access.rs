@@ -4,7 +4,8 @@
 
 use super::{
     Layout, Number, Request, Window,
-    message::{Lent, sink, source},
+    data::{sink, source},
+    message::Lent,
 };
 use crate::{
     Result,

@@ -12,7 +12,10 @@ use crate::{
     group::{Context, Group, Similarity},
     message::{Envelope, Pattern, Sender},
 };
-use std::sync::{Arc, OnceLock};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 /// A group of ranks and a context for their traffic. The operations that were started on it may outlive it.
 pub struct Comm {
@@ -28,6 +31,8 @@ pub struct Comm {
     pub(super) both_groups: OnceLock<Box<CollectiveContext>>,
     /// The topology, and this rank's neighbours in it.
     topology: Option<Arc<(Topology, Neighbourhood)>>,
+    /// A thread is inside [`Comm::in_turn`].
+    is_constructing: AtomicBool,
 }
 
 impl Comm {
@@ -37,7 +42,8 @@ impl Comm {
         let (group, remote) = (job.watched(group), remote.map(|remote| job.watched(remote)));
         let rank = group.rank_of(engine.rank()).expect("a rank is in its own communicator");
         let collectives = CollectiveContext::new(engine.clone(), context, group.clone(), rank, remote.clone());
-        Self { job, engine, context, group, remote, rank, collectives, both_groups: OnceLock::new(), topology: None }
+        let (both_groups, topology, is_constructing) = Default::default();
+        Self { job, engine, context, group, remote, rank, collectives, both_groups, topology, is_constructing }
     }
 
     /// The communicator of all ranks. A rank makes it once.
@@ -65,6 +71,22 @@ impl Comm {
             topology: topology.clone(),
             ..Self::new(job.clone(), context, group.clone(), remote.clone())
         }
+    }
+
+    /// Runs a constructor that takes several collective steps, so that another thread's steps do not fall between them.
+    pub fn in_turn<R>(&self, construct: impl FnOnce(&Self) -> R) -> R {
+        struct Turn<'a>(&'a AtomicBool);
+        impl Drop for Turn<'_> {
+            fn drop(&mut self) {
+                // Pairs with the swap below.
+                self.0.store(false, Ordering::Release);
+            }
+        }
+        while self.is_constructing.swap(true, Ordering::Acquire) {
+            self.engine.wait_until(|| !self.is_constructing.load(Ordering::Relaxed));
+        }
+        let _turn = Turn(&self.is_constructing);
+        construct(self)
     }
 
     /// Where collectives are started.

@@ -22,18 +22,18 @@ struct Pending {
     request: Request,
     /// The request's buffer.
     context: Arc<AtomicU64>,
-    made: OnceLock<Comm>,
+    made: OnceLock<Arc<Comm>>,
 }
 
 impl PendingComm {
     /// The duplicate, once its request has ended without an error.
     #[inline]
-    pub fn get(&self) -> Option<&Comm> {
+    pub fn get(&self) -> Option<&Arc<Comm>> {
         let Pending { duplicate, request, context, made } = &*self.0;
         made.get().or_else(|| {
             request.outcome()?.into_result().ok()?;
             // Relaxed: seeing the request done has acquired what it wrote.
-            Some(made.get_or_init(|| duplicate(Context(context.load(Ordering::Relaxed)))))
+            Some(made.get_or_init(|| duplicate(Context(context.load(Ordering::Relaxed))).into()))
         })
     }
 }

@@ -195,6 +195,12 @@ impl Callbacks {
         self.sleepers.push_back(Arc::downgrade(task));
     }
 
+    /// Whether any task still sleeps.
+    pub fn has_sleeper(&mut self) -> bool {
+        while self.sleepers.pop_front_if(|task| task.strong_count() == 0).is_some() {}
+        !self.sleepers.is_empty()
+    }
+
     /// Wakes the next of the sleeping tasks, if its poll could take a callback.
     pub fn wake_a_sleeper(&mut self, worker: &mut Worker) {
         while self.oldest(Claim::Anyone).is_some()

@@ -38,6 +38,8 @@ pub struct Engine {
     stop_progress_thread: AtomicBool,
     /// The operations that run outside the engine. It guards no other data.
     outside: AtomicU64,
+    /// How often async tasks may still wait in place. See `awaiting`.
+    pub(super) waits_in_place: std::sync::atomic::AtomicU64,
 }
 
 impl Engine {
@@ -53,6 +55,7 @@ impl Engine {
             settings,
             stop_progress_thread: AtomicBool::new(false),
             outside: AtomicU64::new(0),
+            waits_in_place: 0.into(),
         }
     }
 
@@ -320,7 +323,7 @@ impl Engine {
         outcome
     }
 
-    /// Polls an operation as a future. The task is woken when the operation ends, or needs a callback run.
+    /// Polls an operation as a future that sleeps at once. The task is woken when the operation ends, or needs a callback run.
     pub fn poll(&self, completion: &Completion, context: &mut Context<'_>) -> Poll<Outcome> {
         if !completion.is_done() {
             self.progress_for(Some(completion));

@@ -5,12 +5,13 @@
 //! thread. A *pass* polls the fabric, hands each message to the protocol that its first byte names, and lets each busy
 //! protocol advance. Protocols read no clock, start no thread and never block.
 //!
-//! From the top down: `entry` and `links` have the calls; `waiter` and `progress_thread` are the two loops that make passes;
+//! From the top down: `awaiting`, `entry` and `links` have the calls; `waiter` and `progress_thread` are the two loops that make passes;
 //! `driver` takes and leaves the lock; `state` makes one pass; `watch` acts when time passes and nothing moves;
 //! `dispatch` holds the protocols; and `worker` is what a protocol sees.
 
 #![deny(unsafe_code)]
 
+mod awaiting;
 mod callback;
 mod completion;
 mod dispatch;
@@ -29,6 +30,7 @@ mod waiter;
 mod watch;
 mod worker;
 
+pub use awaiting::Patience;
 pub use callback::{Callback, refuse_callbacks};
 pub use completion::{Completion, Notice, Outcome, Status};
 pub use entry::Engine;

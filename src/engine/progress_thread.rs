@@ -97,7 +97,7 @@ fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, bool) {
         state.duty.overlaps = served && (is_handover || !called);
     }
     let eager = served && on_duty || state.worker.hints.take(Reason::SleepingTask);
-    state.duty.has_sleeping_task &= busy;
+    state.duty.has_sleeping_task &= busy && state.callbacks.has_sleeper();
     if state.duty.has_sleeping_task {
         state.worker.fabric.arm_wake_up(true);
     }

@@ -143,6 +143,16 @@ pub fn probe(engine: &Engine, pattern: &Pattern, wait: bool) -> Result<Option<St
     search(engine, pattern, wait, |queues| queues.peek(pattern).map(Unexpected::status))
 }
 
+/// Starts a probe that ends when it finds a message. Whoever no longer wants it must [`cancel`] it.
+pub fn start_probe(engine: &Engine, pattern: Pattern) -> Request {
+    let completion = Completion::new();
+    engine.with(|messages: &mut Messages, worker| {
+        messages.probes.start(pattern, completion.clone());
+        messages.probes.advance(worker, &mut messages.queues);
+    });
+    Request::Pending(completion)
+}
+
 /// As [`probe`], and takes the message, so that no other receive can match it.
 pub fn take(engine: &Engine, pattern: &Pattern, wait: bool) -> Result<Option<Matched>> {
     search(engine, pattern, wait, |queues| queues.take_unexpected(pattern).map(Matched))
@@ -209,7 +219,7 @@ pub fn settle_with(engine: &Engine, is_meant: impl Fn(Rank) -> bool) {
     }
 }
 
-/// Cancels a send or receive that has not been matched. The request ends either way; its status says which.
+/// Cancels a send, receive or probe that has not been matched. The request ends either way; its status says which.
 pub fn cancel(engine: &Engine, request: &Request) {
     if let Request::Pending(completion) = request {
         engine.with(|messages: &mut Messages, worker| messages.cancel(worker, Arc::as_ptr(completion)));

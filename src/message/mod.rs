@@ -31,7 +31,7 @@ mod wire;
 
 pub use calls::{
     Matched, Returnable, cancel, probe, receive, receive_blocking, receive_matched, receive_returnable, receive_vec,
-    send, settle, settle_with, take,
+    send, settle, settle_with, start_probe, take,
 };
 pub use envelope::{Envelope, Pattern, Sender};
 pub use protocol::{Messages, Mode, SentBytes};

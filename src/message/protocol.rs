@@ -326,6 +326,9 @@ impl Messages {
     }
 
     pub(super) fn cancel(&mut self, worker: &mut Worker, completion: *const Completion) {
+        if let Some(probe) = self.probes.withdraw(completion) {
+            return probe.finish(worker, Status { cancelled: true, ..Status::default() });
+        }
         match self.queues.cancel(completion) {
             Some(receive) => receive.completion.finish(worker, Status { cancelled: true, ..Status::default() }),
             None => self.rendezvous.withdraw(worker, completion),
@@ -446,7 +449,7 @@ impl Protocol for Messages {
     }
 
     fn advance(&mut self, worker: &mut Worker) -> Activity {
-        self.probes.expire(worker);
+        self.probes.advance(worker, &mut self.queues);
         let relayed = !self.relays.is_empty() && self.advance_relays(worker);
         let written = self.rendezvous.poll_writes(worker);
         Activity::new(written | self.batch.end(worker) | relayed, self.is_busy())
@@ -519,6 +522,7 @@ impl Protocol for Messages {
         for receive in self.queues.take_depending_on(peer) {
             receive.completion.finish(worker, error.clone());
         }
+        self.probes.advance(worker, &mut self.queues);
         self.unconfirmed.remove(&peer);
         self.rendezvous.peer_lost(worker, peer, error);
         if let Ok((Announced { receive: Some(receive), .. }, _)) = self.placements.end(worker, peer) {

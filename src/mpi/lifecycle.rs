@@ -91,7 +91,7 @@ fn join(users: &Users) -> Result<&'static [CommObject; 2]> {
     let both = PREDEFINED.get_or_init(|| {
         environment.set("maxprocs", runtime.engine().hosts().len().to_string());
         let alone = comm::Comm::alone(runtime.job().clone());
-        let states = [State::World(crate::World::all_ranks(runtime)), State::Ready(alone)];
+        let states = [crate::World::all_ranks(runtime).clone(), alone.into()].map(State::Ready);
         let buffer = Arc::<Attachment>::default();
         states.map(|state| CommObject::new(state, buffer.clone()))
     });

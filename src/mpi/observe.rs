@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::{objects::tools::events, prelude::*};
 use crate::profile;
-pub use crate::profile::is_on;
+pub use crate::profile::{divert_calls, is_on};
 
 #[derive(Clone, Copy)]
 pub struct Observed {

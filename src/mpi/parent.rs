@@ -20,7 +20,7 @@ static PARENT: Mutex<Comm> = Mutex::new(MPI_COMM_NULL);
 /// Meets the parents, if there are any. A process does so once.
 pub fn meet(runtime: &Runtime, world: &comm::Comm, buffer: &std::sync::Arc<Attachment>) -> Result {
     let Some(parents) = runtime::meet_parent(runtime, world)? else { return Ok(()) };
-    let object = CommObject::new(State::Ready(parents), buffer.clone());
+    let object = CommObject::new(State::Ready(parents.into()), buffer.clone());
     let handle = object.finish(MPI_ERRORS_ARE_FATAL, MPI_INFO_NULL.hints()?)?.into_handle();
     *lock(&PARENT) = handle;
     attributes::set_name(handle, c"MPI_COMM_PARENT".into())

@@ -16,4 +16,4 @@ pub mod timeline;
 pub(crate) use record::profiled;
 pub use record::{Logs, Span, is_outermost, note_call, note_wait, now, resume, start, timed};
 pub use summary::{RankTimes, Summary};
-pub use switch::{is_on, is_timing};
+pub use switch::{divert_calls, is_on, is_timing};

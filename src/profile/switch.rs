@@ -6,14 +6,20 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 pub(super) enum Use {
     Timing = 1,
     Events = 2,
+    Forwarding = 4,
 }
 
 static USES: AtomicU8 = AtomicU8::new(0);
 
-/// Whether calls are timed, or events are kept.
+/// Whether calls are timed or forwarded, or events are kept.
 #[inline(always)]
 pub fn is_on() -> bool {
     USES.load(Relaxed) != 0
+}
+
+/// Sends every call of a front end to its slow path, where it forwards them to another copy of the library.
+pub fn divert_calls() {
+    set(Use::Forwarding, true);
 }
 
 #[inline(always)]

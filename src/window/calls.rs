@@ -23,11 +23,12 @@ use super::{
 };
 use crate::{
     Result,
+    collective::CollectiveContext,
     comm::Comm,
     datatype::{Operator, Primitive, Sink, Source},
     element::Element,
     engine::{Engine, Request},
-    group::Group,
+    group::{Context, Group},
 };
 use std::sync::Arc;
 
@@ -48,6 +49,8 @@ pub struct Window {
     flusher: Flusher,
     locks: Locks,
     started: Started,
+    /// For the barriers of [`Window::fence_around`], whose first call makes it.
+    collectives: Option<Box<CollectiveContext>>,
 }
 
 /// # Making a window, and its memory
@@ -55,7 +58,13 @@ pub struct Window {
 /// Making and freeing are collective. An `owner` may be dropped by any thread that makes progress.
 impl Window {
     fn new(handle: Handle) -> Self {
-        Self { flusher: Flusher::new(&handle), handle, locks: Locks::default(), started: Started::default() }
+        Self {
+            flusher: Flusher::new(&handle),
+            handle,
+            locks: Locks::default(),
+            started: Started::default(),
+            collectives: None,
+        }
     }
 
     /// Makes a window over the caller's memory.
@@ -349,6 +358,11 @@ impl Window {
         self.locks.lock(&self.handle, target, lock, unchecked)
     }
 
+    /// Waits until the lock that this thread has last asked for is granted.
+    pub fn await_lock(&self) -> Result<()> {
+        self.locks.await_request(&self.handle)
+    }
+
     /// Completes the operations on a target, and closes the epoch on it.
     #[inline]
     pub fn unlock(&self, target: usize) -> Result<()> {
@@ -369,6 +383,16 @@ impl Window {
     /// Completes all operations of all members, and opens an epoch on all. Collective.
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
         fence::fence(&self.handle, assertions.no_succeed)
+    }
+
+    /// A fence, within which all members run their `work` while none can access the window. Collective.
+    pub fn fence_around<R>(&mut self, work: impl FnOnce() -> R) -> Result<R> {
+        let Handle { targets, engine, .. } = &self.handle;
+        let collectives = self.collectives.get_or_insert_with(|| {
+            let context = Context::named(&format!("\0window {} {}", targets.name.context, targets.name.number));
+            Box::new(CollectiveContext::new(engine.clone(), context, targets.group.clone(), targets.rank, None))
+        });
+        fence::around(&self.handle, collectives, work)
     }
 
     /// Opens an exposure epoch for the origins in a group.

@@ -9,7 +9,8 @@ use crate::{Error, Result, engine::Engine, error::error};
 
 const STARTED: &str = "it has started an epoch; complete that first";
 const NEEDS_FENCE: &str = "its accesses since the last fence need another fence first";
-const IN_ANOTHER_CALL: &str = "the window is freed, or another thread is opening or closing an epoch on it";
+const IN_ANOTHER_CALL: &str =
+    "the window is freed, a fence that lent its parts has failed, or another thread is opening or closing an epoch";
 
 /// The access epochs that concern a whole window. Each [`Target`] has a cell for the epochs on it alone.
 #[derive(Default)]

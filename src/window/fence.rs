@@ -10,12 +10,35 @@ use super::{
     state::Wait,
     wire::{Head, Kind},
 };
-use crate::Result;
+use crate::{Result, collective::CollectiveContext};
 use std::sync::atomic::{self, Ordering};
 
 pub(super) fn fence(handle: &Handle, no_succeed: bool) -> Result<()> {
     handle.take_window(Epoch::Fencing, "fenced")?;
-    let outcome = match handle.targets.methods.fence {
+    let outcome = synchronize(handle);
+    handle.epochs.window.set(if no_succeed || outcome.is_err() { Epoch::Closed } else { Epoch::Fenced });
+    outcome
+}
+
+/// Two fences, and `work` between them, while no member can reach any part.
+///
+/// A member that calls plain fences instead would match these, and could put between them. So `barrier`, which only this
+/// function enters, proves that all members are here. One that leaves early, by an error or a panic, leaves its window
+/// closed for good, because the others may still be at work.
+pub(super) fn around<R>(handle: &Handle, barrier: &CollectiveContext, work: impl FnOnce() -> R) -> Result<R> {
+    handle.take_window(Epoch::Fencing, "fenced")?;
+    handle.epochs.window.set(Epoch::Changing);
+    synchronize(handle)?;
+    barrier.barrier()?;
+    let result = work();
+    synchronize(handle)?;
+    handle.epochs.window.set(Epoch::Fenced);
+    Ok(result)
+}
+
+#[inline(always)]
+fn synchronize(handle: &Handle) -> Result<()> {
+    match handle.targets.methods.fence {
         FenceMethod::CacheLine => in_cache_line(handle),
         method => {
             // These order the program's loads and stores with the signals. They pair with those of the other members.
@@ -24,9 +47,7 @@ pub(super) fn fence(handle: &Handle, no_succeed: bool) -> Result<()> {
             atomic::fence(Ordering::SeqCst);
             outcome
         }
-    };
-    handle.epochs.window.set(if no_succeed || outcome.is_err() { Epoch::Closed } else { Epoch::Fenced });
-    outcome
+    }
 }
 
 fn in_cache_line(handle: &Handle) -> Result<()> {

@@ -92,7 +92,7 @@ impl Locks {
     }
 
     /// Waits for the lock that this thread last requested by message.
-    fn await_request(&self, handle: &Handle) -> Result<()> {
+    pub fn await_request(&self, handle: &Handle) -> Result<()> {
         if !self.has_requests.load(Ordering::Relaxed) {
             return Ok(());
         }

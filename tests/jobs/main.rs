@@ -21,6 +21,7 @@ mod partitioned;
 mod processes;
 mod profiles;
 mod programs;
+mod rust_api;
 mod safety;
 mod tolerance;
 mod tools;

@@ -122,8 +122,8 @@ fn a_short_send_does_not_wait_behind_long_ones_that_nobody_has_received() {
 fn a_message_goes_to_the_first_posted_receive_that_fits() {
     on_every_transport(2, |world| {
         let other = 1 - world.rank();
-        let patterns = [(Some(other), Some(2)), (None, Some(1)), (Some(other), Some(1))];
-        let receives = patterns.map(|(from, tag)| world.start_receive(vec![0u32], from, tag).unwrap());
+        let from_other = |tag| world.start_receive(vec![0u32], other, tag).unwrap();
+        let receives = [from_other(2), world.start_receive(vec![0u32], partita::Any, 1).unwrap(), from_other(1)];
         meet(world);
         for (value, tag) in [(10u32, 1), (11, 1), (12, 2)] {
             world.send(&[value], other, tag).unwrap();

@@ -1,4 +1,4 @@
-//! Every kind of request as a future. [`block_on`] polls once, and once more when the engine wakes it.
+//! Every kind of request as a future. [`block_on`] lets its task sleep once, until the engine wakes it.
 
 use crate::harness::{Sim, block_on, dawdle, die, seeds, threads};
 use partita::{Collective, Contribution, ErrorKind, Partition, Reduction, Window, World};

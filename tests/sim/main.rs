@@ -15,5 +15,6 @@ mod messages;
 mod model;
 mod network;
 mod partitioned;
+mod rust_api;
 mod scale;
 mod windows;

@@ -60,7 +60,7 @@ pub fn comm_dup(comm: Comm, newcomm: Out<Comm>) -> Result {
 
 pub fn comm_dup_with_info(comm: Comm, info: Info, newcomm: Out<Comm>) -> Result {
     let (hints, newcomm) = (info.hints()?, newcomm.required()?);
-    finish_duplicate(comm, State::Ready(comm.comm()?.dup()?), hints, newcomm)
+    finish_duplicate(comm, State::Ready(comm.comm()?.dup()?.into()), hints, newcomm)
 }
 
 pub fn comm_idup(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> Result {
@@ -148,7 +148,7 @@ fn without_parent(
         let (hints, out) = (info.hints()?, out.required()?);
         let Some(made) = make(lifecycle::world()?)? else { return out.set(MPI_COMM_NULL) };
         let buffer = group.get()?.session.clone().unwrap_or(lifecycle::process_buffer()?.clone());
-        let object = CommObject::new(State::Ready(made), buffer);
+        let object = CommObject::new(State::Ready(made.into()), buffer);
         out.set(object.finish(errhandler, hints)?.into_handle())
     };
     run().map_err(|failure| failure.on(Scope::Given(errhandler)))

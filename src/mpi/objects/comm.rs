@@ -33,9 +33,8 @@ pub struct CommObject {
 }
 
 pub enum State {
-    /// `MPI_COMM_WORLD`, which the Rust API shares.
-    World(&'static comm::Comm),
-    Ready(comm::Comm),
+    /// The Rust API may share it.
+    Ready(Arc<comm::Comm>),
     /// Made by `MPI_Comm_idup`, and usable once that request is complete.
     Pending(PendingComm),
 }
@@ -123,8 +122,12 @@ impl CommObject {
 
     #[inline(always)]
     pub fn comm(&self) -> Result<&comm::Comm> {
+        self.shared().map(|comm| &**comm)
+    }
+
+    #[inline(always)]
+    pub fn shared(&self) -> Result<&Arc<comm::Comm>> {
         match &self.state {
-            State::World(comm) => Ok(comm),
             State::Ready(comm) => Ok(comm),
             State::Pending(pending) => {
                 pending.get().ok_or_else(|| failure!(MPI_ERR_COMM, "the MPI_Comm_idup that makes it is not complete"))
@@ -142,7 +145,7 @@ impl Comm {
     /// Gives the program a communicator that was made from this one, or the null handle.
     pub fn give(self, made: impl Into<Option<comm::Comm>>, out: Out<Comm>) -> Result {
         match made.into() {
-            Some(made) => out.set(self.get()?.child(State::Ready(made), MPI_INFO_NULL.hints()?)?.into_handle()),
+            Some(made) => out.set(self.get()?.child(State::Ready(made.into()), MPI_INFO_NULL.hints()?)?.into_handle()),
             None => out.set(MPI_COMM_NULL),
         }
     }
