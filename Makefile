@@ -7,7 +7,7 @@ RELEASE := $(TARGET)/release
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libhwloc-dev libudev-dev
 TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iproute2 procps bsdutils \
-	mpich openmpi-bin munge slurmctld slurmd slurm-client \
+	mpich openmpi-bin libmpich-dev libopenmpi-dev munge slurmctld slurmd slurm-client \
 	qemu-system-x86 busybox-static cpio kmod xz-utils ibverbs-providers
 INSTALLATION_PACKAGES := autoconf autoconf-archive automake cmake environment-modules g++ git iproute2 meson
 LINT_PACKAGES := git mypy shellcheck

@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::{GenericArgument, Item, PathArguments, Type, parse_quote};
 
 use crate::{
-    entry::{Area, read_callbacks},
+    entry::{Area, Entry, read_callbacks},
     parse, summary,
 };
 
@@ -57,7 +57,7 @@ fn type_name(name: &str) -> String {
 }
 
 /// Declares `name`, which may be empty.
-fn declare(kind: &Type, name: &str) -> String {
+pub fn declare(kind: &Type, name: &str) -> String {
     if let Type::Array(array) = kind {
         return format!("{}[{}]", declare(&array.elem, &format!("({name})")), array.len.to_token_stream());
     }
@@ -84,6 +84,13 @@ fn function(result: &str, mut parameters: Vec<String>, variadic: bool) -> String
     format!("{result}({});\n", if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") })
 }
 
+pub fn prototype(entry: &Entry, name: &str) -> String {
+    let result = declare(entry.result.as_ref().unwrap_or(&parse_quote!(i32)), name);
+    let parameters = entry.parameters.iter().map(|(name, kind)| declare(kind, name)).collect();
+    // Stable Rust cannot define a variadic function. The callee may ignore the extra arguments.
+    function(&result, parameters, entry.name == "MPI_Pcontrol")
+}
+
 fn prototypes(area: &Area) -> String {
     let mut text = format!("\n/* {} */\n", area.title);
     for entry in &area.entries {
@@ -91,10 +98,7 @@ fn prototypes(area: &Area) -> String {
             text += &format!("\n/* {summary} */\n");
         }
         for name in [entry.name.clone(), format!("P{}", entry.name)] {
-            let result = declare(entry.result.as_ref().unwrap_or(&parse_quote!(i32)), &name);
-            let parameters = entry.parameters.iter().map(|(name, kind)| declare(kind, name)).collect();
-            // Stable Rust cannot define a variadic function. The callee may ignore the extra arguments.
-            text += &function(&result, parameters, entry.name == "MPI_Pcontrol");
+            text += &prototype(entry, &name);
         }
     }
     text
@@ -132,11 +136,19 @@ fn constants() -> String {
     text
 }
 
-pub fn standard_header(areas: &[Area]) -> String {
-    let prototypes: String = areas.iter().filter(|area| !area.is_extension()).map(prototypes).collect();
+fn header(prototypes: &str) -> String {
     (include_str!("mpi.h.in").replace("@CONSTANTS@\n", &constants()))
         .replace("@CALLBACKS@\n", &callbacks())
-        .replace("@PROTOTYPES@\n", &prototypes)
+        .replace("@PROTOTYPES@\n", prototypes)
+}
+
+pub fn standard_header(areas: &[Area]) -> String {
+    header(&areas.iter().filter(|area| !area.is_extension()).map(prototypes).collect::<String>())
+}
+
+/// `mpi.h` without its functions, for a library that gives their names other signatures.
+pub fn header_of_types() -> String {
+    header("")
 }
 
 pub fn extension_header(areas: &[Area]) -> String {

@@ -18,13 +18,15 @@ pub fn page(areas: &[Area]) -> String {
         table += &format!("| {} | {} |\n", area.title, area.entries.len());
         sections += &format!("\n## {}\n\n{}.\n", area.title, list(&area.entries));
     }
-    let all: usize = areas.iter().filter(|area| !area.is_extension()).map(|area| area.entries.len()).sum();
+    let is_in_abi = |area: &&Area| !area.is_extension() && area.module != "conversions";
+    let all: usize = areas.iter().filter(is_in_abi).map(|area| area.entries.len()).sum();
     format!(
         "# MPI coverage
 
 This page is generated from the export table: `UPDATE_GENERATED=1 cargo test -p partita-abi` rewrites it.
 
 `libmpi_abi.so.1` implements the {all} functions of the standard ABI, each with a `PMPI_` twin.
+It also has the calls that convert handles and statuses for Fortran, which that ABI leaves out.
 `[_c]` marks a call that also has a large-count form.
 
 | Area | Functions |

@@ -31,7 +31,7 @@ fn import(name: &str, kind: &syn::Type) -> (String, String) {
 }
 
 /// The function that calls a C function of this type. Its `unsafe` is sound because the program has passed the address as
-/// such a function.
+/// such a function, or a library on top of this one as a closure.
 fn adapter(callback: &Callback) -> String {
     let parameters = || callback.parameters.iter().map(ToTokens::to_token_stream).enumerate();
     let declared: String = parameters().map(|(index, kind)| format!("p{index}: {kind}, ")).collect();
@@ -41,7 +41,12 @@ fn adapter(callback: &Callback) -> String {
     format!(
         "fn call_{name}(code: Code, {declared}) {result} {{
              type C = unsafe extern \"C-unwind\" fn({declared}{rest}) {result};
-             unsafe {{ std::mem::transmute::<*const (), C>(std::ptr::with_exposed_provenance(code.0))({passed}) }}
+             type Adapter = unsafe extern \"C-unwind\" fn(usize, {declared}) {result};
+             use std::{{mem::transmute, ptr::with_exposed_provenance as at}};
+             match Closure::behind(code) {{
+                 None => unsafe {{ transmute::<*const (), C>(at(code.0))({passed}) }},
+                 Some(it) => unsafe {{ transmute::<*const (), Adapter>(at(it.adapter))(it.function, {passed}) }},
+             }}
          }}\n"
     )
 }

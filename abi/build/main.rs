@@ -1,4 +1,4 @@
-//! Derives the exported symbols, the C headers and the coverage page from the declarations in `src/mpi/`.
+//! Derives the exported symbols, the C headers, the coverage page and the libraries for other ABIs from the declarations in `src/mpi/`.
 //!
 //! Every `pub fn` under `src/mpi/calls/` is one entry point, named after it: `comm_rank` is `MPI_Comm_rank`, and has a
 //! `PMPI_` twin. Its signature says the rest:
@@ -15,6 +15,8 @@ mod c;
 mod coverage;
 mod entry;
 mod exports;
+mod library;
+mod peer;
 
 use std::{env, fs, path::Path};
 
@@ -35,6 +37,7 @@ fn summary(attributes: &[syn::Attribute]) -> Option<String> {
 
 fn main() {
     println!("cargo::rerun-if-changed=../src/mpi");
+    println!("cargo::rerun-if-changed=peers");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     // The thread that watches for unmapping never ends, so `dlclose` must leave its code in place.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
@@ -49,4 +52,9 @@ fn main() {
     ] {
         fs::write(Path::new(&out).join(name), text).expect("OUT_DIR is writable");
     }
+
+    let libraries = peer::libraries(&areas);
+    library::build(libraries);
+    library::link("mpich/libmpi.so", "libmpi.so.12");
+    library::link("openmpi/libmpi.so", "libmpi.so.40");
 }

@@ -1,7 +1,8 @@
 //! `libmpi_abi.so.1`: the MPI 5.0 standard ABI.
 //!
 //! This crate is a front end to `src/mpi`, and holds no MPI logic. The build script generates its exported functions, the
-//! headers and the coverage page from the signatures in `src/mpi/calls`: see `build/main.rs`.
+//! headers and the coverage page from the signatures in `src/mpi/calls`: see `build/main.rs`. It also builds the libraries
+//! for MPICH's ABI and Open MPI's, which stand on this one: see `build/peer/mod.rs`.
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("the C ABI is built for 64-bit targets only");
@@ -10,6 +11,8 @@ compile_error!("the C ABI is built for 64-bit targets only");
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = partita::raw::mpi::lifecycle::at_exit;
+
+mod front;
 
 // The standard fixes the names and the signatures.
 #[allow(non_snake_case, unused_variables, dead_code, clippy::all, clippy::undocumented_unsafe_blocks)]
@@ -20,6 +23,8 @@ mod exports {
         prelude::*,
         raise::stop_panics,
     };
+
+    use crate::front::Closure;
 
     /// This ABI names the predefined callbacks by the addresses 0 and 1.
     fn callback<F>(address: usize, adapter: F) -> Callback<F> {

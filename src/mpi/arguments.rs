@@ -103,6 +103,10 @@ impl<T: Copy> In<T> {
         self.0.addr()
     }
 
+    pub fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+
     /// Lets a call that only reads the array share code with one that writes it.
     pub fn unwritten(self) -> InOut<T> {
         Out(self.0.cast_mut())
@@ -147,6 +151,10 @@ impl<T> Out<T> {
     #[inline(always)]
     pub fn address(self) -> usize {
         self.0.addr()
+    }
+
+    pub fn cast<U>(self) -> Out<U> {
+        Out(self.0.cast())
     }
 
     /// Refuses null before the call has any effect.

@@ -3,6 +3,7 @@
 //! `mpi.h` is generated from this file, with each doc comment as the title of a section.
 
 pub type Offset = i64;
+pub type Fint = i32;
 pub type TCbSafety = i32;
 pub type TSourceOrder = i32;
 

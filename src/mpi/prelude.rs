@@ -10,7 +10,7 @@ pub use super::{
     failure::{Failure, Result},
     handle::*,
     predefined::*,
-    status::Status,
+    status::{F08Status, Status},
 };
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

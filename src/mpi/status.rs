@@ -1,4 +1,4 @@
-//! `MPI_Status`.
+//! `MPI_Status`. `abi/peers/front.h` knows where its private fields are.
 
 use crate::engine;
 
@@ -15,6 +15,9 @@ pub struct Status {
     pub cancelled: i32,
     unused: [i32; 2],
 }
+
+/// A status as the `mpi_f08` module holds it.
+pub type F08Status = Status;
 
 impl Status {
     /// The status of an operation that receives no message.

@@ -58,6 +58,8 @@ pub struct Slot<T> {
 /// The exclusive right to fill an empty slot.
 pub struct Vacant<T: 'static>(&'static Slot<T>);
 
+/// `abi/peers/mpich.h` reads the first two fields. The files there also know the bits of an identifier.
+#[repr(C)]
 pub struct Table<T: 'static> {
     /// The number of slots less one. The directory is never shorter.
     mask: AtomicU64,

@@ -114,11 +114,25 @@ static void threads_grow_one_table_together(void) {
     for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
 }
 
+static void fortran_forms(void) {
+    MPI_Comm comm;
+    MPI_Fint integers[MPI_F_STATUS_SIZE];
+    MPI_F08_status derived;
+    MPI_Status status = {.MPI_TAG = 7}, back;
+    MPI_Comm_dup(WORLD, &comm);
+    EXPECT(MPI_Comm_c2f(comm) == MPI_Comm_toint(comm) && MPI_Comm_f2c(MPI_Comm_c2f(comm)) == comm);
+    EXPECT(MPI_Type_f2c(MPI_Type_c2f(MPI_INT)) == MPI_INT);
+    MPI_Comm_free(&comm), MPI_Status_set_elements(&status, MPI_INT, 3);
+    MPI_Status_c2f(&status, integers), MPI_Status_f2f08(integers, &derived), MPI_Status_f082c(&derived, &back);
+    EXPECT(integers[MPI_F_TAG] == 7 && back.MPI_TAG == 7 && count_of(&back, MPI_INT) == 3);
+}
+
 int main(void) {
     begin(MPI_THREAD_MULTIPLE), return_errors(1);
     every_kind_refuses_them();
     a_freed_object_that_is_still_in_use_cannot_be_freed_again();
     a_request_that_is_twice_in_an_array_is_completed_once();
     threads_grow_one_table_together();
+    fortran_forms();
     return end();
 }

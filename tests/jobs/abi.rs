@@ -105,7 +105,7 @@ fn exceptions_from_callbacks_reach_the_caller() {
 }
 
 /// The prefix of an MPICH that has the standard ABI. `make test` installs one.
-fn mpich() -> Option<PathBuf> {
+pub fn mpich() -> Option<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
     let prefix = env::var_os("PARTITA_TEST_MPICH").map(PathBuf::from).or_else(|| Some(cache?.join("partita/mpich")));
     let prefix = prefix.filter(|prefix| prefix.join("include/mpi_abi.h").exists());
@@ -183,6 +183,8 @@ fn the_library_exports_all_that_the_headers_declare_and_nothing_else() {
         .flat_map(|text| text.lines())
         .filter(|line| line.ends_with(");") && !line.starts_with("typedef"));
     let declared: BTreeSet<_> = prototypes.filter_map(|line| line.split([' ', '(']).nth(1)).collect();
-    assert_eq!(symbols.assert_success().stdout.lines().collect::<BTreeSet<_>>(), declared);
+    // The libraries for other ABIs use those with our prefix.
+    let exported = symbols.assert_success().stdout.lines().filter(|name| !name.starts_with("partita_"));
+    assert_eq!(exported.collect::<BTreeSet<_>>(), declared);
     assert!(run(Command::new("readelf").arg("--dynamic").arg(&library)).stdout.contains("[libmpi_abi.so.1]"));
 }

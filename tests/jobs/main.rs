@@ -18,6 +18,7 @@ mod launch;
 mod messages;
 mod ofi;
 mod partitioned;
+mod peers;
 mod processes;
 mod profiles;
 mod programs;

@@ -138,8 +138,12 @@ pub fn type_create_subarray<N: Int>(
     newtype.create(recipe.make(&[oldtype], layout)?)
 }
 
+/// The standard ABI spends a valid block length on its default. A front end for another ABI passes this for that length.
+const LENGTH_OF_DEFAULT: i32 = i32::MIN + MPI_DISTRIBUTE_DFLT_DARG;
+
 fn distribution((&kind, &block): (&i32, &i32)) -> Result<Distribution> {
-    let block = || (block != MPI_DISTRIBUTE_DFLT_DARG).then(|| block.natural("a block length")).transpose();
+    let length = if block == LENGTH_OF_DEFAULT { MPI_DISTRIBUTE_DFLT_DARG } else { block };
+    let block = || (block != MPI_DISTRIBUTE_DFLT_DARG).then(|| length.natural("a block length")).transpose();
     match kind {
         MPI_DISTRIBUTE_NONE => Ok(Distribution::None),
         MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block(block()?)),

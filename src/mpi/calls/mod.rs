@@ -4,6 +4,7 @@ pub mod attributes;
 pub mod buffering;
 pub mod collectives;
 pub mod communicators;
+pub mod conversions;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::{
+    cell::Cell,
     ffi::OsString,
     os::{fd::BorrowedFd, unix::ffi::OsStringExt},
     str::FromStr,
@@ -90,6 +91,11 @@ fn command(name: Text, argv: Out<TextOut>, maxprocs: i32, info: Info) -> Result<
     Ok(Command { name: text(name)?, arguments, ranks: maxprocs as u32, folder, path, host: hints.get("host") })
 }
 
+thread_local! {
+    /// How many error codes this thread's last spawn has written, for a front end that converts them.
+    pub static CODES_WRITTEN: Cell<usize> = const { Cell::new(0) };
+}
+
 /// Only the root calls `commands`. All processes are started, or none.
 fn spawn(
     commands: impl Fn() -> Result<Vec<Command>>,
@@ -97,6 +103,7 @@ fn spawn(
     intercomm: Out<Comm>,
     errcodes: Out<i32>,
 ) -> Result {
+    CODES_WRITTEN.set(0);
     let (group, root) = with_root(comm, root, intercomm)?;
     let total = |commands: &[Command]| commands.iter().map(|command| u64::from(command.ranks)).sum::<u64>();
     let own = if group.rank() == root { commands().map_or(0, |commands| total(&commands)) } else { 0 };
@@ -110,6 +117,7 @@ fn spawn(
     let spawned = runtime::spawn(process::get()?.runtime, group, root, checked);
     let code = if spawned.is_ok() { MPI_SUCCESS } else { MPI_ERR_SPAWN };
     errcodes.optional().map_or(Ok(()), |codes| codes.fill((0..count).map(|_| code)))?;
+    CODES_WRITTEN.set(count as usize);
     comm.give(spawned.map_err(of_class(MPI_ERR_SPAWN))?, intercomm)
 }
 

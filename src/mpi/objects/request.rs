@@ -174,7 +174,7 @@ impl RequestObject {
 }
 
 /// The handle of every send or one-sided operation that was complete at once. It is an arbitrary constant above the
-/// range that the standard reserves.
+/// range that the standard reserves. `abi/peers/front.h` knows it.
 const COMPLETE_AT_ONCE: Request = Request::at(0x3c0_11e7);
 
 struct Constant(RequestObject);
