@@ -118,7 +118,9 @@ fn callbacks() -> String {
 /// A constant is a number, another constant, or a number wrapped in a handle or a pointer.
 fn constants() -> String {
     let mut text = String::new();
-    for item in ["../src/mpi/constants.rs", "../src/mpi/predefined.rs"].into_iter().flat_map(|file| parse(file).items) {
+    for item in
+        ["declarations/constants.rs", "declarations/predefined.rs"].into_iter().flat_map(|file| parse(file).items)
+    {
         let Item::Const(item) = item else { continue };
         if let Some(title) = summary(&item.attrs) {
             text += &format!("\n/* {title} */\n");

@@ -54,7 +54,7 @@ impl Callback {
 }
 
 pub fn read_callbacks() -> impl Iterator<Item = Callback> {
-    parse("../src/mpi/callbacks.rs").items.into_iter().filter_map(|item| {
+    parse("declarations/callbacks.rs").items.into_iter().filter_map(|item| {
         let Item::Type(item) = item else { return None };
         let syn::Type::BareFn(adapter) = *item.ty else { return None };
         Some(Callback {
@@ -67,7 +67,7 @@ pub fn read_callbacks() -> impl Iterator<Item = Callback> {
 }
 
 pub fn read_areas() -> Vec<Area> {
-    let modules = parse("../src/mpi/calls/mod.rs").items.into_iter().filter_map(|item| match item {
+    let modules = parse("declarations/calls/mod.rs").items.into_iter().filter_map(|item| match item {
         Item::Mod(module) => Some(module.ident.to_string()),
         _ => None,
     });
@@ -75,7 +75,7 @@ pub fn read_areas() -> Vec<Area> {
 }
 
 fn read_area(module: String) -> Area {
-    let file = parse(format!("../src/mpi/calls/{module}.rs"));
+    let file = parse(format!("declarations/calls/{module}.rs"));
     let title = summary(&file.attrs).expect("a module of calls opens with its title");
     let mut area = Area { module, title: title.trim_end_matches('.').to_owned(), entries: Vec::new() };
     for item in file.items {
@@ -147,7 +147,7 @@ fn expand(area: &mut Area, signature: &Signature, summary: Option<String>) {
     }
 }
 
-fn parameter(input: &syn::FnArg) -> (String, syn::Type) {
+pub fn parameter(input: &syn::FnArg) -> (String, syn::Type) {
     if let syn::FnArg::Typed(input) = input
         && let syn::Pat::Ident(name) = &*input.pat
     {

@@ -8,13 +8,84 @@ use quote::ToTokens;
 
 use crate::{
     c,
-    entry::{Area, Body, Callback, Entry, read_callbacks},
+    entry::{Area, Body, Callback, Entry, parameter, read_callbacks},
+    parse,
 };
 
-pub fn source(areas: &[Area]) -> String {
+/// Who holds the functions.
+#[derive(Clone, Copy, PartialEq)]
+#[allow(dead_code, reason = "each of the two build scripts uses one")]
+pub enum Role {
+    /// `libmpi_abi.so.1` exports them, and passes each call on if the program has them too: see `src/host.rs`.
+    Library,
+    /// A Rust program lists them in a table. It must not export them, because the other ABIs have the same names.
+    Host,
+}
+
+/// The functions so far, each with the name by which the library finds it in a host's table.
+struct Exported {
+    role: Role,
+    rows: Vec<(String, String)>,
+}
+
+impl Exported {
+    /// Lists a function, and gives the statement with which the library passes its call on.
+    fn add(&mut self, key: &str, function: &str, pointer: &str, arguments: &str) -> String {
+        let index = self.rows.len();
+        self.rows.push((key.into(), function.into()));
+        match self.role {
+            Role::Host => String::new(),
+            Role::Library => format!(
+                "if let Some(hosted) = crate::host::function({index}) {{
+                     return unsafe {{ std::mem::transmute::<*const (), {pointer}>(hosted)({arguments}) }};
+                 }}"
+            ),
+        }
+    }
+
+    fn attribute(&self) -> &str {
+        if self.role == Role::Library { "#[unsafe(no_mangle)]" } else { "" }
+    }
+
+    fn table(&self) -> String {
+        let (rows, len) = (self.rows.iter(), self.rows.len());
+        if self.role == Role::Library {
+            let names: String = rows.map(|(key, _)| format!("c{key:?},\n")).collect();
+            return format!("pub static NAMES: [&std::ffi::CStr; {len}] = [{names}];");
+        }
+        let rows: String = rows.map(|(key, function)| format!("Row(c{key:?}.as_ptr(), {function} as _),\n")).collect();
+        format!("pub static TABLE: [Row; {len} + 1] = [{rows} Row(std::ptr::null(), std::ptr::null())];")
+    }
+}
+
+pub fn source(areas: &[Area], role: Role) -> String {
     let mut source: String = read_callbacks().map(|callback| adapter(&callback)).collect();
+    let mut exported = Exported { role, rows: Vec::new() };
     for entry in areas.iter().flat_map(|area| &area.entries) {
-        write_entry(&mut source, entry).expect("a string takes any text");
+        write_entry(&mut source, entry, &mut exported).expect("a string takes any text");
+    }
+    source + &front(&mut exported) + &exported.table()
+}
+
+/// The functions of `src/front.rs`. No standard fixes them or the structures that they show, so their names in a host's
+/// table end with a digest of those files.
+fn front(exported: &mut Exported) -> String {
+    let files = ["src/front.rs", "declarations/table.rs", "declarations/status.rs"].map(parse);
+    let text: String = files.iter().map(|file| file.to_token_stream().to_string()).collect();
+    let digest = text.bytes().filter(|byte| !byte.is_ascii_whitespace());
+    let digest = digest.fold(0u32, |digest, byte| digest.wrapping_mul(31).wrapping_add(byte.into()));
+    let mut source = String::new();
+    for item in &files[0].items {
+        let syn::Item::Fn(syn::ItemFn { vis: syn::Visibility::Public(_), sig, .. }) = item else { continue };
+        let (name, declared, result) =
+            (sig.ident.to_string(), sig.inputs.to_token_stream(), sig.output.to_token_stream());
+        let passed: String = sig.inputs.iter().map(|input| parameter(input).0 + ", ").collect();
+        let pointer = format!("extern \"C-unwind\" fn({declared}) {result}");
+        let forward = exported.add(&format!("{name}@{digest:x}"), &name, &pointer, &passed);
+        source += &format!(
+            "{} extern \"C-unwind\" fn {name}({declared}) {result} {{ {forward} crate::front::{name}({passed}) }}\n",
+            exported.attribute()
+        );
     }
     source
 }
@@ -52,7 +123,7 @@ fn adapter(callback: &Callback) -> String {
 }
 
 /// Both names jump to one private function, so neither depends on what a profiler does to the other.
-fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
+fn write_entry(source: &mut String, entry: &Entry, exported: &mut Exported) -> std::fmt::Result {
     let Entry { name, parameters, .. } = entry;
     let (declared, conversions): (String, String) = parameters.iter().map(|(name, kind)| import(name, kind)).unzip();
     let passed: String = parameters.iter().map(|(name, _)| format!("{name}, ")).collect();
@@ -90,21 +161,23 @@ fn write_entry(source: &mut String, entry: &Entry) -> std::fmt::Result {
             "#[inline({inline})] extern {abi:?} fn run_{name}({declared}) -> {result} {{ {conversions} {body} }}"
         )?;
     }
-    let mut call = format!("run_{run}({passed})");
+    let (call, own): (_, String) =
+        (format!("run_{run}({passed})"), parameters.iter().map(|(name, _)| format!("{name}, ")).collect());
+    let forward = exported.add(name, name, &format!("extern {abi:?} fn({declared}) -> {result}"), &own);
+    let observed = match entry.result {
+        None => format!("Observed::begin({called:?}, {}).end({call})", bytes(entry)),
+        Some(_) => call.clone(),
+    };
+    writeln!(
+        source,
+        "#[cold] #[inline(never)] extern {abi:?} fn observe_{name}({declared}) -> {result} {{ {forward} {observed} }}"
+    )?;
     // A call that nobody observes pays for one test.
-    if entry.result.is_none() {
-        let (bytes, own): (_, String) =
-            (bytes(entry), parameters.iter().map(|(name, _)| format!("{name}, ")).collect());
-        writeln!(
-            source,
-            "#[cold] #[inline(never)] extern {abi:?} fn observe_{name}({declared}) -> i32 {{
-                 Observed::begin({called:?}, {bytes}).end({call})
-             }}"
-        )?;
-        call = format!("if observe::is_on() {{ observe_{name}({own}) }} else {{ {call} }}");
-    }
-    for twin in ["", "P"] {
-        writeln!(source, "#[unsafe(no_mangle)] extern {abi:?} fn {twin}{name}({declared}) -> {result} {{ {call} }}")?;
+    let call = format!("if observe::is_on() {{ observe_{name}({own}) }} else {{ {call} }}");
+    let (attribute, twins) =
+        (exported.attribute(), if exported.role == Role::Library { &["", "P"][..] } else { &[""] });
+    for twin in twins {
+        writeln!(source, "{attribute} extern {abi:?} fn {twin}{name}({declared}) -> {result} {{ {call} }}")?;
     }
     Ok(())
 }

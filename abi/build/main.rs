@@ -17,27 +17,16 @@ mod entry;
 mod exports;
 mod library;
 mod peer;
+mod syntax;
 
 use std::{env, fs, path::Path};
 
-/// Parses a source file.
-fn parse(path: impl AsRef<Path>) -> syn::File {
-    let path = path.as_ref();
-    let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    syn::parse_file(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
-}
-
-/// The first line of the documentation among `attributes`.
-fn summary(attributes: &[syn::Attribute]) -> Option<String> {
-    attributes.iter().find_map(|attribute| match &attribute.meta.require_name_value().ok()?.value {
-        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }) => Some(text.value().trim().to_owned()),
-        _ => None,
-    })
-}
+use syntax::{parse, summary};
 
 fn main() {
-    println!("cargo::rerun-if-changed=../src/mpi");
+    println!("cargo::rerun-if-changed=declarations");
     println!("cargo::rerun-if-changed=peers");
+    println!("cargo::rerun-if-changed=src/front.rs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     // The thread that watches for unmapping never ends, so `dlclose` must leave its code in place.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
@@ -45,7 +34,7 @@ fn main() {
     let areas = entry::read_areas();
     let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
     for (name, text) in [
-        ("exports.rs", exports::source(&areas)),
+        ("exports.rs", exports::source(&areas, exports::Role::Library)),
         ("mpi.h", c::standard_header(&areas)),
         ("mpi_ext.h", c::extension_header(&areas)),
         ("mpi-coverage.md", coverage::page(&areas)),

@@ -1,4 +1,6 @@
 //! What the libraries for other ABIs need beyond the standard ABI. `peers/front.h` and `peers/closure.h` declare it in C.
+//!
+//! The build script exports each public function under its name.
 
 use std::{
     collections::BTreeMap,
@@ -27,8 +29,7 @@ impl Closure {
 }
 
 /// Equal arguments give the same closure, so there are only as many as the program has functions.
-#[unsafe(no_mangle)]
-extern "C" fn partita_closure(adapter: usize, function: usize) -> usize {
+pub fn partita_closure(adapter: usize, function: usize) -> usize {
     static MADE: Mutex<BTreeMap<Closure, &Closure>> = Mutex::new(BTreeMap::new());
     let closure = Closure { adapter, function };
     let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
@@ -37,8 +38,7 @@ extern "C" fn partita_closure(adapter: usize, function: usize) -> usize {
 }
 
 /// Raises an error on `comm`, or on no object if that is not a communicator, and gives the code to return.
-#[unsafe(no_mangle)]
-extern "C-unwind" fn partita_raise(comm: Comm, class: i32, call: Text, message: Text) -> i32 {
+pub fn partita_raise(comm: Comm, class: i32, call: Text, message: Text) -> i32 {
     let [call, message] = [call, message].map(|text| text.get().unwrap_or_default());
     Failure::new(class, format_args!("{message}")).raise(&call, Scope::Comm(comm))
 }
@@ -46,7 +46,7 @@ extern "C-unwind" fn partita_raise(comm: Comm, class: i32, call: Text, message: 
 /// The numbers that the lengths of a collective's arrays depend on.
 #[repr(C)]
 #[derive(Default)]
-struct Shape {
+pub struct Shape {
     rank: i32,
     peers: i32,
     sources: i32,
@@ -54,8 +54,7 @@ struct Shape {
 }
 
 /// It raises no error, and gives 0 for what `comm` lacks. The call that follows reports that.
-#[unsafe(no_mangle)]
-extern "C-unwind" fn partita_shape(comm: Comm) -> Shape {
+pub fn partita_shape(comm: Comm) -> Shape {
     stop_panics("a collective", || {
         let Ok(comm) = comm.comm() else { return Shape::default() };
         let degrees = comm.neighbours().map_or((0, 0), |around| (around.sources.len(), around.destinations.len()));
@@ -66,14 +65,12 @@ extern "C-unwind" fn partita_shape(comm: Comm) -> Shape {
 }
 
 /// How many error codes this thread's last spawn has written.
-#[unsafe(no_mangle)]
-extern "C" fn partita_last_spawned() -> usize {
+pub fn partita_last_spawned() -> usize {
     processes::CODES_WRITTEN.get()
 }
 
 /// The table of the handles whose kind has this number.
-#[unsafe(no_mangle)]
-extern "C" fn partita_table(number: i32) -> *const () {
+pub fn partita_table(number: i32) -> *const () {
     macro_rules! tables {
         ($($kind:ident)*) => { [$(($kind::NUMBER, ptr::from_ref($kind::table()).cast())),*] };
     }

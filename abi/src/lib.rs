@@ -12,30 +12,9 @@ compile_error!("the C ABI is built for 64-bit targets only");
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = partita::raw::mpi::lifecycle::at_exit;
 
+mod exports;
 mod front;
-
-// The standard fixes the names and the signatures.
-#[allow(non_snake_case, unused_variables, dead_code, clippy::all, clippy::undocumented_unsafe_blocks)]
-mod exports {
-    use partita::raw::mpi::{
-        calls::{self, collectives::Form, messages::SendForm, one_sided::AccessForm},
-        observe::{self, Observed},
-        prelude::*,
-        raise::stop_panics,
-    };
-
-    use crate::front::Closure;
-
-    /// This ABI names the predefined callbacks by the addresses 0 and 1.
-    fn callback<F>(address: usize, adapter: F) -> Callback<F> {
-        match address {
-            0 | 1 => Callback::Predefined(address),
-            _ => Callback::Given(Function { code: Code(address), adapter }),
-        }
-    }
-
-    include!(concat!(env!("OUT_DIR"), "/exports.rs"));
-}
+mod host;
 
 #[cfg(test)]
 mod tests {

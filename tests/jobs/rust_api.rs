@@ -1,6 +1,6 @@
 //! The parts of the Rust API that need real processes, a real executor or the compiler.
 
-use crate::support::{Path, in_world, job, run, scratch};
+use crate::support::{Path, build_library, in_world, job, partita, repository, run, scratch};
 use std::{
     fs,
     process::Command,
@@ -122,5 +122,28 @@ fn the_derive_names_the_field_that_cannot_be_sent() {
         "from `partita::Any`, not from `Option<usize>`",
     ] {
         outcome.assert_failure(message);
+    }
+}
+
+#[test]
+fn rust_and_c_share_one_engine_whichever_starts_first() {
+    if !Path::Shm.enabled() {
+        return;
+    }
+    build_library();
+    let (folder, build) = (scratch(), std::path::Path::new(env!("CARGO_BIN_EXE_partita")));
+    let (library, example) = (folder.path().join("library.so"), build.with_file_name("examples").join("c_library"));
+    let source = repository().join("abi/rust/examples/c_library.c");
+    run(partita().args(["cc", "-Wall", "-Werror", "-shared", "-fPIC", "-o"]).arg(&library).arg(source))
+        .assert_success();
+    // A preloaded library is there before `main`, as one that is linked in is.
+    for (path, preloaded, order) in
+        [(Path::Shm, false, "c-first"), (Path::Shm, true, "rust-first"), (Path::Tcp, true, "c-first")]
+    {
+        let preload = format!("LD_PRELOAD={}", if preloaded { library.to_str().unwrap() } else { "" });
+        let command = ["env".into(), preload.into(), example.clone().into(), library.clone().into(), order.into()];
+        if path.enabled() {
+            assert!(job(3).launch(path, &command).assert_success().stdout.starts_with("ok: 3 ranks"));
+        }
     }
 }

@@ -1,0 +1,1 @@
+../../src/front.rs
