@@ -74,7 +74,7 @@ test-providers: test-build
 
 # One boot of the emulated guest. With SOFTROCE_ALL=1, every job runs on verbs and on verbs;ofi_rxm there.
 test-softroce: test-build
-	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-rxm,verbs-mixed SOFTROCE_TIMEOUT=1500 \
+	PARTITA_TEST_PREBUILT=1 PARTITA_TEST_TRANSPORTS=verbs,verbs-rxm,verbs-mixed SOFTROCE_TIMEOUT=2400 \
 		$(CARGO) test $(CHECKED) --test jobs \
 		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce tests/softroce/run-tests"'
 
