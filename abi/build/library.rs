@@ -25,16 +25,16 @@ pub struct Library {
 /// the real libraries of these names may be.
 const SEARCH_PATH: &str = "-Wl,--disable-new-dtags,-rpath,$ORIGIN:$ORIGIN/..:$ORIGIN/../..";
 
-fn out_dir() -> PathBuf {
+pub fn out_dir() -> PathBuf {
     env::var_os("OUT_DIR").expect("cargo sets OUT_DIR").into()
 }
 
-fn profile_folder() -> PathBuf {
+pub fn profile_folder() -> PathBuf {
     out_dir().ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out").into()
 }
 
 /// Gives the command's output.
-fn run(command: &mut Command) -> Vec<u8> {
+pub fn run(command: &mut Command) -> Vec<u8> {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let messages = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?} failed:\n{messages}");

@@ -11,6 +11,7 @@
 //! | a last parameter of type `AccessForm` | a one-sided operation and its form with a request, such as `MPI_Rput` |
 //! | the result `Result` | an `int` error code, raised on the first handle that has an error handler |
 
+mod audit;
 mod c;
 mod coverage;
 mod entry;
@@ -44,6 +45,7 @@ fn main() {
 
     let libraries = peer::libraries(&areas);
     library::build(libraries);
+    audit::build();
     library::link("mpich/libmpi.so", "libmpi.so.12");
     library::link("openmpi/libmpi.so", "libmpi.so.40");
 }

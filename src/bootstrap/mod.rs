@@ -5,6 +5,7 @@
 
 #![deny(unsafe_code)]
 
+mod crash;
 mod detect;
 mod hosts;
 mod join;
@@ -21,6 +22,7 @@ pub mod spawn;
 mod store;
 mod streams;
 
+pub use crash::report_crashes;
 pub use join::{exit_with_error, has_launcher, join, load_settings};
 pub use launcher::{JobInfo, Launcher, Rejoin, abort_status, new_secret};
 pub use pmix::open_pmix;

@@ -13,6 +13,8 @@ section! {
         bind: Binding = Binding::Core,
         /// How much each rank writes to standard error.
         log: LogLevel = LogLevel::Warn,
+        /// A rank of an MPI program that crashes prints a backtrace, unless the program handles the signal itself.
+        backtrace: bool = true,
         /// Seconds without progress before a rank prints what it waits for; 0 turns the report off.
         stall_seconds: f64 = 60.0,
         /// Seconds without an answer before a peer counts as lost, even if it is only stopped or slow. With 0, a peer is

@@ -86,6 +86,9 @@ fn join(users: &Users) -> Result<&'static [CommObject; 2]> {
     }
     let (runtime, environment) = (Runtime::enter(tools::control::load_settings)?, MPI_INFO_ENV.get()?);
     process::set(runtime);
+    if runtime.engine().settings().backtrace {
+        crate::bootstrap::report_crashes(runtime.launcher().rank());
+    }
     tools::performance::start_counting();
     let is_first = PREDEFINED.get().is_none();
     let both = PREDEFINED.get_or_init(|| {

@@ -1,7 +1,7 @@
 //! The parts of the host within which this process is bound, as the kernel describes them.
 
 use super::machine::own_cpus;
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 /// A kind of hardware that some CPUs of a host share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,13 @@ impl Resource {
     /// The instance that holds all CPUs on which this thread may run, if one does. It is named by its first CPU.
     pub fn own_instance(self) -> Option<u32> {
         self.instance(Path::new("/sys/devices/system/cpu"), &own_cpus())
+    }
+
+    /// How many instances hold the CPUs on which this thread may run. It is at least 1.
+    pub fn count(self) -> u32 {
+        let system = Path::new("/sys/devices/system/cpu");
+        let instances: BTreeSet<_> = own_cpus().into_iter().map(|cpu| self.instance(system, &[cpu])).collect();
+        instances.len().max(1) as u32
     }
 
     fn instance(self, system: &Path, cpus: &[usize]) -> Option<u32> {

@@ -163,7 +163,7 @@ fn programs_between_colons_form_one_job_and_know_their_numbers() {
         ("-n 1 true :", "expected `-n N PROGRAM` after `:`"),
         ("-n 1 : -n 1 true", "a program must come before"),
         ("-n 4096 true : -n 1 true", "4097 ranks"),
-        ("-n 1 true : -n 1 -host other true", "this host only"),
+        ("--via local -n 1 true : -n 1 -host other true", "cannot start ranks on other"),
         ("-n 1 true : -n 1 ./missing", "rank 1 of ./missing"),
     ] {
         shell(&format!("$RUN {words}")).assert_failure(message);

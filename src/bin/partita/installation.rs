@@ -5,12 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
-const SONAME: &str = "libmpi_abi.so.1";
+pub const SONAME: &str = "libmpi_abi.so.1";
 
-/// The command line, with `mpicc`, `mpicxx` and `mpiexec` turned into the subcommands that they stand for.
-pub fn arguments() -> Result<Vec<OsString>> {
+/// The command line, with names such as `mpicc` and `mpirun` turned into the subcommands that they stand for.
+pub fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     let subcommand = match arguments.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
         Some("mpicc") => Some("cc"),
@@ -21,33 +21,10 @@ pub fn arguments() -> Result<Vec<OsString>> {
     if let Some(subcommand) = subcommand {
         arguments.splice(..1, ["partita".into(), subcommand.into()]);
     }
-    if arguments.get(1).is_some_and(|subcommand| subcommand == "run") {
-        arguments[2..].split_mut(|word| word == ":").try_for_each(translate_flags)?;
+    if subcommand == Some("run") {
+        arguments.insert(2, "--as-mpirun".into());
     }
-    Ok(arguments)
-}
-
-/// Accepts `-np` as other launchers do, and refuses their flags for several hosts.
-fn translate_flags(arguments: &mut [OsString]) -> Result<()> {
-    let mut words = arguments.iter_mut();
-    while let Some(word) = words.next() {
-        match &*word.to_string_lossy().into_owned() {
-            "-np" | "--np" => {
-                *word = "-n".into();
-                words.next();
-            }
-            "-n" | "--ranks" | "--transport" | "--bind" | "--config" => _ = words.next(),
-            "--" => break,
-            flag if !flag.starts_with('-') => break,
-            // The parser would read `-hosts` as `-h`, and succeed without a job.
-            flag => ensure!(
-                !["H", "f", "host", "hosts", "hostfile", "machinefile", "ppn"].contains(&flag.trim_start_matches('-')),
-                "{flag}: this launcher starts ranks on this host only; for several hosts use srun, mpiexec.hydra or \
-                 Open MPI's mpirun"
-            ),
-        }
-    }
-    Ok(())
+    arguments
 }
 
 /// The folders of the C library.

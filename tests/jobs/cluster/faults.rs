@@ -1,6 +1,8 @@
 //! A rank that fails ends the job, and is the one named.
 
-use crate::support::{Path, c_program, job};
+use std::process::Command;
+
+use crate::support::{Path, c_program, job, run, scratch};
 
 #[test]
 fn the_culprit_and_the_cause_are_named() {
@@ -58,5 +60,34 @@ fn survivors_of_a_kill_get_an_error_that_names_the_dead_rank() {
         assert_eq!(outcome.assert_failure("partita: rank 1 was killed").status, 137);
         let named = |line: &&str| line.starts_with("survived: PeerLost") && line.contains("rank 1");
         assert_eq!(outcome.stdout.lines().filter(named).count(), 2, "{outcome}");
+    });
+}
+
+#[test]
+fn a_rank_that_crashes_shows_where_unless_it_has_a_handler() {
+    let crash = |how: &str| c_program("launch_crash").arg(how).with(|job| job.under(["prlimit", "--core=0"]));
+    let heading = format!("partita: rank 1 on {} (process", rustix::system::uname().nodename().to_str().unwrap());
+    for (how, status, function) in [("null", 139, "culprit"), ("overflow", 139, "descend"), ("abort", 134, "main")] {
+        crash(how).inspect_on(&[Path::Shm], |outcome| {
+            assert_eq!(outcome.assert_failure(&heading).status, status, "{outcome}");
+            let own = outcome.stderr.lines().find_map(|line| line.split_once("/launch_crash ")).expect("a frame").1;
+            let place = run(Command::new("addr2line").arg("-fe").arg(crash(how).compile()).arg(own));
+            assert!(place.stdout.starts_with(function), "{place}\n{outcome}");
+        });
+    }
+    for (program, status) in [(crash("handled"), 41), (crash("null").env("PARTITA_BACKTRACE", "false"), 139)] {
+        program.inspect_on(&[Path::Shm], |outcome| {
+            assert!(outcome.status == status && !outcome.stderr.contains(&heading), "{outcome}");
+        });
+    }
+
+    // Another thread keeps the lock that the backtrace needs.
+    let folder = scratch();
+    let source = "#include <signal.h>\n#include <unistd.h>\n\
+        __attribute__((constructor)) static void stay(void) { raise(SIGUSR1); for (;;) pause(); }";
+    std::fs::write(folder.path().join("stay.c"), source).unwrap();
+    run(Command::new("cc").args(["-shared", "-fPIC", "stay.c"]).current_dir(&folder)).assert_success();
+    crash("locked").arg(folder.path().join("a.out").to_str().unwrap()).inspect_on(&[Path::Shm], |outcome| {
+        assert_eq!(outcome.assert_failure(&heading).status, 139, "{outcome}");
     });
 }

@@ -130,6 +130,38 @@ fn open_mpi_runs_a_job_on_two_hosts() {
     runs_and_aborts("mpirun.openmpi", "with-hosts", launch, 3);
 }
 
+/// Writes the script `job`, which starts `$PROGRAM` as two programs with words that launchers and shells are apt to read.
+const AWKWARD_JOB: &str = r#"
+    cat >$TMPDIR/show <<'END'
+printf '%s\n' "$OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_LOCAL_SIZE $PWD <$A> <$B> $(printf '<%s>' "$@")"
+exec $PROGRAM
+END
+    cat >$TMPDIR/job <<'END'
+B='b;c,d' exec $PARTITA run "$@" -wdir /usr -x 'A=$(x) %t' -n 3 sh $TMPDIR/show --mca a '' 'b  "c' : -n 1 sh $TMPDIR/show %t
+END"#;
+
+#[track_caller]
+fn assert_awkward_job(outcome: &Outcome, local_sizes: [u32; 4]) {
+    for (rank, local) in local_sizes.into_iter().enumerate() {
+        let words = if rank < 3 { "<--mca><a><><b  \"c>" } else { "<%t>" };
+        let line = format!("{rank} {local} /usr <$(x) %t> <b;c,d> {words}\n");
+        assert!(outcome.assert_success().stdout.contains(&line), "no `{line}`: {outcome}");
+    }
+    assert!(outcome.stdout.contains("ok: 4 ranks"), "{outcome}");
+}
+
+#[test]
+fn a_job_that_is_handed_to_hydra_or_prrte_gets_every_word_as_text() {
+    for (launcher, flags) in [
+        ("HYDRA_LAUNCHER=fork", "-hosts 127.0.0.1:3,127.0.0.2"),
+        ("OMPI_MCA_plm_rsh_agent=$TOOLS/on-host with-hosts", "--via prrte --allow-run-as-root -H host1:3,host2"),
+    ] {
+        let script = format!("{AWKWARD_JOB}\n{launcher} sh $TMPDIR/job {flags}");
+        let Some(outcome) = sandboxed("type mpiexec.hydra orterun", "cluster_job", &script) else { return };
+        assert_awkward_job(&outcome, [3, 3, 3, 1]);
+    }
+}
+
 #[test]
 fn a_cray_launcher_is_reached_through_its_library() {
     let script = r#"
@@ -217,15 +249,17 @@ fn slurm_runs_jobs_through_pmi2_and_pmix_and_the_batch_scripts() {
         for mpi in pmi2 pmix; do srun -n 4 --mpi=$mpi $PROGRAM abort || echo $mpi aborted; done
         sbatch --output ranks --ntasks-per-node 5 $CONFIGS/slurm-ranks.sbatch $PROGRAM
         sbatch --output threads $CONFIGS/slurm-threads.sbatch $PROGRAM
+        sbatch --output handed -n 4 --wrap "sh job --via srun -H localhost:4"
         while [[ $(squeue --noheader) ]]; do sleep 0.1; done
-        cat ranks threads'"#;
+        cat ranks threads handed'"#;
+    let script = &format!("{AWKWARD_JOB}\n{script}");
     // Slurm sets the groups of its tasks, which a user namespace forbids.
     let Some(outcome) =
         sandboxed("type slurmd slurmctld srun munged; setpriv --clear-groups true", "cluster_job", script)
     else {
         return;
     };
-    outcome.assert_success();
+    assert_awkward_job(&outcome, [4; 4]);
     for expected in (2..=6)
         .map(|ranks| format!("ok: {ranks} ranks, {ranks} on this host"))
         .chain(["pmi2 aborted".into(), "pmix aborted".into()])

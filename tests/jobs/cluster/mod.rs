@@ -6,5 +6,7 @@ mod check;
 mod faults;
 mod info;
 mod launchers;
+mod redirect;
 mod run;
+mod scripts;
 mod settings;

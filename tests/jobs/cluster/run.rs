@@ -59,7 +59,7 @@ fn habits_from_other_launchers_work_or_are_refused() {
     let start = |words: &str| run(partita().current_dir(&folder).arg("run").args(words.split(' ')));
     assert_eq!(start("-np 2 a.out -f -c echo").assert_success().stdout, "\n\n");
     start("-n 1 true").assert_success();
-    start("-n 2 -hosts a,b true").assert_failure("-hosts: this launcher starts ranks on this host only");
+    start("-n 2 -hostlist a,b true").assert_failure("-hostlist is not a flag");
     assert!(start("--version").assert_success().stdout.starts_with("partita "));
 }
 

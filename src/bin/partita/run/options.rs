@@ -25,6 +25,9 @@ pub struct Options {
     /// Also write every call to this file, as a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub timeline: Option<PathBuf>,
+    /// Settings that were given as variables for the ranks.
+    #[arg(skip)]
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 impl Options {
@@ -40,11 +43,10 @@ impl Options {
             ("PARTITA_BIND", self.bind.map(|bind| bind.to_string().into())),
             ("PARTITA_CONFIG", config.map(OsString::from)),
         ];
-        for (name, value) in variables {
-            if let Some(value) = value {
-                // SAFETY: every subcommand calls this first, while the process has one thread.
-                unsafe { std::env::set_var(name, value) };
-            }
+        let flags = variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+        for (name, value) in flags.chain(self.variables.iter().cloned()) {
+            // SAFETY: every subcommand calls this first, while the process has one thread.
+            unsafe { std::env::set_var(name, value) };
         }
         let settings = Settings::load()?;
         start_logging(settings.log, None);

@@ -1,6 +1,6 @@
 //! The way from the ranks to the launcher's standard output and error.
 //!
-//! Ranks write straight to a terminal. For a file or a pipe each rank gets a pipe of its own, and a *relay* merges these.
+//! Ranks write straight to a terminal, unless their lines get labels. Otherwise each rank gets a pipe of its own, and a *relay* merges these.
 //! The relay is a process, so that a slow reader holds up no request or signal, and so that it can outlive the launcher:
 //! it ends when all its pipes have closed, or when its reader has, which closes the ranks' pipes in turn.
 
@@ -25,7 +25,10 @@ use rustix::{
     process::{Pid, WaitOptions, waitpid},
 };
 
-use super::lines::Lines;
+use super::{
+    labels::{Label, Labels},
+    lines::Lines,
+};
 
 /// How long the whole lines of other ranks wait for one rank to finish its line.
 const LINE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -62,24 +65,25 @@ enum Streams {
 
 impl Output {
     /// Starts the relays. The process must not have started a thread, and must have blocked the signals that end a job.
-    pub fn start(ranks: u32) -> Result<Self> {
+    pub fn start(ranks: u32, label: Option<Label>) -> Result<Self> {
         let (out, error) = (io::stdout(), io::stderr());
         let file = |fd: BorrowedFd<'_>| rustix::fs::fstat(fd).ok().map(|file| (file.st_dev, file.st_ino));
-        let needed: &[Streams] = match (out.is_terminal(), error.is_terminal()) {
+        let is_direct = |fd: BorrowedFd<'_>| label.is_none() && fd.is_terminal();
+        let needed: &[Streams] = match (is_direct(out.as_fd()), is_direct(error.as_fd())) {
             (true, true) => &[],
             (true, false) => &[Streams::Error],
             (false, true) => &[Streams::Out],
-            _ if file(out.as_fd()) == file(error.as_fd()) => &[Streams::Both],
+            _ if label != Some(Label::Stream) && file(out.as_fd()) == file(error.as_fd()) => &[Streams::Both],
             _ => &[Streams::Out, Streams::Error],
         };
         let mut output = Self { relays: Vec::new(), is_lost: false, is_mid_line: false };
         for &streams in needed {
-            output.fork_relay(streams, ranks).context("cannot set up the ranks' output")?;
+            output.fork_relay(streams, ranks, label).context("cannot set up the ranks' output")?;
         }
         Ok(output)
     }
 
-    fn fork_relay(&mut self, streams: Streams, ranks: u32) -> io::Result<()> {
+    fn fork_relay(&mut self, streams: Streams, ranks: u32, label: Option<Label>) -> io::Result<()> {
         let (readers, mut pipes): (Vec<_>, Vec<_>) = (0..ranks).map(|_| io::pipe()).collect::<io::Result<_>>()?;
         let (control, theirs) = UnixStream::pair()?;
         // SAFETY: the process has one thread.
@@ -87,7 +91,7 @@ impl Output {
             ..0 => Err(io::Error::last_os_error()),
             0 => {
                 drop((std::mem::take(&mut self.relays), pipes, control));
-                run_relay(streams, readers, &theirs)
+                run_relay(streams, label, readers, &theirs)
             }
             process => {
                 pipes.reverse();
@@ -108,7 +112,9 @@ impl Output {
             if relay.streams != Streams::Error {
                 command.stdout(pipe);
                 // The library makes C's streams write each line. Python has buffers of its own.
-                if std::env::var_os("PYTHONUNBUFFERED").is_none() {
+                if std::env::var_os("PYTHONUNBUFFERED").is_none()
+                    && command.get_envs().all(|(name, _)| name != "PYTHONUNBUFFERED")
+                {
                     command.env("PYTHONUNBUFFERED", "1");
                 }
             }
@@ -148,7 +154,7 @@ impl Output {
 }
 
 /// The main function of a relay's process.
-fn run_relay(streams: Streams, pipes: Vec<PipeReader>, mut control: &UnixStream) -> ! {
+fn run_relay(streams: Streams, label: Option<Label>, pipes: Vec<PipeReader>, mut control: &UnixStream) -> ! {
     // Whoever is at the other end of the launcher's other streams must not wait for this process.
     if let Ok(nothing) = std::fs::File::open("/dev/null") {
         for fd in [libc::STDIN_FILENO].into_iter().chain((streams == Streams::Error).then_some(libc::STDOUT_FILENO)) {
@@ -160,7 +166,9 @@ fn run_relay(streams: Streams, pipes: Vec<PipeReader>, mut control: &UnixStream)
     let sink = Sink { fd: if streams == Streams::Error { error.as_fd() } else { out.as_fd() }, is_lost };
     let mut lines = Lines::new(sink, pipes.len());
     let report = |lines: &Lines<_>| (u8::from(is_lost.get()) * LOST) | (u8::from(lines.is_mid_line()) * MID_LINE);
-    if let Err(cause) = merge(pipes, control, &mut lines, report)
+    let name = if streams == Streams::Error { "stderr" } else { "stdout" };
+    let labels = label.map(|label| Labels::new(label, name, pipes.len()));
+    if let Err(cause) = merge(pipes, labels, control, &mut lines, report)
         && cause.kind() != io::ErrorKind::BrokenPipe
     {
         report_loss(&cause, is_lost);
@@ -173,6 +181,7 @@ fn run_relay(streams: Streams, pipes: Vec<PipeReader>, mut control: &UnixStream)
 
 fn merge<W: Write>(
     pipes: Vec<PipeReader>,
+    mut labels: Option<Labels>,
     mut control: &UnixStream,
     lines: &mut Lines<W>,
     report: impl Fn(&Lines<W>) -> u8,
@@ -207,7 +216,8 @@ fn merge<W: Write>(
             } else {
                 epoll::modify(&events, pipe, name(index), once)?;
             }
-            lines.add(index, &buffer[..length])?;
+            let labelled = labels.as_mut().map(|labels| labels.add(index, &buffer[..length]));
+            lines.add(index, labelled.as_deref().unwrap_or(&buffer[..length]))?;
             if !lines.holds_up_reader() {
                 time_left = LINE_TIMEOUT;
             }

@@ -7,14 +7,12 @@
 #![allow(unsafe_code)]
 
 use std::{
-    ffi::OsString,
     io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write},
     os::{
         fd::AsRawFd,
         unix::{net::UnixStream, process::CommandExt},
     },
-    path::PathBuf,
-    process::{Child, ChildStdin, Command, ExitStatus, Stdio},
+    process::{Child, ChildStdin, ExitStatus, Stdio},
     time::Duration,
 };
 
@@ -24,7 +22,10 @@ use rustix::{
     thread::CpuSet,
 };
 
-use super::{output::Output, programs::Program};
+use super::{
+    output::Output,
+    programs::{Place, Program},
+};
 
 /// From `fcntl.h`; the libc crate has it on few targets.
 const F_SETSIG: libc::c_int = 10;
@@ -32,29 +33,24 @@ const F_SETSIG: libc::c_int = 10;
 /// What all ranks of a job are started with.
 pub struct Spawner {
     size: u32,
-    library_path: Option<OsString>,
 }
 
 impl Spawner {
-    pub fn new(size: u32, library: Option<PathBuf>) -> Result<Self> {
+    pub fn new(size: u32) -> Result<Self> {
         // The launcher holds a few descriptors for each rank, and a rank some for each peer.
         let files = getrlimit(Resource::Nofile);
         if files.current.is_some_and(|limit| limit < 8 * u64::from(size) + 256) {
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })
                 .context("cannot raise the limit on open files")?;
         }
-        let inherited = std::env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
-        let library_path = library.map(|first| {
-            std::env::join_paths([first].into_iter().chain(inherited.iter().flat_map(std::env::split_paths)))
-        });
-        Ok(Self { size, library_path: library_path.transpose().context("cannot set LD_LIBRARY_PATH")? })
+        Ok(Self { size })
     }
 
     /// Starts a rank, on `cpus` if given, and returns it with the launcher's end of its PMI socket.
     pub fn spawn(
         &self,
         rank: usize,
-        Program { command: words, folder, .. }: &Program,
+        program: &Program,
         cpus: Option<CpuSet>,
         output: &mut Output,
     ) -> io::Result<(Process, UnixStream)> {
@@ -63,11 +59,8 @@ impl Spawner {
         let (their_lifeline, lifeline) = io::pipe()?;
         let (pmi_fd, lifeline_fd) = (theirs.as_raw_fd(), their_lifeline.as_raw_fd());
 
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).process_group(0);
-        if let Some(folder) = folder {
-            command.current_dir(folder).env("PWD", folder).env("PMI_SPAWNED", "1");
-        }
+        let (mut command, size) = (program.to_command(), self.size as usize);
+        command.process_group(0).envs(Place { rank, size, local_rank: rank, local_size: size }.variables());
         output.connect(&mut command)?;
         command
             .env("PMI_FD", pmi_fd.to_string())
@@ -75,7 +68,6 @@ impl Spawner {
             .env("PMI_SIZE", self.size.to_string());
         // Without it, a library that libfabric may link to handles SIGINT and SIGTERM itself while it is being loaded.
         command.env("IPATH_NO_BACKTRACE", "1");
-        command.envs(self.library_path.iter().map(|path| ("LD_LIBRARY_PATH", path)));
         command.stdin(match rank {
             // Only the foreground group, which is the launcher's, may read a terminal.
             0 if io::stdin().is_terminal() => Stdio::piped(),

@@ -1,54 +1,104 @@
-//! The programs of a job, which the command line separates by colons.
+//! One program of a job, and the command that starts a rank of it.
 
-use std::{ffi::OsString, path::Path};
+use std::{
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use anyhow::{Result, anyhow, ensure};
-use clap::{Parser, builder::RangedI64ValueParser};
+use anyhow::{Result, ensure};
 
+use crate::redirect::Redirection;
+
+/// The most ranks that this launcher starts itself.
 pub const MAX_RANKS: u32 = 4096;
 
-pub fn rank_count() -> RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(1..=i64::from(MAX_RANKS))
-}
-
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
-    #[arg(short = 'n', long, value_name = "N", value_parser = rank_count())]
     pub ranks: u32,
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    /// It is not empty.
     pub command: Vec<OsString>,
-    /// The working folder of a spawned program.
-    #[arg(skip)]
-    pub folder: Option<OsString>,
+    /// The working folder, if it is not the launcher's.
+    pub folder: Option<PathBuf>,
+    /// What is added to the environment. The last value of a name counts.
+    pub variables: Vec<(OsString, OsString)>,
 }
 
-/// Splits the words from the first program's name on. That program has `ranks` ranks.
-pub fn split(ranks: u32, words: &[OsString]) -> Result<Vec<Program>> {
-    let mut parts = words.split(|word| word == ":");
-    let mut programs = vec![Program { ranks, command: parts.next().unwrap_or_default().into(), folder: None }];
-    ensure!(!programs[0].command.is_empty(), "a program must come before `:`");
-    for part in parts {
-        programs.push(Program::try_parse_from(part).map_err(|_| {
-            anyhow!(
-                "expected `-n N PROGRAM` after `:`, with N from 1 to {MAX_RANKS}, found `{}`; other options belong \
-                 before the first program, and a program that needs `:` as an argument can be started with `sh -c`",
-                part.join(" ".as_ref()).display()
-            )
-        })?);
-    }
-    let total: u64 = programs.iter().map(|program| u64::from(program.ranks)).sum();
-    ensure!(total <= MAX_RANKS.into(), "the programs have {total} ranks in all, and the limit is {MAX_RANKS}");
-    programs.iter_mut().for_each(|program| locate(&mut program.command[0]));
-    Ok(programs)
+/// Where a rank is in its job and on its host.
+pub struct Place {
+    pub rank: usize,
+    pub size: usize,
+    pub local_rank: usize,
+    pub local_size: usize,
 }
 
-/// As under other launchers, a name that is not on the path may be a program in the working folder.
-fn locate(name: &mut OsString) {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let here = Path::new(".").join(&name);
-    let is_bare = !name.as_encoded_bytes().contains(&b'/');
-    if is_bare && here.is_file() && !std::env::split_paths(&path).any(|folder| folder.join(&name).is_file()) {
-        *name = here.into();
+impl Place {
+    /// The variables by which scripts for the other launchers choose a GPU or a log file.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let all = [
+            ("OMPI_COMM_WORLD_RANK", self.rank),
+            ("OMPI_COMM_WORLD_SIZE", self.size),
+            ("OMPI_COMM_WORLD_LOCAL_RANK", self.local_rank),
+            ("OMPI_COMM_WORLD_LOCAL_SIZE", self.local_size),
+            ("MPI_LOCALRANKID", self.local_rank),
+            ("MPI_LOCALNRANKS", self.local_size),
+        ];
+        all.into_iter().map(|(name, value)| (name, value.to_string()))
     }
+}
+
+impl Program {
+    /// The value that a rank gets.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let own = self.variables.iter().rev().find(|(own, _)| own == name);
+        own.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name))
+    }
+
+    /// The program's file, if there is one.
+    fn file(&self) -> Option<PathBuf> {
+        let name = &self.command[0];
+        let on_path = || find_on(&self.variable("PATH")?, name);
+        (!name.as_encoded_bytes().contains(&b'/')).then(on_path).flatten().or_else(|| {
+            // As under other launchers, it may be in the ranks' working folder or in the launcher's.
+            let from_launcher = if self.folder.is_some() { std::env::current_dir().ok()? } else { ".".into() };
+            self.folder.iter().chain([&from_launcher]).map(|folder| folder.join(name)).find(|file| file.is_file())
+        })
+    }
+
+    /// Checks what can be checked before a start, and adds the variables that make the program load Partita.
+    pub fn prepare(&mut self, redirection: &Redirection) -> Result<()> {
+        if let Some(folder) = &self.folder {
+            ensure!(folder.is_dir(), "the working folder {} does not exist", folder.display());
+        }
+        let linkage = self.file().map(|file| redirection.inspect(&file)).transpose()?;
+        let added = redirection.variables(|name| self.variable(name), linkage);
+        self.variables.extend(added);
+        Ok(())
+    }
+
+    pub fn to_command(&self) -> Command {
+        let name = Path::new(&self.command[0]);
+        // The name stays as it was typed wherever that finds the same file.
+        let is_found_as_typed = match name.as_os_str().as_encoded_bytes().contains(&b'/') {
+            true => self.folder.is_none(),
+            false => self.variable("PATH").is_some_and(|path| find_on(&path, name.as_os_str()).is_some()),
+        };
+        let mut command = Command::new(self.file().filter(|_| !is_found_as_typed).as_deref().unwrap_or(name));
+        command.args(&self.command[1..]).envs(self.variables.iter().cloned());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder).env("PWD", folder);
+        }
+        command
+    }
+}
+
+/// The file of a command in the folders of `path`.
+pub fn find_on(path: &OsStr, name: &OsStr) -> Option<PathBuf> {
+    let may_run = |file: &PathBuf| file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok();
+    std::env::split_paths(path).map(|folder| folder.join(name)).find(may_run)
+}
+
+/// The status that a shell gives when it cannot start a program.
+pub fn failure_status(cause: &std::io::Error) -> u8 {
+    if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }
 }
