@@ -8,8 +8,9 @@
 
 use super::{Completion, Engine, Outcome};
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
     time::Duration,
 };
 
@@ -35,12 +36,16 @@ fn nanoseconds(time: Duration) -> u64 {
     time.as_secs() * 1_000_000_000 + u64::from(time.subsec_nanos()) + 1
 }
 
+/// As everywhere in the engine, a waker's panic has been printed and goes no further. Dropping it could panic again.
+fn try_wake(waker: &Waker) -> bool {
+    catch_unwind(AssertUnwindSafe(|| waker.wake_by_ref())).map_err(std::mem::forget).is_ok()
+}
+
 impl Engine {
     /// Polls an operation as a future, in the three stages above.
     #[inline]
     pub fn poll_with(&self, completion: &Completion, patience: &Patience, context: &mut Context<'_>) -> Poll<Outcome> {
-        if self.spins() && self.should_give_way(completion, patience) {
-            context.waker().wake_by_ref();
+        if self.spins() && self.should_give_way(completion, patience) && try_wake(context.waker()) {
             return Poll::Pending;
         }
         let polled = completion.outcome().map_or_else(|| self.poll(completion, context), Poll::Ready);

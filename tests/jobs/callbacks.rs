@@ -107,6 +107,8 @@ fn a_waker_that_panics_harms_no_other_task() {
                 if world.rank() == 0 {
                     let waker = Waker::from(panics.clone());
                     assert!(Pin::new(&mut first).poll(&mut Context::from_waker(&waker)).is_pending());
+                    // The poll may have tried the waker itself.
+                    panics.0.store(0, Relaxed);
                     world.send(&[0u8], 1, 0).unwrap();
                 }
                 if round == 0 { block_on(second) } else { second.wait() }.unwrap();

@@ -243,10 +243,13 @@ fn rounds_are_futures_that_the_engine_wakes() {
                     thread::sleep(Duration::from_millis(30));
                     partitions.into_iter().for_each(|partition| fill_and_mark(partition, round));
                 });
-                let mut polls = 0;
+                // A task polls for itself for its first 50 µs.
+                let (mut polls, mut first) = (0, None::<std::time::Instant>);
                 let counted = std::future::poll_fn(|context| {
-                    polls += 1;
-                    std::pin::Pin::new(&mut arriving).poll(context)
+                    polls += u32::from(first.is_some_and(|first| first.elapsed() > Duration::from_millis(1)));
+                    let polled = std::pin::Pin::new(&mut arriving).poll(context);
+                    first.get_or_insert_with(std::time::Instant::now);
+                    polled
                 });
                 let (sent, received) = runtime.block_on(async { tokio::join!(&mut send, counted) });
                 sent.unwrap();

@@ -12,12 +12,13 @@ use anyhow::{Result, ensure};
 use partita::raw::{
     collective::Call,
     datatype::{Sink, Source},
+    engine::Patience,
     partitioned::{Next, Receive, Send},
 };
 use std::{
     ptr::with_exposed_provenance_mut,
     sync::{Arc, atomic::Ordering},
-    task::{Context, Poll, Wake, Waker},
+    task::{Context, Wake, Waker},
     thread::{self, Thread},
     time::{Duration, Instant},
 };
@@ -160,19 +161,15 @@ impl Wake for Unpark {
     }
 }
 
-/// A round whose receiver sleeps until the engine wakes it, beside one whose receiver polls.
+/// A round whose receiver awaits it on the plainest executor, beside one whose receiver waits for it.
 fn futures(harness: &mut Harness<'_>) -> Result<()> {
     let (pair, waker) = (harness.pair(), Waker::from(Arc::new(Unpark(thread::current()))));
-    for (series, sleeps) in [("round, waited for", false), ("round, awaited", true)] {
+    for (series, is_awaited) in [("round, waited for", false), ("round, awaited", true)] {
         let words = buffer(pair, 8);
         let side = Side::new(pair, &words, 1)?;
         let watch = |receive: &Receive| {
-            while sleeps
-                && matches!(
-                    receive.engine().poll(receive.completion(), &mut Context::from_waker(&waker)),
-                    Poll::Pending
-                )
-            {
+            let (patience, mut context) = (Patience::default(), Context::from_waker(&waker));
+            while is_awaited && receive.engine().poll_with(receive.completion(), &patience, &mut context).is_pending() {
                 thread::park();
             }
             Ok(())
