@@ -22,6 +22,22 @@ ENTRY(int, MPI_Get_library_version, char *version, int *length) {
     return code;
 }
 
+// Error classes. Partita never raises those of the peer's extensions, but a program may ask about every class in its header.
+
+static bool is_extension_class(int code) { return code >= PEER_FIRST_EXTENSION_CLASS && code <= PEER_LAST_EXTENSION_CLASS; }
+
+ENTRY(int, MPI_Error_class, int code, int *class) {
+    if (!is_extension_class(code) || !class) return plain_MPI_Error_class(code, class);
+    *class = code;
+    return MPI_SUCCESS;
+}
+
+ENTRY(int, MPI_Error_string, int code, char *text, int *length) {
+    if (!is_extension_class(code) || !text || !length) return plain_MPI_Error_string(code, text, length);
+    *length = sprintf(text, "error class %d, of an extension of %s", code, PEER_NAME);
+    return MPI_SUCCESS;
+}
+
 // Attributes. A predefined one is the address of an `int` that lasts.
 
 static int last_used_code;
@@ -72,6 +88,12 @@ ENTRY(int, MPI_Add_error_class, int *class) {
 ENTRY(int, MPI_Remove_error_class, int class) {
     int code = plain_MPI_Remove_error_class(class);
     update_last_used_code(NULL);
+    return code;
+}
+
+ENTRY(int, MPI_Status_get_error, const Peer_Status *status, int *error) {
+    int code = plain_MPI_Status_get_error(status, error);
+    if (!code) *error = status->MPI_ERROR;
     return code;
 }
 
@@ -143,14 +165,9 @@ static int make_marked_struct(int count, const int *lengths, const MPI_Aint *off
     MPI_Datatype fields, empty, bounds, made;
     int code = core.MPI_Type_create_struct(count, lengths_, offsets, types_, &fields);
     if (code) return export_code(code);
-    MPI_Count size;
-    core.MPI_Type_size_c(fields, &size);
     core.MPI_Type_get_extent(fields, &natural_lower, &natural_extent);
-    // A bound without a marker is the outermost entry, which may be the other marker.
-    bool is_empty = size == 0 && natural_extent == 0;
-    if (lower == INTPTR_MAX && upper == INTPTR_MIN) lower = natural_lower, upper = natural_lower + natural_extent;
-    if (lower == INTPTR_MAX) lower = is_empty || upper < natural_lower ? upper : natural_lower;
-    if (upper == INTPTR_MIN) upper = is_empty || lower > natural_lower + natural_extent ? lower : natural_lower + natural_extent;
+    if (lower == INTPTR_MAX) lower = natural_lower;
+    if (upper == INTPTR_MIN) upper = natural_lower + natural_extent;
     core.MPI_Type_contiguous(0, MPI_BYTE, &empty);
     code = core.MPI_Type_create_resized(empty, lower, upper - lower, &bounds);
     if (!code) {

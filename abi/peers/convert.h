@@ -88,8 +88,9 @@ static inline bool is_given(const Peer_Status *status) { return (uintptr_t)statu
 // A call writes the error field, the others, both or neither.
 static inline void blank(MPI_Status *status) { status->MPI_ERROR = status->MPI_internal[CANCELLED] = UNWRITTEN; }
 
+// The error field is left alone, since most calls never set it. Only `MPI_Status_get_error` reads it.
 static inline void import_Status(const Peer_Status *peer, MPI_Status *standard) {
-    *standard = (MPI_Status){import_Rank(peer->MPI_SOURCE), import_Tag(peer->MPI_TAG), import_Error(peer->MPI_ERROR)};
+    *standard = (MPI_Status){import_Rank(peer->MPI_SOURCE), import_Tag(peer->MPI_TAG), UNWRITTEN};
     import_private_fields(peer, standard->MPI_internal);
 }
 
@@ -144,8 +145,14 @@ static inline void *allocate(MPI_Count length, size_t size) { return reallocarra
 #define BLANK_STATUSES(name, length) ARRAY(MPI_Status, name, is_given(name), length) FOR_EACH(name) blank(&name##_[i]);
 #define EXPORT_STATUSES(name) FOR_EACH(name) export_Status(&name##_[i], &name[i]);
 
+#define IMPORT_REQUESTS(name, length) ARRAY(MPI_Request, name, name, length) import_requests(name, name##_, name##_length);
+
 // A call changes a request in an array only to null.
-#define EXPORT_REQUESTS(name) FOR_EACH(name) if (name##_[i] == MPI_REQUEST_NULL) name[i] = export_Request(MPI_REQUEST_NULL);
+static inline void export_requests(const MPI_Request *standard, Peer_Request *peer, MPI_Count count) {
+#pragma GCC unroll 4
+    for (MPI_Count i = 0; i < count; i++)
+        if (standard[i] == MPI_REQUEST_NULL) peer[i] = export_Request(MPI_REQUEST_NULL);
+}
 
 // It is 0 if a count is negative, which the call refuses.
 static inline MPI_Count sum(const int *counts, int length) {

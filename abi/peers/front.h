@@ -14,11 +14,10 @@
 #define RARE __attribute__((cold, unused))
 
 // Starts the definition of a call, under both of its names. A profiler may replace the weak one.
-#define ENTRY_WITH(attribute, result, name, twin, ...)                \
-    result name(__VA_ARGS__) __attribute__((weak, alias(#twin), attribute)); \
-    __attribute__((attribute)) result twin(__VA_ARGS__)
-#define ENTRY(result, name, ...) ENTRY_WITH(cold, result, name, P##name, __VA_ARGS__)
-#define FAST_ENTRY(result, name, ...)                                    \
+#define ENTRY(result, name, ...)                                            \
+    result name(__VA_ARGS__) __attribute__((weak, alias("P" #name), cold)); \
+    __attribute__((cold)) result P##name(__VA_ARGS__)
+#define FAST_ENTRY(result, name, ...)                                 \
     result name(__VA_ARGS__) __attribute__((weak, alias("P" #name))); \
     __attribute__((flatten)) result P##name(__VA_ARGS__)
 
@@ -42,6 +41,7 @@ enum { INDEX_BITS = 26, GENERATION_SHIFT = 32 };
 #define COMPLETE_AT_ONCE ((MPI_Request)0x3c011e7)
 
 static inline bool is_predefined(void *handle) { return (uintptr_t)handle < 4096; }
+static inline bool is_identifier(void *handle) { return (uintptr_t)handle >= 1 << INDEX_BITS; }
 
 // Each kind of handle, with its name in calls and its number in `src/mpi/handle.rs`. MPICH's files differ from its other kinds.
 #define EACH_KIND_BUT_FILE(X)                                                                                      \

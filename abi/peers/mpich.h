@@ -14,7 +14,10 @@ struct table {
     const uint64_t *const *directory;
 };
 
-static const struct table *tables[12];
+#define NUMBER_KIND(Kind, Name, number) KIND_##Kind = number,
+enum { EACH_KIND_BUT_FILE(NUMBER_KIND) KINDS };
+
+static const struct table *tables[KINDS];
 
 __attribute__((constructor)) static void find_tables(void) {
 #define FIND_TABLE(Kind, Name, number) tables[number] = partita_table(number);
@@ -25,12 +28,25 @@ static inline int shorten(uint64_t id) {
     return (int)(((uint32_t)id + ((uint32_t)(id >> GENERATION_SHIFT) << INDEX_BITS)) | 0xc0000000);
 }
 
+// The table as it is now, which holds every object that the program has a handle of.
+static inline struct table current(int kind) {
+    // The orderings are those of `Table::stamp_at`.
+    const struct table *table = tables[kind];
+    uint64_t mask = __atomic_load_n(&table->mask, __ATOMIC_ACQUIRE);
+    return (struct table){mask, __atomic_load_n(&table->directory, __ATOMIC_ACQUIRE)};
+}
+
+// The call loads the stamp again before it uses the object.
+static inline uint64_t stamp_at(struct table table, int handle) {
+    return __atomic_load_n(table.directory[table.mask & (uint32_t)handle], __ATOMIC_RELAXED);
+}
+
 // A handle that names no object gives one that every call refuses, and whose low half shows in the message.
+static inline void *unknown(int handle) { return (void *)(0xffffffff00000000 | (uint32_t)handle); }
+
 static inline void *lengthen(int kind, int handle) {
-    // The orderings are those of `Table::stamp_at`. The call loads the stamp again before it uses the object.
-    uint64_t index = __atomic_load_n(&tables[kind]->mask, __ATOMIC_ACQUIRE) & (uint32_t)handle;
-    uint64_t id = __atomic_load_n(__atomic_load_n(&tables[kind]->directory, __ATOMIC_ACQUIRE)[index], __ATOMIC_RELAXED);
-    return (void *)(likely(shorten(id) == handle) ? id : 0xffffffff00000000 | (uint32_t)handle);
+    uint64_t id = stamp_at(current(kind), handle);
+    return likely(shorten(id) == handle) ? (void *)id : unknown(handle);
 }
 
 // Datatypes and operations have too many predefined handles to compare with each. Their two highest and seven lowest bits differ.
@@ -48,8 +64,9 @@ static const struct {
         return lengthen(number, handle);                                               \
     }
 
+enum { PEER_COMPLETE_AT_ONCE = 0x6c000001 };
 #undef EACH_Request
-#define EACH_Request(X) X(COMPLETE_AT_ONCE, 0x6c000001) X(MPI_REQUEST_NULL, PEER_MPI_REQUEST_NULL)
+#define EACH_Request(X) X(COMPLETE_AT_ONCE, PEER_COMPLETE_AT_ONCE) X(MPI_REQUEST_NULL, PEER_MPI_REQUEST_NULL)
 
 #define COMPARE(standard, peer) if (handle == peer) return standard;
 #define IMPORT_COMPARED(Kind, number)                    \
@@ -73,12 +90,23 @@ static const struct {
 #define CONVERT_HANDLE(Kind, Name, number)                                     \
     IMPORT_##Kind(Kind, number)                                                \
     static inline int export_##Kind(MPI_##Kind handle) {                       \
-        switch ((uintptr_t)handle) { EACH_##Kind(EXPORT_CASE) }                \
+        if (!is_identifier(handle))                                            \
+            switch ((uintptr_t)handle) { EACH_##Kind(EXPORT_CASE) }            \
         return shorten((uintptr_t)handle);                                     \
     }                                                                          \
     static inline int to_fortran_##Kind(int handle) { return handle; }         \
     static inline int from_fortran_##Kind(int handle) { return handle; }
 EACH_KIND_BUT_FILE(CONVERT_HANDLE)
+
+static inline void import_requests(const int *peer, MPI_Request *standard, MPI_Count count) {
+    struct table table = current(KIND_Request);
+    for (MPI_Count i = 0; i < count; i++) {
+        uint64_t id;
+        if (peer[i] == PEER_COMPLETE_AT_ONCE) standard[i] = COMPLETE_AT_ONCE;
+        else if (likely(shorten(id = stamp_at(table, peer[i])) == peer[i])) standard[i] = (MPI_Request)id;
+        else standard[i] = peer[i] == PEER_MPI_REQUEST_NULL ? MPI_REQUEST_NULL : unknown(peer[i]);
+    }
+}
 
 static inline MPI_File import_File(Peer_File file) { return file ? file : MPI_FILE_NULL; }
 static inline Peer_File export_File(MPI_File file) { return file == MPI_FILE_NULL ? NULL : file; }
@@ -115,6 +143,9 @@ static inline void export_buffer(void **buffer) {
 // A program reads these from variables, which `mpich.c` gives the standard ABI's values.
 #define import_weights(weights) weights
 #define import_variable(handle) handle
+
+// From `MPIX_ERR_PROC_FAILED` to `MPIX_ERR_TIMEOUT`.
+enum { PEER_FIRST_EXTENSION_CLASS = 101, PEER_LAST_EXTENSION_CLASS = 107 };
 
 #define PEER_NAME "MPICH"
 #define PEER_VERSION 5, 0

@@ -57,6 +57,20 @@ ENTRY(int, MPI_Info_get_nthkey, Peer_Info info, int n, char *key) {
     return MPI_SUCCESS;
 }
 
+// A program may count on a value to fit in `MPI_MAX_INFO_VAL` bytes, so a longer one, such as a file's name, seems to end there.
+
+ENTRY(int, MPI_Info_get_valuelen, Peer_Info info, const char *key, int *length, int *flag) {
+    int code = plain_MPI_Info_get_valuelen(info, key, length, flag);
+    if (!code && *flag && *length >= PEER_MPI_MAX_INFO_VAL) *length = PEER_MPI_MAX_INFO_VAL - 1;
+    return code;
+}
+
+ENTRY(int, MPI_Info_get_string, Peer_Info info, const char *key, int *room, char *value, int *flag) {
+    int code = plain_MPI_Info_get_string(info, key, room, value, flag);
+    if (!code && *flag && *room > PEER_MPI_MAX_INFO_VAL) *room = PEER_MPI_MAX_INFO_VAL;
+    return code;
+}
+
 // The split types from `OMPI_COMM_TYPE_HWTHREAD` to `OMPI_COMM_TYPE_HOST` name a resource. A board is taken for its host.
 ENTRY(int, MPI_Comm_split_type, Peer_Comm comm, int split_type, int key, Peer_Info info, Peer_Comm *newcomm) {
     static const char *const resources[] = {"hwthread", "core", "l1cache", "l2cache", "l3cache", "socket", "numa", "node", "node"};

@@ -54,6 +54,11 @@ static inline struct object *export_handle(uintptr_t id) { return (void *)((id >
     }
 EACH_KIND(CONVERT_HANDLE)
 
+static inline void import_requests(const Peer_Request *peer, MPI_Request *standard, MPI_Count count) {
+#pragma GCC unroll 4
+    for (MPI_Count i = 0; i < count; i++) standard[i] = import_Request(peer[i]);
+}
+
 // The last two fields are a `size_t` in Open MPI. A status from Fortran is aligned only as an `int`.
 typedef struct {
     int MPI_SOURCE, MPI_TAG, MPI_ERROR, cancelled;
@@ -86,6 +91,9 @@ static inline int *import_weights(const int *weights) {
 static inline MPI_T_pvar_handle import_variable(MPI_T_pvar_handle handle) {
     return (intptr_t)handle == PEER_MPI_T_PVAR_ALL_HANDLES ? MPI_T_PVAR_ALL_HANDLES : handle;
 }
+
+// From `MPI_ERR_PROC_FAILED` to `MPI_ERR_REVOKED`.
+enum { PEER_FIRST_EXTENSION_CLASS = 75, PEER_LAST_EXTENSION_CLASS = 77 };
 
 // Some programs look for the release that they were compiled with in the library's version.
 #define PEER_NAME "Open MPI v4.1 and v5.0"

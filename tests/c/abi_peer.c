@@ -131,6 +131,9 @@ static void callbacks(void) {
     MPI_Errhandler handler;
     MPI_Comm_dup(WORLD, &comm), MPI_Comm_create_errhandler(handle, &handler), MPI_Comm_set_errhandler(comm, handler);
     REFUSED(MPI_ERR_ROOT, MPI_Bcast(&key, 1, MPI_INT, 7, comm)), EXPECT(seen_comm == comm && seen_code == MPI_ERR_ROOT);
+#ifdef MPIX_ERR_REVOKED
+    EXPECT(class_of(MPIX_ERR_REVOKED) == MPIX_ERR_REVOKED);
+#endif
     MPI_Comm_get_attr(WORLD, MPI_LASTUSEDCODE, &value, &flag);
     MPI_Add_error_class(&class), EXPECT(class > MPI_ERR_LASTCODE && *value == class);
     MPI_Add_error_code(class, &code), EXPECT(class_of(code) == class);
@@ -158,7 +161,8 @@ static void texts(void) {
     EXPECT(length == MPI_MAX_OBJECT_NAME - 1 && strlen(room.name) == length && room.guard == 1);
     MPI_Comm_get_info(WORLD, &info), MPI_Info_get_nkeys(info, &length), EXPECT(length > 0);
     for (int i = 0; i < length; i++) MPI_Info_get_nthkey(info, i, key), MPI_Info_get(info, key, 9, text, &flag), EXPECT(flag);
-    MPI_Info_free(&info);
+    MPI_Info_set(info, "long", memset(text, 'x', sizeof text - 1)), MPI_Info_get_valuelen(info, "long", &length, &flag);
+    EXPECT(length < MPI_MAX_INFO_VAL), MPI_Info_free(&info);
 }
 
 static void windows_and_files(const char *name) {

@@ -55,6 +55,16 @@ impl Peer {
         FilePath::new(env!("CARGO_BIN_EXE_partita")).with_file_name(self.abi).join(soname)
     }
 
+    /// The program checks that the library is Partita.
+    fn build_and_run(&self, compiler: &mut Command, source: &str) {
+        let folder = scratch();
+        let (binary, file) = (folder.path().join("program"), folder.path().join("file"));
+        run(compiler.arg(repository().join("tests/c").join(source)).arg("-o").arg(&binary)).assert_success();
+        let preload = format!("LD_PRELOAD={}", self.ours(self.soname).display());
+        let outcome = job(2).launch(Path::Shm, &["env".into(), preload.into(), binary.into(), file.into()]);
+        assert!(outcome.assert_success().stdout.contains("ok"), "{}: {outcome}", self.wrapper.display());
+    }
+
     /// The words in its `mpi.h`, with the names that MPI 3.0 removed.
     fn words(&self) -> BTreeSet<String> {
         let folder = scratch();
@@ -73,14 +83,16 @@ fn words(text: &str) -> BTreeSet<String> {
 #[test]
 fn a_binary_built_for_either_peer_runs() {
     for peer in peers() {
-        let folder = scratch();
-        let binary = folder.path().join("program");
-        run(peer.compiler().arg(repository().join("tests/c/abi_peer.c")).arg("-o").arg(&binary)).assert_success();
-        let preload = format!("LD_PRELOAD={}", peer.ours(peer.soname).display());
-        // The program checks that the library is Partita.
-        let outcome =
-            job(2).launch(Path::Shm, &["env".into(), preload.into(), binary.into(), folder.path().join("file").into()]);
-        assert!(outcome.assert_success().stdout.contains("ok"), "{}: {outcome}", peer.wrapper.display());
+        peer.build_and_run(&mut peer.compiler(), "abi_peer.c");
+    }
+}
+
+/// A C++ program needs the library of its peer's C++ bindings, and that needs private names of the peer's.
+#[test]
+fn a_cxx_binary_built_by_debians_wrappers_runs() {
+    for peer in peers().iter().filter(|peer| peer.wrapper.is_relative()) {
+        let mut compiler = Command::new(format!("mpicxx.{}", peer.abi));
+        peer.build_and_run(compiler.arg("-Wl,-z,now"), "abi_peer.cpp");
     }
 }
 

@@ -144,7 +144,7 @@ fn convert_pointer(name: &str, direction: &str, element: &Type, set: &str, lengt
     let (before, after) = match (direction, length) {
         ("In", Some(length)) => (format!("IMPORT_ARRAY({standard}, {set}, {name}, {length})"), String::new()),
         ("InOut", Some(length)) if set == "Request" => {
-            (format!("IMPORT_ARRAY({standard}, {set}, {name}, {length})"), format!("EXPORT_REQUESTS({name})"))
+            (format!("IMPORT_REQUESTS({name}, {length})"), format!("export_requests({name}_, {name}, {name}_length);"))
         }
         ("Out", Some(length)) => (
             format!("BLANK_ARRAY({standard}, {name}, {length}, {unwritten})"),
