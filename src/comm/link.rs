@@ -105,7 +105,7 @@ fn add(job: &Job, settings: &Settings, everyone: &mut Everyone<'_, '_>, all: &[M
     let roster = Arc::new(Roster::new(own, &hosts, is_one_machine, secret)?);
     let mut exchanged = None;
     reserve_standard_descriptors();
-    let opened = Fabric::open_with(settings, &(roster.clone() as Arc<dyn Launcher>), |address| {
+    let opened = Fabric::open_for_link(settings, &(roster.clone() as Arc<dyn Launcher>), |address| {
         let addresses = everyone.gather(Ok(address.to_vec()));
         exchanged.insert(addresses.map(|addresses| roster.set_addresses(addresses))).clone()
     });

@@ -54,6 +54,8 @@ pub struct Identity {
     /// The whole job runs on this machine, so nothing may listen beyond loopback.
     pub one_machine: bool,
     pub local: LocalRanks,
+    /// The backend belongs to a link to other jobs. A process may open and close any number of those.
+    pub is_link: bool,
     /// It can be asked once [`Backend::start`] is called.
     pub directory: Directory,
 }
@@ -190,9 +192,6 @@ pub trait Backend: Any + Send {
 
     /// Forgets a lost peer. Afterwards no operation posted to it touches local memory or is reported.
     fn disconnect(&mut self, peer: Rank);
-
-    /// Says that the backend is about to be dropped, that its peers send nothing more, and that the process goes on.
-    fn note_parted(&mut self) {}
 
     /// Says whether a peer's process has ended, if the backend can tell without traffic.
     fn life(&self, _peer: Rank) -> Life {

@@ -123,9 +123,7 @@ impl Links {
         for (number, _) in self.peers.remove(&peer).map(|peer| peer.links).unwrap_or_default() {
             self.links[number].users -= 1;
             if self.links[number].users == 0 {
-                let mut link = self.links.remove(number);
-                link.backends.iter_mut().flatten().for_each(|backend| backend.note_parted());
-                unused.push((number, link));
+                unused.push((number, self.links.remove(number)));
             }
         }
         unused

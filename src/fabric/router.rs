@@ -93,13 +93,22 @@ fn network_directory(launcher: Arc<dyn Launcher>, own: Arc<OnceLock<u8>>) -> Dir
 impl Fabric {
     /// Opens the backends that this job needs, and exchanges their addresses. Every rank of the job calls it.
     pub fn open(settings: &Settings, launcher: &Arc<dyn Launcher>) -> Result<Self> {
-        Self::open_with(settings, launcher, |address| launcher.exchange(address))
+        Self::open_as(settings, launcher, false, |address| launcher.exchange(address))
     }
 
-    /// As [`Fabric::open`], with `exchange` in place of the launcher's.
-    pub fn open_with(
+    /// As [`Fabric::open`], for a link to other jobs. `exchange` takes the place of the launcher's.
+    pub fn open_for_link(
         settings: &Settings,
         launcher: &Arc<dyn Launcher>,
+        exchange: impl FnOnce(&[u8]) -> Result<()>,
+    ) -> Result<Self> {
+        Self::open_as(settings, launcher, true, exchange)
+    }
+
+    fn open_as(
+        settings: &Settings,
+        launcher: &Arc<dyn Launcher>,
+        is_link: bool,
         exchange: impl FnOnce(&[u8]) -> Result<()>,
     ) -> Result<Self> {
         let (rank, hosts) = (launcher.rank(), Arc::<[u32]>::from(launcher.hosts()));
@@ -128,6 +137,7 @@ impl Fabric {
                 size: hosts.len(),
                 one_machine: launcher.one_machine(),
                 local: super::LocalRanks { index: sharing(rank.index()), count: sharing(hosts.len()) },
+                is_link,
                 directory: network_directory(launcher.clone(), own.clone()),
             };
             let (backend, kind) = open_network(settings, identity)?;

@@ -10,6 +10,13 @@ fn every_protocol_works_across_spawned_jobs() {
 }
 
 #[test]
+fn a_link_does_not_warn_of_the_atomics_that_it_turns_off() {
+    c_program("spawn_loop").with(|job| job.profile("connectx7")).inspect_on(&[Path::Verbs], |outcome| {
+        assert!(!outcome.assert_success().stderr.contains("atomics"), "{outcome}");
+    });
+}
+
+#[test]
 fn spawning_in_a_loop_leaks_nothing() {
     c_program("spawn_loop").on(&[Path::Shm, Path::Tcp, Path::Rxm, Path::VerbsRxm]);
 }

@@ -69,6 +69,7 @@ impl<B: Backend> Net<B> {
                     size,
                     one_machine: true,
                     local: partita::raw::fabric::LocalRanks::ALONE,
+                    is_link: false,
                     directory,
                 },
             );

@@ -82,8 +82,8 @@ pub struct Ofi {
     host_timeout: Duration,
     /// The polls that are still to be guarded; see [`GUARDED_POLLS`].
     guarded_polls: u32,
-    /// See [`Backend::note_parted`].
-    has_parted: bool,
+    /// See [`Identity::is_link`].
+    is_link: bool,
 }
 
 /// Opens the provider that the settings name, or else TCP, on the best interface.
@@ -107,7 +107,7 @@ fn open_chosen(
     devices: &[Device],
     choose: impl FnOnce(Chooser<'_>) -> Result<Choice>,
 ) -> Result<Ofi> {
-    let Identity { size, one_machine, local, .. } = identity;
+    let Identity { size, one_machine, local, is_link, .. } = identity;
     ensure!(size <= MAX_RANKS, Unsupported, "libfabric jobs have at most {MAX_RANKS} ranks, not {size}");
     let library = Library::get(settings, size)?;
     let choice = choose(Chooser { library, settings, devices, one_machine, turn: local.index })?;
@@ -125,7 +125,7 @@ fn open_chosen(
         has_moved: false,
         probes: BTreeMap::new(),
         guarded_polls: GUARDED_POLLS,
-        has_parted: false,
+        is_link,
         host_timeout: Duration::from_secs_f64(settings.ofi.host_timeout_seconds),
     })
 }
@@ -415,7 +415,7 @@ impl Drop for Ofi {
         if Family::of(&self.provider.name) != Family::Verbs || has_lent {
             return;
         }
-        if self.has_parted {
+        if self.is_link {
             endpoint.await_silence(SILENCE);
         } else {
             // Leaving the endpoint open is safe, since it holds only the backend's own buffers.
@@ -428,10 +428,6 @@ impl Drop for Ofi {
 impl Backend for Ofi {
     fn address(&self) -> Vec<u8> {
         self.network.address.encode()
-    }
-
-    fn note_parted(&mut self) {
-        self.has_parted = true;
     }
 
     fn start(&mut self, secret: u128) -> Result<()> {

@@ -47,7 +47,7 @@ pub fn open(settings: &Settings, identity: Identity) -> Result<Verbs> {
     let nic = Nic::open(&settings.verbs, &identity)?;
     log::info!("verbs uses {}", nic.adapter.choice);
     nic.rail.iter().for_each(|rail| log::info!("verbs also stripes over {}", rail.adapter.choice));
-    if identity.rank == Rank(0) {
+    if identity.rank == Rank(0) && !identity.is_link {
         device::drawbacks(&nic.adapter.choice, nic.atomics).for_each(|drawback| log::warn!("{drawback}"));
     }
     Ok(Verbs {

@@ -100,7 +100,14 @@ fn wake_ups_between_hosts_need_no_tcp_provider() {
             let directory = Box::new(|_| unreachable!());
             ofi::open(
                 &settings,
-                Identity { rank: Rank(0), size: 2, one_machine: false, local: LocalRanks::ALONE, directory },
+                Identity {
+                    rank: Rank(0),
+                    size: 2,
+                    one_machine: false,
+                    local: LocalRanks::ALONE,
+                    is_link: false,
+                    directory,
+                },
             )
             .map(drop)
         };

@@ -259,6 +259,7 @@ fn the_backend_keeps_to_itself_and_ignores_strangers() {
             size: 2,
             one_machine: true,
             local: partita::raw::fabric::LocalRanks::ALONE,
+            is_link: false,
             directory,
         };
         net.0[2].backend = ofi::open(&Settings::load().unwrap(), identity).unwrap();
@@ -290,6 +291,7 @@ fn both_ends_of_a_connection_get_the_congestion_control() {
             size: 1,
             one_machine: true,
             local: partita::raw::fabric::LocalRanks::ALONE,
+            is_link: false,
             directory: Box::new(|_| unreachable!()),
         };
         assert!(ofi::open(&settings, identity).err().unwrap().to_string().contains("set ofi.congestion_control"));

@@ -168,6 +168,7 @@ fn a_rank_of_another_job_disturbs_nothing() {
             size: 2,
             one_machine: true,
             local: partita::raw::fabric::LocalRanks::ALONE,
+            is_link: false,
             directory,
         };
         net.0[2].backend = verbs::open(&Settings::default(), identity).unwrap();

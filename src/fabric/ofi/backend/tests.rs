@@ -11,7 +11,14 @@ fn mangled_packets_write_nothing_outside_a_region() {
     let directory = Box::new(|_| Err(error!(Launcher, "nobody is there")));
     let mut ofi = open(
         &settings,
-        Identity { rank: Rank(0), size: 2, one_machine: true, local: crate::fabric::LocalRanks::ALONE, directory },
+        Identity {
+            rank: Rank(0),
+            size: 2,
+            one_machine: true,
+            local: crate::fabric::LocalRanks::ALONE,
+            is_link: false,
+            directory,
+        },
     )
     .unwrap();
     ofi.start(7).unwrap();
