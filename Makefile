@@ -6,10 +6,10 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET)/release
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libhwloc-dev libudev-dev
-TEST_PACKAGES := g++ libclang-dev libfabric-dev libibverbs-dev libpmix-dev iproute2 procps bsdutils \
+TEST_PACKAGES := g++ gfortran python3-pip libclang-dev libfabric-dev libibverbs-dev libpmix-dev iproute2 procps bsdutils \
 	mpich openmpi-bin libmpich-dev libopenmpi-dev munge slurmctld slurmd slurm-client \
 	qemu-system-x86 busybox-static cpio kmod xz-utils ibverbs-providers
-INSTALLATION_PACKAGES := autoconf autoconf-archive automake cmake environment-modules g++ git iproute2 meson
+INSTALLATION_PACKAGES := autoconf autoconf-archive automake cmake environment-modules g++ gfortran git iproute2 meson
 LINT_PACKAGES := git mypy shellcheck
 
 # All tests come from one build, and the lints share its macros and build scripts.
@@ -18,9 +18,10 @@ LIBFABRIC2 := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/partita/libfabric2
 export PARTITA_TEST_LIBFABRIC2 ?= $(LIBFABRIC2)/lib/libfabric.so.1
 MPICH := $(dir $(LIBFABRIC2))mpich
 export PARTITA_TEST_MPICH ?= $(MPICH)
+PYTHON := $(dir $(LIBFABRIC2))python
 
 .PHONY: packages build demo install test test-build test-host test-softroce test-installation test-mpi4py stress lint docs
-.PHONY: test-devices test-providers test-seeds test-mutations test-asan fuzz scale compare
+.PHONY: test-flang test-devices test-providers test-seeds test-mutations test-asan fuzz scale compare
 .NOTPARALLEL:
 
 build:
@@ -53,6 +54,9 @@ test-build:
 	@[ -e '$(PARTITA_TEST_MPICH)/include/mpi_abi.h' ] || ! command -v micromamba >/dev/null || { \
 		echo 'Installing MPICH 5, whose header ours is compared with, from conda-forge in $(MPICH)'; \
 		micromamba create -qy -p '$(MPICH)' -c conda-forge 'mpich>=5'; }
+	@[ -e '$(PYTHON)/pympistandard' ] || { \
+		echo "Installing the MPI Forum's list of calls, which our Fortran is compared with, from PyPI in $(PYTHON)"; \
+		python3 -m pip install -q --no-deps --target '$(PYTHON)' pympistandard==0.2.0; }
 	$(CARGO) build $(CHECKED) --lib --bins --tests --examples
 
 test-host: test-build
@@ -81,6 +85,11 @@ test-softroce: test-build
 test-installation: build
 	@scripts/need-packages $(INSTALLATION_PACKAGES)
 	tests/installation/check
+
+# The Fortran tests with the other compiler.
+test-flang: test-build
+	@scripts/need-packages flang-19
+	PARTITA_TEST_PREBUILT=1 PARTITA_FC=flang-new-19 $(CARGO) test $(CHECKED) --test jobs fortran::
 
 # Builds mpi4py from PyPI's source against Partita, and runs its tests.
 test-mpi4py: build

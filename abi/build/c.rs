@@ -51,7 +51,7 @@ pub fn widen(kind: &Type, large: bool) -> Type {
 }
 
 /// `CommCopyAttrFunction` is `MPI_Comm_copy_attr_function`.
-fn type_name(name: &str) -> String {
+pub fn type_name(name: &str) -> String {
     let rest = name[1..].chars().map(|c| if c.is_uppercase() { format!("_{}", c.to_lowercase()) } else { c.into() });
     format!("MPI_{}{}", &name[..1], rest.collect::<String>())
 }
@@ -145,7 +145,13 @@ fn header(prototypes: &str) -> String {
 }
 
 pub fn standard_header(areas: &[Area]) -> String {
-    header(&areas.iter().filter(|area| !area.is_extension()).map(prototypes).collect::<String>())
+    let variables = "
+/* Not part of the ABI: what Fortran passes for a status that it ignores. They are null in a program without Fortran. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE, *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE, *MPI_F08_STATUSES_IGNORE;
+";
+    let prototypes: String = areas.iter().filter(|area| !area.is_extension()).map(prototypes).collect();
+    header(&(variables.to_owned() + &prototypes))
 }
 
 /// `mpi.h` without its functions, for a library that gives their names other signatures.

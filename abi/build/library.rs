@@ -50,6 +50,16 @@ pub fn link(name: &str, target: &str) {
     }
 }
 
+/// Writes the file `name`, below the folder of `libmpi_abi.so`, unless it has this text already.
+pub fn write(name: &str, text: &str) {
+    let path = profile_folder().join(name);
+    if fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+        return;
+    }
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+    written.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+}
+
 pub fn build(libraries: Vec<Library>) {
     let is_optimized = !matches!(env::var("OPT_LEVEL").as_deref(), Ok("0" | "1"));
     let compiler =

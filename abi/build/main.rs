@@ -16,6 +16,7 @@ mod c;
 mod coverage;
 mod entry;
 mod exports;
+mod fortran;
 mod library;
 mod peer;
 mod syntax;
@@ -28,6 +29,7 @@ fn main() {
     println!("cargo::rerun-if-changed=declarations");
     println!("cargo::rerun-if-changed=peers");
     println!("cargo::rerun-if-changed=src/front.rs");
+    println!("cargo::rerun-if-changed=fortran");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     // The thread that watches for unmapping never ends, so `dlclose` must leave its code in place.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
@@ -43,9 +45,11 @@ fn main() {
         fs::write(Path::new(&out).join(name), text).expect("OUT_DIR is writable");
     }
 
-    let libraries = peer::libraries(&areas);
+    let mut libraries = peer::libraries(&areas);
+    libraries.extend(fortran::libraries(&areas));
     library::build(libraries);
     audit::build();
+    library::link("libpartita_fortran.so", "libpartita_fortran.so.1");
     library::link("mpich/libmpi.so", "libmpi.so.12");
     library::link("openmpi/libmpi.so", "libmpi.so.40");
 }

@@ -16,6 +16,16 @@ mod exports;
 mod front;
 mod host;
 
+macro_rules! fortran_sentinels {
+    ($($name:ident)*) => {$(
+        /// `libpartita_fortran.so.1` sets it when it is loaded.
+        #[unsafe(no_mangle)]
+        static mut $name: *mut i32 = std::ptr::null_mut();
+    )*};
+}
+
+fortran_sentinels!(MPI_F_STATUS_IGNORE MPI_F_STATUSES_IGNORE MPI_F08_STATUS_IGNORE MPI_F08_STATUSES_IGNORE);
+
 #[cfg(test)]
 mod tests {
     use std::{env, fs, path::Path};

@@ -14,7 +14,7 @@ use crate::{
 const MAX_FILE: u64 = 1 << 20;
 
 /// Variables that Partita reads, though they are not settings.
-const OTHER_VARIABLES: [&str; 3] = ["PARTITA_CONFIG", "PARTITA_CC", "PARTITA_CXX"];
+const OTHER_VARIABLES: [&str; 4] = ["PARTITA_CONFIG", "PARTITA_CC", "PARTITA_CXX", "PARTITA_FC"];
 
 /// Module systems and build scripts describe an installation in variables with these endings, such as `PARTITA_BINDIR`.
 const INSTALLATION_ENDINGS: &str = "BASE BIN DIR DIRS DOC DOCS FLAGS HOME INC INCLUDE INCLUDES INSTALL LIB LIB64 LIBRARIES \

@@ -123,6 +123,10 @@ fn a_binary_built_by_mpich_runs() {
     }
 }
 
+/// The library's only variables. They are not part of the ABI.
+const FORTRAN_VARIABLES: [&str; 4] =
+    ["MPI_F_STATUS_IGNORE", "MPI_F_STATUSES_IGNORE", "MPI_F08_STATUS_IGNORE", "MPI_F08_STATUSES_IGNORE"];
+
 /// The standard names in a header: its constants, and its functions and types.
 fn names(header: &FilePath) -> (BTreeSet<String>, BTreeSet<String>) {
     let text = fs::read_to_string(header).unwrap();
@@ -132,6 +136,7 @@ fn names(header: &FilePath) -> (BTreeSet<String>, BTreeSet<String>) {
     let is_part = |word: &str| {
         ["MPI_SOURCE", "MPI_TAG", "MPI_ERROR", "MPI_internal", "MPI_H_ABI", "MPI_T", "PMPI_T"].contains(&word)
             || word.ends_with("_t")
+            || FORTRAN_VARIABLES.contains(&word)
             || word.starts_with("MPI_ABI_") && !word.ends_with("VERSION")
     };
     standard.filter(|word| !is_part(word)).map(String::from).partition(|word| !word.contains(char::is_lowercase))
@@ -182,7 +187,8 @@ fn the_library_exports_all_that_the_headers_declare_and_nothing_else() {
         .iter()
         .flat_map(|text| text.lines())
         .filter(|line| line.ends_with(");") && !line.starts_with("typedef"));
-    let declared: BTreeSet<_> = prototypes.filter_map(|line| line.split([' ', '(']).nth(1)).collect();
+    let declared: BTreeSet<_> =
+        prototypes.filter_map(|line| line.split([' ', '(']).nth(1)).chain(FORTRAN_VARIABLES).collect();
     // The libraries for other ABIs use those with our prefix.
     let exported = symbols.assert_success().stdout.lines().filter(|name| !name.starts_with("partita_"));
     assert_eq!(exported.collect::<BTreeSet<_>>(), declared);

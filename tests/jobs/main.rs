@@ -13,6 +13,7 @@ mod communicators;
 mod examples;
 mod faults;
 mod files;
+mod fortran;
 mod health;
 mod launch;
 mod messages;

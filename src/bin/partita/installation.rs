@@ -15,6 +15,7 @@ pub fn arguments() -> Vec<OsString> {
     let subcommand = match arguments.first().and_then(|name| Path::new(name).file_name()?.to_str()) {
         Some("mpicc") => Some("cc"),
         Some("mpicxx" | "mpic++" | "mpiCC") => Some("cxx"),
+        Some("mpifort" | "mpif90" | "mpif77") => Some("fort"),
         Some("mpiexec" | "mpirun") => Some("run"),
         _ => None,
     };

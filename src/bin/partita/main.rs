@@ -5,6 +5,7 @@
 mod bench;
 mod cc;
 mod check;
+mod fort;
 #[cfg(test)]
 #[path = "../../fuzz.rs"]
 mod fuzz;
@@ -33,6 +34,9 @@ enum Command {
     /// Compile and link a C++ program
     #[command(disable_help_flag = true)]
     Cxx(cc::Arguments),
+    /// Compile and link a Fortran program
+    #[command(disable_help_flag = true)]
+    Fort(cc::Arguments),
     /// Time partitioned transfers, one-sided operations and collectives
     Bench(bench::Arguments),
     /// Test the hosts and links of a cluster, and name what is wrong or slow
@@ -73,6 +77,7 @@ fn main() -> ExitCode {
         Command::Info(arguments) => info::main(arguments),
         Command::Cc(arguments) => cc::main(arguments, &cc::C),
         Command::Cxx(arguments) => cc::main(arguments, &cc::CXX),
+        Command::Fort(arguments) => fort::main(arguments),
     });
     outcome.unwrap_or_else(|error| {
         // One write keeps the line whole when many ranks fail at once.
