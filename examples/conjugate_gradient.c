@@ -14,36 +14,37 @@ static double sum(double value) {
     return value;
 }
 
-// Sets q to the matrix times p, which has a ghost row at each end. Gives this rank's share of their dot product.
-static double multiply(double *restrict p, double *restrict q) {
+static double dot(const double *a, const double *b) {
+    double own = 0;
+    for (int i = 0; i < CELLS; i++) own += a[i] * b[i];
+    return sum(own);
+}
+
+// Sets q to the matrix times p, which has a ghost row at each end.
+static void multiply(double *restrict p, double *restrict q) {
     MPI_Request halo[4];
     MPI_Irecv(p + CELLS + WIDTH, WIDTH, MPI_DOUBLE, down, 0, MPI_COMM_WORLD, &halo[0]);
     MPI_Irecv(p, WIDTH, MPI_DOUBLE, up, 1, MPI_COMM_WORLD, &halo[1]);
     MPI_Isend(p + WIDTH, WIDTH, MPI_DOUBLE, up, 0, MPI_COMM_WORLD, &halo[2]);
     MPI_Isend(p + CELLS, WIDTH, MPI_DOUBLE, down, 1, MPI_COMM_WORLD, &halo[3]);
     MPI_Waitall(4, halo, MPI_STATUSES_IGNORE);
-    double dot = 0;
-    for (int i = WIDTH; i < WIDTH + CELLS; i++) {
+    for (int i = WIDTH; i < WIDTH + CELLS; i++)
         q[i - WIDTH] = 4.1 * p[i] - p[i - 1] - p[i + 1] - p[i - WIDTH] - p[i + WIDTH];
-        dot += p[i] * q[i - WIDTH];
-    }
-    return dot;
 }
 
 static void solve(const double *b, double *restrict x) {
-    double r[CELLS], q[CELLS], p[CELLS + 2 * WIDTH] = {0}, norm = 0, beta = 0;
+    double r[CELLS], q[CELLS], p[CELLS + 2 * WIDTH] = {0}, beta = 0;
     memcpy(r, b, sizeof r);
     memset(x, 0, sizeof r);
-    for (int i = 0; i < CELLS; i++) norm += r[i] * r[i];
-    for (norm = sum(norm); norm > 1e-16;) {
+    for (double norm = dot(r, r); norm > 1e-16;) {
         for (int i = 0; i < CELLS; i++) p[WIDTH + i] = r[i] + beta * p[WIDTH + i];
-        double alpha = norm / sum(multiply(p, q)), next = 0;
+        multiply(p, q);
+        double alpha = norm / dot(p + WIDTH, q);
         for (int i = 0; i < CELLS; i++) {
             x[i] += alpha * p[WIDTH + i];
             r[i] -= alpha * q[i];
-            next += r[i] * r[i];
         }
-        next = sum(next);
+        double next = dot(r, r);
         beta = next / norm;
         norm = next;
     }

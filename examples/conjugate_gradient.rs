@@ -7,30 +7,32 @@ use partita::{Communicator, Halo, Result};
 const WIDTH: usize = 128;
 const CELLS: usize = 32 * WIDTH;
 
-/// Sets `q` to the matrix times `p`, which has a ghost row at each end. Gives this rank's share of their dot product.
-fn multiply(halo: &Halo<f64>, p: &mut [f64; CELLS + 2 * WIDTH], q: &mut [f64; CELLS]) -> Result<f64> {
+fn dot(world: &Communicator, a: &[f64], b: &[f64]) -> Result<f64> {
+    world.sum(a.iter().zip(b).map(|(a, b)| a * b).sum())
+}
+
+/// Sets `q` to the matrix times `p`, which has a ghost row at each end.
+fn multiply(halo: &Halo<f64>, p: &mut [f64; CELLS + 2 * WIDTH], q: &mut [f64; CELLS]) -> Result<()> {
     halo.exchange(p)?;
-    let mut dot = 0.0;
     for i in WIDTH..WIDTH + CELLS {
         q[i - WIDTH] = 4.1 * p[i] - p[i - 1] - p[i + 1] - p[i - WIDTH] - p[i + WIDTH];
-        dot += p[i] * q[i - WIDTH];
     }
-    Ok(dot)
+    Ok(())
 }
 
 fn solve(world: &Communicator, halo: &Halo<f64>, mut r: [f64; CELLS], x: &mut [f64; CELLS]) -> Result<()> {
     let (mut q, mut p) = ([0.0; CELLS], [0.0; CELLS + 2 * WIDTH]);
     x.fill(0.0);
-    let (mut norm, mut beta) = (world.sum(r.iter().map(|r| r * r).sum::<f64>())?, 0.0);
+    let (mut norm, mut beta) = (dot(world, &r, &r)?, 0.0);
     while norm > 1e-16 {
         (0..CELLS).for_each(|i| p[WIDTH + i] = r[i] + beta * p[WIDTH + i]);
-        let (alpha, mut next) = (norm / world.sum(multiply(halo, &mut p, &mut q)?)?, 0.0);
+        multiply(halo, &mut p, &mut q)?;
+        let alpha = norm / dot(world, &p[WIDTH..], &q)?;
         for i in 0..CELLS {
             x[i] += alpha * p[WIDTH + i];
             r[i] -= alpha * q[i];
-            next += r[i] * r[i];
         }
-        next = world.sum(next)?;
+        let next = dot(world, &r, &r)?;
         (beta, norm) = (next / norm, next);
     }
     Ok(())
