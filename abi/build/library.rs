@@ -33,11 +33,17 @@ pub fn profile_folder() -> PathBuf {
     out_dir().ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out").into()
 }
 
+/// A command without its environment, which may hold secrets.
+fn words(command: &Command) -> String {
+    format!("{:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()))
+}
+
 /// Gives the command's output.
 pub fn run(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let words = words(command);
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {words}: {error}"));
     let messages = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{command:?} failed:\n{messages}");
+    assert!(output.status.success(), "{words} failed:\n{messages}");
     messages.lines().for_each(|line| println!("cargo::warning={line}"));
     output.stdout
 }
@@ -93,7 +99,7 @@ impl Library {
 
         let includes = [PathBuf::from("-I"), out_dir(), "-I".into(), env::current_dir()?];
         let mut text = run(compiler.to_command().args(&includes).args(["-E", "-P"]).arg(&source));
-        text.extend(format!("{command:?}").bytes());
+        text.extend(words(&command).bytes());
         if folder.join(&self.soname).exists() && fs::read(&record).is_ok_and(|compiled| compiled == text) {
             return Ok(());
         }
