@@ -3,7 +3,7 @@
 use super::{Engine, state::State};
 use crate::{
     Rank,
-    fabric::{GOODBYE, Link, WakeSource},
+    fabric::{Backend, GOODBYE, Life, Link, WakeSource},
 };
 
 impl Engine {
@@ -43,7 +43,11 @@ impl Engine {
             let Some(State { worker, .. }) = state else { return false };
             let has_parted = |&mut peer: &mut Rank| {
                 let is_sent = !worker.endpoints.of(peer).has_backlog();
-                worker.fabric.links().is_none_or(|links| links.has_left(peer) && is_sent && links.is_drained(peer))
+                worker.fabric.links().is_none_or(|links| {
+                    // On shared memory a peer that closes the link frees its ring, perhaps with its goodbye still in it.
+                    links.has_left(peer) && is_sent && links.is_drained(peer)
+                        || matches!(links.life(peer), Life::Lost(_))
+                })
             };
             while left.pop_if(has_parted).is_some() {}
             left.is_empty()
