@@ -29,16 +29,17 @@ build:
 	$(CARGO) build --release --package partita --package partita-abi --features partita/hwloc
 	ln -sfn libmpi_abi.so $(RELEASE)/libmpi_abi.so.1
 
-# With PROFILE=checked it takes the build of the tests.
+# With PROFILE=checked, `demo`, `install` and `test-installation` take the build of the tests.
 PROFILE := release
+BUILD := $(if $(filter checked,$(PROFILE)),,build)
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
 	$(CARGO) build $(if $(filter checked,$(PROFILE)),$(CHECKED),--release --features hwloc) --bin partita --example stencil
 	$(TARGET)/$(PROFILE)/partita run -n 4 $(TARGET)/$(PROFILE)/examples/stencil
 
 # Under sudo there is often no cargo; then this installs what `make build` has built.
-install: $(if $(shell command -v $(CARGO)),build)
-	@DESTDIR='$(DESTDIR)' scripts/install '$(RELEASE)' '$(PREFIX)'
+install: $(if $(shell command -v $(CARGO)),$(BUILD))
+	@DESTDIR='$(DESTDIR)' scripts/install '$(TARGET)/$(PROFILE)' '$(PREFIX)'
 
 # All that .ci/run needs, at once.
 packages:
@@ -82,7 +83,7 @@ test-softroce: test-build
 		$(CARGO) test $(CHECKED) --test jobs \
 		--config 'target."cfg(all())".runner = "tests/softroce/with-softroce tests/softroce/run-tests"'
 
-test-installation: build
+test-installation: $(BUILD)
 	@scripts/need-packages $(INSTALLATION_PACKAGES)
 	tests/installation/check
 

@@ -68,12 +68,14 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("tokio starts");
-    let ways: [(&str, &dyn Fn() -> Result<()>); 5] = [
+    let pool = tokio::runtime::Builder::new_multi_thread().enable_all().build().expect("tokio starts");
+    let ways: [(&str, &dyn Fn() -> Result<()>); 6] = [
         ("waited", &|| waited(&world)),
         ("blocking", &|| blocking(&world)),
         ("awaited, plain executor", &|| block_on(awaited(world.clone()))),
         ("awaited, tokio's block_on", &|| tokio.block_on(awaited(world.clone()))),
         ("awaited, tokio's spawn", &|| tokio.block_on(tokio.spawn(awaited(world.clone()))).expect("the task ends")),
+        ("awaited, tokio's pool", &|| pool.block_on(pool.spawn(awaited(world.clone()))).expect("the task ends")),
     ];
     let mut times = ways.map(|_| Vec::new());
     for _ in 0..BATCHES {

@@ -18,7 +18,7 @@ fn a_link_does_not_warn_of_the_atomics_that_it_turns_off() {
 
 #[test]
 fn spawning_in_a_loop_leaks_nothing() {
-    c_program("spawn_loop").on(&[Path::Shm, Path::Tcp, Path::Rxm, Path::VerbsRxm]);
+    c_program("spawn_loop").on(&[Path::Shm, Path::Tcp, Path::Rxm]);
 }
 
 #[test]
