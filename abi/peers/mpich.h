@@ -98,6 +98,12 @@ enum { PEER_COMPLETE_AT_ONCE = 0x6c000001 };
     static inline int from_fortran_##Kind(int handle) { return handle; }
 EACH_KIND_BUT_FILE(CONVERT_HANDLE)
 
+// No handle is an address, so one that holds anything does no harm.
+#define import_ignorable_Comm import_Comm
+#define import_ignorable_Datatype import_Datatype
+#define import_ignorable_Info import_Info
+#define import_ignorable_Op import_Op
+
 static inline void import_requests(const int *peer, MPI_Request *standard, MPI_Count count) {
     struct table table = current(KIND_Request);
     for (MPI_Count i = 0; i < count; i++) {

@@ -2,8 +2,7 @@
 
 const char partita_front_end[] = "openmpi";
 
-// An older name for a datatype; then handles that Partita lacks, and that every call refuses.
-OBJECT_512(MPI_C_FLOAT_COMPLEX, ompi_mpi_c_complex, 69)
+// Handles that Partita lacks, and that every call refuses.
 OBJECT_512(NULL, ompi_mpi_2cplex, 26) OBJECT_512(NULL, ompi_mpi_2dblcplex, 27)
 OBJECT_512(NULL, ompi_mpi_short_float, -1) OBJECT_512(NULL, ompi_mpi_c_short_float_complex, -1)
 OBJECT_512(NULL, ompi_mpi_cxx_sfltcplex, -1) OBJECT_512(NULL, ompi_mpi_ldblcplex, -1)

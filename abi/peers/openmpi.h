@@ -54,6 +54,33 @@ static inline struct object *export_handle(uintptr_t id) { return (void *)((id >
     }
 EACH_KIND(CONVERT_HANDLE)
 
+// A handle that MPI ignores may hold anything. It is followed only if it is in this hash set of the predefined objects.
+enum { SET_SIZE = 512 };
+static const struct object *predefined[SET_SIZE];
+
+// The place of `handle`, or the empty one where it would be. No two objects are closer than 256 bytes.
+static inline const struct object **place_of(const struct object *handle) {
+    size_t index = (uintptr_t)handle / 256 % SET_SIZE;
+    while (predefined[index] && predefined[index] != handle) index = (index + 1) % SET_SIZE;
+    return &predefined[index];
+}
+
+// An older name for a datatype.
+OBJECT_512(MPI_C_FLOAT_COMPLEX, ompi_mpi_c_complex, 69)
+
+__attribute__((constructor)) static void list_predefined(void) {
+#define LIST(standard, name, fortran) *place_of(&name.object) = &name.object;
+    EACH_Comm(LIST) EACH_Datatype(LIST) EACH_Info(LIST) EACH_Op(LIST) LIST(, ompi_mpi_c_complex, )
+}
+
+static inline void *import_ignorable(const struct object *handle) {
+    return (uintptr_t)handle & 1 || *place_of(handle) ? import_handle(handle) : NULL;
+}
+#define import_ignorable_Comm import_ignorable
+#define import_ignorable_Datatype import_ignorable
+#define import_ignorable_Info import_ignorable
+#define import_ignorable_Op import_ignorable
+
 static inline void import_requests(const Peer_Request *peer, MPI_Request *standard, MPI_Count count) {
 #pragma GCC unroll 4
     for (MPI_Count i = 0; i < count; i++) standard[i] = import_Request(peer[i]);

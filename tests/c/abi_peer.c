@@ -70,6 +70,12 @@ static void collectives(void) {
     MPI_Alltoallw(MPI_IN_PLACE, NULL, NULL, NULL, pair, ones, places, types, WORLD), EXPECT(pair[0] == 0 && pair[1] == 1);
     MPI_Op_free(&op), MPI_Type_free(&types[1]), EXPECT(op == MPI_OP_NULL && types[1] == MPI_DATATYPE_NULL);
 
+    // A handle that MPI ignores may hold anything.
+    MPI_Datatype unset = (MPI_Datatype)64;
+    MPI_Gather(&other, 1, MPI_INT, pair, 1, rank ? unset : MPI_INT, 0, WORLD), EXPECT(rank || (pair[0] == 1 && pair[1] == 0));
+    pair[rank] = rank + 5;
+    MPI_Allgather(MPI_IN_PLACE, 0, unset, pair, 1, MPI_INT, WORLD), EXPECT(pair[0] == 5 && pair[1] == 6);
+
     MPI_Comm inter;
     int value = rank + 10;
     MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, other, 1, &inter);

@@ -136,6 +136,19 @@ contains
     call reset()
     call MPI_Allreduce(MPI_IN_PLACE, a(1:3:2), 2, MPI_INTEGER, MPI_MAX, comm)
     call check('MPI_IN_PLACE', all(a(:3) == [101, 100 * rank + 2, 103]))
+
+    ! A message arrives in a part of the section that the blocking call does not use.
+    b = 0
+    if (rank == 0) then
+      call MPI_Irecv(b(15), 1, MPI_INTEGER, 1, 0, comm, requests(1))
+      call MPI_Send(n, 0, MPI_INTEGER, 1, 0, comm)
+    else
+      call MPI_Recv(n, 0, MPI_INTEGER, 0, 0, comm, MPI_STATUS_IGNORE)
+      call MPI_Ssend(7, 1, MPI_INTEGER, 0, 0, comm)
+    end if
+    call MPI_Allreduce([1, 2], b(1:16:2), 2, MPI_INTEGER, MPI_SUM, comm)
+    if (rank == 0) call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    call check('the rest of a section', all(b(1:3:2) == [2, 4]) .and. b(15) == 7 * (1 - rank))
   end subroutine
 
   subroutine partitions()

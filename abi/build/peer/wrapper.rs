@@ -164,12 +164,27 @@ fn convert_pointer(name: &str, direction: &str, element: &Type, set: &str, lengt
     Conversion { before, argument, after }
 }
 
+/// Whether MPI ignores this handle on some ranks or with some other arguments. It may then hold anything.
+fn may_be_ignored(area: &Area, entry: &Entry, name: &str, set: &str) -> bool {
+    let has_root = entry.parameters.iter().any(|(name, _)| name == "root");
+    match (&*area.module, set) {
+        ("collectives", "Datatype") => has_root || name != "datatype",
+        ("collectives", "Op") | ("processes", "Info") => has_root,
+        ("one_sided", "Datatype") => name == "origin_datatype" && entry.name.to_lowercase().contains("get_accumulate"),
+        _ => name == "peer_comm",
+    }
+}
+
 fn convert(area: &Area, entry: &Entry, name: &str, kind: &Type) -> Conversion {
     let (head, element) = (c::head(kind), c::inner(kind).unwrap_or(kind));
     let has_sentinels = ["buffering", "collectives", "extensions", "operations"].contains(&&*area.module);
     match (head.as_str(), set_of(area, &entry.name, name, element)) {
         ("Callback", _) => Conversion::of(format!("closure(call_{}, {name})", c::head(element))),
         _ if c::head(element) == "Status" => convert_status(name, &head, length(entry, name, kind)),
+        (_, Some(set)) if may_be_ignored(area, entry, name, &set) => match length(entry, name, kind) {
+            None => Conversion::of(format!("import_ignorable_{set}({name})")),
+            length => convert_pointer(name, &head, element, &format!("ignorable_{set}"), length),
+        },
         ("In" | "Out" | "InOut", Some(set)) => convert_pointer(name, &head, element, &set, length(entry, name, kind)),
         (_, Some(set)) => Conversion::of(format!("import_{set}({name})")),
         ("TextOut", _) if let Some(limit) = limit(&entry.name, name) => convert_text(entry, name, limit),

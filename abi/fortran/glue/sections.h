@@ -10,8 +10,7 @@ enum { DESCRIBE = 1, COPY_IN = 2, COPY_OUT = 4, ONE_ITEM = 8 };
 typedef struct Copy {
     struct Copy *next;
     Shape shape;
-    bool is_written;
-    /* For a request that writes: the bytes as they were, so that only those which it has changed go back. Other
+    /* Null unless the call writes: the bytes as they were, so that only those which it has changed go back. Other
      * requests, or the program, may meanwhile write those parts of the section that its datatype leaves out. */
     char *before;
     _Alignas(max_align_t) char bytes[];
@@ -46,9 +45,7 @@ static void move_runs(Copy *copy, Direction direction) {
         char *bytes = copy->bytes + done;
         if (direction == GATHER) {
             memcpy(bytes, at, shape->run);
-        } else if (!copy->before) {
-            memcpy(at, bytes, shape->run);
-        } else {
+        } else if (memcmp(bytes, copy->before + done, shape->run)) {
             for (size_t i = 0; i < shape->run; i++)
                 if (bytes[i] != copy->before[done + i]) at[i] = bytes[i];
         }
@@ -64,7 +61,7 @@ static void move_runs(Copy *copy, Direction direction) {
 
 static void copy_back(Copy *copy) {
     for (; copy; copy = copy->next)
-        if (copy->is_written) move_runs(copy, SCATTER);
+        if (copy->before) move_runs(copy, SCATTER);
 }
 
 static void free_copies(Copy *copy) {
@@ -150,9 +147,9 @@ SHARED void *section_in(Sections *sections, const void *descriptor, int allowed,
     if (!sections->code && !(allowed & COPY_IN)) sections->code = code_of(allowed ? &not_described : &not_contiguous);
     if (sections->code) return shape.base;
 
-    bool is_compared = allowed & COPY_OUT && sections->form != BLOCKING;
-    Copy *copy = allocate(1, sizeof *copy + (1 + is_compared) * shape.bytes);
-    *copy = (Copy){sections->copies, shape, allowed & COPY_OUT, is_compared ? copy->bytes + shape.bytes : NULL};
+    bool is_written = allowed & COPY_OUT;
+    Copy *copy = allocate(1, sizeof *copy + (1 + is_written) * shape.bytes);
+    *copy = (Copy){sections->copies, shape, is_written ? copy->bytes + shape.bytes : NULL};
     move_runs(sections->copies = copy, GATHER);
     return copy->bytes;
 }
