@@ -5,6 +5,7 @@
 use std::{ops::Range, ptr, slice, sync::Arc};
 
 use super::Datatype;
+use super::bytes::{copy_bytes, move_bytes};
 use super::layout::{Layout, check_range};
 use super::pack::Copier;
 use super::strips::{Strip, layout_of};
@@ -112,7 +113,7 @@ impl Source {
         // SAFETY: the range lies in the buffer, which the caller of `new` or `bytes` keeps valid.
         unsafe {
             match &self.scattered {
-                None => ptr::copy_nonoverlapping(self.base.wrapping_add(skip), out.as_mut_ptr(), out.len()),
+                None => copy_bytes(self.base.wrapping_add(skip), out.as_mut_ptr(), out.len()),
                 Some(_) if out.is_empty() => {}
                 Some(it) => it.layout.walk(0, it.skip + skip, out.len(), &mut Copier::packing(self.base, out)),
             }
@@ -134,6 +135,20 @@ impl Source {
 #[inline(never)]
 fn scatter(count: usize, datatype: &Datatype) -> Arc<Scattered> {
     Arc::new(Scattered { layout: datatype.layout.repeat(count, datatype.extent()), skip: 0 })
+}
+
+impl AsRef<Source> for Source {
+    #[inline(always)]
+    fn as_ref(&self) -> &Source {
+        self
+    }
+}
+
+impl AsRef<Source> for Sink {
+    #[inline(always)]
+    fn as_ref(&self) -> &Source {
+        &self.0
+    }
 }
 
 impl From<Sink> for Source {
@@ -213,7 +228,7 @@ impl Sink {
         // SAFETY: the range lies in the buffer, which the caller of `new` or `bytes` keeps valid.
         unsafe {
             match &self.0.scattered {
-                None => ptr::copy_nonoverlapping(data.as_ptr(), base.wrapping_add(skip), data.len()),
+                None => copy_bytes(data.as_ptr(), base.wrapping_add(skip), data.len()),
                 Some(_) if data.is_empty() => {}
                 Some(it) => it.layout.walk(0, it.skip + skip, data.len(), &mut Copier::unpacking(base, data)),
             }
@@ -232,7 +247,7 @@ pub unsafe fn copy(source: &Source, sink: &Sink) {
     unsafe {
         match (source.as_contiguous(), sink.as_contiguous()) {
             _ if len == 0 => {}
-            (Some(from), Some(to)) => ptr::copy(from, to, len),
+            (Some(from), Some(to)) => move_bytes(from, to, len),
             (Some(from), None) => sink.write(0, slice::from_raw_parts(from, len)),
             (None, Some(to)) => source.read(0, slice::from_raw_parts_mut(to, len)),
             (None, None) => copy_in_steps(source, sink, len),

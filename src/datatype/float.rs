@@ -87,16 +87,17 @@ impl FloatMode {
     ///
     /// The compiler takes the mode for fixed, so the arithmetic must be behind a call that it cannot see through.
     #[inline(always)]
-    pub fn run(self, work: impl FnOnce()) {
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
         let (own, wanted) = (unit::read(), unit::without_traps(self.0));
         let differs = own & unit::CONTROL != wanted;
         if differs {
             unit::write(wanted);
         }
-        work();
+        let result = work();
         if differs {
             unit::write(own);
         }
+        result
     }
 
     /// Turns off the traps that the calling thread has inherited.

@@ -4,11 +4,12 @@
 
 use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
-use std::{array, cmp, ptr};
+use std::{array, cmp};
 
 use multiversion::multiversion;
 use rustc_apfloat::{Float, Round, ieee};
 
+use super::bytes::move_bytes;
 use super::float::{FloatMode, Rounding};
 use super::{Class, Operator, Primitive};
 
@@ -149,7 +150,7 @@ fn locate<V: Copy + PartialOrd, L: Copy + PartialOrd>(
 unsafe fn take(from: *const u8, out: *mut u8, bytes: usize) {
     if from != out {
         // SAFETY: the kernel's caller vouches for the buffers.
-        unsafe { ptr::copy(from, out, bytes) }
+        unsafe { move_bytes(from, out, bytes) }
     }
 }
 

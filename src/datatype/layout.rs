@@ -7,7 +7,10 @@
 //! A type that is built one field at a time nests as many lists as it has fields. Walking and dropping therefore follow
 //! a list's largest part in a loop. Every other step into the tree at least halves the size, so it can be a recursion.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 /// `size` bytes, placed relative to `offset`.
 #[derive(Clone, Debug)]
@@ -44,7 +47,19 @@ pub(super) struct List {
     /// A list further down the chain, placed as if it were a part. The distances are those of a skew-binary random-access
     /// list, so a walk that starts in the middle gets there in logarithmic time.
     shortcut: Option<Part>,
+    /// It is compiled when the list is first copied.
+    table: OnceLock<Option<Table>>,
 }
+
+/// A list of runs, cut into units of one length. A loop copies those without a branch, and finds any by its index.
+pub(super) struct Table {
+    pub unit: usize,
+    pub offsets: Box<[i32]>,
+}
+
+/// A table has at least this many runs, and on average at most this many units for each.
+const FEWEST_RUNS: usize = 8;
+const UNITS_PER_RUN: usize = 8;
 
 /// The longest chain that is walked by recursion, which needs no allocation.
 const SHALLOW: usize = 4;
@@ -68,6 +83,11 @@ pub(super) trait Visitor: Sized {
     /// `count` whole copies of a layout that is not a single run, `stride` apart.
     fn copies(&mut self, layout: &Layout, base: isize, stride: isize, count: usize) {
         layout.walk_each(base, stride, count, self);
+    }
+
+    /// The packed bytes `skip..skip + len` of a list.
+    fn list(&mut self, list: &List, base: isize, skip: usize, len: usize) {
+        list.walk(base, skip, len, self);
     }
 }
 
@@ -181,8 +201,7 @@ impl Layout {
         match &self.form {
             Form::Run => visitor.run(base.wrapping_add_unsigned(skip), len),
             Form::Repeat(repeat) => repeat.inner.walk_repeated(base, repeat.stride, skip, len, visitor),
-            Form::List(list) if list.depth <= SHALLOW => walk_list(&list.parts, base, skip, len, visitor),
-            Form::List(list) => list.walk_chain(base, skip, len, visitor),
+            Form::List(list) => visitor.list(list, base, skip, len),
             Form::Fixed(parts) => walk_list(parts, base, skip, len, visitor),
         }
     }
@@ -251,7 +270,8 @@ impl List {
     fn new(parts: Box<[Part]>) -> Self {
         let largest = (0..parts.len()).max_by_key(|&index| parts[index].layout.size).unwrap_or(0);
         let part = &parts[largest];
-        let Some(next) = part.list() else { return Self { parts, largest, depth: 0, shortcut: None } };
+        let table = OnceLock::new();
+        let Some(next) = part.list() else { return Self { parts, largest, depth: 0, shortcut: None, table } };
         let far = || {
             let first = next.shortcut.as_ref()?;
             let second = first.list()?.shortcut.as_ref()?;
@@ -259,7 +279,33 @@ impl List {
             (next.depth - middle == middle - last).then(|| part.then(first).then(second))
         };
         let (depth, shortcut) = (next.depth + 1, far().or_else(|| Some(part.clone())));
-        Self { parts, largest, depth, shortcut }
+        Self { parts, largest, depth, shortcut, table }
+    }
+
+    /// The list as a table, if it has many runs, nothing else, and lengths that suit one.
+    #[inline]
+    pub fn table(&self) -> Option<&Table> {
+        if self.parts.len() < FEWEST_RUNS { None } else { self.table.get_or_init(|| self.compile()).as_ref() }
+    }
+
+    fn compile(&self) -> Option<Table> {
+        let runs = || self.parts.iter().map(|part| &part.layout);
+        let unit = runs().try_fold(0, |unit, run| run.is_run().then(|| num_integer::gcd(unit, run.size)))?;
+        let count = Some(self.parts.last()?.end() / unit).filter(|&count| count <= UNITS_PER_RUN * self.parts.len())?;
+        let mut offsets = Vec::with_capacity(count);
+        for (run, start) in runs().flat_map(|run| (0..run.size).step_by(unit).map(move |start| (run, start))) {
+            offsets.push(run.offset.wrapping_add_unsigned(start).try_into().ok()?);
+        }
+        Some(Table { unit, offsets: offsets.into() })
+    }
+
+    /// As [`Layout::walk`], part by part.
+    #[inline]
+    pub fn walk(&self, base: isize, skip: usize, len: usize, visitor: &mut impl Visitor) {
+        match self.depth {
+            ..=SHALLOW => walk_list(&self.parts, base, skip, len, visitor),
+            _ => self.walk_chain(base, skip, len, visitor),
+        }
     }
 
     /// As [`Layout::walk`], without recursion along the chain.

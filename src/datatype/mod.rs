@@ -7,10 +7,12 @@
 #![deny(unsafe_code)]
 
 mod buffer;
+mod bytes;
 mod external;
 mod float;
 mod kernel;
 mod layout;
+mod loops;
 mod operator;
 mod pack;
 mod primitive;
@@ -22,6 +24,7 @@ mod tests;
 mod type_map;
 
 pub use buffer::{Sink, Source, copy};
+pub use bytes::{copy_bytes, move_bytes, suits_memcpy};
 pub use float::{FloatMode, Rounding};
 pub use operator::{Operator, Reduction, UserFunction};
 pub use primitive::{Class, Primitive};

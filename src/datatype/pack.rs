@@ -2,10 +2,10 @@
 
 #![allow(unsafe_code)]
 
-use std::ptr;
-
+use super::bytes::copy_bytes;
 use super::external::{Direction, translate};
-use super::layout::{Layout, Part, Visitor, advance};
+use super::layout::{Layout, List, Part, Table, Visitor, advance};
+use super::loops::copy_runs;
 use super::type_map::Datatype;
 
 /// Copies each run to the packed stream (`PACK`), or from it.
@@ -28,87 +28,51 @@ impl Copier<false> {
     }
 }
 
-/// `count` runs of `len` bytes, `stride` apart in memory and `pitch` apart in the stream.
-#[derive(Clone, Copy)]
-struct Column {
-    memory: *mut u8,
-    stride: isize,
-    stream: *mut u8,
-    pitch: usize,
-    len: usize,
-    count: usize,
-}
-
-impl Column {
-    /// # Safety
-    /// The runs are valid in both places, which do not overlap.
-    #[inline(always)]
-    unsafe fn copy<const PACK: bool>(self) {
-        // SAFETY: the caller's promise, and each length goes to a loop that is made for it.
-        unsafe {
-            match self.len {
-                1 => self.short::<PACK, 1, true>(),
-                2 => self.short::<PACK, 2, true>(),
-                3 => self.short::<PACK, 2, false>(),
-                4 => self.short::<PACK, 4, true>(),
-                5..8 => self.short::<PACK, 4, false>(),
-                8 => self.short::<PACK, 8, true>(),
-                9..16 => self.short::<PACK, 8, false>(),
-                16 => self.short::<PACK, 16, true>(),
-                17..=32 => self.short::<PACK, 16, false>(),
-                33..=64 => self.short::<PACK, 32, false>(),
-                len => self.each::<PACK>(|from, to| ptr::copy_nonoverlapping(from, to, len)),
-            }
-        }
-    }
-
-    /// Copies runs of `N` to `2 * N` bytes as two moves of `N`, or one if `EXACT`, which beats a call of `memcpy`.
-    #[inline(always)]
-    unsafe fn short<const PACK: bool, const N: usize, const EXACT: bool>(self) {
-        // SAFETY: both places hold `len` bytes, by the promise of `copy`'s caller, and `N <= len`.
-        self.each::<PACK>(|from, to| unsafe {
-            ptr::copy_nonoverlapping(from, to, N);
-            if !EXACT {
-                ptr::copy_nonoverlapping(from.add(self.len - N), to.add(self.len - N), N);
-            }
-        });
-    }
-
-    #[inline(always)]
-    fn each<const PACK: bool>(mut self, copy: impl Fn(*const u8, *mut u8)) {
-        for _ in 0..self.count {
-            if PACK {
-                copy(self.memory, self.stream)
-            } else {
-                copy(self.stream, self.memory)
-            }
-            self.memory = self.memory.wrapping_offset(self.stride);
-            self.stream = self.stream.wrapping_add(self.pitch);
-        }
-    }
-}
-
 /// How many structures are copied at a time, field by field, so that their lines stay in the cache.
 const STRUCTURES: usize = 64;
 
 impl<const PACK: bool> Copier<PACK> {
+    /// Copies `count` runs of `len` bytes that lie `stride` apart in memory, and `pitch` apart from `stream` on.
     #[inline(always)]
-    fn strided(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
-        let memory = self.base.wrapping_offset(offset);
+    fn column(&self, (offset, stride): (isize, isize), (stream, pitch): (*mut u8, usize), len: usize, count: usize) {
+        let first = self.base.wrapping_offset(offset);
+        let places = (0..count).map(move |index| first.wrapping_offset(advance(0, stride, index)));
         // SAFETY: the promise of whoever made the copier.
-        unsafe { Column { memory, stride, stream: self.stream, pitch: len, len, count }.copy::<PACK>() };
-        self.stream = self.stream.wrapping_add(len * count);
+        unsafe { copy_runs::<PACK, _>(places, stream, pitch, len) };
     }
 }
 
 impl<const PACK: bool> Visitor for Copier<PACK> {
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, offset: isize, len: usize) {
-        self.strided(offset, len, 0, 1);
+        let place = self.base.wrapping_offset(offset);
+        let (from, to) = if PACK { (place, self.stream) } else { (self.stream, place) };
+        // SAFETY: the promise of whoever made the copier.
+        unsafe { copy_bytes(from, to, len) };
+        self.stream = self.stream.wrapping_add(len);
     }
 
+    #[inline]
     fn runs(&mut self, offset: isize, len: usize, stride: isize, count: usize) {
-        self.strided(offset, len, stride, count);
+        self.column((offset, stride), (self.stream, len), len, count);
+        self.stream = self.stream.wrapping_add(len * count);
+    }
+
+    fn list(&mut self, list: &List, base: isize, skip: usize, len: usize) {
+        let Some(&Table { unit, ref offsets }) = list.table() else { return list.walk(base, skip, len, self) };
+        let head = (skip.next_multiple_of(unit) - skip).min(len);
+        if head > 0 {
+            self.run(base.wrapping_add(offsets[skip / unit] as isize).wrapping_add_unsigned(skip % unit), head);
+        }
+        let (first, count, tail) = (skip.div_ceil(unit), (len - head) / unit, (len - head) % unit);
+        let origin = self.base.wrapping_offset(base);
+        let places = offsets[first..][..count].iter().map(move |&offset| origin.wrapping_offset(offset as isize));
+        // SAFETY: the promise of whoever made the copier.
+        unsafe { copy_runs::<PACK, _>(places, self.stream, unit, unit) };
+        self.stream = self.stream.wrapping_add(count * unit);
+        if tail > 0 {
+            self.run(base.wrapping_add(offsets[first + count] as isize), tail);
+        }
     }
 
     fn copies(&mut self, layout: &Layout, base: isize, stride: isize, count: usize) {
@@ -118,11 +82,10 @@ impl<const PACK: bool> Visitor for Copier<PACK> {
         };
         for first in (0..count).step_by(STRUCTURES) {
             let (count, pitch) = (STRUCTURES.min(count - first), layout.size);
-            let base = self.base.wrapping_offset(advance(base, stride, first)).wrapping_offset(layout.offset);
+            let base = advance(base, stride, first).wrapping_add(layout.offset);
             for Part { start, layout: field } in fields {
-                let (memory, stream) = (base.wrapping_offset(field.offset), self.stream.wrapping_add(*start));
-                // SAFETY: the promise of whoever made the copier.
-                unsafe { Column { memory, stride, stream, pitch, len: field.size, count }.copy::<PACK>() };
+                let stream = self.stream.wrapping_add(*start);
+                self.column((base.wrapping_add(field.offset), stride), (stream, pitch), field.size, count);
             }
             self.stream = self.stream.wrapping_add(count * pitch);
         }

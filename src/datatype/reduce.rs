@@ -3,8 +3,9 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::{fmt, ptr, slice, sync::Arc};
+use std::{fmt, slice, sync::Arc};
 
+use super::bytes::copy_bytes;
 use super::kernel::{self, Kernel};
 use super::type_map::cover;
 use super::{Datatype, Operator, Primitive, Reduction, Sink, Source, UserFunction};
@@ -175,7 +176,7 @@ impl User {
         if datatype.contiguous(2) == Some(datatype.lower_bound()) && left != out && usable(left) && usable(out) {
             if right != out {
                 // SAFETY: the caller vouches for both, and they do not overlap.
-                unsafe { ptr::copy_nonoverlapping(right, out, bytes) };
+                unsafe { copy_bytes(right, out, bytes) };
             }
             return function(left.wrapping_offset(back), out.wrapping_offset(back), bytes / size);
         }

@@ -54,3 +54,28 @@ fn external32_is_big_endian_with_fixed_sizes() {
     assert_eq!(external[16..], [255, 255, 255, 254, 0x3f, 0x80, 0, 0, 0xc0, 0, 0, 0, 1, 2]);
     assert_eq!(back, record);
 }
+
+#[test]
+fn a_long_list_of_runs_is_copied_from_any_byte_to_any_other() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let memory: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(40 * 1024).collect();
+    // The last two have lengths that no table suits.
+    for (unit, most_units) in [(1, 3), (4, 1), (8, 3), (24, 1), (100, 2), (1, 60), (8, 40)] {
+        let mut runs: Vec<_> = (0..40).map(|run| (unit * random.usize(1..=most_units), run * 1024 + run % 7)).collect();
+        random.shuffle(&mut runs);
+        let places: Vec<usize> = runs.iter().flat_map(|&(len, at)| at..at + len).collect();
+        let list = Datatype::of(U8).hindexed(runs.iter().map(|&(len, at)| (len, at as isize))).unwrap();
+        for _ in 0..50 {
+            let skip = random.usize(..places.len());
+            let places = &places[skip..random.usize(skip..=places.len())];
+            let (mut packed, mut back, mut expected) = (vec![0; places.len()], [0; 40 * 1024], [0; 40 * 1024]);
+            // SAFETY: all runs lie in both arrays.
+            unsafe {
+                list.pack(memory.as_ptr(), 1, skip, &mut packed);
+                list.unpack(back.as_mut_ptr(), 1, skip, &packed);
+            }
+            places.iter().for_each(|&at| expected[at] = memory[at]);
+            assert!(places.iter().map(|&at| memory[at]).eq(packed) && back == expected, "units of {unit}");
+        }
+    }
+}
