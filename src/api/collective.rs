@@ -326,7 +326,7 @@ impl Communicator {
     /// Starts a barrier. The request ends when every rank has started it.
     pub fn start_barrier(&self) -> Result<Request<()>> {
         profiled!("Communicator::start_barrier", None, self.start_barrier());
-        Ok(Request::new(self.raw().engine(), self.raw().collectives().start_barrier()?, drop))
+        Ok(Request::new(self.raw().engine(), self.raw().collectives().start_barrier(Mode::Nonblocking)?, drop))
     }
 
     /// Starts any collective. It finishes while the ranks compute, unless it has to run a closure from

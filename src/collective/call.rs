@@ -9,7 +9,7 @@ use crate::{
     datatype::{Primitive, Reducer, Sink, Source},
     error::ensure,
 };
-use std::slice;
+use std::{slice, sync::Arc};
 
 /// The root of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,21 @@ impl<B> Blocks<B> {
     }
 }
 
+impl<B: AsRef<Source>> Blocks<B> {
+    #[inline(always)]
+    fn side(&self) -> usize {
+        match self {
+            Self::Even(whole) => block(whole.as_ref()),
+            Self::Varying(blocks) => blocks.len(),
+        }
+    }
+
+    #[inline(always)]
+    fn are(&self, blocks: &[usize]) -> bool {
+        self.buffers().iter().zip(blocks).all(|(buffer, &known)| block(buffer.as_ref()) == known)
+    }
+}
+
 /// The ranks that a neighbourhood collective exchanges blocks with. `None` is `MPI_PROC_NULL`, whose block is skipped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Neighbourhood {
@@ -66,12 +81,12 @@ pub struct Neighbourhood {
     pub cartesian: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Detail {
     None,
     /// The bytes that each rank gets from a reduce-scatter.
     Shares(Vec<usize>),
-    Neighbourhood(Box<Neighbourhood>),
+    Neighbourhood(Arc<Neighbourhood>),
 }
 
 /// A collective, to be started once or planned.
@@ -90,20 +105,21 @@ pub struct Call {
     pub(super) has_spare_room: bool,
 }
 
-/// All that the schedule of a call depends on, unless the call has lists of counts or of neighbours.
+/// All that the schedule of a call depends on, except for its lists of blocks, shares or neighbours.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Shape {
-    kind: Kind,
+    /// The kind, the operands, and a bit for each property.
+    form: u64,
     root: Root,
-    in_place: bool,
-    has_spare_room: bool,
-    commutative: bool,
-    whole_buffers: bool,
-    operands: Operands,
     element: usize,
-    send: usize,
-    receive: usize,
-    contiguous: [bool; 2],
+    /// For each side, the [`block`] that is all of it, or else the number of its blocks.
+    sides: [usize; 2],
+}
+
+/// The length of a block, and whether it is contiguous.
+#[inline(always)]
+fn block(buffer: &Source) -> usize {
+    2 * buffer.len() + usize::from(buffer.as_contiguous().is_some())
 }
 
 impl Call {
@@ -201,42 +217,67 @@ impl Call {
         Self::reduction(Kind::ExclusiveScan, send, receive, reducer)
     }
 
-    pub fn neighbour_allgather(send: Source, receive: Blocks<Sink>, neighbourhood: Neighbourhood) -> Self {
-        let detail = Detail::Neighbourhood(Box::new(neighbourhood));
+    pub fn neighbour_allgather(
+        send: Source,
+        receive: Blocks<Sink>,
+        neighbourhood: impl Into<Arc<Neighbourhood>>,
+    ) -> Self {
+        let detail = Detail::Neighbourhood(neighbourhood.into());
         Self { detail, ..Self::new(Kind::NeighbourAllgather, Some(Blocks::Even(send)), receive) }
     }
 
-    pub fn neighbour_alltoall(send: Blocks<Source>, receive: Blocks<Sink>, neighbourhood: Neighbourhood) -> Self {
-        let detail = Detail::Neighbourhood(Box::new(neighbourhood));
+    pub fn neighbour_alltoall(
+        send: Blocks<Source>,
+        receive: Blocks<Sink>,
+        neighbourhood: impl Into<Arc<Neighbourhood>>,
+    ) -> Self {
+        let detail = Detail::Neighbourhood(neighbourhood.into());
         Self { detail, ..Self::new(Kind::NeighbourAlltoall, Some(send), receive) }
     }
 
-    #[inline]
-    pub(super) fn shape(&self) -> Option<Shape> {
-        let (Blocks::Even(send), Blocks::Even(receive), Detail::None) = (&self.send, &self.receive, &self.detail)
-        else {
-            return None;
-        };
-        let Self { kind, root, in_place, has_spare_room, operands, .. } = *self;
+    #[inline(always)]
+    pub(super) fn shape(&self) -> Shape {
         let (element, commutative, whole_buffers) = self
             .reducer
             .as_ref()
             .map_or((1, true, false), |r| (r.element_size(), r.is_commutative(), r.needs_whole_buffers()));
-        let contiguous = [send.as_contiguous().is_some(), receive.as_contiguous().is_some()];
-        let (send, receive) = (send.len(), receive.len());
-        Some(Shape {
-            kind,
-            root,
-            in_place,
-            has_spare_room,
-            commutative,
-            whole_buffers,
-            operands,
-            element,
-            send,
-            receive,
-            contiguous,
-        })
+        let (send, receive) = (&self.send, &self.receive);
+        let bits =
+            [self.in_place, self.has_spare_room, commutative, whole_buffers, send.is_varying(), receive.is_varying()];
+        let start = u64::from(self.operands.0) << 8 | self.kind as u64;
+        let form = bits.into_iter().fold(start, |form, bit| form << 1 | u64::from(bit));
+        Shape { form, root: self.root, element, sides: [send.side(), receive.side()] }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_lists(&self) -> bool {
+        self.send.is_varying() || self.receive.is_varying() || !matches!(self.detail, Detail::None)
+    }
+
+    /// Whether it only moves listed blocks, each whole and straight to its place.
+    pub(super) fn swaps_listed_blocks(&self) -> bool {
+        let is_alltoall = matches!(self.kind, Kind::Alltoallv | Kind::NeighbourAlltoall);
+        is_alltoall && self.send.is_varying() && self.receive.is_varying() && !self.in_place
+    }
+
+    /// A buffer by its number in a schedule, from 1 on.
+    #[inline(always)]
+    pub(super) fn buffer(&self, number: usize) -> &Source {
+        let receives = self.receive.buffers();
+        receives.get(number - 1).map_or_else(|| &self.send.buffers()[number - 1 - receives.len()], Sink::as_ref)
+    }
+
+    /// The lengths of the buffers, and which of them are contiguous.
+    #[inline(always)]
+    pub(super) fn blocks(&self) -> impl Iterator<Item = usize> {
+        self.send.buffers().iter().chain(self.receive.buffers().iter().map(Sink::as_ref)).map(block)
+    }
+
+    /// Whether these are its [`Call::blocks`], given that their number is right.
+    #[inline(always)]
+    pub(super) fn has_blocks(&self, blocks: &[usize]) -> bool {
+        let (send, receive) = blocks.split_at(self.send.buffers().len());
+        self.send.are(send) && self.receive.are(receive)
     }
 
     /// Checks the root and the use of `MPI_IN_PLACE`. The lengths are checked when the call is compiled.

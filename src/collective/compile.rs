@@ -18,6 +18,8 @@ use std::{hash::BuildHasher, sync::Arc};
 
 /// With fewer ranks than this, relaying blocks through other ranks saves too few steps to pay for the copies.
 const FEW_RANKS: usize = 8;
+/// Among this many ranks or fewer, each exchanges its part of an allgather or a reduce-scatter with every other.
+const ALL_PAIRS: usize = 4;
 
 /// For a partitioned collective, `call` is that of one of the `partitions`.
 pub(super) fn compile(
@@ -218,6 +220,10 @@ impl Compiler<'_> {
             return Ok(0);
         }
         b.schedule.synchronizes = true;
+        if size <= ALL_PAIRS && b.by_host().is_none() {
+            exchange::pairwise(b, |_| Some(own), |rank| Some(blocks[rank]));
+            return Ok(total);
+        }
         if self.receive.is_varying && reduce::is_large(b, total / size) {
             b.copy(own, blocks[me]);
             distribute::ring_allgather(b, &self.members.whole_group(0), &blocks);
@@ -326,7 +332,10 @@ impl Compiler<'_> {
         let ((bounds, output), input, me) = (self.shares()?, self.input(), self.members.rank);
         self.counts = digest(&bounds);
         if input.len == 0 {
-        } else if reduce::is_large(&self.b, input.len) && bounds.len() > 2 {
+        } else if bounds.len() <= ALL_PAIRS + 1 && !self.b.whole_buffers && self.b.by_host().is_none() {
+            reduce::reduce_scatter_directly(&mut self.b, &self.members.whole_group(0), input, &bounds, output);
+            self.b.schedule.synchronizes = true;
+        } else if reduce::is_large(&self.b, input.len) {
             reduce::reduce_scatter(&mut self.b, &self.members.whole_group(0), input, &bounds, output);
             self.b.schedule.synchronizes = true;
         } else {

@@ -9,18 +9,23 @@ use super::{
     flag::{FlagCall, ShortAllreduce},
     members::Members,
     memory::Lent,
-    operation::{Arguments, Owner, Started},
+    operation::Started,
     plan::{PartitionedPlan, Plan, request},
     protocol::Collectives,
-    work::{Mode, Starter},
+    work::Mode,
 };
 use crate::{
     Result,
     datatype::{Reducer, Sink, Source},
-    engine::{Engine, Request},
+    engine::{Engine, Request, Worker},
     group::{Context, Group},
 };
 use std::sync::{Arc, atomic::Ordering};
+
+/// So many polls take a few microseconds.
+const POLLS: u32 = 128;
+/// After this many calls in a row have ended at once, the engine makes a pass.
+const STREAK: u32 = 64;
 
 /// The collective side of a communicator, on one rank. If it is dropped, pending operations still run to their end.
 ///
@@ -54,7 +59,7 @@ impl CollectiveContext {
         // SAFETY: by this function's contract.
         unsafe {
             match FlagCall::of(call, &self.members) {
-                Some(call) => self.start_on_flags(Lent::new(call)).map(request),
+                Some(call) => self.start_on_flags(mode, Lent::new(call)).map(request),
                 None => self.start_scheduled(mode, Lent::new(call)).map(request),
             }
         }
@@ -62,9 +67,9 @@ impl CollectiveContext {
 
     /// As [`Self::start`], without the cost of building a [`Call`].
     #[inline(always)]
-    pub fn start_barrier(&self) -> Result<Request> {
+    pub fn start_barrier(&self, mode: Mode) -> Result<Request> {
         // SAFETY: a barrier has no buffers.
-        self.start_on_flags(unsafe { Lent::new(FlagCall::BARRIER) }).map(request)
+        self.start_on_flags(mode, unsafe { Lent::new(FlagCall::BARRIER) }).map(request)
     }
 
     /// As [`Self::start_as`], without the cost of building a [`Call`] if the data is short.
@@ -82,7 +87,7 @@ impl CollectiveContext {
         // SAFETY: by this function's contract.
         unsafe {
             match (ShortAllreduce { input: send, output: receive, reducer }).on_flags(&self.members) {
-                Some(call) => self.start_on_flags(Lent::new(call)).map(request),
+                Some(call) => self.start_on_flags(mode, Lent::new(call)).map(request),
                 None => self.start_long_allreduce(mode, send, receive, reducer).map(request),
             }
         }
@@ -101,25 +106,45 @@ impl CollectiveContext {
         self.start_scheduled(mode, unsafe { Lent::new(&call) })
     }
 
-    #[inline(never)]
+    #[inline]
     fn start_scheduled(&self, mode: Mode, call: Lent<&Call>) -> Result<Started> {
-        self.engine.with(|Collectives { executor, .. }: &mut Collectives, worker| {
-            let calls = executor.history.of(self.members.context);
-            let schedule = calls.schedule(worker, &self.members, &call)?;
-            let id = calls.record(self.members.context, schedule.signature);
-            let arguments = Arguments { call, starter: Starter::this_thread(mode), registrations: None };
-            Ok(Some(executor.start(worker, (id, Owner::Nobody), schedule, Ok(arguments)).0))
-        })
+        self.under_lock(
+            #[inline(always)]
+            |it, worker| it.executor.start_call(worker, &self.members, call, (mode, self.polls(mode))),
+        )
     }
 
     #[inline(always)]
-    fn start_on_flags(&self, call: Lent<FlagCall>) -> Result<Started> {
-        self.engine.with(
+    fn start_on_flags(&self, mode: Mode, call: Lent<FlagCall>) -> Result<Started> {
+        self.under_lock(
             #[inline(always)]
-            |Collectives { executor, flags, .. }: &mut Collectives, worker| {
-                flags.start(worker, executor, &self.members, call)
-            },
+            |it, worker| it.flags.start(worker, &mut it.executor, &self.members, call, (mode, self.polls(mode))),
         )
+    }
+
+    /// How often a call may poll a local peer before it leaves its wait to the engine.
+    #[inline(always)]
+    fn polls(&self, mode: Mode) -> u32 {
+        if mode == Mode::Blocking && self.engine.spins() { POLLS } else { 0 }
+    }
+
+    /// Calls that end at once make no pass, so now and then one gives the rest of the engine its turn.
+    #[inline(always)]
+    fn under_lock(&self, start: impl FnOnce(&mut Collectives, &mut Worker) -> Result<Started>) -> Result<Started> {
+        let mut is_due = false;
+        let started = self.engine.with(
+            #[inline(always)]
+            |it: &mut Collectives, worker| {
+                let started = start(it, worker);
+                it.streak = if matches!(started, Ok(None)) { it.streak.wrapping_add(1) } else { 0 };
+                is_due = it.streak % STREAK == STREAK - 1;
+                started
+            },
+        );
+        if is_due {
+            self.engine.try_progress();
+        }
+        started
     }
 
     #[inline(always)]
@@ -141,7 +166,7 @@ impl CollectiveContext {
     }
 
     pub fn barrier(&self) -> Result<()> {
-        self.wait(self.start_barrier()?)
+        self.wait(self.start_barrier(Mode::Blocking)?)
     }
 
     /// The values of all ranks, in order.

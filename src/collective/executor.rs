@@ -4,16 +4,20 @@
 
 use super::{
     awaited::Awaited,
+    call::Call,
+    direct,
     history::{History, has_left},
-    memory::{Leased, Unleased},
-    operation::{Arguments, Ended, Operation, Owner, Pause, Shared},
+    members::Members,
+    memory::{Leased, Lent, Unleased},
+    operation::{Arguments, Ended, Operation, Owner, Pause, Shared, Started},
     schedule::Schedule,
     signature::{CallId, Signature},
     wire::{Header, Packet},
-    work::{Returned, UnlockedStep},
+    work::{Mode, Returned, Starter, UnlockedStep},
 };
 use crate::{
     Error, ErrorKind, Rank, Result,
+    datatype::Reducer,
     engine::{Completion, Need, Worker},
     group::Context,
 };
@@ -63,7 +67,7 @@ impl Executor {
 
     #[inline(always)]
     pub fn find(&self, call: CallId) -> Option<&Operation> {
-        self.by_call.get(&call).map(|&slot| &self.slots[slot])
+        if self.by_call.is_empty() { None } else { self.by_call.get(&call).map(|&slot| &self.slots[slot]) }
     }
 
     pub fn operation(&self, slot: usize) -> &Operation {
@@ -98,8 +102,36 @@ impl Executor {
         enqueue(&mut self.ready, &mut self.slots[slot]);
     }
 
+    /// Starts a call that no plan has made. A blocking one takes the fast path if it can, on which each wait makes so
+    /// many further `polls`.
+    #[inline(never)]
+    pub fn start_call(
+        &mut self,
+        worker: &mut Worker,
+        members: &Arc<Members>,
+        call: Lent<&Call>,
+        (mode, polls): (Mode, u32),
+    ) -> Result<Started> {
+        let calls = self.history.of(members.context);
+        let schedule = calls.cache.schedule(worker, members, &call)?;
+        let id = calls.record(members.context, schedule.signature);
+        let is_direct = mode == Mode::Blocking
+            && schedule.is_direct
+            && !call.reducer.as_ref().is_some_and(Reducer::is_user)
+            && !self.history.has_losses()
+            && self.find(id).is_none();
+        let mut paused = None;
+        if is_direct {
+            paused = direct::run(worker, &mut self.shared, (id, &schedule), call, polls);
+            if paused.is_none() {
+                return Ok(None);
+            }
+        }
+        let arguments = Arguments { paused, ..Arguments::new(call, Starter::this_thread(mode)) };
+        Ok(Some(self.start(worker, (id, Owner::Nobody), schedule, Ok(arguments)).0))
+    }
+
     /// Starts an operation. With an error for its arguments, it only tells its peers of that error.
-    #[inline(always)]
     pub fn start(
         &mut self,
         worker: &mut Worker,
@@ -195,21 +227,26 @@ impl Executor {
 
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        !(self.ready.is_empty() && self.shared.writes.is_empty() && self.shared.slots.watched.is_empty())
+        !(self.ready.is_empty()
+            && self.shared.writes.is_empty()
+            && self.shared.streams.is_empty()
+            && self.shared.slots.watched.is_empty())
     }
 
-    /// Begins a pass. Returns how many operations may be able to move in it.
+    /// Begins a pass. Returns how many operations may be able to move in it, and whether a stream has moved.
     #[inline]
-    pub fn begin_pass(&mut self, worker: &mut Worker) -> usize {
-        self.shared.writes.poll(worker, |_, (slot, transfer)| {
+    pub fn begin_pass(&mut self, worker: &mut Worker) -> (usize, bool) {
+        let mut complete = |_: &mut Worker, (slot, transfer): (usize, usize)| {
             self.slots[slot].complete(transfer);
             enqueue(&mut self.ready, &mut self.slots[slot]);
-        });
+        };
+        self.shared.writes.poll(worker, &mut complete);
+        let streamed = !self.shared.streams.is_empty() && self.shared.streams.advance(worker, complete);
         if !self.shared.slots.watched.is_empty() {
             self.poll_watched(worker);
         }
         self.shared.worked = 0;
-        self.ready.len()
+        (self.ready.len(), streamed)
     }
 
     /// The slot of the next operation that may be able to move, unless this pass has worked long enough.
@@ -378,7 +415,11 @@ impl Executor {
         self.history.note_loss(peer, error);
         let running = self.running().filter(|(_, schedule)| schedule.members.contains(peer));
         let affected: Vec<_> = running.map(|(operation, _)| operation.slot).collect();
-        self.shared.writes.remove_peer(peer).for_each(|(slot, transfer)| self.slots[slot].complete(transfer));
+        self.shared
+            .writes
+            .remove_peer(peer)
+            .chain(self.shared.streams.remove_peer(peer))
+            .for_each(|(slot, transfer)| self.slots[slot].complete(transfer));
         let fail = |slot| {
             self.fail(worker, slot, error, None);
             self.slots[slot].note_loss(peer);

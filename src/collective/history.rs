@@ -1,19 +1,15 @@
 //! What a rank remembers of each communicator's calls, and of the ranks that it has lost.
 
 use super::{
-    call::{Call, Shape},
-    compile::compile,
+    cache::Cache,
     members::Members,
-    schedule::Schedule,
     signature::{CallId, Signature, mismatch},
     wire::Header,
 };
-use crate::{Error, ErrorKind, Rank, Result, engine::Worker, error::error, group::Context};
+use crate::{Error, ErrorKind, Rank, error::error, group::Context};
 use rustc_hash::FxHashMap;
-use std::{collections::VecDeque, rc::Rc, sync::Arc};
+use std::collections::VecDeque;
 
-/// How many schedules a communicator caches.
-const CACHED: usize = 8;
 /// How many of its latest calls a communicator remembers, to name them in a mismatch.
 const REMEMBERED: usize = 16;
 /// How many freed communicators a rank remembers, so that it can refuse packets that come too late for them.
@@ -25,8 +21,7 @@ pub(super) struct Calls {
     /// The sequence number of the next call.
     pub next: u64,
     recent: [Signature; REMEMBERED],
-    /// The newest comes first.
-    schedules: Vec<(Shape, Rc<Schedule>)>,
+    pub cache: Cache,
     /// The queue of its flag collectives, from the first one on.
     pub flag_queue: Option<usize>,
     /// The loss of a rank that has made one of its calls fail.
@@ -40,19 +35,6 @@ impl Calls {
         self.recent[self.next as usize % REMEMBERED] = signature;
         self.next += 1;
         CallId { context, sequence: self.next - 1, instance: 0 }
-    }
-
-    /// The schedule of a call, from the cache if possible.
-    #[inline]
-    pub fn schedule(&mut self, worker: &Worker, members: &Arc<Members>, call: &Call) -> Result<Rc<Schedule>> {
-        let Some(shape) = call.shape() else { return compile(worker, members, call, None).map(Rc::new) };
-        if let Some((_, schedule)) = self.schedules.iter().find(|(known, _)| *known == shape) {
-            return Ok(schedule.clone());
-        }
-        let schedule = Rc::new(compile(worker, members, call, None)?);
-        self.schedules.truncate(CACHED - 1);
-        self.schedules.insert(0, (shape, schedule.clone()));
-        Ok(schedule)
     }
 }
 
@@ -86,7 +68,7 @@ impl History {
     /// Notes that a communicator has been freed, and returns the queue of its flag collectives.
     pub fn retire(&mut self, context: Context) -> Option<usize> {
         let calls = self.communicators.get_mut(&context)?;
-        calls.schedules = Vec::new();
+        calls.cache = Cache::default();
         let flag_queue = calls.flag_queue.take();
         self.retired.push_back(context);
         if self.retired.len() > RETIRED

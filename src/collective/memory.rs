@@ -59,7 +59,7 @@ pub(super) struct Pool {
 
 impl Pool {
     #[inline]
-    fn take(&mut self, worker: &mut Worker, len: usize) -> Result<Block> {
+    pub fn take(&mut self, worker: &mut Worker, len: usize) -> Result<Block> {
         let rounded = len.max(128).next_power_of_two();
         if let Some(block) = self.free.get_mut(rounded.ilog2() as usize).and_then(Vec::pop) {
             self.bytes -= rounded;
@@ -70,7 +70,7 @@ impl Pool {
     }
 
     #[inline]
-    fn give(&mut self, worker: &mut Worker, block: Block) {
+    pub fn give(&mut self, worker: &mut Worker, block: Block) {
         let len = block.local().len;
         if !len.is_power_of_two() || self.bytes + len > worker.settings().collective.scratch_memory.0 {
             return worker.memory().free(block);
@@ -204,6 +204,11 @@ impl Memory {
         self.buffers.push(Buffer { local: local_of(&staging), remote: staging.as_ref().map(Block::remote) });
         self.noncontiguous.push(Noncontiguous { buffer, source, sink, staging });
         Ok(())
+    }
+
+    /// Takes scratch memory that is in use, before [`Memory::bind`].
+    pub fn adopt_scratch(&mut self, worker: &mut Worker, pool: &mut Pool, scratch: Block) {
+        self.scratch.replace(scratch).into_iter().for_each(|old| pool.give(worker, old));
     }
 
     /// Uses the registrations that a plan keeps from round to round.

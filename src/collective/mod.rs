@@ -15,11 +15,12 @@
 //! | `persistent` | The rounds of persistent and partitioned collectives. |
 //! | `flag` | Flag collectives. |
 //! | `executor` | All operations of a rank: matching, running and failing them. |
+//! | `direct` | The fast path of short blocking calls on one host. |
 //! | `operation`, `memory`, `work`, `wire` | One operation: its steps, buffers, copies and reductions, and packets. |
 //! | `slot` | Short broadcasts on RDMA, without packets. |
 //! | `lingering` | Freeing the sources of the writes of flags and slots. |
 //! | `footprint` | The peers of a call, for the simulator's counts. |
-//! | `history` | Each communicator's sequence numbers and cached schedules. |
+//! | `history`, `cache` | Each communicator's sequence numbers and cached schedules. |
 //! | `compile`, `algorithm`, `schedule` | From a call to its schedule. |
 //! | `call`, `signature`, `members` | What a call is, and who takes part. |
 
@@ -27,9 +28,11 @@
 
 mod algorithm;
 mod awaited;
+mod cache;
 mod call;
 mod compile;
 mod context;
+mod direct;
 mod executor;
 mod flag;
 #[cfg(feature = "sim")]

@@ -200,10 +200,11 @@ impl Plans {
         plan.rounds += 1;
         let id = CallId { instance: plan.rounds, ..plan.id };
         match &plan.form {
-            Form::Flags { call, queue } => Ok(flags.start_on(worker, executor, *queue, id, call.get())),
+            Form::Flags { call, queue } => Ok(flags.start_on(worker, executor, *queue, id, call.get(), 0)),
             Form::Scheduled { schedule, call, registrations } => {
                 let starter = Starter::this_thread(Mode::Nonblocking);
-                let arguments = Arguments { call: call.as_ref(), starter, registrations: Some(registrations) };
+                let arguments =
+                    Arguments { registrations: Some(registrations), ..Arguments::new(call.as_ref(), starter) };
                 let (request, ended) =
                     executor.start(worker, (id, Owner::Plan(index)), schedule.clone(), Ok(arguments));
                 plan.running = usize::from(ended.is_none());
@@ -277,8 +278,7 @@ impl Plans {
         let id =
             CallId { instance: (plan.rounds - 1) * partitions.marked.len() as u64 + partition as u64 + 1, ..plan.id };
         let call = (partitions.call_of)(partition);
-        let arguments =
-            readiness.map(|()| Arguments { call: call.as_ref(), starter: partitions.starter, registrations: None });
+        let arguments = readiness.map(|()| Arguments::new(call.as_ref(), partitions.starter));
         if let Some(ended) = executor.start(worker, (id, Owner::Plan(index)), partitions.schedule.clone(), arguments).1
         {
             self.note_end(worker, executor, index, ended);

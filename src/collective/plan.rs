@@ -46,7 +46,7 @@ impl Plan {
     pub(super) fn scheduled(engine: &Arc<Engine>, members: &Arc<Members>, call: Lent<Call>) -> Result<Self> {
         let (usage, network, index) =
             engine.with(|Collectives { executor, plans, .. }: &mut Collectives, worker| {
-                let schedule = executor.history.of(members.context).schedule(worker, members, &call)?;
+                let schedule = executor.history.of(members.context).cache.schedule(worker, members, &call)?;
                 Ok::<_, Error>((
                     schedule.usage.clone(),
                     schedule.registers,

@@ -23,6 +23,8 @@ pub struct Collectives {
     pub(super) executor: Executor,
     pub(super) flags: FlagCollectives,
     pub(super) plans: Plans,
+    /// The calls in a row that have ended at once.
+    pub(super) streak: u32,
     inquiries: Inquiries,
     /// The user-defined reductions that the engine has yet to fetch.
     callbacks: VecDeque<Callback>,
@@ -33,17 +35,17 @@ pub struct Collectives {
 unsafe impl Send for Collectives {}
 
 impl Collectives {
-    /// Runs the operations that can move. True if there were any.
+    /// Runs the operations that can move. True if anything moved.
     #[inline(never)]
     fn run_operations(&mut self, worker: &mut Worker) -> bool {
-        let ready = self.executor.begin_pass(worker);
+        let (ready, streamed) = self.executor.begin_pass(worker);
         for _ in 0..ready {
             let Some(slot) = self.executor.next_ready() else { break };
             if let Some(ended) = self.executor.resume(worker, slot) {
                 self.tell_owner(worker, ended);
             }
         }
-        ready > 0
+        ready > 0 || streamed
     }
 
     fn tell_owner(&mut self, worker: &mut Worker, ended: Ended) {
@@ -174,7 +176,7 @@ impl Installed for Collectives {
 
     fn new(worker: &Worker) -> Self {
         let (flags, plans, inquiries, callbacks) = Default::default();
-        Self { executor: Executor::new(worker), flags, plans, inquiries, callbacks }
+        Self { executor: Executor::new(worker), flags, plans, streak: 0, inquiries, callbacks }
     }
 }
 
@@ -182,9 +184,12 @@ impl Protocol for Collectives {
     fn receive(&mut self, worker: &mut Worker, from: Rank, packet: &[u8]) -> Result<()> {
         let (header, body): (Header, _) = split(packet)?;
         match header.packet()? {
-            Packet::Data | Packet::Acknowledge | Packet::ClearToSend | Packet::Written | Packet::ReadyToSend => {
-                self.receive_transfer(worker, from, &header, packet)
-            }
+            Packet::Data
+            | Packet::Acknowledge
+            | Packet::ClearToSend
+            | Packet::Written
+            | Packet::Piece
+            | Packet::ReadyToSend => self.receive_transfer(worker, from, &header, packet),
             Packet::Ended => self.executor.receive_ended(worker, from, &header),
             Packet::Withdraw => self.executor.receive_withdraw(header.call),
             Packet::Credit => self.executor.receive_credit(from, &header),

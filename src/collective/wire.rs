@@ -3,7 +3,7 @@
 //! ```text
 //! eager        sender --Data, Data ... (LAST)--> receiver     (and Acknowledge back, if the sender had no credit)
 //! rendezvous   sender <--ClearToSend--           receiver     (unasked: both sides know the length)
-//!              sender --RDMA write, Written-->   receiver
+//!              sender --RDMA write, Written-->   receiver     (or Piece, Piece ..., which are reduced as they come)
 //! ```
 //!
 //! A packet finds its operation by [`CallId`], and its transfer by the order of the transfers between the two ranks.
@@ -54,6 +54,8 @@ pub(super) enum Packet {
     ReturnSlots,
     /// The sender will never again use the slots that it has asked for.
     CloseSlots,
+    /// The next piece of a rendezvous transfer whose receiver has asked for a stream.
+    Piece,
 }
 
 pub(super) const LAST: u8 = 1;
@@ -82,13 +84,19 @@ impl Header {
         Self { channel: Channel::Collective as u8, packet: packet as u8, flags: 0, unused: 0, signature, index, call }
     }
 
+    /// Whether it is of this protocol and kind.
+    #[inline(always)]
+    pub fn is(&self, packet: Packet) -> bool {
+        (self.channel, self.packet) == (Channel::Collective as u8, packet as u8)
+    }
+
     #[inline(always)]
     pub fn packet(&self) -> Result<Packet> {
         use Packet::*;
         #[rustfmt::skip]
-        const ALL: [Packet; 17] = [
+        const ALL: [Packet; 18] = [
             Data, Acknowledge, ClearToSend, Written, ReadyToSend, Ended, Withdraw, Credit, Abort, Aborted, Close, Query, Status,
-            AskForSlots, GrantSlots, ReturnSlots, CloseSlots,
+            AskForSlots, GrantSlots, ReturnSlots, CloseSlots, Piece,
         ];
         let packet = ALL.get(usize::from(self.packet)).copied();
         packet.ok_or_else(|| error!(Internal, "a collective message of unknown kind {}", self.packet))

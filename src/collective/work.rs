@@ -7,8 +7,7 @@
 #![allow(unsafe_code)]
 
 use crate::{
-    datatype::{FloatMode, Reducer, Sink, Source},
-    fabric::copy,
+    datatype::{FloatMode, Reducer, Sink, Source, copy_bytes, move_bytes},
     sync::thread_id,
 };
 use std::{
@@ -83,7 +82,7 @@ impl Work {
         // SAFETY: the spans lie in bound buffers, and algorithms cut reduced data only between elements.
         unsafe {
             match task {
-                Task::Copy { from } => std::ptr::copy(from, bytes, len),
+                Task::Copy { from } => move_bytes(from, bytes, len),
                 Task::Strided { from, strides, count } => copy_strided(from, bytes, strides, len, count),
                 Task::Combine { left, right } => match reducer.expect("a call that combines has a reducer") {
                     reducer if reducer.is_user() => reducer.combine(left, right, bytes, len),
@@ -96,12 +95,29 @@ impl Work {
     }
 }
 
+/// Combines data that has just come with `other` into `out`, if it is whole elements of a predefined reduction.
+///
+/// # Safety
+/// As [`Reducer::combine`].
+#[inline(always)]
+pub(super) unsafe fn combine_received(
+    reducer: &Reducer,
+    (data, is_left): (&[u8], bool),
+    other: *const u8,
+    out: *mut u8,
+) -> bool {
+    let suits = !reducer.is_user() && data.len().is_multiple_of(reducer.element_size());
+    let (left, right) = if is_left { (data.as_ptr(), other) } else { (other, data.as_ptr()) };
+    // SAFETY: by this function's contract.
+    suits.then(|| unsafe { reducer.combine(left, right, out, data.len()) }).is_some()
+}
+
 /// # Safety
 /// All blocks lie in valid memory, and those of the source overlap none of the target.
 #[inline(never)]
 unsafe fn copy_strided(from: *const u8, to: *mut u8, strides: [usize; 2], block: usize, count: usize) {
     // SAFETY: by this function's contract.
-    (0..count).for_each(|index| unsafe { copy(from.add(index * strides[0]), to.add(index * strides[1]), block) });
+    (0..count).for_each(|index| unsafe { copy_bytes(from.add(index * strides[0]), to.add(index * strides[1]), block) });
 }
 
 /// Work that waits to be run outside the lock.

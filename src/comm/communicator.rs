@@ -30,7 +30,7 @@ pub struct Comm {
     /// The collectives among both groups of an intercommunicator as one. Its first `idup` sets them up.
     pub(super) both_groups: OnceLock<Box<CollectiveContext>>,
     /// The topology, and this rank's neighbours in it.
-    topology: Option<Arc<(Topology, Neighbourhood)>>,
+    topology: Option<Arc<(Topology, Arc<Neighbourhood>)>>,
     /// A thread is inside [`Comm::in_turn`].
     is_constructing: AtomicBool,
 }
@@ -60,7 +60,7 @@ impl Comm {
 
     pub(super) fn with_topology(self, topology: Topology) -> Self {
         let neighbours = topology.neighbours(self.rank);
-        Self { topology: Some(Arc::new((topology, neighbours))), ..self }
+        Self { topology: Some(Arc::new((topology, neighbours.into()))), ..self }
     }
 
     /// Gives a function that makes a duplicate with a given context. It does not keep this communicator alive.
@@ -189,7 +189,7 @@ impl Comm {
         self.topology.as_ref().map(|it| &it.0)
     }
 
-    pub fn neighbours(&self) -> Result<&Neighbourhood> {
+    pub fn neighbours(&self) -> Result<&Arc<Neighbourhood>> {
         self.topology.as_ref().map(|it| &it.1).ok_or_else(|| lacks("a"))
     }
 

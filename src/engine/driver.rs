@@ -99,11 +99,11 @@ impl Driver {
         }
     }
 
-    /// Unlocks to run the next task, locks again, and makes a pass.
+    /// Unlocks to run the next task, locks again, and makes a pass. A waiter goes on counting as polling meanwhile, so that
+    /// local peers keep to the ring.
     #[cold]
     pub fn run_task<'a>(&'a self, mut state: Locked<'a>) -> Locked<'a> {
         let Some(task) = state.worker.tasks.front_mut().and_then(Option::take) else { return state };
-        state.worker.fabric.set_polling(false);
         // The pass below also serves a thread that has asked for one.
         self.release(state);
         let continuation = (task.0)();

@@ -86,6 +86,7 @@ impl State {
             moved |= self.deliver(message);
             if self.shortcuts < SHORTCUTS && done() {
                 (self.shortcuts, self.watch.moved) = (self.shortcuts + 1, true);
+                self.worker.fabric.release_local_message();
                 self.worker.push();
                 return true;
             }

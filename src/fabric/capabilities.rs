@@ -3,7 +3,8 @@
 /// What the endpoint to one peer can do. Both ends of an endpoint agree on it, and it never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
-    /// The peer's library memory can be mapped into this process, and reached by loads and stores.
+    /// The peer's library memory can be mapped into this process, and reached by loads and stores. The receiver can
+    /// also place writes, which pays only while a packet would have to wait for room.
     pub mapped_memory: bool,
     /// A NIC carries out writes, reads, atomics and flushes on registered memory, without the target's CPU.
     pub offload: bool,
@@ -18,17 +19,6 @@ pub struct Capabilities {
     /// If the receiver can place writes of any length (see [`super::Remote::PLACED`]), the length from which that is
     /// faster than a message.
     pub places_from: Option<usize>,
-    /// If direct placement pays only for writes of middling length, those lengths.
-    pub places_short: Option<PlacedLengths>,
-}
-
-/// The lengths for which direct placement beats both a message and a rendezvous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PlacedLengths {
-    pub above: usize,
-    /// The lower bound while the endpoint has a backlog, when a message would first be copied aside.
-    pub above_if_backlogged: usize,
-    pub below: usize,
 }
 
 impl Capabilities {
@@ -45,7 +35,6 @@ impl Capabilities {
             needs_registration: false,
             max_message,
             places_from: None,
-            places_short: None,
         }
     }
 
@@ -71,14 +60,9 @@ impl Capabilities {
         self.offload && self.nic_atomics
     }
 
-    /// Whether a write of `len` bytes can, and should, go to [`super::Remote::PLACED`].
+    /// Whether long data is as quick in packets as in a write, because the packets are long and CPUs copy it anyway.
     #[inline]
-    pub fn places(&self, len: usize, is_backlogged: bool) -> bool {
-        match self.places_short {
-            Some(short) => {
-                len > if is_backlogged { short.above_if_backlogged } else { short.above } && len < short.below
-            }
-            None => self.places_from.is_some_and(|least| len >= least),
-        }
+    pub fn streams_packets(&self) -> bool {
+        self.mapped_memory || self.cpu_per_packet && self.max_message >= 64 << 10
     }
 }

@@ -8,7 +8,7 @@ use super::{
     Local, Op, Posted, Regions, RemoteKey,
     software::{Software, Wire},
 };
-use crate::Result;
+use crate::{Result, datatype::move_bytes};
 
 /// An operation whose memory is lent.
 #[derive(Clone, Copy)]
@@ -116,6 +116,6 @@ impl Lent {
     pub fn fill(self, data: &[u8]) {
         assert!(self.is_writable && data.len() == self.len());
         // SAFETY: the bytes are lent for writing, and both lengths are equal.
-        unsafe { self.local.ptr.copy_from(data.as_ptr(), data.len()) };
+        unsafe { move_bytes(data.as_ptr(), self.local.ptr, data.len()) };
     }
 }

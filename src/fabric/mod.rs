@@ -25,12 +25,12 @@ pub mod sim;
 pub mod software;
 pub mod verbs;
 
-pub use bytes::{copy, split};
-pub use capabilities::{Capabilities, PlacedLengths};
+pub use bytes::split;
+pub use capabilities::Capabilities;
 pub use interface::*;
 pub use links::{GOODBYE, Link, Links};
 pub use operation::*;
-pub use prefetch::{NextCells, prefetch_for_store};
+pub use prefetch::{NextCells, prefetch_for_load, prefetch_for_store};
 pub use regions::Regions;
 pub use router::Fabric;
 pub use routes::{Routes, TransportId};

@@ -74,7 +74,7 @@ impl Remote {
     pub const PRIVATE: u64 = u64::MAX;
 
     /// Direct placement: the start of the region that the target has chosen for this rank's writes. See
-    /// [`super::Capabilities::places`].
+    /// [`super::Capabilities::places_from`].
     pub const PLACED: Self =
         Self { base: 0, offset: 0, network: RemoteKey::PLACED, software: RemoteKey::PLACED, shared: Self::PRIVATE };
 

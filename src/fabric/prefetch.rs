@@ -26,6 +26,21 @@ pub fn prefetch_for_store(address: *const u8) {
     }
 }
 
+/// Says that this thread is about to load from `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch_for_load(address: *const u8) {
+    // SAFETY: a prefetch changes no memory and never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// The ring cell that the next message to each local peer takes. It is only a hint for prefetching, so its accesses are
 /// relaxed and several peers may share an entry.
 pub struct NextCells([AtomicPtr<u8>; 256]);

@@ -315,6 +315,18 @@ impl Fabric {
         self.local.iter().for_each(|local| local.signal_waiter(peer));
     }
 
+    /// See [`Shm::peek`].
+    #[inline(always)]
+    pub fn peek_local<R>(&mut self, polls: u32, look: impl FnOnce(Rank, &[u8]) -> Option<R>) -> Option<R> {
+        self.local.as_mut()?.peek(polls, look)
+    }
+
+    /// See [`Shm::release_message`].
+    #[inline(always)]
+    pub fn release_local_message(&mut self) {
+        self.local.iter_mut().for_each(Shm::release_message);
+    }
+
     /// See [`Shm::help`].
     #[inline]
     pub fn help(&mut self) -> bool {

@@ -9,6 +9,7 @@
 use super::{Events, Local, Op, Posted, Regions, Remote, RemoteKey};
 use crate::{
     Rank, Result,
+    datatype::copy_bytes,
     error::{ensure, error},
 };
 use std::{
@@ -18,7 +19,7 @@ use std::{
 };
 
 pub(super) const MESSAGE: u8 = 1;
-const WRITE: u8 = 2;
+pub(super) const WRITE: u8 = 2;
 const SIGNAL: u8 = 3;
 const ADD: u8 = 4;
 const FETCH_ADD: u8 = 5;
@@ -38,6 +39,11 @@ pub trait Wire {
     /// The bytes that each frame of a write of `len` bytes should carry, if it has the room.
     fn step(&self, len: usize) -> usize {
         len
+    }
+
+    /// Whether a long write should leave its further frames to a later call, although there may be room for them.
+    fn should_pause(&self) -> bool {
+        false
     }
 
     /// Copies the frame of `kind`, `head` and `body` into the pipe, or returns false if there is no room now.
@@ -240,7 +246,7 @@ impl Software {
                 let ([key, offset], data) = words(frame)?;
                 let to = regions.resolve(RemoteKey(key).or_placed(self.placement), offset, data.len() as u64)?;
                 // SAFETY: `resolve` checked the range against live registered memory, and no frame lies there.
-                unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+                unsafe { copy_bytes(data.as_ptr(), to, data.len()) };
             }
             SIGNAL => {
                 let ([key, offset, value], _) = words(frame)?;
@@ -271,7 +277,7 @@ impl Software {
                 let rest = request.rest;
                 ensure!(frame.len() <= rest.len, Internal, "a reply is longer than its request");
                 // SAFETY: the poster lends `rest` until the operation completes, and the frame fits.
-                unsafe { rest.ptr.copy_from_nonoverlapping(frame.as_ptr(), frame.len()) };
+                unsafe { copy_bytes(frame.as_ptr(), rest.ptr, frame.len()) };
                 request.rest = rest.part(frame.len(), rest.len - frame.len());
                 if request.rest.len == 0 {
                     events.completed.extend(request.sequence.map(|sequence| (peer, sequence)));
@@ -297,6 +303,9 @@ impl Stream {
                 return false;
             }
             (self.rest, self.to) = (self.rest.part(step, self.rest.len - step), self.to.at(step));
+            if self.rest.len > self.step && wire.should_pause() {
+                return false;
+            }
         }
         true
     }

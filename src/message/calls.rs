@@ -197,9 +197,16 @@ fn search<T>(
             found
         });
     }
-    let probe = engine.with(|messages: &mut Messages, _| messages.probes.blocking.insert(pattern.clone()));
-    let found = engine.wait_with(|messages, worker| look(messages, worker).transpose());
-    engine.with(|messages: &mut Messages, _| messages.probes.blocking.remove(probe));
+    let mut waiting = None;
+    let found = engine.wait_with(|messages, worker| {
+        let found = look(messages, worker).transpose();
+        match (&found, waiting) {
+            (None, None) => waiting = Some(messages.probes.blocking.insert(pattern.clone())),
+            (Some(_), Some(probe)) => drop(messages.probes.blocking.remove(probe)),
+            _ => {}
+        }
+        found
+    });
     found.map(Some)
 }
 

@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     Rank,
-    datatype::Sink,
-    engine::{Completion, Engine, Notice, Status},
-    fabric::{self, split},
+    datatype::{Sink, copy_bytes},
+    engine::{Completion, Engine, Notice, Status, Worker},
+    fabric::split,
     group::Context,
     transfer::{INLINE, ReceiveBuffer},
 };
@@ -22,33 +22,65 @@ use crate::{
 /// The sender, the context and the tag of a receive. `None` takes any tag.
 pub type Wanted = (Rank, Context, Option<i32>);
 
-/// A receive polls its sender's ring this many times, which takes about a microsecond, and serves nobody else meanwhile.
-const POLLS: u32 = 2000;
+/// A receive polls its sender's ring this many times, which takes a few microseconds, and serves nobody else meanwhile.
+const POLLS: u32 = 100;
 
-/// The most messages that one [`drain`] takes.
-const RUN: usize = 256;
+/// The longest message. It fits a packet of any ring.
+const LONGEST: usize = 16 << 10;
+
+/// One [`drain`] stops after this many messages, or bytes.
+const RUN: (usize, usize) = (256, 256 << 10);
 
 /// Sends in the standard mode, if that can be done at once.
 #[inline(always)]
 pub fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &[u8]) -> bool {
-    data.len() <= INLINE
+    data.len() <= LONGEST
         && engine.prepare_message(peer)
         && engine.with_held(
             #[inline(always)]
             |messages: &mut Messages, worker| {
                 let head = Header::new(wire::EAGER, envelope);
-                let sent = data.len() <= messages.inline_limit
+                let sent = data.len() <= messages.direct_limit
                     && messages.credits.covers(peer, data.len())
-                    && worker.local_peer(peer).is_some_and(
-                        #[inline(always)]
-                        |mut local| local.try_send(bytemuck::bytes_of(&head), data),
-                    );
+                    && match worker.local_peer(peer) {
+                        Some(mut local) => local.try_send(bytemuck::bytes_of(&head), data),
+                        None => join_backlog(worker, peer, head, data),
+                    };
                 if sent {
                     messages.credits.spend(peer, data.len());
+                    messages.sent.eager += if data.len() > INLINE { data.len() as u64 } else { 0 };
                 }
                 sent
             },
         )
+}
+
+/// Queues a short message behind those that wait for room in a local peer's ring, if there are any.
+#[inline(never)]
+fn join_backlog(worker: &mut Worker, peer: Rank, head: Header, data: &[u8]) -> bool {
+    let joins = data.len() <= INLINE && worker.has_backlog(peer) && worker.capabilities(peer).mapped_memory;
+    joins.then(|| worker.send(peer, &head, data)).is_some()
+}
+
+/// Looks at the next message from any local peer, if that matches and arrives now or very soon. The message stays in its
+/// ring, from where [`receive`] can take it, and still comes before those of all other peers.
+#[inline(always)]
+pub fn probe(engine: &Engine, (peer, context, tag): (Option<Rank>, Context, Option<i32>)) -> Option<Status> {
+    let polls = if engine.spins() { POLLS } else { 1 };
+    engine.with_held(
+        #[inline(always)]
+        |messages: &mut Messages, worker| {
+            let is_local = peer.map_or(worker.network_capabilities().is_none(), |peer| engine.is_local_peer(peer));
+            let is_usual = is_local && worker.health().first_loss().is_none() && messages.queues.is_empty(context);
+            (is_usual && messages.may_take_fast_path()).then_some(())?;
+            worker.peek_local(polls, |from, message| {
+                let (head, data) = split::<Header>(message).ok()?;
+                let pattern = Pattern { context, sender: Sender::One(peer.unwrap_or(from)), tag };
+                (head.is(wire::EAGER) && pattern.matches(from, &head.envelope))
+                    .then(|| head.envelope.status(data.len()))
+            })
+        },
+    )
 }
 
 /// Receives the sender's next message, if that matches and arrives now or very soon.
@@ -57,7 +89,7 @@ pub fn send(engine: &Engine, peer: Rank, envelope: Envelope, data: &[u8]) -> boo
 /// `buffer` has room for `room` bytes, which nobody uses meanwhile.
 #[inline(always)]
 pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mut u8, room: usize) -> Option<Status> {
-    if room > INLINE || !engine.is_local_peer(peer) {
+    if !engine.is_local_peer(peer) {
         return None;
     }
     let polls = if engine.spins() { POLLS } else { 1 };
@@ -76,7 +108,7 @@ pub unsafe fn receive(engine: &Engine, (peer, context, tag): Wanted, buffer: *mu
                     let pattern = Pattern { context, sender: Sender::One(peer), tag };
                     (head.is(wire::EAGER) && pattern.matches(peer, &head.envelope) && data.len() <= room).then(|| {
                         // SAFETY: the data fits the buffer.
-                        unsafe { fabric::copy(data.as_ptr(), buffer, data.len()) };
+                        unsafe { copy_bytes(data.as_ptr(), buffer, data.len()) };
                         head.envelope.status(data.len())
                     })
                 },
@@ -106,7 +138,7 @@ pub unsafe fn post(
             if messages.queues.has_unexpected(context) || worker.health().first_loss().is_some() {
                 return false;
             }
-            messages.queues.post_with(context, || Posted {
+            messages.queues.post_with(context, tag.is_none(), || Posted {
                 pattern: Pattern { context, sender: Sender::One(peer), tag },
                 // SAFETY: by this function's contract.
                 buffer: unsafe { ReceiveBuffer::new(Sink::bytes(buffer, room)) },
@@ -123,32 +155,31 @@ pub fn cancel(engine: &Engine, completion: *const Completion) {
     engine.with(|messages: &mut Messages, worker| messages.cancel(worker, completion));
 }
 
-/// Hands a local peer's next messages to the oldest posted receives, for as long as they fit and keep coming. It stops
-/// waiting for more once `is_enough` says so. That closure must not call the engine.
+/// Hands a local peer's next messages to their posted receives, for as long as they fit and keep coming. It stops waiting
+/// for more once `is_enough` says so. That closure must not call the engine. True if it has only stopped to free the lock.
 #[inline(always)]
-pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
+pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) -> bool {
     if !engine.is_local_peer(peer) {
-        return;
+        return false;
     }
     let patience = if engine.spins() { POLLS } else { 1 };
     engine.with_held(
         #[inline(always)]
         |messages: &mut Messages, worker| {
-            if !messages.may_take_fast_path() {
-                return;
-            }
-            let Some(mut local) = worker.local_peer(peer) else { return };
+            let Some(mut local) = messages.may_take_fast_path().then(|| worker.local_peer(peer)).flatten() else {
+                return false;
+            };
             let (mut count, mut bytes) = (0, 0);
             local.receive_while(
                 || if is_enough() { 0 } else { patience },
                 #[inline(always)]
                 |message| {
-                    let (head, data) =
-                        split::<Header>(message).ok().filter(|(head, _)| head.is(wire::EAGER) && count < RUN)?;
-                    let (to, completion) = messages.queues.take_oldest_plain(peer, &head.envelope, data.len())?;
+                    let is_wanted = |head: &Header| head.is(wire::EAGER) && count < RUN.0 && bytes < RUN.1;
+                    let (head, data) = split::<Header>(message).ok().filter(|(head, _)| is_wanted(head))?;
+                    let (to, completion) = messages.queues.take_plain(peer, &head.envelope, data.len())?;
                     // SAFETY: the receive lends its buffer, which the data fits, and its completion, which is new.
                     unsafe {
-                        fabric::copy(data.as_ptr(), to, data.len());
+                        copy_bytes(data.as_ptr(), to, data.len());
                         (*completion).succeed(head.envelope.status(data.len()));
                     }
                     (count, bytes) = (count + 1, bytes + data.len());
@@ -156,6 +187,7 @@ pub fn drain(engine: &Engine, peer: Rank, mut is_enough: impl FnMut() -> bool) {
                 },
             );
             messages.consume(worker, peer, count, bytes);
+            count >= RUN.0 || bytes >= RUN.1
         },
     )
 }

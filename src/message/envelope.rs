@@ -73,6 +73,11 @@ impl Pattern {
             && !matches!(self.sender, Sender::One(rank) if rank != from)
     }
 
+    #[inline(always)]
+    pub(super) fn has_wildcard(&self) -> bool {
+        self.tag.is_none() || matches!(self.sender, Sender::Any(_))
+    }
+
     pub(super) fn depends_on(&self, peer: Rank) -> bool {
         match &self.sender {
             Sender::One(rank) => *rank == peer,

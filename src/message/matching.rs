@@ -13,7 +13,10 @@ use crate::{
     transfer::ReceiveBuffer,
 };
 use smallvec::SmallVec;
-use std::sync::{Arc, OnceLock};
+use std::{
+    borrow::Cow,
+    sync::{Arc, OnceLock},
+};
 
 /// Contexts share queues by hash, so that a communicator costs nothing and a flood on one slows few others.
 const BUCKETS: usize = 16;
@@ -45,6 +48,15 @@ pub(super) enum Content {
     Returned(Box<Returned>),
 }
 
+impl Content {
+    pub fn data(data: Cow<'_, [u8]>) -> Self {
+        Self::Data(match data {
+            Cow::Borrowed(data) => SmallVec::from_slice(data),
+            Cow::Owned(data) => data.into(),
+        })
+    }
+}
+
 pub(super) struct Unexpected {
     pub from: Rank,
     pub envelope: Envelope,
@@ -68,6 +80,8 @@ pub(super) struct Queues {
     posted: [Queue<Posted>; BUCKETS],
     unexpected: [Queue<Unexpected>; BUCKETS],
     posted_count: usize,
+    /// A receive with a wildcard has been posted since the last time that none was posted at all.
+    has_wildcards: bool,
     /// The place of the latest message in the order of arrival.
     order: u64,
 }
@@ -102,9 +116,13 @@ pub(super) fn completion_key(completion: *const Completion) -> Key {
     (completion.addr() as u64, 0, 0)
 }
 
-/// The keys of the patterns that match a message.
-fn pattern_keys(from: Rank, &Envelope { context, tag, .. }: &Envelope) -> [Key; 4] {
-    [(from.0, tag), (from.0, ANY_TAG), (ANY_RANK, tag), (ANY_RANK, ANY_TAG)].map(|(rank, tag)| (context.0, rank, tag))
+/// The keys of the patterns that match a message, with or without those that have wildcards.
+#[inline(always)]
+fn pattern_keys(from: Rank, &Envelope { context, tag, .. }: &Envelope, wildcards: bool) -> impl Iterator<Item = Key> {
+    let key = move |kind: u8| {
+        (context.0, if kind < 2 { from.0 } else { ANY_RANK }, if kind & 1 == 0 { tag } else { ANY_TAG })
+    };
+    (0..if wildcards { 4 } else { 1 }).map(key)
 }
 
 impl Queues {
@@ -126,7 +144,8 @@ impl Queues {
     }
 
     #[inline(always)]
-    pub fn post_with(&mut self, context: Context, receive: impl FnOnce() -> Posted) {
+    pub fn post_with(&mut self, context: Context, has_wildcard: bool, receive: impl FnOnce() -> Posted) {
+        self.has_wildcards = self.has_wildcards & self.has_posted() | has_wildcard;
         self.posted[bucket(context)].push_with(receive);
         self.posted_count += 1;
     }
@@ -134,7 +153,7 @@ impl Queues {
     /// The receive that [`Queues::take_posted`] would take.
     pub fn find_posted(&self, from: Rank, envelope: &Envelope) -> Option<&Posted> {
         let fits = |receive: &Posted| receive.pattern.matches(from, envelope);
-        self.posted[bucket(envelope.context)].find(fits, &BY_PATTERN, pattern_keys(from, envelope))
+        self.posted[bucket(envelope.context)].find(fits, &BY_PATTERN, pattern_keys(from, envelope, self.has_wildcards))
     }
 
     /// Takes the oldest receive that matches a new message of `len` bytes.
@@ -147,7 +166,8 @@ impl Queues {
     #[inline(always)]
     pub fn take_posted_for(&mut self, message @ Match { from, envelope, .. }: Match) -> Option<Posted> {
         let fits = |receive: &Posted| receive.pattern.matches(from, &envelope);
-        let found = self.posted[bucket(envelope.context)].take(fits, &BY_PATTERN, || pattern_keys(from, &envelope))?;
+        let keys = || pattern_keys(from, &envelope, self.has_wildcards);
+        let found = self.posted[bucket(envelope.context)].take(fits, &BY_PATTERN, keys)?;
         self.posted_count -= 1;
         if let Some(receipt) = &found.receipt {
             receipt.get_or_init(|| message);
@@ -155,29 +175,25 @@ impl Queues {
         Some(found)
     }
 
-    /// Takes the oldest receive of a context, if it matches, has room for `len` bytes without gaps, and has borrowed its
-    /// completion.
+    /// Takes the oldest receive that matches, if it names its sender, has room for `len` bytes without gaps, and has
+    /// borrowed its completion.
     #[inline(always)]
-    pub fn take_oldest_plain(
-        &mut self,
-        from: Rank,
-        envelope: &Envelope,
-        len: usize,
-    ) -> Option<(*mut u8, *const Completion)> {
+    pub fn take_plain(&mut self, from: Rank, envelope: &Envelope, len: usize) -> Option<(*mut u8, *const Completion)> {
         let queue = &mut self.posted[bucket(envelope.context)];
+        let fits = |receive: &Posted| receive.pattern.matches(from, envelope);
+        let (at, receive) = queue.locate(fits, &BY_PATTERN, || pattern_keys(from, envelope, self.has_wildcards))?;
         let Posted {
-            pattern: pattern @ Pattern { sender: Sender::One(_), .. },
+            pattern: Pattern { sender: Sender::One(_), .. },
             buffer,
             completion: Notice::Borrowed(completion),
             ..
-        } = queue.front()?
+        } = receive
         else {
             return None;
         };
-        let found =
-            (buffer.as_contiguous().filter(|_| pattern.matches(from, envelope) && len <= buffer.len())?, *completion);
+        let found = (buffer.as_contiguous().filter(|_| len <= buffer.len())?, *completion);
         // Such an entry holds nothing to drop.
-        std::mem::forget(queue.pop_front());
+        std::mem::forget(queue.remove(at));
         self.posted_count -= 1;
         Some(found)
     }

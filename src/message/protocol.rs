@@ -18,19 +18,21 @@ use crate::{
     fabric::split,
     profile::events,
     transfer::{
-        Batch, Credits, INLINE, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Placements,
-        ReceiveBuffer, SendBuffer, eager, placement, rendezvous::LONG,
+        Batch, Credits, INLINE, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTables, Placements, ReceiveBuffer,
+        SendBuffer, SendBytes,
+        eager::{self, Data},
+        placement,
+        rendezvous::LONG,
     },
 };
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
-use std::{cell::LazyCell, time::Duration};
+use std::{borrow::Cow, cell::LazyCell, time::Duration};
 
 /// A stall report looks for a message that nearly matches, for this many receives.
 const HINTS: usize = 8;
 
 /// One in this many receives skips the fast path, so that the rest of the engine gets its turn.
-const STREAK: u32 = 16;
+const STREAK: u32 = 64;
 
 /// When a send may finish.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +67,7 @@ pub struct Messages {
     pub(super) probes: Probes,
     pub(super) credits: Credits,
     /// The longest message that may take the fast path.
-    pub(super) inline_limit: usize,
+    pub(super) direct_limit: usize,
     pub(super) sent: SentBytes,
     methods: MethodTables,
     rendezvous: Rendezvous<Self>,
@@ -90,7 +92,7 @@ fn return_credit(worker: &mut Worker, peer: Rank, bytes: u32) {
 fn send_fragments(worker: &mut Worker, peer: Rank, envelope: Envelope, data: &SendBuffer) {
     let first = First { header: Header::new(wire::FIRST, envelope), len: data.len() as u64 };
     let room = worker.capabilities(peer).max_message - size_of::<First>();
-    eager::send(worker, peer, &first, data, 0..room);
+    data.send(worker, peer, &first, 0..room);
     eager::send_fragments(worker, peer, data, room..data.len(), |_, _, _| Control::new(wire::FRAGMENT, 0));
 }
 
@@ -108,20 +110,23 @@ impl Messages {
         worker.check(peer)?;
         let (len, table) = (data.len(), self.methods.get(worker, peer));
         let batches = table.batches();
-        let request = match (table.choose_for(len, data.contiguous().is_some(), || worker.places(peer, len)), mode) {
+        let request = match (table.choose_for(len, data.contiguous().is_some(), || worker.has_backlog(peer)), mode) {
             (method @ (Method::Inline | Method::Eager), Mode::Standard) if self.credits.try_spend(peer, len) => {
                 *if method == Method::Inline { &mut self.sent.inline } else { &mut self.sent.eager } += len as u64;
                 if len <= INLINE || len + MESSAGE_HEADER <= worker.capabilities(peer).max_message {
-                    eager::send(worker, peer, &Header::new(wire::EAGER, envelope), data, 0..len);
+                    data.send(worker, peer, &Header::new(wire::EAGER, envelope), 0..len);
                 } else {
                     send_fragments(worker, peer, envelope, data);
                 }
                 worker.check(peer)?;
                 Request::DONE
             }
-            (Method::DirectPlacement, Mode::Standard) if self.credits.try_spend(peer, len) => {
+            (Method::DirectPlacement, Mode::Standard)
+                if let Some(bytes) = data.contiguous()
+                    && self.credits.try_spend(peer, len) =>
+            {
                 self.sent.placed += len as u64;
-                self.send_placed(worker, peer, envelope, data)
+                self.send_placed(worker, peer, envelope, bytes)
             }
             _ => {
                 self.sent.rendezvous = self.sent.rendezvous.wrapping_add(len as u64);
@@ -142,14 +147,14 @@ impl Messages {
     }
 
     #[inline(never)]
-    fn send_placed(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: &SendBuffer) -> Request {
-        let (len, completion) = ((data.len() as u64).to_ne_bytes(), Completion::new());
-        let packets = ((&Header::new(wire::ANNOUNCE, envelope), &len[..]), (&Control::new(wire::PLACED, 0), &[][..]));
-        if placement::send(worker, peer, data, packets, (&mut self.rendezvous.writes, Some((None, completion.clone()))))
-            .is_some()
-        {
+    fn send_placed(&mut self, worker: &mut Worker, peer: Rank, envelope: Envelope, data: SendBytes<'_>) -> Request {
+        let (announcement, len) = (Header::new(wire::ANNOUNCE, envelope), (data.local().len as u64).to_ne_bytes());
+        let write = placement::send(worker, peer, data, (&announcement, &len), (&Control::new(wire::PLACED, 0), &[]));
+        if worker.is_complete(write) {
             return Request::DONE;
         }
+        let completion = Completion::new();
+        self.rendezvous.writes.track(worker, peer, write, Some((None, completion.clone())));
         worker.hints().arm_handover();
         Request::Pending(completion)
     }
@@ -174,7 +179,12 @@ impl Messages {
         if let Err(error) = pattern.check(worker) {
             return Some(error.into());
         }
-        self.queues.post_with(pattern.context, || Posted { pattern, buffer, completion: notice(), receipt });
+        self.queues.post_with(pattern.context, pattern.has_wildcard(), || Posted {
+            pattern,
+            buffer,
+            completion: notice(),
+            receipt,
+        });
         None
     }
 
@@ -286,7 +296,7 @@ impl Messages {
             self.consume(worker, from, 1, len);
             receive.completion.finish(worker, envelope.status(len));
         } else if len < LONG {
-            self.arrive(worker, from, envelope, staged);
+            self.arrive(worker, from, envelope, staged.into());
         } else if let Some(receive) = self.queues.take_posted(from, &envelope, len) {
             Self::deliver_in_task(worker, (from, envelope), staged, receive.buffer, receive.completion);
         } else {
@@ -303,7 +313,7 @@ impl Messages {
                 receive.completion.finish(worker, envelope.outcome(from, len, receive.buffer.len()));
             }
             Some(Partial { envelope, destination: Destination::Kept(data), .. }) => {
-                self.arrive(worker, from, envelope, data)
+                self.arrive(worker, from, envelope, data.into())
             }
             None => {}
         }
@@ -312,16 +322,13 @@ impl Messages {
 
     /// Delivers a message that has arrived whole, or keeps it for its receive.
     #[inline(always)]
-    fn arrive<D>(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: D)
-    where
-        D: AsRef<[u8]> + Into<SmallVec<[u8; 32]>>,
-    {
-        match self.queues.take_posted(from, &envelope, data.as_ref().len()) {
+    fn arrive(&mut self, worker: &mut Worker, from: Rank, envelope: Envelope, data: Cow<'_, [u8]>) {
+        match self.queues.take_posted(from, &envelope, data.len()) {
             Some(receive) => {
-                let outcome = self.deliver(worker, from, &envelope, data.as_ref(), &receive.buffer);
+                let outcome = self.deliver(worker, from, &envelope, &data, &receive.buffer);
                 receive.completion.finish(worker, outcome);
             }
-            None => self.queues.add_unexpected(from, envelope, Content::Data(data.into())),
+            None => self.queues.add_unexpected(from, envelope, Content::data(data)),
         }
     }
 
@@ -430,7 +437,7 @@ impl Installed for Messages {
             unconfirmed: FxHashSet::default(),
             credits: Credits::for_messages(worker.settings(), worker.size()),
             methods: MethodTables::default(),
-            inline_limit: MethodTable::inline_limit(worker.settings()),
+            direct_limit: worker.settings().message.eager_limit.0,
             sent: SentBytes::default(),
             streak: 0,
         }
@@ -444,14 +451,14 @@ impl Protocol for Messages {
             return self.receive_other(worker, from, kind, message);
         }
         let (Header { envelope, .. }, data) = split(message)?;
-        self.arrive(worker, from, envelope, data);
+        self.arrive(worker, from, envelope, data.into());
         Ok(())
     }
 
     fn advance(&mut self, worker: &mut Worker) -> Activity {
         self.probes.advance(worker, &mut self.queues);
         let relayed = !self.relays.is_empty() && self.advance_relays(worker);
-        let written = self.rendezvous.poll_writes(worker);
+        let written = self.rendezvous.advance(worker);
         Activity::new(written | self.batch.end(worker) | relayed, self.is_busy())
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Nearly every search ends at the front, or within a few entries, and costs no bookkeeping. Only a search that goes
 //! deeper builds an index, one for each [`View`] that is asked for. An index catches up with new entries when it is next
-//! used, and drops removed ones as it meets them. An entry that is removed from the middle leaves a hole.
+//! used, and drops removed ones as it meets them. An entry that is removed from the middle leaves a hole. Holes
+//! are closed when the queue would otherwise have to grow.
 
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, collections::VecDeque};
@@ -26,6 +27,18 @@ struct Index {
     next: Vec<u32>,
     /// The first and the last place of each key.
     chains: FxHashMap<Key, (u32, u32)>,
+}
+
+impl Index {
+    /// Forgets all entries. It keeps its memory only if that is in proportion, since clearing takes time with its size.
+    fn restart(&mut self, base: u64) {
+        if self.chains.capacity() > 8 * self.next.len().max(128) {
+            *self = Self::default();
+        }
+        self.base = base;
+        self.next.clear();
+        self.chains.clear();
+    }
 }
 
 pub(super) struct Queue<T> {
@@ -66,10 +79,17 @@ impl<T> Queue<T> {
     #[inline(always)]
     #[allow(unsafe_code)]
     pub fn push_with(&mut self, entry: impl FnOnce() -> T) {
-        self.entries.reserve(1);
-        // SAFETY: the room was just reserved.
+        if self.entries.len() == self.entries.capacity() {
+            self.make_room();
+        }
+        // SAFETY: there is room now.
         unsafe { std::hint::assert_unchecked(self.entries.len() != self.entries.capacity()) };
         self.entries.push_back(Some(entry()));
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        if self.holes > self.len() { self.close_holes() } else { self.entries.reserve(1) }
     }
 
     /// Inserts an entry behind all older ones, which must form the front of the queue.
@@ -77,7 +97,7 @@ impl<T> Queue<T> {
         if self.holes > 0 {
             self.close_holes();
         }
-        self.indexes.get_mut().clear();
+        self.restart_indexes();
         self.entries.insert(self.entries.partition_point(|other| other.as_ref().is_some_and(&is_older)), Some(entry));
     }
 
@@ -97,35 +117,45 @@ impl<T> Queue<T> {
     }
 
     /// The oldest entry that `fits`. An entry must fit exactly when its key in the `view` is one of the `keys`.
-    pub fn find<const N: usize>(&self, fits: impl Fn(&T) -> bool, view: &View<T>, keys: [Key; N]) -> Option<&T> {
-        self.entries[self.position(fits, view, keys)?].as_ref()
+    pub fn find(&self, fits: impl Fn(&T) -> bool, view: &View<T>, keys: impl IntoIterator<Item = Key>) -> Option<&T> {
+        Some(self.locate(fits, view, || keys)?.1)
+    }
+
+    /// What [`Queue::find`] finds, and its position.
+    #[inline(always)]
+    pub fn locate<K: IntoIterator<Item = Key>>(
+        &self,
+        fits: impl Fn(&T) -> bool,
+        view: &View<T>,
+        keys: impl FnOnce() -> K,
+    ) -> Option<(usize, &T)> {
+        let front = self.front()?;
+        if fits(front) {
+            return Some((0, front));
+        }
+        let at = self.position(fits, view, keys())?;
+        Some((at, self.entries[at].as_ref()?))
     }
 
     /// Removes what [`Queue::find`] finds.
     #[inline(always)]
-    pub fn take<const N: usize>(
+    pub fn take<K: IntoIterator<Item = Key>>(
         &mut self,
         fits: impl Fn(&T) -> bool,
         view: &View<T>,
-        keys: impl FnOnce() -> [Key; N],
+        keys: impl FnOnce() -> K,
     ) -> Option<T> {
-        if fits(self.front()?) { self.pop_front() } else { self.take_behind_front(fits, view, keys()) }
+        self.remove(self.locate(fits, view, keys)?.0)
     }
 
-    #[inline(never)]
-    fn take_behind_front<const N: usize>(
-        &mut self,
-        fits: impl Fn(&T) -> bool,
-        view: &View<T>,
-        keys: [Key; N],
-    ) -> Option<T> {
-        let at = self.position(fits, view, keys)?;
-        let entry = self.entries[at].take();
-        self.holes += 1;
-        if 2 * self.holes > self.entries.len() {
-            self.close_holes();
+    /// Removes the entry that [`Queue::locate`] has just found.
+    #[inline(always)]
+    pub fn remove(&mut self, at: usize) -> Option<T> {
+        if at == 0 {
+            return self.pop_front();
         }
-        entry
+        self.holes += 1;
+        self.entries[at].take()
     }
 
     /// Removes the entries for which `ends` holds.
@@ -138,7 +168,11 @@ impl<T> Queue<T> {
     fn close_holes(&mut self) {
         self.entries.retain(Option::is_some);
         self.holes = 0;
-        self.indexes.get_mut().clear();
+        self.restart_indexes();
+    }
+
+    fn restart_indexes(&mut self) {
+        self.indexes.get_mut().iter_mut().for_each(|index| index.restart(self.front));
     }
 
     /// Visits an entry for each key of a view. In a short queue it visits all entries.
@@ -153,7 +187,13 @@ impl<T> Queue<T> {
         });
     }
 
-    fn position<const N: usize>(&self, fits: impl Fn(&T) -> bool, view: &View<T>, keys: [Key; N]) -> Option<usize> {
+    #[inline(never)]
+    fn position(
+        &self,
+        fits: impl Fn(&T) -> bool,
+        view: &View<T>,
+        keys: impl IntoIterator<Item = Key>,
+    ) -> Option<usize> {
         let among = |count| self.entries.iter().take(count).position(|entry| entry.as_ref().is_some_and(&fits));
         if self.entries.len() <= SHALLOW {
             return among(SHALLOW);
@@ -194,7 +234,7 @@ impl<T> Queue<T> {
         let gone = self.front - index.base;
         // Starting afresh costs no more than the removals since the last start did.
         if gone >= index.next.len() as u64 || gone > self.entries.len() as u64 {
-            *index = Index { base: self.front, ..Index::default() };
+            index.restart(self.front);
         }
         for entry in self.entries.range(index.next.len() - (self.front - index.base) as usize..) {
             let place = index.next.len() as u32;

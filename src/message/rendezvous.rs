@@ -15,7 +15,7 @@ use crate::{
     fabric::LocalKey,
     memory::Lease,
     transfer::{
-        Inbound, ReadyToSend, ReceiveBuffer, SendBuffer, Writes,
+        Inbound, ReadyToSend, ReceiveBuffer, SendBuffer, Streams, Writes,
         rendezvous::{self, LONG},
         source::{self, SourceLease},
     },
@@ -88,6 +88,7 @@ pub(super) struct Rendezvous<P> {
     receiving: Queue<Numbered<Receive>>,
     /// The writes that still read their buffers, those of direct placement included.
     pub writes: Writes<SendToken>,
+    streams: Streams<Control, SendToken>,
     protocol: PhantomData<fn(P)>,
 }
 
@@ -103,8 +104,8 @@ fn claim<T>(queue: &mut Queue<Numbered<T>>, peer: Rank, number: u64, fits: impl 
 
 impl<P: Any + AsMut<Self>> Rendezvous<P> {
     pub fn new() -> Self {
-        let (unmatched, sending, receiving, writes) = Default::default();
-        Self { last_number: 0, unmatched, sending, receiving, writes, protocol: PhantomData }
+        let (unmatched, sending, receiving, writes, streams) = Default::default();
+        Self { last_number: 0, unmatched, sending, receiving, writes, streams, protocol: PhantomData }
     }
 
     #[inline(never)]
@@ -202,6 +203,10 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
         };
         let (key, written) = (lease.as_ref().map_or(LocalKey::NONE, Lease::key), Control::new(wire::WRITTEN, receive));
         let token = segment.is_last().then(|| (lease.take(), entry.completion.clone()));
+        if segment.is_stream() {
+            self.streams.start(peer, written, (entry.data, segment.total as usize), token);
+            return None;
+        }
         if entry.packs_in_tasks(segment.total as usize) {
             let data = entry.data.clone();
             worker.run_unlocked(
@@ -231,7 +236,11 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     /// Takes a segment that the sender has written.
     pub fn written(&mut self, worker: &mut Worker, peer: Rank, number: u64, body: &[u8]) -> Result<()> {
         let mut entry = claim(&mut self.receiving, peer, number, |receive| receive.transfer.expects(body))?;
-        match entry.transfer.receive(body) {
+        if entry.transfer.carry(body) {
+            self.receiving.push_with(|| Numbered { number, peer, entry });
+            return Ok(());
+        }
+        match entry.transfer.receive() {
             Some(unpack) if entry.transfer.unpacks_in_tasks() => {
                 self.receiving.push_with(|| Numbered { number, peer, entry });
                 worker.run_unlocked(unpack, move |all: &mut P, worker, ()| {
@@ -284,13 +293,14 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     /// Whether a matched message is still under way.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        !self.sending.is_empty() || !self.receiving.is_empty() || !self.writes.is_empty()
+        !self.sending.is_empty() || !self.receiving.is_empty() || !self.writes.is_empty() || !self.streams.is_empty()
     }
 
-    /// Ends the sends whose writes are complete. True if any write was.
+    /// Moves the streams on, and ends the sends whose data has left. True if anything moved.
     #[inline]
-    pub fn poll_writes(&mut self, worker: &mut Worker) -> bool {
-        !self.writes.is_empty() && self.writes.poll(worker, finish_send)
+    pub fn advance(&mut self, worker: &mut Worker) -> bool {
+        let streamed = !self.streams.is_empty() && self.streams.advance(worker, finish_send);
+        (!self.writes.is_empty() && self.writes.poll(worker, finish_send)) | streamed
     }
 
     /// A peer that `is_expected` to send a message will answer a ready to send in that call. Waking it would only delay it.
@@ -300,6 +310,7 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
         });
         self.sending.sample(&Numbered::BY_PEER, |send| visit(send.peer, Need::Service));
         self.receiving.sample(&Numbered::BY_PEER, |receive| visit(receive.peer, Need::Service));
+        self.streams.peers().for_each(|peer| visit(peer, Need::Service));
         self.writes.peers().for_each(|peer| visit(peer, Need::Arrival));
     }
 
@@ -314,7 +325,7 @@ impl<P: Any + AsMut<Self>> Rendezvous<P> {
     }
 
     pub fn peer_lost(&mut self, worker: &mut Worker, peer: Rank, error: &Error) {
-        for (lease, completion) in self.writes.remove_peer(peer).flatten() {
+        for (lease, completion) in self.writes.remove_peer(peer).chain(self.streams.remove_peer(peer)).flatten() {
             drop(lease);
             completion.finish(worker, error.clone());
         }

@@ -7,7 +7,7 @@ use super::envelope::Envelope;
 use crate::{
     ErrorKind, Rank,
     engine::{Activity, Notice, Outcome, Request, Worker},
-    transfer::{ReceiveBuffer, SendBuffer, eager::Data, rendezvous::SEGMENT},
+    transfer::{ReceiveBuffer, SendBuffer, rendezvous::SEGMENT},
 };
 use std::any::Any;
 
@@ -55,7 +55,10 @@ impl Relay {
             truncation => {
                 let Outcome { status, error } = self.envelope.outcome(self.from, first.status.bytes, self.buffer.len());
                 let end = status.bytes.min(self.copied + SEGMENT);
-                self.returned.data.with_bytes(self.copied..end, |bytes| self.buffer.unpack(self.copied, bytes));
+                match self.returned.data.contiguous() {
+                    Some(bytes) => self.buffer.unpack(self.copied, bytes.part(self.copied..end).as_slice()),
+                    None => self.buffer.unpack(self.copied, &self.returned.data.packed(self.copied..end)),
+                }
                 self.copied = end;
                 if end < status.bytes {
                     return Activity::Moved;

@@ -19,5 +19,5 @@ pub fn statistics(engine: &Engine) -> Statistics {
 
 /// Makes the count of inline bytes complete from now on. The fast path counts nothing, so sends no longer take it.
 pub fn count_inline_bytes(engine: &Engine) {
-    engine.with(|messages: &mut Messages, _| messages.inline_limit = 0);
+    engine.with(|messages: &mut Messages, _| messages.direct_limit = 0);
 }

@@ -15,7 +15,7 @@ pub const ANNOUNCE: u8 = 1;
 pub const READY_TO_SEND: u8 = 2;
 /// A [`Clear`] follows.
 pub const CLEAR_TO_SEND: u8 = 3;
-/// A segment has been written. Short data follows in this packet instead.
+/// A segment has been written. Short data, or the next piece of a stream, follows in this packet instead.
 pub const WRITTEN: u8 = 4;
 /// Answers a ready to send that held all of its data.
 pub const RECEIVED: u8 = 5;

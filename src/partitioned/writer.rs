@@ -12,9 +12,10 @@ use super::{
 };
 use crate::{
     Rank, Result,
+    datatype::copy_bytes,
     engine::{Engine, SequenceNumber, Worker},
     error::ensure,
-    fabric::{self, Access, Local},
+    fabric::{Access, Local},
     memory::Region,
     transfer::{
         Method, MethodTable, SendBuffer, SendBytes, eager, placement,
@@ -177,7 +178,7 @@ impl Writer {
                 // The two stores follow each other at once, or the receiver's polling would take their line away.
                 let to = base.add(data + bytes.start);
                 match source.data.contiguous() {
-                    Some(from) => fabric::copy(from.local().ptr.wrapping_add(bytes.start), to, bytes.len()),
+                    Some(from) => copy_bytes(from.local().ptr.wrapping_add(bytes.start), to, bytes.len()),
                     None => source.data.pack(bytes.start, std::slice::from_raw_parts_mut(to, bytes.len())),
                 }
                 // Pairs with the load in `Receiver::next_run`.
@@ -204,8 +205,7 @@ impl Writer {
         if may_place && self.methods.choose(len, true) == Method::DirectPlacement {
             let [announce, placed] = [wire::ANNOUNCE, wire::PLACED].map(|kind| Header::new(kind, life.peer_number));
             let run = Run::new(round, run);
-            self.sequence_number =
-                placement::send_bytes(worker, peer, from, (&announce, bytes_of(&run)), (&placed, &[]));
+            self.sequence_number = placement::send(worker, peer, from, (&announce, bytes_of(&run)), (&placed, &[]));
             return;
         }
         let to = slot.map_or(self.clear.buffer.to, |data| self.clear.slots.at(data)).at(offset);

@@ -4,9 +4,9 @@
 
 use crate::{
     Rank,
-    datatype::{Sink, Source},
+    datatype::{Sink, Source, copy_bytes},
     engine::{SequenceNumber, Worker},
-    fabric::{self, Local, LocalKey, Remote},
+    fabric::{Local, LocalKey, Remote},
 };
 use std::{marker::PhantomData, ops::Range, slice};
 
@@ -150,7 +150,7 @@ impl ReceiveBuffer {
         // SAFETY: the range lies in the buffer, which is lent for writing, so `data` is other memory.
         unsafe {
             match self.as_contiguous() {
-                Some(base) => fabric::copy(data.as_ptr(), base.wrapping_add(offset), data.len()),
+                Some(base) => copy_bytes(data.as_ptr(), base.wrapping_add(offset), data.len()),
                 None => self.0.write(offset, data),
             }
         }

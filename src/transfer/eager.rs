@@ -1,49 +1,45 @@
 //! Sends data in packets, each behind a header of the protocol. The data is copied before the call returns.
 
-use super::{buffer::SendBuffer, method::INLINE};
+use super::buffer::SendBuffer;
 use crate::{Rank, engine::Worker};
 use bytemuck::NoUninit;
-use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
 /// Bytes that can be sent eagerly.
 pub trait Data {
-    /// Shows a range of the packed bytes as one slice.
-    fn with_bytes(&self, range: Range<usize>, visit: impl FnOnce(&[u8]));
+    /// Sends a range of the packed bytes that fits one packet together with `head`.
+    fn send(&self, worker: &mut Worker, peer: Rank, head: &impl NoUninit, range: Range<usize>);
 }
 
 impl Data for [u8] {
     #[inline(always)]
-    fn with_bytes(&self, range: Range<usize>, visit: impl FnOnce(&[u8])) {
-        visit(&self[range]);
+    fn send(&self, worker: &mut Worker, peer: Rank, head: &impl NoUninit, range: Range<usize>) {
+        worker.send(peer, head, &self[range]);
     }
 }
 
 impl Data for SendBuffer {
     #[inline(always)]
-    fn with_bytes(&self, range: Range<usize>, visit: impl FnOnce(&[u8])) {
+    fn send(&self, worker: &mut Worker, peer: Rank, head: &impl NoUninit, range: Range<usize>) {
         match self.contiguous() {
-            Some(bytes) => visit(bytes.part(range).as_slice()),
-            None => with_packed(self, range, visit),
+            Some(bytes) => _ = worker.send(peer, head, bytes.part(range).as_slice()),
+            None => send_packed(worker, peer, head, self, range),
         }
     }
 }
 
 #[inline(never)]
-fn with_packed(data: &SendBuffer, range: Range<usize>, visit: impl FnOnce(&[u8])) {
-    let mut packed: SmallVec<[u8; INLINE]> = smallvec![0; range.len()];
-    data.pack(range.start, &mut packed);
-    visit(&packed);
+fn send_packed(worker: &mut Worker, peer: Rank, head: &impl NoUninit, data: &SendBuffer, range: Range<usize>) {
+    worker.send_with(peer, head, range.len(), |body| data.pack(range.start, body));
 }
 
-/// Sends a range of `data` that fits one packet together with `head`.
-#[inline(always)]
-pub fn send(worker: &mut Worker, peer: Rank, head: &impl NoUninit, data: &(impl Data + ?Sized), range: Range<usize>) {
-    data.with_bytes(
-        range,
-        #[inline(always)]
-        |bytes| _ = worker.send(peer, head, bytes),
-    );
+/// As [`Data::send`], unless the endpoint is known to have no room. Says whether it has sent the packet.
+pub fn try_send(worker: &mut Worker, peer: Rank, head: &impl NoUninit, data: &SendBuffer, range: Range<usize>) -> bool {
+    if let Some(mut local) = worker.local_peer(peer) {
+        return local.try_send_with(bytemuck::bytes_of(head), range.len(), |body| data.pack(range.start, body));
+    }
+    let has_room = !worker.has_backlog(peer) && worker.check(peer).is_ok();
+    has_room.then(|| data.send(worker, peer, head, range)).is_some()
 }
 
 /// Sends a range of `data` in as few packets as the endpoint allows, and in at least one. `head` makes the header of each
@@ -60,7 +56,7 @@ pub fn send_fragments<H: NoUninit>(
     loop {
         let stop = end.min(start + room);
         let head = head(worker, stop - start, stop == end);
-        send(worker, peer, &head, data, start..stop);
+        data.send(worker, peer, &head, start..stop);
         if stop == end {
             return;
         }

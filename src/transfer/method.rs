@@ -18,8 +18,13 @@ pub const INLINE: usize = 1024;
 pub const MESSAGE_HEADER: usize = 24;
 
 /// A message of up to this length is eager even if it takes several packets, which costs less than a round trip.
-pub const LONGEST_FRAGMENTED: usize = 16 << 10;
-
+const FRAGMENTED: usize = 16 << 10;
+/// The same through shared memory, where the data of a rendezvous would take the same way as those packets.
+const FRAGMENTED_IF_MAPPED: usize = 64 << 10;
+/// The same on a network that has long packets, and where a round trip takes four system calls.
+pub const LONGEST_FRAGMENTED: usize = 256 << 10;
+/// From this length on, a message through shared memory is placed rather than copied into a backlog.
+const PLACED_BEHIND_BACKLOG: usize = (4 << 10) + 1;
 /// The longest message that travels by direct placement, whatever the settings.
 pub const LONGEST_PLACED: usize = 4 << 20;
 
@@ -28,6 +33,10 @@ const SHORTEST_PLACED_RUN: usize = 16 << 10;
 
 /// A collective of many ranks lowers its eager limit, so that what all of them send to one rank stays near this.
 const COLLECTIVE_FAN_IN: usize = 16 << 20;
+/// The same through shared memory, where eager data should stay in the cache.
+const MAPPED_FAN_IN: usize = 512 << 10;
+/// The usual eager limit of collectives, and the highest through shared memory.
+const COLLECTIVE_EAGER: [usize; 2] = [16 << 10, 128 << 10];
 
 /// A way to move data to a peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +78,7 @@ pub struct Row {
 pub struct MethodTable {
     inline_below: usize,
     eager_limit: usize,
-    /// These lengths travel by direct placement, even if they are below the eager limit.
+    /// Contiguous data of these lengths travels by direct placement, even if it is below the eager limit.
     placed: Range<usize>,
     /// Where that range begins while earlier posts wait for room. An eager packet would then be copied into the backlog.
     placed_behind_backlog: usize,
@@ -86,30 +95,35 @@ impl MethodTable {
     /// The table for a message in the standard mode. A synchronous send, or one without credit, takes a rendezvous.
     pub fn for_messages(capabilities: &Capabilities, settings: &Settings) -> Self {
         let limit = settings.message.eager_limit.0;
-        let (behind_backlog, placed) = match (capabilities.places_short, capabilities.places_from) {
-            (Some(short), _) => (short.above_if_backlogged + 1, short.above + 1..short.below),
-            (None, Some(least)) => (least, least..usize::MAX),
-            (None, None) => (usize::MAX, NEVER),
+        let (behind_backlog, placed, fragmented) = match capabilities.places_from {
+            _ if capabilities.mapped_memory => {
+                (PLACED_BEHIND_BACKLOG, FRAGMENTED_IF_MAPPED + 1..FRAGMENTED_IF_MAPPED + 1, FRAGMENTED_IF_MAPPED)
+            }
+            Some(least) if capabilities.streams_packets() => (least, least..usize::MAX, LONGEST_FRAGMENTED),
+            Some(least) => (least, least..usize::MAX, FRAGMENTED),
+            None => (usize::MAX, NEVER, FRAGMENTED),
         };
         Self {
-            inline_below: Self::inline_limit(settings) + 1,
-            eager_limit: limit.min(LONGEST_FRAGMENTED.max(capabilities.max_message - MESSAGE_HEADER)),
+            inline_below: limit.min(INLINE) + 1,
+            eager_limit: limit.min(fragmented.max(capabilities.max_message - MESSAGE_HEADER)),
             placed: placed.start..placed.end.min(limit.min(LONGEST_PLACED) + 1),
             placed_behind_backlog: behind_backlog,
             batches: capabilities.cpu_per_packet,
         }
     }
 
-    /// The longest message that travels inline, on any endpoint.
-    pub fn inline_limit(settings: &Settings) -> usize {
-        settings.message.eager_limit.0.min(INLINE)
-    }
-
     /// The table for one transfer of a collective among so many ranks. Its eager data may take several packets.
     pub fn for_collectives(capabilities: &Capabilities, settings: &Settings, ranks: usize) -> Self {
-        let (usual, by_packets) = (settings.collective.eager_limit.0, settings.collective.eager_limit_tcp.0);
-        let by_packets = by_packets.min(usual.max(COLLECTIVE_FAN_IN / ranks.max(1)));
-        Self::new(if capabilities.cpu_per_packet { by_packets } else { usual }, NEVER)
+        let ([usual, highest], chosen) = (COLLECTIVE_EAGER, settings.collective.eager_limit.map(|limit| limit.0));
+        let limit = if capabilities.cpu_per_packet {
+            let share = chosen.unwrap_or(usual).max(COLLECTIVE_FAN_IN / ranks.max(1));
+            settings.collective.eager_limit_tcp.0.min(share)
+        } else if capabilities.mapped_memory {
+            chosen.unwrap_or_else(|| (MAPPED_FAN_IN / ranks.max(1)).clamp(usual, highest))
+        } else {
+            chosen.unwrap_or(usual)
+        };
+        Self::new(limit, NEVER)
     }
 
     /// The table for a round of a partitioned transfer. An eager round goes into the receiver's slots, except for those
@@ -134,7 +148,8 @@ impl MethodTable {
     /// As [`MethodTable::choose`], for an endpoint that may have a backlog.
     #[inline(always)]
     pub fn choose_for(&self, len: usize, is_contiguous: bool, has_backlog: impl FnOnce() -> bool) -> Method {
-        if (self.placed_behind_backlog..self.placed.end).contains(&len) && (len >= self.placed.start || has_backlog()) {
+        let may_place = is_contiguous && (self.placed_behind_backlog..self.placed.end).contains(&len);
+        if may_place && (len >= self.placed.start || has_backlog()) {
             Method::DirectPlacement
         } else if len < self.inline_below {
             Method::Inline
@@ -167,7 +182,7 @@ impl MethodTable {
         for start in starts {
             let (contiguous, with_gaps) = (self.choose(start, true), self.choose(start, false));
             match rows.last_mut() {
-                Some(last) if last.contiguous == contiguous => continue,
+                Some(last) if (last.contiguous, last.with_gaps) == (contiguous, with_gaps) => continue,
                 Some(last) => last.lengths = *last.lengths.start()..=start - 1,
                 None => {}
             }
@@ -231,8 +246,8 @@ mod tests {
     fn the_table_of_shared_memory_prints_each_method_once() {
         assert_eq!(
             MethodTable::for_messages(&shm::CAPABILITIES, &Settings::default()).to_string(),
-            "0 to 1024 bytes: inline\n1025 to 16384 bytes: eager\n16385 to 32767 bytes: direct placement\n\
-             32768 bytes and more: zero copy, or pipelined copy with gaps\n"
+            "0 to 1024 bytes: inline\n1025 to 65536 bytes: eager\n\
+             65537 bytes and more: zero copy, or pipelined copy with gaps\n"
         );
     }
 
@@ -241,7 +256,8 @@ mod tests {
         let kinds = [shm::CAPABILITIES, Capabilities::software(8192, Some(700)), Capabilities::offloaded(8448)];
         for (capabilities, limit) in kinds.iter().flat_map(|kind| [0, 900, 20_000, usize::MAX].map(|it| (kind, it))) {
             let mut settings = Settings::default();
-            (settings.message.eager_limit.0, settings.collective.eager_limit.0) = (limit, limit);
+            settings.message.eager_limit.0 = limit;
+            settings.collective.eager_limit = Some(settings.message.eager_limit);
             for table in [
                 MethodTable::for_messages(capabilities, &settings),
                 MethodTable::for_collectives(capabilities, &settings, 4),

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! A rendezvous between two contiguous buffers is a single write, with no copy. If either buffer has gaps, it is a
-//! pipelined copy in segments. Data that travels before the receiver has asked for it is bounded by [`Credits`].
+//! pipelined copy: a stream of packets where CPUs copy all data anyway, and else writes of staged segments. Data that travels before the receiver has asked for it is bounded by [`Credits`].
 //!
 //! Where registering is slow, a short buffer is copied through registered memory on both sides, and a long one takes a lease
 //! from the registration cache. If that has none, a task registers the buffer.
@@ -28,6 +28,7 @@ mod method;
 pub mod placement;
 pub mod rendezvous;
 pub mod source;
+mod stream;
 mod target;
 mod writes;
 
@@ -37,5 +38,6 @@ pub use credit::Credits;
 pub use method::{INLINE, LONGEST_FRAGMENTED, LONGEST_PLACED, MESSAGE_HEADER, Method, MethodTable, MethodTables, Row};
 pub use placement::Placements;
 pub use rendezvous::{ClearToSend, Inbound, ReadyToSend};
+pub use stream::Streams;
 pub use target::Target;
 pub use writes::Writes;

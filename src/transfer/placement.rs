@@ -9,10 +9,9 @@
 //! Unlike a rendezvous, this takes no round trip.
 
 use super::{
-    buffer::{ReceiveBuffer, SendBuffer, SendBytes},
+    buffer::{ReceiveBuffer, SendBytes},
     rendezvous::{self, Packet},
     target::Target,
-    writes::Writes,
 };
 use crate::{
     Rank, Result,
@@ -26,7 +25,7 @@ use std::ops::Range;
 
 /// Sends contiguous bytes. They are free again when the sequence number is complete.
 #[inline(never)]
-pub fn send_bytes(
+pub fn send(
     worker: &mut Worker,
     peer: Rank,
     bytes: SendBytes<'_>,
@@ -35,18 +34,6 @@ pub fn send_bytes(
 ) -> SequenceNumber {
     worker.send(peer, head, body);
     rendezvous::write(worker, peer, bytes, Remote::PLACED, placed)
-}
-
-/// Sends a buffer of any layout. The token comes back when the buffer is free: from this call, or else from `writes`.
-pub fn send<T>(
-    worker: &mut Worker,
-    peer: Rank,
-    data: &SendBuffer,
-    (announcement, placed): (Packet<'_, impl NoUninit>, Packet<'_, impl NoUninit>),
-    (writes, token): (&mut Writes<T>, T),
-) -> Option<T> {
-    let write = |worker: &mut Worker, bytes: SendBytes<'_>| send_bytes(worker, peer, bytes, announcement, placed);
-    writes.post(worker, peer, (data, 0..data.len()), token, write)
 }
 
 /// The receiver's side: the write that each peer has announced, with the protocol's note of what it is for.

@@ -6,8 +6,9 @@
 //! ```
 //!
 //! - A message takes all three steps. Very short data rides in the first packet, and short data in the last.
-//! - If either buffer has gaps, the receiver asks for segments, a few at a time. So neither side needs a packed copy of the
-//!   whole, and packing, transfer and unpacking overlap.
+//! - If either buffer has gaps, neither side needs a packed copy of the whole, and packing, transfer and unpacking overlap.
+//!   Where CPUs copy all data anyway, it rides in a [stream](super::Streams) of "written" packets. Elsewhere the receiver
+//!   asks for segments, a few at a time.
 //! - Long packing, unpacking and registering can run in tasks, without the engine's lock. Tasks run in order, so an owner
 //!   that gives up such a transfer returns its buffer from one more task.
 //! - The receiver of a collective knows the length, so it sends its clear to send unasked, which saves a trip.
@@ -15,7 +16,7 @@
 
 use super::{
     buffer::{ReceiveBuffer, SendBuffer, SendBytes},
-    eager,
+    eager::Data,
     target::Target,
     writes::Writes,
 };
@@ -83,7 +84,7 @@ impl ReadyToSend {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct ClearToSend {
-    /// Where the segment goes.
+    /// Where the segment goes. It is all zeros if the data has to ride in packets.
     pub to: Remote,
     pub offset: u64,
     pub len: u64,
@@ -98,14 +99,26 @@ impl ClearToSend {
         Self { to, offset: 0, len: len as u64, total: len as u64 }
     }
 
+    /// Asks for all `len` bytes as a [stream](super::Streams).
+    pub fn stream(len: usize) -> Self {
+        Self::whole(Remote::zeroed(), len)
+    }
+
     /// Whether it asks for no more than `data` has.
     pub fn fits(&self, data: &SendBuffer) -> bool {
-        self.offset.saturating_add(self.len) <= self.total && self.total <= data.len() as u64
+        self.offset.saturating_add(self.len) <= self.total
+            && self.total <= data.len() as u64
+            && (!self.is_stream() || self.len == self.total)
     }
 
     /// The bytes that it asks for.
     pub fn range(&self) -> Range<usize> {
         self.offset as usize..(self.offset + self.len) as usize
+    }
+
+    /// Whether it asks for all the data as a [stream](super::Streams).
+    pub fn is_stream(&self) -> bool {
+        self.total > CARRIED as u64 && self.to == Remote::zeroed()
     }
 
     /// Whether the receiver asks for nothing after this.
@@ -124,7 +137,7 @@ impl ClearToSend {
         (writes, token): (&mut Writes<T>, T),
     ) -> Option<T> {
         if self.total <= CARRIED as u64 {
-            eager::send(worker, peer, written, data, 0..self.total as usize);
+            data.send(worker, peer, written, 0..self.total as usize);
             return Some(token);
         }
         writes.post(worker, peer, (data, self.range()), token, |worker, bytes| {
@@ -149,7 +162,7 @@ pub fn write(
 /// The receiver's side of a rendezvous that a [`ReadyToSend`] has begun.
 pub struct Inbound {
     buffer: ReceiveBuffer,
-    /// `None` if the data rides in the last packet. If it is staging memory, the segments take turns in it.
+    /// `None` if the data rides in packets. If it is staging memory, the segments take turns in it.
     target: Option<Target>,
     len: usize,
     segment_len: usize,
@@ -157,6 +170,8 @@ pub struct Inbound {
     requested: usize,
     written: usize,
     received: usize,
+    /// The bytes that have come in packets.
+    carried: usize,
 }
 
 impl Inbound {
@@ -171,7 +186,8 @@ impl Inbound {
         buffer: ReceiveBuffer,
     ) -> Result<(Self, Result<()>), ReceiveBuffer> {
         let len = ready.bytes().min(buffer.len());
-        let target = if len <= CARRIED {
+        let has_gaps = ready.has_gaps != 0 || buffer.as_contiguous().is_none();
+        let target = if len <= CARRIED || has_gaps && worker.capabilities(peer).streams_packets() {
             None
         } else if !(worker.memory().registry.is_slow() && worker.capabilities(peer).needs_registration) {
             Some(Target::register(worker, peer, &buffer, len, len.min(STAGED)))
@@ -211,8 +227,9 @@ impl Inbound {
         if len >= LONG {
             worker.hints().arm_handover();
         }
-        let segment_len = if ready.has_gaps != 0 || buffer.as_contiguous().is_none() { SEGMENT } else { len.max(1) };
-        (Self { buffer, target, len, segment_len, requested: 0, written: 0, received: 0 }, result)
+        let has_segments = target.is_some() && (ready.has_gaps != 0 || buffer.as_contiguous().is_none());
+        let segment_len = if has_segments { SEGMENT } else { len.max(1) };
+        (Self { buffer, target, len, segment_len, requested: 0, written: 0, received: 0, carried: 0 }, result)
     }
 
     /// The bytes that it takes.
@@ -242,24 +259,28 @@ impl Inbound {
 
     /// Whether a "written" packet is due, and may have this body.
     pub fn expects(&self, body: &[u8]) -> bool {
-        self.written < self.requested && body.len() == if self.target.is_none() { self.len } else { 0 }
+        self.written < self.requested && body.len() <= if self.target.is_none() { self.len - self.carried } else { 0 }
     }
 
-    /// Takes the next segment, given the [expected](Inbound::expects) body of its "written" packet. If the segment is staged,
-    /// it gives the work that unpacks it. The owner runs that, and then calls [`Inbound::finish_segment`].
-    pub fn receive(&mut self, body: &[u8]) -> Option<impl FnOnce() + Send + use<>> {
+    /// Unpacks the [expected](Inbound::expects) body of a "written" packet. True if more of a stream has to follow.
+    pub fn carry(&mut self, body: &[u8]) -> bool {
+        self.buffer.unpack(self.carried, body);
+        self.carried += body.len();
+        self.target.is_none() && self.carried < self.len
+    }
+
+    /// Takes the next segment, which has come whole. If the segment is staged, it gives the work that unpacks it. The owner
+    /// runs that, and then calls [`Inbound::finish_segment`].
+    pub fn receive(&mut self) -> Option<impl FnOnce() + Send + use<>> {
         let (offset, len, place) = self.segment(self.written);
         self.written += 1;
-        let Some(target) = &self.target else {
-            self.buffer.unpack(0, body);
-            return None;
-        };
+        let target = self.target.as_ref()?;
         (target.staging_len() > 0).then(|| target.unpacking(place..place + len, &self.buffer, offset))
     }
 
     /// Whether tasks should do the unpacking.
     pub fn unpacks_in_tasks(&self) -> bool {
-        self.len >= LONG && self.buffer.as_contiguous().is_none()
+        self.len >= LONG && self.target.is_some() && self.buffer.as_contiguous().is_none()
     }
 
     /// Counts a segment that is in the buffer. True if it was the last.

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::datatype::{move_bytes, suits_memcpy};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Long copies are cut into pieces of this size. Above the size of the L2 cache glibc stops using the CPU's string
@@ -41,6 +42,9 @@ unsafe fn copy_any(from: *const u8, to: *mut u8, len: usize) {
     let memmove = std::hint::black_box(libc::memmove as unsafe extern "C" fn(_, _, _) -> _);
     // SAFETY: the pieces make up the `len` bytes for which the caller vouches.
     unsafe {
+        if !suits_memcpy(from, to, len) {
+            return std::hint::black_box(move_bytes as unsafe fn(_, _, _))(from, to, len);
+        }
         if len <= PIECE || from.addr().abs_diff(to.addr()) < len {
             memmove(to.cast(), from.cast(), len);
             return;

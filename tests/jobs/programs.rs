@@ -17,6 +17,7 @@ macro_rules! on_every_transport {
 }
 
 on_every_transport! {
+    coll_blocking
     coll_free_while_pending
     coll_many_barriers
     coll_request_free
@@ -26,6 +27,7 @@ on_every_transport! {
     p2p_freed_at_finalize
     p2p_long_strided
     p2p_many_short_sends
+    p2p_probe_order
     part_early_arrival
     part_halo_startall
     part_long_strided

@@ -42,6 +42,8 @@ mod group;
 mod memory;
 #[path = "../../src/message/mod.rs"]
 mod message;
+#[path = "../../src/fabric/shm/migratory.rs"]
+mod migratory;
 #[path = "../../src/partitioned/mod.rs"]
 mod partitioned;
 #[path = "../../src/profile/mod.rs"]
@@ -91,6 +93,7 @@ fn main() {
         structures::the_last_mark_publishes_every_word: 3,
         structures::a_mark_never_meets_the_next_round: 3,
         structures::a_ring_hands_its_memory_back_and_forth: 3,
+        structures::a_migratory_buffer_has_one_owner_at_a_time: 3,
         structures::each_piece_of_a_shared_write_is_copied_once: 3,
         structures::each_announcement_is_read_once_and_after_its_ring: 2,
         structures::no_copy_outlasts_the_closing_of_a_gate: 4,

@@ -5,10 +5,9 @@ use crate::{
     control::{self, Control},
     engine::lock::Lock,
     epoch::{Epoch, EpochCell},
-    fabric::software::Wire,
     gate::Gate,
     partitioned::ready::{Marked, ReadySet},
-    ring::{Reader, Writer, ring_size},
+    ring::{Frame, Reader, Writer, ring_size},
     share::{Share, Turn, Work},
     sync::{AtomicU64, Data, Mapping, Ordering, spawn},
     unmap_log::Log,
@@ -143,6 +142,8 @@ pub fn a_ring_hands_its_memory_back_and_forth() {
     let mut mapping = Mapping::new(ring_size(256), [0, 8].into_iter().chain(cells));
     // SAFETY: the mapping is a zeroed ring, and outlives both ends.
     let (mut writer, mut reader) = unsafe { (Writer::new(mapping.base(), 256), Reader::new(mapping.base(), 256)) };
+    // SAFETY: as above. It only shows the reader that there are no migratory buffers.
+    let unpaired = unsafe { Writer::new(mapping.base(), 256) };
     let shared = Rc::new([(); 2].map(|()| LENS.map(|_| Data::default())));
     let [sent, applied] = [0, 1];
     let other = shared.clone();
@@ -163,7 +164,7 @@ pub fn a_ring_hands_its_memory_back_and_forth() {
         while !reader.is_ready() {
             yield_now();
         }
-        let (_, bytes) = reader.take().unwrap();
+        let Frame { bytes, .. } = reader.take(&unpaired).unwrap();
         assert_eq!(shared[sent][index].get(), 1);
         // SAFETY: the frame is not released yet.
         assert_eq!(unsafe { &*bytes }, vec![index as u8; len]);
@@ -171,6 +172,35 @@ pub fn a_ring_hands_its_memory_back_and_forth() {
         reader.release();
     }
     writer.join().unwrap();
+}
+
+pub fn a_migratory_buffer_has_one_owner_at_a_time() {
+    const BULK: usize = 2048;
+    let words = [0, 8, 256, 384, 512].into_iter().flat_map(|word| [word, ring_size(BULK) + word]);
+    let mut mapping = Mapping::new(2 * ring_size(BULK), words);
+    let rings = [0, 1].map(|side| mapping.base().wrapping_add(side * ring_size(BULK)));
+    // It stands for the lower rank's one buffer, which carries every frame.
+    on_threads(2, &Rc::new((rings, Data::default())), |(rings, buffer), side| {
+        // SAFETY: the mapping is two zeroed rings, and outlives all ends.
+        let (mut writer, mut reader) = unsafe { (Writer::new(rings[side], BULK), Reader::new(rings[1 - side], BULK)) };
+        writer.pair_with(&reader, side == 0);
+        for turn in 0..3 {
+            if turn % 2 == side {
+                buffer.add_one();
+                assert!(writer.send(1, &[], &[turn as u8; 200]));
+                continue;
+            }
+            while !reader.is_ready() {
+                yield_now();
+            }
+            let Frame { bytes, units, .. } = reader.take(&writer).unwrap();
+            // SAFETY: the frame is not released yet.
+            assert_eq!((unsafe { &*bytes }, units.first()), (&[turn as u8; 200][..], 0));
+            assert_eq!(buffer.get(), turn as u64 + 1);
+            reader.release();
+            writer.inherit(units);
+        }
+    });
 }
 
 pub fn each_piece_of_a_shared_write_is_copied_once() {

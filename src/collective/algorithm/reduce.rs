@@ -78,6 +78,52 @@ pub fn reduce_scatter(b: &mut Builder, group: &Subgroup, input: Span, bounds: &[
     }
 }
 
+/// This rank's share of the input of some adjacent ranks, reduced.
+struct Operand {
+    span: Span,
+    /// The receive of each piece, if it is one peer's input.
+    receives: Vec<usize>,
+    includes_own: bool,
+}
+
+/// As [`reduce_scatter`], for few ranks. Each gets its share straight from all others, which takes one step.
+pub fn reduce_scatter_directly(b: &mut Builder, group: &Subgroup, input: Span, bounds: &[usize], output: Span) {
+    let (size, me) = (group.size(), group.rank);
+    let share = |rank: usize| input.part(bounds[rank]..bounds[rank + 1]);
+    let operand = |rank| {
+        let span = if rank == me { share(me) } else { b.scratch(output.len) };
+        let pieces = b.pieces(span.len).filter(|_| rank != me);
+        let receives = pieces.map(|piece| b.receive(group.world_rank(rank), span.part(piece))).collect();
+        Operand { span, receives, includes_own: rank == me }
+    };
+    let mut operands: Vec<_> = (0..size).map(operand).collect();
+    (1..size).map(|shift| (me + shift) % size).for_each(|rank| send_pieces(b, group.world_rank(rank), share(rank)));
+    // In place, the result would overwrite input that is still needed.
+    let result = if input.buffer == output.buffer { b.scratch(output.len) } else { output };
+    while operands.len() > 1 {
+        for pair in 0..operands.len() - operands.len().next_power_of_two() / 2 {
+            let right = operands.remove(pair + 1);
+            operands[pair] = merge(b, [&operands[pair], &right], result);
+        }
+    }
+    b.copy(operands[0].span, output);
+}
+
+/// Combines two operands. What includes this rank's own input goes to `result`.
+fn merge(b: &mut Builder, [left, right]: [&Operand; 2], result: Span) -> Operand {
+    let includes_own = left.includes_own || right.includes_own;
+    let span = if includes_own { result } else { left.span };
+    let (arriving, other) = if right.includes_own { (left, right) } else { (right, left) };
+    for (index, piece) in b.pieces(span.len).enumerate() {
+        let part = |span: Span| span.part(piece.clone());
+        match arriving.receives.get(index) {
+            Some(&receive) => b.combine_received(receive, right.includes_own, part(other.span), part(span)),
+            None => b.combine(part(left.span), part(right.span), part(span)),
+        }
+    }
+    Operand { span, receives: Vec::new(), includes_own }
+}
+
 pub fn is_large(b: &Builder, len: usize) -> bool {
     len >= b.tuning.large_from.0 && !b.whole_buffers
 }
@@ -203,10 +249,8 @@ fn receive_and_combine(b: &mut Builder, peer: Rank, peer_is_left: bool, outgoing
         let (theirs, pieces) = (b.scratch(mine.len), b.pieces(mine.len));
         let receives: Vec<_> = pieces.clone().map(|piece| b.receive(peer, theirs.part(piece))).collect();
         outgoing.into_iter().for_each(|outgoing| send_pieces(b, peer, outgoing));
-        let (left, right) = if peer_is_left { (theirs, mine) } else { (mine, theirs) };
         for (piece, receive) in pieces.zip(receives) {
-            b.wait(receive);
-            b.combine(left.part(piece.clone()), right.part(piece.clone()), out.part(piece));
+            b.combine_received(receive, peer_is_left, mine.part(piece.clone()), out.part(piece));
         }
     });
 }

@@ -15,8 +15,9 @@
 use super::mailbox::LONGEST;
 use crate::{
     Rank,
+    datatype::copy_bytes,
     engine::{SequenceNumber, Worker},
-    fabric::{Local, Remote, copy},
+    fabric::{Local, Remote},
 };
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -61,7 +62,7 @@ impl Counter {
             let from = self.own.part(OUTGOING_AT + parity * LONGEST, len);
             // SAFETY: no write reads the outgoing slot, and the partner has left the round that last used its own.
             self.writes[parity] = unsafe {
-                copy(data, from.ptr, len);
+                copy_bytes(data, from.ptr, len);
                 worker.write(self.peer, from, self.theirs.at(INCOMING_AT + parity * LONGEST))
             };
         }

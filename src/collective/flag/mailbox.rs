@@ -1,19 +1,19 @@
 //! The memory through which two local peers signal each other and swap short data, round after round.
 //!
 //! ```text
-//! | side 0: round, 2 labels, 2 words | side 1: the same | padding | 4 slots for longer data |
+//! | the round of each side | 2 slots: a label and 24 bytes | padding | 2 slots for longer data |
 //! ```
 //!
 //! Both sides lie in one cache line, and a rank polls by taking that line exclusively. So the rank that comes second
 //! sees the first and posts its own signal with one transfer of the line. It can often post the next round too before
 //! it loses the line.
 //!
-//! A side is at most one round ahead of the other, so each needs only two slots.
+//! The sides swap their slots with each round. So a rank writes where it has just read, into cache lines that it has.
 
 #![allow(unsafe_code)]
 
-use crate::fabric::copy;
-use std::sync::atomic::{AtomicU64, Ordering};
+use crate::datatype::copy_bytes;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The most bytes of data in a round.
 pub const LONGEST: usize = 448;
@@ -21,60 +21,52 @@ pub const LONGEST: usize = 448;
 /// and a longer one cost time between near ones.
 const PAUSES: u32 = 2;
 const SLOTS_AT: usize = 128;
-pub const SIZE: usize = SLOTS_AT + 4 * LONGEST;
+pub const SIZE: usize = SLOTS_AT + 2 * SLOT;
+/// Slots are as far apart as the lines that processors fetch together.
+const SLOT: usize = LONGEST.next_multiple_of(128);
+/// The most bytes that travel in the line that is polled.
+const IN_LINE: usize = 24;
 
-/// Even rounds use the first label, word and slot, and odd rounds the second.
+/// The line that is polled.
 #[repr(C)]
-struct Side {
-    /// The last round that this side has entered.
-    round: AtomicU64,
-    /// What the call is. If the labels of the two sides agree, so do the lengths of their data.
+struct Line {
+    /// The last round that each side has entered, which wraps around.
+    rounds: [u32; 2],
+    /// What the call of each slot is. If the two labels agree, so do the lengths of the data.
     labels: [u32; 2],
-    words: [u64; 2],
+    data: [[u8; IN_LINE]; 2],
 }
 
 pub struct Mailbox {
-    own: End,
-    theirs: End,
-}
-
-struct End {
-    side: *mut Side,
-    slots: *mut u8,
-}
-
-impl End {
-    #[inline(always)]
-    fn round(&self) -> &AtomicU64 {
-        // SAFETY: the memory outlives the mailbox, and this word is only ever accessed atomically.
-        unsafe { &(*self.side).round }
-    }
-
-    #[inline(always)]
-    fn label(&self, round: u64) -> *mut u32 {
-        // SAFETY: this only computes an address within the mailbox.
-        unsafe { &raw mut (*self.side).labels[round as usize % 2] }
-    }
-
-    #[inline(always)]
-    fn data(&self, round: u64, len: usize) -> *mut u8 {
-        let parity = round as usize % 2;
-        // SAFETY: as above.
-        unsafe {
-            if len <= 8 { (&raw mut (*self.side).words[parity]).cast() } else { self.slots.add(parity * LONGEST) }
-        }
-    }
+    line: *mut Line,
+    side: usize,
 }
 
 impl Mailbox {
     /// # Safety
     /// `base` is [`SIZE`] zeroed and aligned bytes that outlive the mailbox, and one other rank takes the other side.
     pub unsafe fn new(base: *mut u8, is_lower: bool) -> Self {
-        let end = |side: usize| End {
-            side: base.cast::<Side>().wrapping_add(side),
-            slots: base.wrapping_add(SLOTS_AT + 2 * side * LONGEST),
-        };
-        Self { own: end(usize::from(!is_lower)), theirs: end(usize::from(is_lower)) }
+        Self { line: base.cast(), side: usize::from(!is_lower) }
+    }
+
+    #[inline(always)]
+    fn round(&self, side: usize) -> &AtomicU32 {
+        // SAFETY: the memory outlives the mailbox, and this word is only ever accessed atomically.
+        unsafe { AtomicU32::from_ptr(&raw mut (*self.line).rounds[side % 2]) }
+    }
+
+    /// Where a side puts the label and `len` bytes of data in a round.
+    #[inline(always)]
+    fn slot(&self, side: usize, round: u64, len: usize) -> (*mut u32, *mut u8) {
+        let slot = (side + round as usize) % 2;
+        // SAFETY: this only computes addresses within the mailbox.
+        unsafe {
+            let long = self.line.cast::<u8>().add(SLOTS_AT + slot * SLOT);
+            (
+                &raw mut (*self.line).labels[slot],
+                if len <= IN_LINE { (&raw mut (*self.line).data[slot]).cast() } else { long },
+            )
+        }
     }
 
     /// Enters a round, and leaves data for the other side.
@@ -84,25 +76,30 @@ impl Mailbox {
     /// previous one and seen the other side enter it.
     #[inline(always)]
     pub unsafe fn post(&self, round: u64, label: u32, data: *const u8, len: usize) {
-        // SAFETY: the other side has entered the last round, so it has read the slot of the one before.
+        let slot = self.slot(self.side, round, len);
+        // SAFETY: the other side wrote this slot for the last round, and reads it only after the store below.
         unsafe {
-            copy(data, self.own.data(round, len), len);
-            self.own.label(round).write(label);
+            copy_bytes(data, slot.1, len);
+            slot.0.write(label);
         }
         // Pairs with the exchange in `poll`.
-        self.own.round().store(round, Ordering::Release);
+        self.round(self.side).store(round as u32, Ordering::Release);
     }
 
     /// Once the other side has entered a round, this gives its label, and where its data is if that has `len` bytes.
-    /// Both stay valid until this side enters the next round.
+    /// Both stay valid until this side enters the next round. Each further try uses up one of the `polls`.
     #[inline(always)]
-    pub fn poll(&self, round: u64, len: usize) -> Option<(*const u8, u32)> {
+    pub fn poll(&self, round: u64, len: usize, polls: &mut u32) -> Option<(*const u8, u32)> {
+        let (word, last) = (self.round(self.side + 1), (round - 1) as u32);
         // This exchange changes nothing, but takes the cache line exclusively. After a plain load, the next store would
         // have to fetch the line once more. It pairs with the store in `post`.
-        self.theirs.round().compare_exchange(round - 1, round - 1, Ordering::Acquire, Ordering::Acquire).err()?;
-        // SAFETY: the other side wrote the label before the round's number, and leaves it alone for now.
-        let label = unsafe { self.theirs.label(round).read() };
-        Some((self.theirs.data(round, len), label))
+        while word.compare_exchange(last, last, Ordering::Acquire, Ordering::Acquire).is_ok() {
+            *polls = polls.checked_sub(1)?;
+            back_off();
+        }
+        let (label, data) = self.slot(self.side + 1, round, len);
+        // SAFETY: the other side wrote the label before the round's number, and leaves this slot alone for now.
+        Some((data, unsafe { label.read() }))
     }
 }
 

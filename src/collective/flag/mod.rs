@@ -9,7 +9,8 @@
 //!
 //! A communicator's flag collectives share one queue and one block. Each persistent one has its own. The steps are:
 //!
-//! 1. The first call runs the *set-up*, a barrier on packets that carry the addresses of the entries.
+//! 1. The first call runs the *set-up*, a barrier on packets that carry the addresses of the entries. An allreduce on a
+//!    communicator that has hardly been used takes a schedule instead.
 //! 2. The calls of a queue run one after the other, and round `n` waits until each partner has reached round `n`. So
 //!    any number of calls may be outstanding, and a fast rank's later call never counts for a slow rank's earlier one.
 //! 3. A rank that frees the queue tells its partners. It frees the block when all of them have told it the same.

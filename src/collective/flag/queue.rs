@@ -17,7 +17,7 @@ use crate::{
         operation::{Arguments, Owner, Started, renew},
         signature::{CallId, Signature},
         wire::{Header, Packet},
-        work::Starter,
+        work::{Mode, Starter},
     },
     datatype::FloatMode,
     engine::{Completion, Need, Outcome, Worker},
@@ -28,6 +28,10 @@ use std::{cell::RefCell, collections::VecDeque, rc::Rc, sync::Arc};
 
 /// The most queues that one pass looks at.
 const QUEUES_PER_PASS: usize = 64;
+
+/// An allreduce among this many first calls of a communicator takes a schedule. Many communicators are freed after those, and
+/// so are spared the set-up.
+const SCHEDULED_CALLS: u64 = 2;
 
 /// A call that could not end at once.
 struct Queued {
@@ -130,14 +134,22 @@ impl FlagCollectives {
         executor: &mut Executor,
         members: &Arc<Members>,
         call: Lent<FlagCall>,
+        (mode, polls): (Mode, u32),
     ) -> Result<Started> {
         let context = members.context;
         // Only the sequence number is passed on, because a whole id would be returned through memory.
-        let (index, sequence) = match executor.history.flag_queue(context) {
-            Some((index, calls)) => (index, calls.record(context, call.signature()).sequence),
-            None => self.open_for_communicator(worker, executor, members, call.signature())?,
-        };
-        Ok(self.start_on(worker, executor, index, CallId { context, sequence, instance: 0 }, call))
+        let open = executor.history.flag_queue(context);
+        let (index, sequence) =
+            match open.map(|(index, calls)| (index, calls.record(context, call.signature()).sequence)) {
+                Some(recorded) => recorded,
+                None if executor.history.next(context) < SCHEDULED_CALLS
+                    && let Some(call) = call.to_allreduce() =>
+                {
+                    return executor.start_call(worker, members, call.as_ref(), (mode, polls));
+                }
+                None => self.open_for_communicator(worker, executor, members, call.signature())?,
+            };
+        Ok(self.start_on(worker, executor, index, CallId { context, sequence, instance: 0 }, call, polls))
     }
 
     #[cold]
@@ -153,7 +165,7 @@ impl FlagCollectives {
         Ok((*calls.flag_queue.insert(self.open(worker, members, name)?), name.sequence))
     }
 
-    /// Starts a call on a queue.
+    /// Starts a call on a queue, and polls so many more times while it waits for a local partner.
     #[inline(always)]
     pub fn start_on(
         &mut self,
@@ -162,6 +174,7 @@ impl FlagCollectives {
         index: usize,
         id: CallId,
         call: Lent<FlagCall>,
+        polls: u32,
     ) -> Started {
         let queue = &mut self.queues[index];
         let can_run = queue.calls.is_empty()
@@ -169,7 +182,7 @@ impl FlagCollectives {
             && queue.failure.is_none()
             && !executor.history.has_losses()
             && executor.find(id).is_none();
-        let ended = if can_run { queue.rounds.run(worker, id, call, None) } else { Ok(false) };
+        let ended = if can_run { queue.rounds.run(worker, id, call, None, polls) } else { Ok(false) };
         if let Ok(true) = ended {
             return None;
         }
@@ -200,7 +213,7 @@ impl FlagCollectives {
         if error.is_none() && queue.setup == Setup::NotStarted {
             queue.setup = Setup::Running;
             let (schedule, call) = queue.rounds.setup(worker, &queue.members, signature);
-            let arguments = Arguments { call: call.as_ref(), starter: Starter::default(), registrations: None };
+            let arguments = Arguments::new(call.as_ref(), Starter::default());
             if let Some(ended) =
                 executor.start(worker, (id, Owner::FlagQueue(index)), Rc::new(schedule), Ok(arguments)).1
             {
@@ -267,7 +280,7 @@ impl FlagCollectives {
         let queue = &mut self.queues[index];
         let (before, mut ended) = (queue.rounds.progress(), Ok(queue.setup == Setup::Ended));
         while let (Ok(true), Some(first)) = (&ended, queue.calls.front()) {
-            ended = queue.rounds.run(worker, first.id, first.call.get(), Some(first.float_mode));
+            ended = queue.rounds.run(worker, first.id, first.call.get(), Some(first.float_mode), 0);
             if let Ok(true) = ended
                 && let Some(Queued { completion, .. }) = queue.calls.pop_front()
             {

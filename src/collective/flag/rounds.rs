@@ -17,10 +17,10 @@ use crate::{
         schedule::{Builder, Schedule, bounds},
         signature::{CallId, Signature},
     },
-    datatype::{FloatMode, Sink, Source},
+    datatype::{FloatMode, Sink, Source, copy_bytes},
     engine::{SequenceNumber, Worker},
     error::error,
-    fabric::{Remote, copy},
+    fabric::Remote,
     memory::Block,
 };
 use bytemuck::Zeroable;
@@ -31,6 +31,14 @@ impl Lent<FlagCall<'_>> {
     pub fn store(self) -> Lent<StoredCall> {
         // SAFETY: it is the same call.
         unsafe { Lent::new((*self).store()) }
+    }
+
+    /// The call for a schedule, unless it is a barrier.
+    #[inline(always)]
+    pub(super) fn to_allreduce(self) -> Option<Lent<Call>> {
+        let ShortAllreduce { input, output, reducer } = self.allreduce()?;
+        // SAFETY: it is the same call.
+        Some(unsafe { Lent::new(Call::allreduce(input.cloned(), output.clone(), reducer.clone())) })
     }
 }
 
@@ -155,6 +163,7 @@ impl Rounds {
     /// Takes hops until one has to wait. True if the round has ended; if not, the next call must be the same.
     ///
     /// `float_mode` is that of the thread that started the call, or `None` if that thread is doing so right now.
+    /// Empty mailboxes are polled so many more times in all.
     #[inline(always)]
     pub(super) fn run(
         &mut self,
@@ -162,13 +171,14 @@ impl Rounds {
         id: CallId,
         call: Lent<FlagCall>,
         float_mode: Option<FloatMode>,
+        mut polls: u32,
     ) -> Result<bool> {
         let (len, partial, round) = (call.bytes(), self.partial.0.as_mut_ptr(), self.round);
         if let (Some(ShortAllreduce { input, output, .. }), 0) = (call.allreduce(), self.next_hop) {
             // SAFETY: the input is lent, and a flag collective's data fits `partial`.
             unsafe {
                 match input.map_or_else(|| output.as_contiguous().map(<*mut u8>::cast_const), Source::as_contiguous) {
-                    Some(input) => copy(input, partial, len),
+                    Some(input) => copy_bytes(input, partial, len),
                     None => input.unwrap_or(&output.as_source()).read(0, slice::from_raw_parts_mut(partial, len)),
                 }
             }
@@ -190,7 +200,7 @@ impl Rounds {
                 }
                 (Hop::Wait(_, merge), entry) => {
                     let signal = match entry {
-                        Entry::Mailbox(mailbox) => mailbox.poll(round, len),
+                        Entry::Mailbox(mailbox) => mailbox.poll(round, len, &mut polls),
                         Entry::Counter(counter) => counter.poll(round),
                     };
                     let Some((data, theirs)) = signal else { return Ok(false) };
@@ -203,7 +213,7 @@ impl Rounds {
                             match merge {
                                 Merge::Left => reducer.combine(data, partial, partial, len),
                                 Merge::Right => reducer.combine(partial, data, partial, len),
-                                Merge::Replace => copy(data, partial, len),
+                                Merge::Replace => copy_bytes(data, partial, len),
                             }
                         };
                         match float_mode {
@@ -219,7 +229,7 @@ impl Rounds {
             // SAFETY: the output is lent, and has `len` bytes.
             unsafe {
                 match output.as_contiguous() {
-                    Some(output) => copy(partial, output, len),
+                    Some(output) => copy_bytes(partial, output, len),
                     None => output.write(0, slice::from_raw_parts(partial, len)),
                 }
             }

@@ -12,8 +12,9 @@
 use crate::{
     Rank, Result,
     collective::signature::Signature,
+    datatype::copy_bytes,
     engine::{SequenceNumber, Worker},
-    fabric::{Remote, copy},
+    fabric::Remote,
     memory::Block,
 };
 use bytemuck::Zeroable;
@@ -66,7 +67,7 @@ impl Outbox {
         // receiver keeps the inbox until this rank closes it, and the block lingers until its writes are complete.
         unsafe {
             from.ptr.cast::<Signature>().write_unaligned(signature);
-            copy(data.as_ptr(), from.ptr.add(size_of::<Signature>()), data.len());
+            copy_bytes(data.as_ptr(), from.ptr.add(size_of::<Signature>()), data.len());
             self.writes[slot] = worker.write(peer, from, self.inbox.at(slot_at(slot)));
             worker.set_flag(peer, self.inbox.at(8 * slot), old, sequence + 1);
         }
@@ -108,7 +109,7 @@ impl Inbox {
         // SAFETY: the slot lies in the block, and the sender leaves it alone until it is returned.
         unsafe {
             record.signature = from.cast::<Signature>().read_unaligned();
-            copy(from.add(size_of::<Signature>()), record.data.as_mut_ptr(), LONGEST);
+            copy_bytes(from.add(size_of::<Signature>()), record.data.as_mut_ptr(), LONGEST);
         }
         Some(record)
     }

@@ -7,8 +7,9 @@ section! {
     pub struct Collective {
         /// Makes every collective wait until all ranks have entered it, to find code that works only because some do not.
         synchronize: bool = false,
-        /// Over shared memory and RDMA, data up to this length is sent without waiting for the receiver's buffer.
-        eager_limit: Size = Size(16 << 10),
+        /// Over shared memory and RDMA, data up to this length is sent without waiting for the receiver's buffer. The
+        /// default is 16KiB, and over shared memory up to 128KiB in a communicator of fewer than 32 ranks.
+        eager_limit: Option<Size> = None,
         /// The eager limit on a network that needs the receiver's CPU, such as TCP. Communicators of many ranks use
         /// less.
         eager_limit_tcp: Size = Size(128 << 10),

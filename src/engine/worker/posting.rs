@@ -80,6 +80,8 @@ pub struct Worker {
     pub(in crate::engine) hints: Hints,
     /// The work that waits to run without the lock. A task that is running leaves `None` at the front.
     pub(in crate::engine) tasks: VecDeque<Option<Task>>,
+    /// Where the body of a message is put together, unless it can be written in its place.
+    body: Vec<u8>,
     arena: Arena,
     registry: Registry,
     settings: Arc<Settings>,
@@ -89,8 +91,8 @@ impl Worker {
     pub(in crate::engine) fn new(fabric: Fabric, platform: Arc<dyn Platform>, settings: Arc<Settings>) -> Self {
         let (rank, size) = (fabric.routes().rank(), fabric.routes().hosts().len());
         let (endpoints, health) = (Endpoints::new(rank, size), Health::new(platform, rank, size));
-        let (registry, (hints, tasks, arena)) = (Registry::new(&fabric, &settings), Default::default());
-        Self { fabric, endpoints, health, hints, tasks, arena, registry, settings }
+        let (registry, (hints, tasks, body, arena)) = (Registry::new(&fabric, &settings), Default::default());
+        Self { fabric, endpoints, health, hints, tasks, body, arena, registry, settings }
     }
 
     #[inline]
@@ -270,10 +272,21 @@ impl Worker {
         }
     }
 
-    /// Whether a write of `len` bytes to a peer can, and should, use direct placement: see [`Remote::PLACED`].
+    /// Whether earlier posts to a peer wait for room, so that a message would be copied aside.
     #[inline]
-    pub fn places(&self, peer: Rank, len: usize) -> bool {
-        peer != self.rank() && self.capabilities(peer).places(len, self.endpoints.of(peer).has_backlog())
+    pub fn has_backlog(&self, peer: Rank) -> bool {
+        self.endpoints.of(peer).has_backlog()
+    }
+
+    /// As [`Worker::send`], for a body of `len` bytes that `fill` writes.
+    pub fn send_with(&mut self, peer: Rank, head: &impl bytemuck::NoUninit, len: usize, fill: impl Fn(&mut [u8])) {
+        if !self.local_peer(peer).is_some_and(|mut local| local.try_send_with(bytemuck::bytes_of(head), len, &fill)) {
+            let mut body = std::mem::take(&mut self.body);
+            body.resize(body.len().max(len), 0);
+            fill(&mut body[..len]);
+            self.send(peer, head, &body[..len]);
+            self.body = body;
+        }
     }
 
     /// Registers `to`, and has a peer's next writes to [`Remote::PLACED`] reach it.
@@ -322,6 +335,12 @@ impl Worker {
         let endpoint = self.endpoints.of(peer);
         let is_usable = endpoint.transport() == Some(TransportId::Local) && !endpoint.has_backlog();
         if is_usable { self.fabric.local_peer(peer) } else { None }
+    }
+
+    /// See [`Shm::peek`](crate::fabric::shm::Shm::peek).
+    #[inline(always)]
+    pub fn peek_local<R>(&mut self, polls: u32, look: impl FnOnce(Rank, &[u8]) -> Option<R>) -> Option<R> {
+        self.fabric.peek_local(polls, look)
     }
 
     /// Has the message just sent wake the peer's progress thread, if the network can do that for free.

@@ -3,10 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::wire::{self, FrameHeader, Header, MAX_PACKET};
-use crate::{
-    Result,
-    fabric::{Local, copy},
-};
+use crate::{Result, datatype::copy_bytes, fabric::Local};
 use std::{mem::MaybeUninit, ptr::NonNull, slice};
 
 /// The most unused buffers that the pool keeps.
@@ -120,7 +117,7 @@ impl Packet {
     pub fn fill(&mut self, bytes: &[u8]) {
         assert!(bytes.len() <= self.capacity());
         // SAFETY: the bytes fit.
-        unsafe { self.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        unsafe { copy_bytes(bytes.as_ptr(), self.start(), bytes.len()) };
         self.len = bytes.len() as u32;
     }
 
@@ -148,8 +145,8 @@ impl Packet {
             frame.add(size - 8).cast::<u64>().write_unaligned(0);
             frame.cast::<FrameHeader>().write_unaligned(FrameHeader::new(kind, len));
             let to = frame.add(size_of::<FrameHeader>());
-            copy(head.as_ptr(), to, head.len());
-            copy(body.as_ptr(), to.add(head.len()), body.len());
+            copy_bytes(head.as_ptr(), to, head.len());
+            copy_bytes(body.as_ptr(), to.add(head.len()), body.len());
         }
         self.len += size as u32;
     }

@@ -6,28 +6,25 @@ use super::{
     header::{Header, Pulse},
     host::Host,
     local_peer::LocalPeer,
-    method,
+    migratory::{self, Units},
     peer::{Announcement, Own, Peer, life_of},
-    ring,
+    ring::{self, Frame},
 };
 use crate::{
     Rank, Result,
     config::Settings,
     error::ensure,
     fabric::{
-        Access, Backend, Capabilities, Events, Life, LocalKey, Message, NextCells, Op, PlacedLengths, Posted, Regions,
-        Remote, RemoteKey, WakeSource,
+        Access, Backend, Capabilities, Events, Life, LocalKey, Message, NextCells, Op, Posted, Regions, Remote,
+        RemoteKey, WakeSource,
         heap::{Allocation, Heap},
+        software,
     },
 };
 use std::{sync::Arc, time::Duration};
 
-/// What an endpoint through shared memory can do. Direct placement ends where cross-memory attach begins, because the
-/// kernel's copy needs the target's address.
-pub const CAPABILITIES: Capabilities = Capabilities {
-    places_short: Some(PlacedLengths { above: 16 * 1024, above_if_backlogged: 4 * 1024, below: method::LONG_FROM }),
-    ..Capabilities::mapped(ring::MAX_FRAME)
-};
+/// What an endpoint through shared memory can do.
+pub const CAPABILITIES: Capabilities = Capabilities::mapped(ring::MAX_FRAME);
 
 /// The frames taken from one peer before the others get their turn.
 const BURST: usize = 16;
@@ -48,8 +45,12 @@ pub struct Shm {
     pulse: Pulse,
     /// The index of the peer that `receive` reads from, and how many more frames it may take from that peer.
     turn: (usize, usize),
-    /// The peer whose last frame is a message that the engine is reading. The next `receive` releases that frame.
-    lent: Option<usize>,
+    /// The index of the peer whose turn is next.
+    next_turn: usize,
+    /// The index of the peer whose frame [`Shm::peek`] has last shown, unless a poll has followed. Its turn comes first.
+    peeked: Option<usize>,
+    /// The peer whose last frame is a message that the engine is reading, and that frame's migratory buffer.
+    lent: Option<(usize, Units)>,
     /// Some peer may have frames to send or a long transfer to move on.
     has_output: bool,
     next_cells: Arc<NextCells>,
@@ -65,7 +66,8 @@ impl Shm {
         let local_ranks: Box<[Rank]> = (0..hosts.len() as u32).map(Rank).filter(is_local).collect();
         let memory = heap.allocate(Header::size(local_ranks.len()))?;
         // The rings of a rank share a budget, which bounds a host's memory when all its ranks talk to each other.
-        let bulk = 1 << (settings.shm.ring_memory.0 / local_ranks.len()).clamp(64 << 10, 512 << 10).ilog2();
+        let bulk =
+            1 << (settings.shm.ring_memory.0 / local_ranks.len() / 2).clamp(64 << 10, migratory::LONGEST).ilog2();
         Ok(Self {
             // SAFETY: the allocation is zeroed and aligned, and lives as long as the backend.
             header: unsafe { Header::new(memory.as_ptr(), local_ranks.len()) },
@@ -76,6 +78,8 @@ impl Shm {
             announced: 0,
             pulse: Pulse::default(),
             turn: (0, 0),
+            next_turn: 0,
+            peeked: None,
             lent: None,
             has_output: false,
             next_cells: Arc::default(),
@@ -95,6 +99,34 @@ impl Shm {
     pub fn local_peer(&mut self, rank: Rank) -> Option<LocalPeer<'_>> {
         let index = self.index_of(rank);
         Some(LocalPeer { peer: self.peers.get_mut(index)?, next_cells: &self.next_cells })
+    }
+
+    /// Polls the rings about `polls` times in all, and shows `look` the first frame that it finds if that is a message.
+    /// The frame stays in its ring, and no other peer's is shown or received by a poll before it.
+    #[inline(always)]
+    pub fn peek<R>(&mut self, polls: u32, look: impl FnOnce(Rank, &[u8]) -> Option<R>) -> Option<R> {
+        let is_ready = |&index: &usize| self.peers[index].rings.reader.as_ref().is_some_and(|reader| reader.poll(1));
+        let index = (0..polls as usize).step_by(self.peers.len().max(1)).find_map(|poll| {
+            if poll > 0 {
+                std::hint::spin_loop();
+            }
+            self.peeked.into_iter().chain(0..self.peers.len()).find(is_ready)
+        })?;
+        self.peeked = Some(index);
+        let rings = &self.peers[index].rings;
+        let frame = rings.reader.clone()?.take(&rings.writer).ok().filter(|frame| frame.kind == software::MESSAGE)?;
+        // SAFETY: the frame stays in place, since it has only been taken by a clone.
+        look(rings.rank, unsafe { &*frame.bytes })
+    }
+
+    /// Gives up the frame of the message that was last received.
+    #[inline(always)]
+    pub fn release_message(&mut self) {
+        if let Some((index, units)) = self.lent.take() {
+            let rings = &mut self.peers[index].rings;
+            rings.reader.iter().for_each(ring::Reader::release);
+            rings.writer.inherit(units);
+        }
     }
 
     /// The descriptors on which this rank's progress thread sleeps.
@@ -155,7 +187,8 @@ impl Shm {
         self.announced += 1;
         events.served = true;
         let rank = announcement.writer();
-        if let Err(error) = self.connected(rank).and_then(|index| self.peers[index].accept(announcement)) {
+        if let Err(error) = self.connected(rank).and_then(|index| self.peers[index].accept(self.own.rank, announcement))
+        {
             events.failed.push((rank, error));
         }
     }
@@ -238,31 +271,32 @@ impl Backend for Shm {
         if self.has_output {
             self.pump(regions, events);
         }
-        self.turn = (0, BURST);
+        (self.turn, self.next_turn) = self.peeked.take().map_or(((0, BURST), 1), |first| ((first, BURST), 0));
     }
 
     #[inline(always)]
     fn receive(&mut self, regions: &Regions, events: &mut Events) -> Option<Message> {
-        if let Some(reader) = self.lent.take().and_then(|index| self.peers[index].rings.reader.as_ref()) {
-            reader.release();
-        }
+        self.release_message();
         while let Some(Peer { rings, .. }) = self.peers.get_mut(self.turn.0) {
             let Some(reader) = rings.reader.as_mut().filter(|reader| self.turn.1 > 0 && reader.is_ready()) else {
-                self.turn = (self.turn.0 + 1, BURST);
+                (self.turn, self.next_turn) = ((self.next_turn, BURST), self.next_turn + 1);
                 continue;
             };
             self.turn.1 -= 1;
-            let outcome = reader.take().and_then(|(kind, bytes)| {
+            let outcome = reader.take(&rings.writer).and_then(|Frame { kind, bytes, units }| {
                 // SAFETY: the frame stays in place until it is released.
                 let is_message = rings.software.apply(kind, unsafe { &*bytes }, rings.rank, regions, events)?;
-                Ok(is_message.then_some(bytes))
+                Ok((is_message.then_some(bytes), units))
             });
             match outcome {
-                Ok(Some(bytes)) => {
-                    self.lent = Some(self.turn.0);
+                Ok((Some(bytes), units)) => {
+                    self.lent = Some((self.turn.0, units));
                     return Some(Message { from: rings.rank, bytes });
                 }
-                Ok(None) => reader.release(),
+                Ok((None, units)) => {
+                    reader.release();
+                    rings.writer.inherit(units);
+                }
                 Err(error) => {
                     rings.reader = None;
                     events.failed.push((rings.rank, error));

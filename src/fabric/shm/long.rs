@@ -158,7 +158,7 @@ impl LongTransfers {
             }
             Stage::Ring => {
                 // SAFETY: as above.
-                match unsafe { rings.software.post(&mut rings.writer, &long.transfer.op(), long.sequence) } {
+                match unsafe { rings.post(&long.transfer.op(), long.sequence) } {
                     Posted::Retry => return false,
                     Posted::Done => events.completed.push((rings.rank, long.sequence)),
                     Posted::Pending => {}

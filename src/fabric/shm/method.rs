@@ -22,6 +22,8 @@ const HANDICAP: f32 = 1.3;
 /// the shortest after a change of method, and doubles while the choice stands.
 const SHORTEST_INTERVAL: u32 = 4;
 const LONGEST_INTERVAL: u32 = 64;
+/// After a trial in which the other method took this much longer, the factor is the longest at once.
+const CLEARLY: f32 = 1.25;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
@@ -131,8 +133,11 @@ impl Selector {
                 let Some(cost) = trial.add(place, len, time, other == Method::Kernel) else { return };
                 let (ring, kernel) = if other == Method::Ring { (cost, *current_cost) } else { (*current_cost, cost) };
                 let winner = if kernel * HANDICAP < ring { Method::Kernel } else { Method::Ring };
-                self.interval =
-                    if winner == self.current { (2 * self.interval).min(LONGEST_INTERVAL) } else { SHORTEST_INTERVAL };
+                self.interval = match winner == self.current {
+                    true if cost > CLEARLY * *current_cost => LONGEST_INTERVAL,
+                    true => (2 * self.interval).min(LONGEST_INTERVAL),
+                    false => SHORTEST_INTERVAL,
+                };
                 // Before the kernel is timed again, it must have written to each address of the ring's trial.
                 let least = if (self.current, winner) == (Method::Kernel, Method::Kernel) { PLACES } else { 0 };
                 (self.current, self.phase) = (winner, Phase::Settled((self.interval * trial.writes).max(least)));

@@ -24,6 +24,7 @@ mod kernel;
 mod local_peer;
 mod long;
 mod method;
+mod migratory;
 mod peer;
 mod process;
 

@@ -8,17 +8,19 @@ use super::{
     header::Header,
     host::{Host, PeerProcess},
     long::LongTransfers,
+    migratory,
     ring::{LINE, Reader, Writer, next_step, ring_size},
     ring_pair::RingPair,
 };
 use crate::{
     Rank, Result,
+    datatype::copy_bytes,
     error::{ensure, error},
     fabric::{
-        Events, Life, Op, Posted, Regions, Remote, copy,
+        Events, Life, Op, Posted, Regions, Remote,
         heap::{Allocation, Heap, View},
         prefetch_for_store,
-        software::Software,
+        software::{MESSAGE, Software},
     },
 };
 use std::{
@@ -106,11 +108,14 @@ impl Peer {
     }
 
     /// Starts to read the ring that the peer has announced.
-    pub fn accept(&mut self, Announcement(word): Announcement) -> Result<()> {
+    pub fn accept(&mut self, own: Rank, Announcement(word): Announcement) -> Result<()> {
         let bulk = 1 << (word >> 27 & 31);
         let ring = self.view.locate((word >> 32) * Announcement::PAGE, ring_size(bulk))?;
+        ensure!(bulk <= migratory::LONGEST, Internal, "{} has made a ring of {bulk} bytes", self.rings.rank);
         // SAFETY: the peer made this ring for this rank alone, and the view keeps it mapped.
-        self.rings.reader = (!self.is_lost).then(|| unsafe { Reader::new(ring, bulk) });
+        let reader = unsafe { Reader::new(ring, bulk) };
+        self.rings.writer.pair_with(&reader, own < self.rings.rank);
+        self.rings.reader = (!self.is_lost).then_some(reader);
         Ok(())
     }
 
@@ -164,12 +169,15 @@ impl Peer {
             match self.do_directly(op)? {
                 true => Posted::Done,
                 false if self.longs.begin(&mut self.rings, op, sequence) => Posted::Pending,
-                false if let Op::Send { head, body } = *op => Software::send(&mut self.rings.writer, head, body),
+                false if let Op::Send { head, body } = *op => match self.rings.writer.send(MESSAGE, head, body) {
+                    true => Posted::Done,
+                    false => Posted::Retry,
+                },
                 false if matches!(op, Op::Flush) => {
                     self.flushes.push_back((self.rings.writer.unapplied(), sequence));
                     Posted::Pending
                 }
-                false => self.rings.software.post(&mut self.rings.writer, op, sequence),
+                false => self.rings.post(op, sequence),
             }
         };
         self.wake_if_asleep();
@@ -187,8 +195,8 @@ impl Peer {
         let done = unsafe {
             match *op {
                 Op::Send { .. } => None,
-                Op::Write { from, to } => self.map(&to, from.len)?.map(|to| copy(from.ptr, to, from.len)),
-                Op::Read { into, from } => self.map(&from, into.len)?.map(|from| copy(from, into.ptr, into.len)),
+                Op::Write { from, to } => self.map(&to, from.len)?.map(|to| copy_bytes(from.ptr, to, from.len)),
+                Op::Read { into, from } => self.map(&from, into.len)?.map(|from| copy_bytes(from, into.ptr, into.len)),
                 Op::Signal { at, value } => self.word(&at)?.map(|word| word.store(value, Ordering::Release)),
                 Op::Add { at, value } => self.word(&at)?.map(|word| _ = word.fetch_add(value, Ordering::SeqCst)),
                 Op::FetchAdd { at, value, result } => {
@@ -223,7 +231,7 @@ impl Peer {
             fence(Ordering::SeqCst);
             events.completed.push((self.rings.rank, sequence));
         }
-        self.rings.software.pump(&mut self.rings.writer, self.rings.rank, regions, events)?;
+        self.rings.pump(regions, events)?;
         self.wake_if_asleep();
         Ok(())
     }

@@ -1,12 +1,13 @@
 //! A one-way pipe of frames between two processes.
 //!
 //! ```text
-//! | consumed | share | cells: 128 bytes each | bulk bytes |
+//! | consumed | share | cells: 128 bytes each | bulk bytes | as many for migratory buffers |
 //! ```
 //!
-//! 1. Each frame takes one cell, which starts with a stamp: the frame's number, kind, shift and length.
+//! 1. Each frame takes one cell, which starts with a stamp: the frame's number, place, kind, shift and length.
 //! 2. A short frame lies in its cell, so it costs one cache line, or two adjacent ones that processors fetch together. A
-//!    long frame lies in the bulk area, where both sides find it by the same rule.
+//!    long frame lies in a [migratory buffer](super::migratory) if the writer holds one. Otherwise it lies in the bulk
+//!    area, where both sides find it by the same rule.
 //! 3. The writer stores the stamp last, and the reader polls it.
 //! 4. The reader publishes how much it has consumed. The writer reads that only when it runs out of room.
 
@@ -14,12 +15,14 @@
 
 use super::{
     copier::{self, Copier},
+    migratory::{Migratory, Units},
     share::Share,
 };
 use crate::{
     Result,
-    error::ensure,
-    fabric::{prefetch_for_store, software::Wire},
+    datatype::copy_bytes,
+    error::{ensure, error},
+    fabric::{prefetch_for_load, prefetch_for_store, software},
     sync::{AtomicU64, Ordering, shared_word},
 };
 use std::{mem, ops::Range};
@@ -60,10 +63,21 @@ pub fn next_step(to_prefetch: &mut Range<u64>) -> Range<u64> {
     mem::replace(&mut to_prefetch.start, end)..end
 }
 
+/// The offset in a ring of a byte of its bulk area.
+const fn in_bulk(offset: usize) -> usize {
+    HEADER + CELLS as usize * CELL + offset
+}
+
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
-    HEADER + CELLS as usize * CELL + bulk
+    in_bulk(2 * bulk)
 }
+
+/// Where the fields of a stamp begin. The length comes first. The place is 0, or one more than the first migratory unit.
+const SHIFT_AT: u32 = 18;
+const KIND_AT: u32 = 24;
+const PLACE_AT: u32 = 32;
+const NUMBER_AT: u32 = 42;
 
 /// One side's place in the ring.
 #[derive(Clone)]
@@ -90,6 +104,10 @@ impl Cursor {
         unsafe { Share::new(self.base.add(SHARE)) }
     }
 
+    fn migratory_area(&self) -> (*mut u8, usize) {
+        (self.base.wrapping_add(in_bulk(self.bulk as usize)), self.bulk as usize)
+    }
+
     #[inline]
     fn cell(&self) -> *mut u8 {
         self.base.wrapping_add(HEADER + (self.frames % CELLS) as usize * CELL)
@@ -114,7 +132,7 @@ impl Cursor {
         let offset = self.bytes & (self.bulk - 1);
         let end = if len <= SHORT && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
         let start = if offset + len > end { self.bytes + self.bulk - offset } else { self.bytes };
-        (self.base.wrapping_add(ring_size((start & (self.bulk - 1)) as usize) + shift), start + len)
+        (self.base.wrapping_add(in_bulk((start & (self.bulk - 1)) as usize) + shift), start + len)
     }
 }
 
@@ -126,6 +144,7 @@ pub struct Writer {
     /// The frames that must be consumed before the reader's memory shows all that was sent.
     unapplied: u64,
     copier: Copier,
+    migratory: Migratory,
     /// `LINE - 1`, or 0 if a frame's place must not depend on the address of its source.
     shift_mask: usize,
     /// The byte count at the rank's last wait, and the bytes that are still to be prefetched.
@@ -143,10 +162,22 @@ impl Writer {
             seen: [0; 2],
             unapplied: 0,
             copier: Copier::default(),
+            migratory: Migratory::default(),
             shift_mask: LINE - 1,
             waited_at: 0,
             to_prefetch: 0..0,
         }
+    }
+
+    /// Begins to use migratory buffers, with the peer whose ring `reader` reads. One of the two ranks `is_lower`.
+    pub fn pair_with(&mut self, reader: &Reader, is_lower: bool) {
+        self.migratory = Migratory::new(self.at.migratory_area(), reader.0.migratory_area(), is_lower);
+    }
+
+    /// Takes over the buffer of a frame of the peer's, which nothing reads any more.
+    #[inline(always)]
+    pub fn inherit(&mut self, units: Units) {
+        self.migratory.gain(units);
     }
 
     /// Makes the room that frames take independent of where their sources lie, so that a simulation replays exactly.
@@ -207,7 +238,7 @@ impl Writer {
         let cell = Cursor { frames: self.at.frames + CELLS_AHEAD, ..self.at }.cell();
         prefetch_for_store(cell);
         if len > INLINE && len <= EAGER_PREFETCH {
-            let next = self.at.base.wrapping_add(ring_size((self.at.bytes & (self.at.bulk - 1)) as usize));
+            let next = self.at.base.wrapping_add(in_bulk((self.at.bytes & (self.at.bulk - 1)) as usize));
             (0..len).step_by(LINE).for_each(|offset| prefetch_for_store(next.wrapping_add(offset)));
         } else if len <= INLINE && 8 + len > LINE {
             prefetch_for_store(cell.wrapping_add(LINE));
@@ -226,7 +257,7 @@ impl Writer {
     fn prefetch_step(&mut self) {
         let Cursor { base, bulk, .. } = self.at;
         let lines = self.next_prefetch().step_by(LINE);
-        lines.for_each(|at| prefetch_for_store(base.wrapping_add(ring_size((at & (bulk - 1)) as usize))));
+        lines.for_each(|at| prefetch_for_store(base.wrapping_add(in_bulk((at & (bulk - 1)) as usize))));
     }
 
     /// The next bytes to prefetch. They never include any that the reader has yet to consume.
@@ -249,52 +280,99 @@ impl Writer {
     fn fits(&self, bytes: u64) -> bool {
         self.at.frames.wrapping_sub(self.seen[0]) < CELLS && bytes.wrapping_sub(self.seen[1]) <= self.at.bulk
     }
-}
 
-impl Wire for Writer {
+    /// The most bytes of one frame.
     #[inline]
-    fn max_frame(&self) -> usize {
+    pub fn max_frame(&self) -> usize {
         self.at.max_frame()
     }
 
-    /// Steps are short, because the reader is idle during the first one and the writer during the last.
-    #[inline]
-    fn step(&self, len: usize) -> usize {
-        (len / 8).next_multiple_of(4096).max(16 * 1024)
+    /// Copies the frame of `kind`, `head` and `body` into the ring, or returns false if there is no room now.
+    #[inline(always)]
+    pub fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
+        self.write(
+            kind,
+            head,
+            (body.len(), body.as_ptr().addr()),
+            #[inline(always)]
+            // SAFETY: `write` gives room for the body.
+            |to, copier| unsafe {
+                match copier {
+                    Some(copier) if body.len() >= copier::LONG_FROM => copier.copy(body, to),
+                    _ => copy_bytes(body.as_ptr(), to, body.len()),
+                }
+            },
+        )
     }
 
+    /// As [`Writer::send`], for a body of `len` bytes that `fill` writes in its place.
     #[inline(always)]
-    fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
-        let len = head.len() + body.len();
+    pub fn send_with(&mut self, kind: u8, head: &[u8], len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        // SAFETY: `write` gives room for the body, which is this side's alone for now.
+        self.write(kind, head, (len, 0), |to, _| fill(unsafe { std::slice::from_raw_parts_mut(to, len) }))
+    }
+
+    /// Sends a frame whose body has so many bytes, and is best aligned as that address is. `fill` gets the body's place,
+    /// and the copier if that lies in the bulk area.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        kind: u8,
+        head: &[u8],
+        (body, address): (usize, usize),
+        fill: impl FnOnce(*mut u8, Option<&mut Copier>),
+    ) -> bool {
+        let len = head.len() + body;
         assert!(len <= MAX_FRAME || len <= self.max_frame());
-        let shift =
-            if len < ALIGNED_FROM { 0 } else { body.as_ptr().addr().wrapping_sub(head.len()) & self.shift_mask };
-        let (to, bytes) =
-            if len <= INLINE { (self.at.cell().wrapping_add(8), self.at.bytes) } else { self.at.place(len, shift) };
-        if !self.fits(bytes) {
-            self.refresh();
-            if !self.fits(bytes) {
+        if !self.has_room(self.at.bytes) {
+            return false;
+        }
+        let shift = if len < ALIGNED_FROM { 0 } else { address.wrapping_sub(head.len()) & self.shift_mask };
+        let (to, place, is_bulk) = if len <= INLINE {
+            if 8 + len > LINE {
+                prefetch_for_store(self.at.cell().wrapping_add(LINE));
+            }
+            (self.at.cell().wrapping_add(8), 0, false)
+        } else if let Some((units, start)) = self.migratory.take(shift + len) {
+            (start.wrapping_add(shift), units.first() as u64 + 1, false)
+        } else {
+            let (to, bytes) = self.at.place(len, shift);
+            if !self.has_room(bytes) {
                 return false;
             }
-        }
-        // SAFETY: `fits` showed that the reader is done with these bytes of the ring.
-        unsafe {
-            crate::fabric::copy(head.as_ptr(), to, head.len());
-            match body.len() {
-                ..copier::LONG_FROM => crate::fabric::copy(body.as_ptr(), to.add(head.len()), body.len()),
-                _ => self.copier.copy(body, to.add(head.len())),
-            }
-        }
-        let stamp = (self.at.frames + 1) << 32 | u64::from(kind) << 24 | (shift << 18 | len) as u64;
+            self.at.bytes = bytes;
+            (to, 0, true)
+        };
+        // SAFETY: the reader is done with these bytes of the ring, or this rank has held the migratory buffer.
+        unsafe { copy_bytes(head.as_ptr(), to, head.len()) };
+        fill(to.wrapping_add(head.len()), is_bulk.then_some(&mut self.copier));
+        let shape = u64::from(kind) << KIND_AT | (shift << SHIFT_AT | len) as u64;
+        let stamp = (self.at.frames + 1) << NUMBER_AT | place << PLACE_AT | shape;
         // Pairs with the load in `Reader::is_ready`.
         self.at.stamp().store(stamp, Ordering::Release);
-        (self.at.frames, self.at.bytes) = (self.at.frames + 1, bytes);
-        self.prefetch_ahead(len);
-        if crate::fabric::software::changes_memory(kind) {
+        self.at.frames += 1;
+        self.prefetch_ahead(if place == 0 { len } else { 0 });
+        if software::changes_memory(kind) {
             self.unapplied = self.at.frames;
         }
         true
     }
+
+    #[inline(always)]
+    fn has_room(&mut self, bytes: u64) -> bool {
+        self.fits(bytes) || {
+            self.refresh();
+            self.fits(bytes)
+        }
+    }
+}
+
+/// A frame that has been taken from a ring.
+pub struct Frame {
+    pub kind: u8,
+    pub bytes: *const [u8],
+    /// Its migratory buffer, for [`Writer::inherit`].
+    pub units: Units,
 }
 
 /// The reading end. A clone can read ahead without consuming anything.
@@ -318,21 +396,51 @@ impl Reader {
     #[inline]
     pub fn is_ready(&self) -> bool {
         // Pairs with the store in `Writer::send`.
-        self.0.stamp().load(Ordering::Acquire) >> 32 == (self.0.frames + 1) & 0xffff_ffff
+        self.0.stamp().load(Ordering::Acquire) >> NUMBER_AT == (self.0.frames + 1) & u64::MAX >> NUMBER_AT
     }
 
-    /// The kind and bytes of the frame that [`Reader::is_ready`] saw. They stay valid until [`Reader::release`].
+    /// Polls up to `polls` times, and says whether a frame is waiting. It fetches both lines of the cell, so that they
+    /// cross together.
     #[inline(always)]
-    pub fn take(&mut self) -> Result<(u8, *const [u8])> {
+    pub fn poll(&self, polls: u32) -> bool {
+        (0..polls).any(|poll| {
+            if poll > 0 {
+                std::hint::spin_loop();
+            }
+            prefetch_for_load(self.0.cell().wrapping_add(LINE));
+            self.is_ready()
+        })
+    }
+
+    /// The kind of the frame that [`Reader::is_ready`] saw.
+    #[inline]
+    pub fn next_kind(&self) -> u8 {
+        (self.0.stamp().load(Ordering::Relaxed) >> KIND_AT) as u8
+    }
+
+    /// The frame that [`Reader::is_ready`] saw. `writer` leads to the same peer. The bytes stay valid until
+    /// [`Reader::release`], or until the writer inherits them.
+    #[inline(always)]
+    pub fn take(&mut self, writer: &Writer) -> Result<Frame> {
         let stamp = self.0.stamp().load(Ordering::Relaxed);
-        let len = (stamp & 0x3_ffff) as usize;
-        let mut from = self.0.cell().wrapping_add(8);
+        let len = stamp as usize % (1 << SHIFT_AT);
+        let (mut from, mut units) = (self.0.cell().wrapping_add(8), Units::default());
         if len > INLINE {
             ensure!(len <= self.0.max_frame(), Internal, "a frame of {len} bytes in shared memory");
-            (from, self.0.bytes) = self.0.place(len, (stamp >> 18) as usize % LINE);
+            let (place, shift) = ((stamp % (1 << NUMBER_AT)) >> PLACE_AT, (stamp >> SHIFT_AT) as usize % LINE);
+            match (place as usize).checked_sub(1) {
+                None => (from, self.0.bytes) = self.0.place(len, shift),
+                Some(first) => {
+                    let found = writer.migratory.locate(first, shift + len);
+                    (units, from) = found.ok_or_else(|| error!(Internal, "a frame lies outside shared memory"))?;
+                    let claimed = if writer.migratory.claims_lines { shift + len } else { 0 };
+                    (0..claimed).step_by(LINE).for_each(|offset| prefetch_for_store(from.wrapping_add(offset)));
+                    from = from.wrapping_add(shift);
+                }
+            }
         }
         self.0.frames += 1;
-        Ok(((stamp >> 24) as u8, std::ptr::slice_from_raw_parts(from, len)))
+        Ok(Frame { kind: (stamp >> KIND_AT) as u8, bytes: std::ptr::slice_from_raw_parts(from, len), units })
     }
 
     /// Gives the frames taken back to the writer.
@@ -347,6 +455,49 @@ impl Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl software::Wire for Writer {
+        fn max_frame(&self) -> usize {
+            self.max_frame()
+        }
+
+        fn send(&mut self, kind: u8, head: &[u8], body: &[u8]) -> bool {
+            self.send(kind, head, body)
+        }
+    }
+
+    #[test]
+    fn frames_in_both_directions_cross_whole_and_need_no_bulk_area_while_they_balance() {
+        const BULK: usize = 64 * 1024;
+        let mut memory = [(); 2].map(|()| vec![0u64; ring_size(BULK) / 8]);
+        let bases = memory.each_mut().map(|ring| ring.as_mut_ptr().cast::<u8>());
+        // SAFETY: `memory` is two zeroed rings, and outlives all ends.
+        let mut ends =
+            [0, 1].map(|side| unsafe { (Writer::new(bases[side], BULK), Reader::new(bases[1 - side], BULK)) });
+        ends.iter_mut().zip([true, false]).for_each(|((writer, reader), is_lower)| writer.pair_with(reader, is_lower));
+        let frame =
+            |side: usize, n: usize| vec![(2 * n + side) as u8; if n < 200 { 9000 } else { n * n * 31 % MAX_FRAME }];
+        let (random, mut sent, mut read) = (&mut fastrand::Rng::with_seed(1), [0; 2], [0; 2]);
+        let mut step = |side: usize, sends: bool| {
+            let (writer, reader) = &mut ends[side];
+            if sends {
+                sent[side] += usize::from(writer.send(1, &[], &frame(side, sent[side])));
+            } else if reader.is_ready() {
+                let Frame { bytes, units, .. } = reader.take(writer).unwrap();
+                // SAFETY: the frame is not released yet.
+                assert_eq!(unsafe { &*bytes }, frame(1 - side, read[side]));
+                read[side] += 1;
+                reader.release();
+                writer.inherit(units);
+            }
+            writer.at.bytes
+        };
+        for _ in 0..200 {
+            assert_eq!([step(0, true), step(1, true), step(0, false), step(1, false)], [0; 4]);
+        }
+        let bulk_bytes = (0..10_000).map(|_| step(random.usize(..2), random.bool())).max();
+        assert!(bulk_bytes > Some(BULK as u64) && read[0].min(read[1]) > 2000);
+    }
 
     #[test]
     fn frames_of_every_size_cross_whole_and_in_order() {
@@ -365,12 +516,13 @@ mod tests {
                 }
             });
             // SAFETY: as above.
-            let mut reader = unsafe { Reader::new(base as *mut u8, BULK) };
+            let (mut reader, unpaired) =
+                unsafe { (Reader::new(base as *mut u8, BULK), Writer::new(base as *mut u8, BULK)) };
             for n in 0..3000 {
                 while !reader.is_ready() {
                     std::thread::yield_now();
                 }
-                let (kind, bytes) = reader.take().unwrap();
+                let Frame { kind, bytes, .. } = reader.take(&unpaired).unwrap();
                 // SAFETY: the frame is not released yet.
                 assert_eq!((kind, unsafe { &*bytes }), (n as u8, &frame(n)[..]));
                 reader.release();
@@ -385,25 +537,25 @@ mod tests {
         let base = memory.as_mut_ptr().cast();
         // SAFETY: `memory` is a zeroed ring and outlives both ends.
         let (mut writer, mut reader) = unsafe { (Writer::new(base, BULK as usize), Reader::new(base, BULK as usize)) };
-        let mut prefetched_after = |frames: usize, len: usize| {
+        let prefetched_after = |writer: &mut Writer, frames: usize, len: usize| {
             (0..frames).for_each(|_| assert!(writer.send(1, &[], &vec![0; len])));
             let steps: Vec<_> =
                 std::iter::repeat_with(|| writer.next_prefetch()).take_while(|s| !s.is_empty()).collect();
             assert!(steps.iter().all(|step| step.end - step.start <= PREFETCH_STEP));
             (writer.at.bytes, steps.first().zip(steps.last()).map(|(first, last)| first.start..last.end))
         };
-        let (bytes, prefetched) = prefetched_after(1, 8000);
+        let (bytes, prefetched) = prefetched_after(&mut writer, 1, 8000);
         assert_eq!(prefetched, Some(bytes..2 * bytes));
-        assert_eq!(prefetched_after(0, 0).1, None);
-        assert_eq!(prefetched_after(1, 500).1, None);
-        let (bytes, prefetched) = prefetched_after(4, 8000);
+        assert_eq!(prefetched_after(&mut writer, 0, 0).1, None);
+        assert_eq!(prefetched_after(&mut writer, 1, 500).1, None);
+        let (bytes, prefetched) = prefetched_after(&mut writer, 4, 8000);
         assert_eq!(prefetched, Some(bytes..BULK));
 
         while reader.is_ready() {
-            reader.take().unwrap();
+            reader.take(&writer).unwrap();
         }
         reader.release();
-        let (later, prefetched) = prefetched_after(2, 8000);
+        let (later, prefetched) = prefetched_after(&mut writer, 2, 8000);
         assert_eq!(prefetched, Some(later..2 * later - bytes));
         assert!(2 * later - bytes > BULK);
     }
@@ -424,13 +576,13 @@ mod tests {
                 }
                 assert!(reader.is_ready());
                 // SAFETY: the frame is not released yet.
-                assert_eq!(unsafe { &*reader.take().unwrap().1 }, frame(read));
+                assert_eq!(unsafe { &*reader.take(&writer).unwrap().bytes }, frame(read));
                 reader.release();
             }
         };
         stream(512);
         // SAFETY: the rest of the ring, which nothing writes now.
-        let rest = unsafe { std::slice::from_raw_parts(base.add(ring_size(FRONT as usize)), BULK - FRONT as usize) };
+        let rest = unsafe { std::slice::from_raw_parts(base.add(in_bulk(FRONT as usize)), BULK - FRONT as usize) };
         assert!(rest.iter().all(|&byte| byte == 0));
         stream(MAX_FRAME);
     }
@@ -459,8 +611,11 @@ mod tests {
                 Op::Flush,
             ];
             for _ in 0..crate::fuzz::cases(10_000) {
-                base.write_bytes(0, ring_size(256));
+                base.write_bytes(0, in_bulk(256));
                 let (mut writer, mut reader) = (Writer::new(base, BULK), Reader::new(base, BULK));
+                if random.bool() {
+                    writer.pair_with(&reader, true);
+                }
                 let (mut software, mut events) = (Software::default(), Default::default());
                 operations.iter().for_each(|op| _ = software.post(&mut writer, op, 1));
                 // The rank is its own peer, so the replies come this way too.
@@ -471,9 +626,10 @@ mod tests {
                         crate::fuzz::mangled(head, random).iter().zip(head).for_each(|(from, to)| *to = *from);
                     }
                     ensure!(reader.is_ready(), Transport, "the ring is empty");
-                    let (kind, frame) = reader.take()?;
+                    let Frame { kind, bytes: frame, units } = reader.take(&writer)?;
                     assert!(frame.addr() + frame.len() <= base.addr() + ring_size(BULK));
                     software.apply(kind, &*frame, peer, &regions, &mut events)?;
+                    writer.inherit(units);
                     software.pump(&mut writer, peer, &regions, &mut events)
                 };
                 let end = std::iter::repeat_with(&mut step).find_map(Result::err).unwrap();

@@ -4,6 +4,8 @@
 
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use crate::collective::{Blocks, Call, CollectiveContext, Mode, Neighbourhood, Root};
 
 use crate::mpi::{
@@ -140,6 +142,15 @@ fn even<B: Block>(blocks: usize, buffer: Buffer, count: impl Int, datatype: Data
     Ok(Blocks::Even(B::of(buffer, count.wide().saturating_mul(blocks as i64), datatype)?))
 }
 
+#[inline(always)]
+fn listed<B>(count: usize, block: impl Fn(usize) -> Result<B>) -> Result<Blocks<B>> {
+    let mut blocks = Vec::with_capacity(count);
+    for index in 0..count {
+        blocks.push(block(index)?);
+    }
+    Ok(Blocks::Varying(blocks))
+}
+
 /// Blocks at displacements in elements: the `v` forms.
 fn varied<B: Block>(
     blocks: usize,
@@ -149,12 +160,20 @@ fn varied<B: Block>(
     datatype: Datatype,
 ) -> Result<Blocks<B>> {
     let (counts, displs) = (counts.slice(blocks)?, displs.slice(blocks)?);
+    let plain = buffer.plain(1, datatype);
     let block = |index: usize| {
+        if let Some((_, size)) = plain {
+            return B::of(
+                buffer.offset((displs[index].wide() as isize).wrapping_mul(size as isize)),
+                counts[index],
+                datatype,
+            );
+        }
         let (layout, count) = datatype.elements(counts[index])?;
         buffer.check(layout, if buffer == MPI_BOTTOM && displs[index].wide() != 0 { 0 } else { count })?;
         B::of(buffer.offset((displs[index].wide() as isize).wrapping_mul(layout.extent())), counts[index], datatype)
     };
-    (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Varying)
+    listed(blocks, block)
 }
 
 /// Blocks with a datatype each, at displacements in bytes: the `w` forms.
@@ -170,7 +189,7 @@ fn typed<B: Block>(
         0 => Ok(B::none()),
         count => B::of(buffer.offset(displs[index].wide() as isize), count, types[index]),
     };
-    (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Varying)
+    listed(blocks, block)
 }
 
 #[inline(always)]
@@ -179,7 +198,7 @@ pub fn barrier(comm: Comm, form: Form) -> Result {
         comm,
         form,
         #[inline(always)]
-        |collectives, _| collectives.start_barrier(),
+        |collectives, mode| collectives.start_barrier(mode),
         Call::barrier,
     )
 }
@@ -452,7 +471,7 @@ pub fn exscan<N: Int>(
 }
 
 /// The neighbourhood, and how many blocks come in and go out.
-fn neighbours(comm: Comm) -> Result<(Neighbourhood, usize, usize)> {
+fn neighbours(comm: Comm) -> Result<(Arc<Neighbourhood>, usize, usize)> {
     let neighbours = comm.comm()?.neighbours()?.clone();
     let (incoming, outgoing) = (neighbours.sources.len(), neighbours.destinations.len());
     Ok((neighbours, incoming, outgoing))

@@ -444,7 +444,18 @@ fn look(source: i32, tag: i32, comm: Comm, wait: bool, status: Out<Status>) -> R
 }
 
 pub fn probe(source: i32, tag: i32, comm: Comm, status: Out<Status>) -> Result {
-    look(source, tag, comm, true, status).map(drop)
+    match probe_directly(source, tag, comm) {
+        Some(found) => status.report(found.into()),
+        None => look(source, tag, comm, true, status).map(drop),
+    }
+}
+
+/// The fast path. After `None`, [`look`] probes or reports the error.
+#[inline(always)]
+fn probe_directly(source: i32, tag: i32, comm: Comm) -> Option<engine::Status> {
+    let comm = comm.comm().ok().filter(|_| tag >= 0 || tag == MPI_ANY_TAG)?;
+    let peer = if source == MPI_ANY_SOURCE { None } else { Some(comm.peer(source.try_into().ok()?).ok()?) };
+    message::direct::probe(comm.engine(), (peer, comm.context(), (tag >= 0).then_some(tag)))
 }
 
 pub fn iprobe(source: i32, tag: i32, comm: Comm, flag: Out<i32>, status: Out<Status>) -> Result {

@@ -167,11 +167,11 @@ impl Requests {
             }
             (*next < self.count).then(|| self.first.nth(*next).get().ok()?.sender()).flatten()
         };
-        if let Some(peer) = take(&mut next)
+        let mut goes_on = true;
+        while let Some(peer) = take(&mut next).filter(|_| goes_on)
             && let Ok(engine) = process::engine()
         {
-            message::direct::drain(engine, peer, || take(&mut next) != Some(peer));
-            take(&mut next);
+            goes_on = message::direct::drain(engine, peer, || take(&mut next) != Some(peer));
         }
         next
     }

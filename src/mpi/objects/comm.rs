@@ -5,7 +5,7 @@
 use std::{
     ptr,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicPtr, Ordering},
     },
 };
@@ -89,17 +89,20 @@ impl Owner for CommKind {
 
 impl CommObject {
     pub fn new(state: State, outer_buffer: Arc<Attachment>) -> Self {
-        let assertions = [
-            "mpi_assert_no_any_tag",
-            "mpi_assert_no_any_source",
-            "mpi_assert_exact_length",
-            "mpi_assert_allow_overtaking",
-            "mpi_assert_strict_persistent_collective_ordering",
-        ];
+        static HINTS: LazyLock<InfoObject> = LazyLock::new(|| {
+            let assertions = [
+                "mpi_assert_no_any_tag",
+                "mpi_assert_no_any_source",
+                "mpi_assert_exact_length",
+                "mpi_assert_allow_overtaking",
+                "mpi_assert_strict_persistent_collective_ordering",
+            ];
+            assertions.map(|key| (key, "false")).into_iter().chain([MEMORY_KINDS]).collect()
+        });
         Self {
             state,
             handler: Handler::new(MPI_ERRORS_ARE_FATAL),
-            hints: assertions.map(|key| (key, "false")).into_iter().chain([MEMORY_KINDS]).collect(),
+            hints: HINTS.clone(),
             buffer: Arc::default(),
             outer_buffer,
             labels: Labels::default(),

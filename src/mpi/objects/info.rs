@@ -2,14 +2,17 @@
 
 use std::{
     os::unix::ffi::OsStringExt,
-    sync::{LazyLock, Mutex},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use super::kind::{Kind, kind};
 use crate::mpi::{ordered_map::OrderedMap, prelude::*};
 
+/// A clone shares the entries until either changes them. `None` has none.
 #[derive(Default)]
-pub struct InfoObject(Mutex<OrderedMap<Vec<u8>, Vec<u8>>>);
+pub struct InfoObject(Mutex<Option<Arc<Entries>>>);
+
+type Entries = OrderedMap<Vec<u8>, Vec<u8>>;
 
 impl Kind for InfoKind {
     kind!(InfoObject, "info object", MPI_ERR_INFO, MPI_INFO_NULL, InfoKind);
@@ -24,7 +27,7 @@ impl Info {
     /// For an argument that only carries hints, and so may be null.
     #[inline]
     pub fn hints<'call>(self) -> Result<&'call InfoObject> {
-        static NONE: InfoObject = InfoObject(Mutex::new(OrderedMap::new()));
+        static NONE: InfoObject = InfoObject(Mutex::new(None));
         if self == MPI_INFO_NULL { Ok(&NONE) } else { self.get() }
     }
 }
@@ -64,15 +67,15 @@ impl InfoObject {
     }
 
     pub(crate) fn len(&self) -> usize {
-        lock(&self.0).len()
+        lock(&self.0).as_ref().map_or(0, |entries| entries.len())
     }
 
     pub fn key(&self, index: usize) -> Option<Vec<u8>> {
-        Some(lock(&self.0).nth(index)?.0.clone())
+        Some(lock(&self.0).as_ref()?.nth(index)?.0.clone())
     }
 
     pub fn bytes(&self, key: &[u8]) -> Option<Vec<u8>> {
-        lock(&self.0).get(key).cloned()
+        lock(&self.0).as_ref()?.get(key).cloned()
     }
 
     /// The value of a hint that the library reads. One that is not UTF-8 means nothing to it.
@@ -85,7 +88,7 @@ impl InfoObject {
     }
 
     pub fn set(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        lock(&self.0).insert(key.as_ref().into(), value.as_ref().into());
+        Arc::make_mut(lock(&self.0).get_or_insert_default()).insert(key.as_ref().into(), value.as_ref().into());
     }
 
     /// Takes from `hints` the values of the keys that this has: an object reports only hints that it knows.
@@ -93,7 +96,8 @@ impl InfoObject {
         if hints.len() == 0 {
             return;
         }
-        let keys: Vec<_> = lock(&self.0).iter().map(|(key, _)| key.clone()).collect();
+        let keys: Vec<_> =
+            lock(&self.0).iter().flat_map(|entries| entries.iter()).map(|(key, _)| key.clone()).collect();
         // The program cannot change which kinds of memory the library supports.
         for key in keys.iter().filter(|&key| key != MEMORY_KINDS.0.as_bytes()) {
             if let Some(value) = hints.bytes(key) {
@@ -103,7 +107,7 @@ impl InfoObject {
     }
 
     pub fn remove(&self, key: &[u8]) -> bool {
-        lock(&self.0).remove(key).is_some()
+        lock(&self.0).as_mut().is_some_and(|entries| Arc::make_mut(entries).remove(key).is_some())
     }
 }
 

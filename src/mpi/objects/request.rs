@@ -183,7 +183,7 @@ struct Constant(RequestObject);
 unsafe impl Sync for Constant {}
 
 /// How many vacant slots a thread keeps for reuse.
-const SPARES: usize = 256;
+const SPARES: usize = 1024;
 
 struct Spares(Cell<Vec<Vacant<RequestObject>>>);
 

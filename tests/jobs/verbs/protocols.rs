@@ -3,7 +3,7 @@
 use super::{Packets, packets};
 use crate::support::{Job, Path, in_world, job};
 use partita::{
-    AtomicWindow, Collective, Error, ErrorKind, Lock, Partition, Reduction, Update, Window, World,
+    AtomicWindow, Collective, Error, ErrorKind, Layout, Lock, Partition, Reduction, Update, Window, World,
     raw::fabric::verbs::{Counts, Verbs},
 };
 use rustix::process::{Pid, Signal, getpid, kill_process};
@@ -134,6 +134,20 @@ fn each_call_costs_what_the_manual_says() {
         let mut plan = world.plan_collective(&Collective::Allreduce(Reduction::sum()), vec![0_u64]).unwrap();
         row("persistent allreduce", [[2, 1, 0]; 2], &mut || plan.start().and_then(|()| plan.wait().map(drop)));
         row("broadcast", [[2, 1, 1], [1, 1, 1]], &mut || world.broadcast(&mut data, 0));
+        let counts = Some(&[16, 16][..]);
+        for (call, collective, len) in [
+            ("alltoallv", Collective::AlltoallVaried { send: &[16, 16], receive: &[16, 16] }, 64),
+            ("allgatherv", Collective::Allgather { counts }, 32),
+            ("reduce-scatter", Collective::ReduceScatter { reduction: Reduction::sum(), counts }, 32),
+            ("allreduce of 1 KiB", Collective::Allreduce(Reduction::sum()), 128),
+        ] {
+            row(call, [[1, 1, 1]; 2], &mut || world.collective(&collective, &mut data[..len]));
+        }
+        let column = Layout::strided(0, 128, 1, 66).unwrap();
+        row("column", [[1, 1, 1], [0; 3]], &mut || match is_origin {
+            true => world.send_layout(&data, &column, 1, 0),
+            false => world.receive_layout(&mut data, &column, 0, 0).map(drop),
+        });
 
         let window = Window::<u64>::allocate(world, 16).unwrap();
         let (other, lock) = (1 - world.rank(), window.lock(1, Lock::Shared).unwrap());

@@ -44,7 +44,7 @@ fn an_alltoall_by_host_is_right_in_one_round_or_many_and_by_any_method() {
         let sim = layout(seed).settings(|it| {
             it.collective.segment = Size([1, 1 << 20][seed as usize / 5 % 2]);
             let limit = Size([0, 100, 1 << 14][seed as usize % 3]);
-            (it.collective.eager_limit, it.collective.eager_limit_tcp) = (limit, limit);
+            (it.collective.eager_limit, it.collective.eager_limit_tcp) = (Some(limit), limit);
         });
         sim.run(|world| {
             for block in [1, 7, 64] {

@@ -19,7 +19,7 @@ use partita::{
 fn shrink(settings: &mut Settings, rng: &mut fastrand::Rng) {
     let mut pick = |sizes: &[usize]| Size(sizes[rng.usize(..sizes.len())]);
     let tuning = &mut settings.collective;
-    (tuning.eager_limit, tuning.eager_limit_tcp) = (pick(&[0, 40, 300]), pick(&[0, 40, 9000]));
+    (tuning.eager_limit, tuning.eager_limit_tcp) = (Some(pick(&[0, 40, 300])), pick(&[0, 40, 9000]));
     (tuning.large_from, tuning.small_block) = (pick(&[1, 100, 1 << 20]), pick(&[0, 64, 1 << 20]));
     (tuning.segment, tuning.piece) = (pick(&[500, 1 << 20]), pick(&[100, 1 << 20]));
     (tuning.run_ahead, tuning.scratch_memory) = (pick(&[0, 2000, 1 << 20]), pick(&[0, 1 << 20]));

@@ -144,7 +144,9 @@ fn vary(settings: &mut Settings, rng: &mut Rng) {
     pick(&mut slot_limit, &[0, 64 << 10]);
     settings.partitioned.slot_limit = Some(slot_limit);
     let collective = &mut settings.collective;
-    pick(&mut collective.eager_limit, &[0, 100]);
+    let mut eager_limit = Size(usize::MAX);
+    pick(&mut eager_limit, &[0, 100]);
+    collective.eager_limit = Some(eager_limit).filter(|limit| limit.0 < usize::MAX);
     pick(&mut collective.eager_limit_tcp, &[0, 100]);
     pick(&mut collective.run_ahead, &[0, 1000]);
     pick(&mut collective.large_from, &[1, 2000]);

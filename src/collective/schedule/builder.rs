@@ -1,4 +1,4 @@
-//! A rank's part in a collective, as a list of steps, and the builder that algorithms write it with.
+//! The builder that algorithms write a schedule with.
 //!
 //! An algorithm is written as if every transfer finished at once. The builder tracks the memory that transfers use, and
 //! puts a wait before the first step that needs that memory. Such a wait cannot deadlock as long as all ranks go through
@@ -8,13 +8,14 @@
 //! buffer packed into scratch memory. For any other, the schedule packs the whole buffer into a staging copy first, and
 //! unpacks it last.
 
-use super::{
-    call::Call,
-    members::{Leader, Levels, Members},
-    signature::Signature,
-};
+use super::{Direction, LONG, LONGEST_DIRECT, LocalStep, Schedule, Span, Step, Transfer, Usage, match_key};
 use crate::{
     Rank,
+    collective::{
+        call::Call,
+        members::{Leader, Levels, Members},
+        signature::Signature,
+    },
     config::sections::collective::Collective as Tuning,
     datatype::Reducer,
     engine::Worker,
@@ -23,166 +24,12 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
 
-/// An operation that moves this many bytes is left to later passes, so that the call that starts it returns at once.
-const LONG: usize = 256 << 10;
-
+/// Shorter data is too short for a stream.
+const STREAMED_FROM: usize = 4 << 10;
 /// The most pieces that one step of a reduction is cut into. Building takes time with the square of their number.
 const MOST_PIECES: usize = 1024;
 
-/// A range of the packed bytes of one of an operation's buffers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
-    /// Buffer 0 is the scratch memory. The call's receive buffers follow, and then its send buffers.
-    pub buffer: usize,
-    pub offset: usize,
-    pub len: usize,
-}
-
-impl Span {
-    pub const EMPTY: Self = Self { buffer: 0, offset: 0, len: 0 };
-
-    pub fn part(self, range: Range<usize>) -> Self {
-        // This is the only check of the bounds, because the steps of a schedule run without one.
-        assert!(range.start <= range.end && range.end <= self.len);
-        Self { buffer: self.buffer, offset: self.offset + range.start, len: range.len() }
-    }
-
-    /// The bytes from `start` on.
-    pub fn after(self, start: usize) -> Self {
-        self.part(start..self.len)
-    }
-
-    fn overlaps(self, other: Self) -> bool {
-        self.buffer == other.buffer
-            && self.offset.max(other.offset) < (self.offset + self.len).min(other.offset + other.len)
-    }
-}
-
-/// The running totals of lengths, from 0 on.
-pub(super) fn bounds(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
-    let totals = lengths.scan(0usize, |total, len| {
-        *total = total.saturating_add(len);
-        Some(*total)
-    });
-    std::iter::once(0).chain(totals).collect()
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Direction {
-    Receive,
-    Send,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Transfer {
-    pub peer: Rank,
-    /// Its number among this schedule's transfers with the same peer in the same direction.
-    pub index: u32,
-    pub direction: Direction,
-    /// Any method but the eager one is a rendezvous and a single write.
-    pub method: Method,
-    pub span: Span,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Step {
-    /// Starts the transfer with this number.
-    Start(usize),
-    /// Starts the one eager transfer of a short broadcast between two ranks, which may take a slot instead of a packet.
-    StartWithSlots(usize),
-    Wait(usize),
-    Local(LocalStep),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum LocalStep {
-    Copy {
-        from: Span,
-        to: Span,
-    },
-    /// Copies two or more blocks, which are evenly spaced from the start of each span to its end.
-    Strided {
-        from: Span,
-        to: Span,
-        block: usize,
-        count: usize,
-    },
-    /// `out = left op right`.
-    Combine {
-        left: Span,
-        right: Span,
-        out: Span,
-    },
-    /// Reads a noncontiguous buffer itself. Everywhere else, a span of such a buffer means its staging copy.
-    Pack {
-        from: Span,
-        to: Span,
-    },
-    /// Writes a noncontiguous buffer itself.
-    Unpack {
-        from: Span,
-        to: Span,
-    },
-}
-
-impl LocalStep {
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        match self {
-            Self::Copy { to, .. } | Self::Combine { out: to, .. } | Self::Pack { to, .. } | Self::Unpack { to, .. } => {
-                to.len
-            }
-            Self::Strided { block, count, .. } => block * count,
-        }
-    }
-}
-
-/// What a schedule does with one buffer. The properties are independent of each other.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Usage {
-    /// The length of the buffer, if it is noncontiguous.
-    noncontiguous: Option<usize>,
-    /// A transfer, a copy or a reduction uses it, so it needs a staging copy if it is noncontiguous.
-    pub is_accessed: bool,
-    pub is_written: bool,
-    pub in_rendezvous: bool,
-    /// A peer writes to it.
-    pub is_target: bool,
-}
-
-pub(super) struct Schedule {
-    pub members: Arc<Members>,
-    pub signature: Signature,
-    pub steps: Vec<Step>,
-    pub transfers: Vec<Transfer>,
-    /// The numbers of the transfers, sorted by their [`match_key`].
-    by_key: Vec<(u64, usize)>,
-    /// The bytes of scratch memory.
-    pub scratch: usize,
-    pub usage: Vec<Usage>,
-    /// No rank finishes before all have started, so none can run ahead and none needs credit.
-    pub synchronizes: bool,
-    pub is_long: bool,
-    /// No peer sends more than this in one eager transfer.
-    pub eager_limit: usize,
-    /// The buffers of its rendezvous transfers have to be registered with the network.
-    pub registers: bool,
-}
-
-fn match_key(peer: Rank, direction: Direction, index: u32) -> u64 {
-    u64::from(peer.0) << 32 | (direction as u64) << 31 | u64::from(index % (1 << 31))
-}
-
-impl Schedule {
-    /// The number of the transfer that a packet belongs to.
-    #[inline]
-    pub fn find(&self, peer: Rank, direction: Direction, index: u32) -> Option<usize> {
-        let found = self.by_key.binary_search_by_key(&match_key(peer, direction, index), |entry| entry.0);
-        found.ok().map(|found| self.by_key[found].1)
-    }
-}
-
-pub(super) struct Builder<'a> {
+pub(in crate::collective) struct Builder<'a> {
     worker: &'a Worker,
     pub tuning: &'a Tuning,
     pub members: &'a Members,
@@ -221,6 +68,7 @@ impl<'a> Builder<'a> {
             usage: buffers.map(|noncontiguous| Usage { noncontiguous, ..Usage::default() }).collect(),
             synchronizes: false,
             is_long: false,
+            is_direct: true,
             eager_limit: 0,
             registers: false,
         };
@@ -261,7 +109,12 @@ impl<'a> Builder<'a> {
         let transfers = self.schedule.transfers.iter().enumerate();
         let mut by_key: Vec<_> = transfers.map(|(id, it)| (match_key(it.peer, it.direction, it.index), id)).collect();
         by_key.sort_unstable();
-        Schedule { signature, by_key, is_long: self.moved >= LONG, ..self.schedule }
+        let is_direct = self.schedule.is_direct
+            && self.moved <= LONGEST_DIRECT
+            && self.schedule.transfers.len() <= u64::BITS as usize
+            && self.schedule.usage.iter().all(|usage| usage.noncontiguous.is_none())
+            && self.schedule.steps.iter().all(|step| !matches!(step, Step::Local(it) if it.len() > LONGEST_DIRECT));
+        Schedule { signature, by_key, is_direct, is_long: self.moved >= LONG, ..self.schedule }
     }
 
     /// Lets the transfers that carry all `len` bytes of a broadcast take slots, where the NICs can serve them.
@@ -389,7 +242,7 @@ impl<'a> Builder<'a> {
         let table = MethodTable::for_collectives(capabilities, self.worker.settings(), ranks);
         let (id, method) = (schedule.transfers.len(), table.choose(span.len, true));
         let count = self.counts.entry((peer, direction)).or_insert(0);
-        schedule.transfers.push(Transfer { peer, index: *count, direction, method, span });
+        schedule.transfers.push(Transfer { peer, index: *count, direction, method, suits_stream: false, span });
         *count += 1;
         schedule.steps.push(Step::Start(id));
         schedule.eager_limit = schedule.eager_limit.max(table.eager_limit());
@@ -398,6 +251,7 @@ impl<'a> Builder<'a> {
             schedule.usage[span.buffer].is_target |= direction == Direction::Receive;
             schedule.registers |= capabilities.needs_registration;
         }
+        schedule.is_direct &= method == Method::Eager && capabilities.mapped_memory;
         self.moved += span.len;
         // An eager send copies its data at once, so nothing needs to wait for it.
         if (direction, method) != (Direction::Send, Method::Eager) {
@@ -442,6 +296,20 @@ impl<'a> Builder<'a> {
     pub fn copy_into(&mut self, from: Span, room: Span) {
         self.reads_receive_buffers |= from.len < room.len;
         self.copy(from, room.part(0..from.len));
+    }
+
+    /// Combines the data of a receive into scratch memory, which nothing else reads, with `other` into `out`.
+    pub fn combine_received(&mut self, receive: usize, is_left: bool, other: Span, out: Span) {
+        let data = self.schedule.transfers[receive].span;
+        self.will_read(other);
+        self.will_write(out);
+        if let Some(at) = self.unfinished.iter().position(|&id| id == receive) {
+            let transfer = &mut self.schedule.transfers[receive];
+            transfer.suits_stream = self.worker.capabilities(transfer.peer).mapped_memory && data.len >= STREAMED_FROM;
+            let wait = if data.len > 0 { Step::WaitToCombine } else { Step::Wait };
+            self.schedule.steps.push(wait(self.unfinished.remove(at)));
+        }
+        if is_left { self.combine(data, other, out) } else { self.combine(other, data, out) }
     }
 
     /// `out = left op right`. `out` is one of the operands, or overlaps neither.
