@@ -88,11 +88,36 @@ impl Arrivals {
     }
 
     /// The receiver's partitions that have arrived with the run just added, which may be the round's last.
-    pub fn completed_by(&self, run: Range<usize>, is_last: bool) -> impl Iterator<Item = usize> {
-        let candidates = match self.fit {
-            Fit::Short => 0..if is_last { self.own } else { 0 },
-            _ => overlap(run, self.sent, self.own),
-        };
-        candidates.filter(|&partition| self.fit == Fit::Short || self.contains(partition))
+    pub fn completed_by(&self, run: Range<usize>, is_last: bool) -> Range<usize> {
+        if self.fit == Fit::Short {
+            return 0..if is_last { self.own } else { 0 };
+        }
+        // Only the first and the last of those that it overlaps can still lack a part.
+        let Range { start, end } = overlap(run, self.sent, self.own);
+        if start == end {
+            0..0
+        } else {
+            start + usize::from(!self.contains(start))..end - usize::from(!self.contains(end - 1))
+        }
+    }
+}
+
+/// A run of arrived partitions, of which any thread takes one at a time without the lock.
+#[derive(Default)]
+pub struct Handout(AtomicU64);
+
+impl Handout {
+    /// Replaces the run. The engine's lock is held, and the last run is empty or its round is over.
+    #[inline]
+    pub fn offer(&self, run: Range<usize>) {
+        // Pairs with the exchange in `take`.
+        self.0.store((run.end as u64) << 32 | run.start as u64, Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub fn take(&self) -> Option<usize> {
+        let step = |run: u64| ((run as u32) < (run >> 32) as u32).then_some(run + 1);
+        // Pairs with the store in `offer`: the partition's data is visible.
+        self.0.fetch_update(Ordering::Acquire, Ordering::Relaxed, step).ok().map(|run| run as u32 as usize)
     }
 }

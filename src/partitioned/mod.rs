@@ -27,6 +27,7 @@
 
 mod active;
 mod arrivals;
+mod burst;
 mod protocol;
 pub mod ready;
 mod receive;

@@ -52,8 +52,9 @@ impl Receive {
     ) -> Result<Self> {
         check_shape(partitions, buffer.len())?;
         let (engine, context) = (comm.engine().clone(), comm.envelope(tag)?.context);
-        let (completion, is_polled) = (Completion::finished(), AtomicBool::new(false));
-        let shared = Arc::new(Shared { partitions, element, completion, arrivals: OnceLock::new(), is_polled });
+        let (completion, is_polled, handout) = (Completion::finished(), AtomicBool::new(false), Default::default());
+        let shared =
+            Arc::new(Shared { partitions, element, completion, arrivals: OnceLock::new(), is_polled, handout });
         let open = |rank: usize| -> Result<usize> {
             let peer = comm.peer(rank)?;
             let status = Status { source: rank as u32, tag, bytes: buffer.len(), cancelled: false };
@@ -135,7 +136,16 @@ impl Receive {
     }
 
     /// Hands out an arrived partition; each goes to one caller in each round. Unless told to `wait`, it may find none.
+    #[inline]
     pub fn next(&self, wait: bool) -> Result<Next> {
+        match self.shared.handout.take() {
+            Some(partition) => Ok(Next::Partition(partition)),
+            None => self.next_from_engine(wait),
+        }
+    }
+
+    #[inline(never)]
+    fn next_from_engine(&self, wait: bool) -> Result<Next> {
         let Some(number) = self.number else { return Ok(Next::Exhausted) };
         let take = |all: &mut Partitioned, _: &mut _| all.receivers.all[number].next();
         self.note_polling();

@@ -1,7 +1,7 @@
 //! The engine's side of a partitioned receive.
 
 use super::{
-    arrivals::{Arrivals, Next},
+    arrivals::{Arrivals, Handout, Next},
     requests::{Connection, Lifecycle, MAX_PARTITIONS, Side, closed_by_peer},
     slots::{MAX_DEPTH, Slots},
     wire::{self, Clear, Ready, Run},
@@ -35,6 +35,7 @@ pub struct Shared {
     pub arrivals: OnceLock<Arrivals>,
     /// The program has asked for a single partition in this round.
     pub is_polled: AtomicBool,
+    pub handout: Handout,
 }
 
 impl Shared {
@@ -76,8 +77,9 @@ pub struct Receiver {
     unlogged: VecDeque<(Run, Location)>,
     /// The sender's partitions that this round still lacks.
     missing: usize,
-    /// The arrived partitions that have not been handed out. It is `None` until the program first asks for one.
-    fresh: Option<VecDeque<u32>>,
+    /// The runs of arrived partitions that have not been offered to the program. It is `None` until that first asks for one.
+    fresh: Option<VecDeque<Range<usize>>>,
+    /// The partitions that have been offered in this round.
     handed_out: usize,
     /// The error of a round that is unfinished although the sender has closed.
     closed_error: Option<Error>,
@@ -91,6 +93,15 @@ fn depth(bytes: usize, partitions: usize, cpu_per_packet: bool) -> usize {
         ..=16384 if partitions <= 64 && cpu_per_packet => 16,
         ..=65536 if cpu_per_packet => 8,
         _ => 4,
+    }
+}
+
+/// Adds a run, which may be empty, and joins it to the last if they are adjacent.
+fn append(runs: &mut VecDeque<Range<usize>>, run: Range<usize>) {
+    match runs.back_mut() {
+        _ if run.is_empty() => {}
+        Some(last) if last.end == run.start => last.end = run.end,
+        _ => runs.push_back(run),
     }
 }
 
@@ -173,6 +184,7 @@ impl Receiver {
     #[inline]
     pub fn open_round(&mut self, worker: &mut Worker) {
         self.handed_out = 0;
+        self.shared.handout.offer(0..0);
         self.fresh.iter_mut().for_each(VecDeque::clear);
         self.shared.is_polled.store(false, Ordering::Relaxed);
         self.grant_round(worker);
@@ -266,7 +278,7 @@ impl Receiver {
         self.missing -= run.len();
         arrivals.add(run.clone());
         if let Some(fresh) = &mut self.fresh {
-            fresh.extend(arrivals.completed_by(run, self.missing == 0).map(|partition| partition as u32));
+            append(fresh, arrivals.completed_by(run, self.missing == 0));
         }
         Ok(())
     }
@@ -275,17 +287,23 @@ impl Receiver {
     pub fn next(&mut self) -> Result<Next> {
         let (shared, is_active) = (&self.shared, self.life.is_active());
         let fresh = self.fresh.get_or_insert_with(|| {
-            let mut fresh = VecDeque::with_capacity(shared.partitions);
+            let mut fresh = VecDeque::new();
             // If the sender has no partitions, all of the receiver's are handed out when the round ends.
             if !is_active || self.matched.as_ref().is_some_and(|matched| matched.slots.partitions > 0) {
-                fresh.extend((0..shared.partitions as u32).filter(|&at| shared.has_arrived(at as usize)));
+                (0..shared.partitions)
+                    .filter(|&at| shared.has_arrived(at))
+                    .for_each(|at| append(&mut fresh, at..at + 1));
             }
             fresh
         });
+        if let Some(partition) = shared.handout.take() {
+            return Ok(Next::Partition(partition));
+        }
         match (fresh.pop_front().filter(|_| self.life.round > 0), &self.life.failure) {
-            (Some(partition), _) => {
-                self.handed_out += 1;
-                Ok(Next::Partition(partition as usize))
+            (Some(run), _) => {
+                self.handed_out += run.len();
+                shared.handout.offer(run.start + 1..run.end);
+                Ok(Next::Partition(run.start))
             }
             (None, Some(error)) => Err(error.clone()),
             (None, None) if is_active && self.handed_out < shared.partitions => Ok(Next::NotYet),
@@ -334,7 +352,7 @@ impl Side for Receiver {
         match &self.matched {
             Some(matched) if self.missing == 0 && self.life.failure.is_none() => {
                 if let (Some(fresh), 0) = (&mut self.fresh, matched.slots.partitions) {
-                    fresh.extend(0..self.shared.partitions as u32);
+                    append(fresh, 0..self.shared.partitions);
                 }
                 self.life.end_round();
                 self.shared.completion.finish(worker, self.status);

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{
+    burst::Burst,
     protocol::Partitioned,
     ready::{Drained, Marked, ReadySet, masks},
     requests::{check_shape, out_of_range},
@@ -30,10 +31,6 @@ use std::{
 /// Held partitions leave when about this many bytes of them are ready.
 const HELD_BYTES: usize = 1 << 20;
 
-/// Where each transfer costs CPU time, a mark that follows the start or another mark within this many nanoseconds is part
-/// of a burst, and is held like a small partition.
-const BURST_NANOS: u64 = 2000;
-
 /// A marking thread stops driving a long write after this many passes in a row in which nothing moved.
 const IDLE_PASSES: u32 = 100;
 
@@ -57,8 +54,8 @@ pub struct Send {
     drained: Option<Mutex<Drained>>,
     /// The partitions are at least `partitioned.merge_below` long, so each is sent on its own unless it is part of a burst.
     is_coarse: bool,
-    /// When the last start or mark returned, in nanoseconds, if bursts are held. It is only a hint.
-    last_call: Option<atomic::AtomicU64>,
+    /// `None` unless bursts are held.
+    burst: Option<Burst>,
     /// Held partitions leave whenever the ready set's count of full words is a multiple of this mask plus one.
     held_mask: usize,
     /// Keeps a peer of another job connected.
@@ -118,13 +115,12 @@ impl Send {
                 })?
             }
         };
-        let holds_bursts =
-            peer.map(|peer| engine.capabilities(peer)).is_some_and(|it| it.mapped_memory || it.cpu_per_packet);
         let merge_below = engine.settings().partitioned.merge_below.0;
         let is_coarse = size >= merge_below;
-        let last_call = (holds_bursts && is_coarse && merge_below > 0).then(Default::default);
+        let burst =
+            peer.filter(|_| is_coarse && merge_below > 0).and_then(|peer| Burst::new(engine.capabilities(peer), size));
         let held_mask = (HELD_BYTES / (64 * size.max(1))).next_power_of_two() - 1;
-        Ok(Self { engine, shared, number, drained, is_coarse, last_call, held_mask, _peers: comm.peers().clone() })
+        Ok(Self { engine, shared, number, drained, is_coarse, burst, held_mask, _peers: comm.peers().clone() })
     }
 
     #[inline]
@@ -156,7 +152,7 @@ impl Send {
                 .for_each(|mut drained| self.shared.ready.reset(&mut drained));
             return Ok(());
         };
-        self.note_call();
+        self.burst.iter().for_each(|burst| burst.note_call(&self.engine, false));
         self.engine.with_held(|all: &mut Partitioned, _| {
             all.senders.start(number)?.open_round();
             // SAFETY: by this function's contract, nobody waits for the request.
@@ -225,26 +221,13 @@ impl Send {
         if let Marked::Twice(partition) = marked {
             return Err(self.marked_twice(partition));
         }
-        if self.is_due(marked) || self.is_coarse && !self.is_burst() {
+        let is_in_burst = || self.burst.as_ref().is_some_and(|burst| burst.holds(&self.engine));
+        let is_due = self.is_due(marked) || self.is_coarse && !is_in_burst();
+        if is_due {
             self.send_marked();
         }
-        self.note_call();
+        self.burst.iter().for_each(|burst| burst.note_call(&self.engine, !is_due));
         Ok(())
-    }
-
-    #[inline]
-    fn note_call(&self) {
-        if let Some(last_call) = &self.last_call {
-            last_call.store(self.engine.now().as_nanos() as u64, Ordering::Relaxed);
-        }
-    }
-
-    /// Whether this mark is part of a burst. If the program then stays away, the progress thread sends it.
-    #[inline]
-    fn is_burst(&self) -> bool {
-        self.last_call.as_ref().is_some_and(|last_call| {
-            (self.engine.now().as_nanos() as u64) < last_call.load(Ordering::Relaxed) + BURST_NANOS
-        })
     }
 
     /// Sends what is marked, unless another thread has the lock and will do so.

@@ -106,6 +106,7 @@ fn main() {
         structures::a_notification_follows_its_data: 3,
         structures::an_unmapping_is_in_the_log_or_the_log_says_that_it_may_not_be: 3,
         transfers::an_arrived_partition_follows_its_data: 2,
+        transfers::each_partition_is_handed_out_once_and_after_its_data: 2,
         transfers::a_finished_partition_of_a_collective_follows_its_data: 2,
         progress::work_that_a_caller_leaves_wakes_a_resting_progress_thread: 3,
         progress::a_sleeping_task_is_woken: 3,

@@ -8,7 +8,7 @@ use crate::{
     engine::Engine,
     fabric::{Access, Backend, Capabilities, Events, Fabric, LocalKey, Message, Op, Posted, Regions, RemoteKey},
     group::{Context, Group},
-    partitioned::{Receive, Send},
+    partitioned::{Next, Receive, Send},
     progress::Event,
     sync::{Data, spawn},
 };
@@ -109,6 +109,32 @@ pub fn an_arrived_partition_follows_its_data() {
         world.engine().progress();
     };
     hand_over(mark, move || receive.arrived(0).unwrap());
+}
+
+pub fn each_partition_is_handed_out_once_and_after_its_data() {
+    let world = world();
+    // SAFETY: there are no bytes, and no other thread yet.
+    let (send, receive) = unsafe {
+        let send = Send::new(&world, Some(0), 0, Source::empty(), 3).unwrap();
+        let receive = Receive::new(&world, Some(0), 0, Sink::empty(), 3).unwrap();
+        send.start().and(receive.start()).unwrap();
+        (send, receive)
+    };
+    world.engine().progress();
+    let shared = Rc::new((receive, Data::default()));
+    let take = |(receive, data): &(Receive, Data)| match receive.next(false).unwrap() {
+        Next::Partition(partition) => Some(partition).inspect(|_| assert_eq!(data.get(), 1)),
+        _ => None,
+    };
+    let theirs = shared.clone();
+    let other = spawn(move || take(&theirs));
+    shared.1.add_one();
+    send.ready_range(0..3).unwrap();
+    let mut taken = vec![take(&shared), take(&shared), other.join().unwrap()];
+    taken.extend([(); 4].map(|()| take(&shared)));
+    taken.retain(Option::is_some);
+    taken.sort_unstable();
+    assert_eq!(taken, [0, 1, 2].map(Some));
 }
 
 pub fn a_finished_partition_of_a_collective_follows_its_data() {

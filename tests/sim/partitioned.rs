@@ -1,6 +1,6 @@
 //! Partitioned transfers through the safe API, from rank 0 to rank 1.
 
-use crate::harness::{Nic, Sim, compute, dawdle, die, now, random, seeds, threads};
+use crate::harness::{Nic, Sim, compute, dawdle, die, now, random, seeds, threads, traffic};
 use partita::{ErrorKind, Partition, PartitionedReceive, PartitionedSend};
 use std::{cell::RefCell, sync::atomic::Ordering, time::Duration};
 
@@ -132,6 +132,33 @@ fn a_ready_partition_arrives_first_though_its_sender_never_calls_again() {
             round.wait().unwrap();
         });
     });
+}
+
+/// Over TCP, each transfer takes the marking thread through the kernel.
+#[test]
+fn large_partitions_that_are_marked_close_together_share_a_transfer_only_where_that_is_costly() {
+    let (close, apart) = (Duration::from_micros(20), Duration::from_micros(300));
+    for (nic, gap, waiting) in [(Nic::Software, close, 3), (Nic::Software, apart, 0), (Nic::Offloaded, close, 0)] {
+        Sim::calm(nic).run(|world| {
+            if world.rank() == 1 {
+                let mut receive = world.partitioned_receive::<u8>(8, 64 << 10, 0, 0).unwrap();
+                let round = receive.start().unwrap();
+                world.barrier().unwrap();
+                return round.wait().map(drop).unwrap();
+            }
+            let mut send = world.partitioned_send::<u8>(8, 64 << 10, 1, 0).unwrap();
+            world.barrier().unwrap();
+            compute(Duration::from_millis(10));
+            let (partitions, before) = (send.start().unwrap(), traffic().bytes);
+            for (index, partition) in partitions.into_iter().enumerate() {
+                compute(gap);
+                partition.ready();
+                let expected = (index + 1) / (waiting + 1) * (waiting + 1);
+                assert_eq!((traffic().bytes - before) as usize / (64 << 10), expected, "{nic:?}, {gap:?}");
+            }
+            send.wait().unwrap();
+        });
+    }
 }
 
 #[test]
