@@ -4,10 +4,34 @@
 
 #[cfg(feature = "mpi")]
 pub use std::sync::atomic::AtomicPtr;
-pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+pub use std::{
+    sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering},
+    thread::yield_now,
+};
+
+use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
 
 /// How many times a thread reads a word that another CPU is about to change, before it does something else.
 pub const SPINS: usize = 64;
+
+/// A thread that alone has made this many calls is expected to stay alone. If it does not, that costs a [`heavy_fence`].
+pub const CALLS_FOR_PRIVILEGE: u32 = 1024;
+
+/// Acts as a sequentially consistent fence, but only towards a [`heavy_fence`].
+#[inline(always)]
+pub fn light_fence() {
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+}
+
+pub fn has_heavy_fence() -> bool {
+    membarrier_query().contains_command(MembarrierCommand::PrivateExpedited)
+}
+
+/// Has the kernel run a fence on each thread of this process. The first takes milliseconds.
+pub fn heavy_fence() -> std::io::Result<()> {
+    membarrier(MembarrierCommand::RegisterPrivateExpedited)?;
+    Ok(membarrier(MembarrierCommand::PrivateExpedited)?)
+}
 
 /// `std`'s cell with loom's interface.
 #[derive(Debug, Default)]

@@ -101,23 +101,3 @@ impl Arrivals {
         }
     }
 }
-
-/// A run of arrived partitions, of which any thread takes one at a time without the lock.
-#[derive(Default)]
-pub struct Handout(AtomicU64);
-
-impl Handout {
-    /// Replaces the run. The engine's lock is held, and the last run is empty or its round is over.
-    #[inline]
-    pub fn offer(&self, run: Range<usize>) {
-        // Pairs with the exchange in `take`.
-        self.0.store((run.end as u64) << 32 | run.start as u64, Ordering::Release);
-    }
-
-    #[inline(always)]
-    pub fn take(&self) -> Option<usize> {
-        let step = |run: u64| ((run as u32) < (run >> 32) as u32).then_some(run + 1);
-        // Pairs with the store in `offer`: the partition's data is visible.
-        self.0.fetch_update(Ordering::Acquire, Ordering::Relaxed, step).ok().map(|run| run as u32 as usize)
-    }
-}

@@ -28,6 +28,7 @@
 mod active;
 mod arrivals;
 mod burst;
+mod handout;
 mod protocol;
 pub mod ready;
 mod receive;

@@ -1,7 +1,8 @@
 //! The engine's side of a partitioned receive.
 
 use super::{
-    arrivals::{Arrivals, Handout, Next},
+    arrivals::{Arrivals, Next},
+    handout::{Callers, Handout},
     requests::{Connection, Lifecycle, MAX_PARTITIONS, Side, closed_by_peer},
     slots::{MAX_DEPTH, Slots},
     wire::{self, Clear, Ready, Run},
@@ -81,6 +82,7 @@ pub struct Receiver {
     fresh: Option<VecDeque<Range<usize>>>,
     /// The partitions that have been offered in this round.
     handed_out: usize,
+    callers: Callers,
     /// The error of a round that is unfinished although the sender has closed.
     closed_error: Option<Error>,
 }
@@ -124,6 +126,7 @@ impl Receiver {
             missing: 0,
             fresh: None,
             handed_out: 0,
+            callers: Callers::default(),
             closed_error: None,
         }
     }
@@ -296,7 +299,7 @@ impl Receiver {
             }
             fresh
         });
-        if let Some(partition) = shared.handout.take() {
+        if let Some(partition) = shared.handout.take_locked(&mut self.callers)? {
             return Ok(Next::Partition(partition));
         }
         match (fresh.pop_front().filter(|_| self.life.round > 0), &self.life.failure) {

@@ -164,6 +164,32 @@ fn rayon_marks_while_another_thread_waits_and_each_arrival_is_handed_out_once() 
     });
 }
 
+/// A thread that has long been the only one to ask takes its partitions without locked instructions.
+#[test]
+fn a_second_thread_can_join_one_that_has_taken_all_arrivals_so_far() {
+    const PARTITIONS: usize = 4000;
+    job(1).on(&[Path::Shm], || {
+        with_world(|world| {
+            for _ in 0..10 {
+                let mut send = world.partitioned_send::<u8>(PARTITIONS, 1, 0, 0).unwrap();
+                let mut receive = world.partitioned_receive::<u8>(PARTITIONS, 1, 0, 0).unwrap();
+                let round = receive.start().unwrap();
+                send.start().unwrap().into_iter().for_each(Partition::ready);
+                let take = |most| Vec::from_iter(round.arrivals().take(most).map(|arrival| arrival.unwrap().0));
+                let (mut seen, both) = (take(PARTITIONS / 2), std::sync::Barrier::new(2));
+                thread::scope(|scope| {
+                    let rest = || (both.wait(), take(PARTITIONS)).1;
+                    let other = scope.spawn(rest);
+                    seen.extend([rest(), other.join().unwrap()].concat());
+                });
+                seen.sort_unstable();
+                assert!(seen.into_iter().eq(0..PARTITIONS));
+                send.wait().unwrap();
+            }
+        });
+    });
+}
+
 /// Stays out of the library until a file exists, which the other rank makes.
 fn stay_away_until(file: &std::path::Path) {
     let start = Instant::now();

@@ -3,11 +3,26 @@
 pub use loom::{
     cell::UnsafeCell,
     sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering},
+    thread::yield_now,
 };
 
 use std::{cell::RefCell, collections::BTreeMap};
 
 pub const SPINS: usize = 1;
+pub const CALLS_FOR_PRIVILEGE: u32 = 1;
+
+pub fn light_fence() {
+    loom::sync::atomic::fence(Ordering::SeqCst);
+}
+
+pub fn has_heavy_fence() -> bool {
+    true
+}
+
+pub fn heavy_fence() -> std::io::Result<()> {
+    light_fence();
+    Ok(())
+}
 
 // loom runs all its threads on one of the system's.
 std::thread_local!(static WORDS: RefCell<BTreeMap<usize, Box<AtomicU64>>> = RefCell::default());
