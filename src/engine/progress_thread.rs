@@ -19,38 +19,68 @@ use crate::{
 };
 use std::{mem, time::Duration};
 
-/// The time between ticks once [`NEEDLESS_TICKS`] in a row have found that callers drive progress.
+/// The time between ticks while their score is at least [`NEEDLESS`].
 const SLOW_TICK: Duration = Duration::from_millis(4);
-const NEEDLESS_TICKS: u32 = 8;
+const NEEDLESS: u32 = 16;
 /// A resting progress thread still polls this often, in case every wake-up was lost.
 const REST: Duration = Duration::from_millis(200);
 /// The most passes that the progress thread makes before it gives up the lock.
 const TURN: u32 = 8;
 
+/// What a tick has found.
+#[derive(Clone, Copy)]
+enum Found {
+    /// The callers had left nothing undone that anybody waits for.
+    Nothing,
+    /// Some work, which the program's next call would have done. That happens by chance to any program that computes
+    /// between its calls.
+    Work,
+    /// The program has made no call since the last tick.
+    NoCaller,
+}
+
+impl Found {
+    fn of(called: bool, served: bool) -> Self {
+        match (called, served) {
+            (true, false) => Self::Nothing,
+            (true, true) => Self::Work,
+            (false, _) => Self::NoCaller,
+        }
+    }
+
+    /// The score stays high as long as more than three ticks in five find nothing.
+    fn score(self, before: u32) -> u32 {
+        match self {
+            Self::Nothing => (before + 2).min(2 * NEEDLESS),
+            Self::Work => before.saturating_sub(3),
+            Self::NoCaller => 0,
+        }
+    }
+}
+
 /// The progress thread's main loop. It returns when `stop` is set, and clears the flag.
 pub fn run(driver: &Driver, registry: &Registry, stop: &AtomicBool) {
     FloatMode::disable_traps();
-    let (mut sleep, mut needless) = (LONGEST_SLEEP, 0);
+    let (mut sleep, mut score) = (LONGEST_SLEEP, 0);
     loop {
-        let slow = needless == NEEDLESS_TICKS && sleep == LONGEST_SLEEP && !driver.fast_ticks.is_wanted();
+        let slow = score >= NEEDLESS && sleep == LONGEST_SLEEP && !driver.fast_ticks.is_wanted();
         let woken = driver.platform.progress_thread_sleep(if slow { SLOW_TICK } else { sleep });
         // Pairs with the store in `Engine::stop_progress_thread`.
         if stop.load(Ordering::Acquire) {
             return stop.store(false, Ordering::Relaxed);
         }
-        let callers_drive;
-        (sleep, callers_drive) = stand_in(driver, woken, sleep);
-        needless = if callers_drive { (needless + 1).min(NEEDLESS_TICKS) } else { 0 };
+        let found;
+        (sleep, found) = stand_in(driver, woken, sleep);
+        score = found.score(score);
         registry.tidy();
     }
 }
 
-/// Does what no caller is doing. `woken` says that a peer ended the sleep. Returns how long to sleep next, and whether the
-/// callers had left nothing undone.
-fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, bool) {
+/// Does what no caller is doing. `woken` says that a peer ended the sleep. Also returns how long to sleep next.
+fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, Found) {
     let Some(mut state) = driver.state.try_lock() else {
         // The lock's holder may leave without polling, so a peer's wake-up is followed up soon.
-        return (if woken { SHORTEST_SLEEP } else { LONGEST_SLEEP }, true);
+        return (if woken { SHORTEST_SLEEP } else { LONGEST_SLEEP }, Found::Nothing);
     };
     let called = mem::take(&mut state.duty.called);
     let is_handover = mem::take(&mut state.duty.schedule) == Schedule::Handover;
@@ -62,11 +92,13 @@ fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, bool) {
         if woken {
             driver.platform.wake_waiters();
         }
-        return (if called { LONGEST_SLEEP } else { REST }, called);
+        return if called { (LONGEST_SLEEP, Found::Nothing) } else { (REST, Found::NoCaller) };
     }
     // A thread that called a moment ago is likely to call again, so the progress thread leaves the core to it.
     let on_duty = woken || is_handover || !called || state.duty.has_sleeping_task;
     let linger = if on_duty { driver.pace.spin } else { Duration::ZERO };
+    // Otherwise the tick can only store messages that nobody has asked for yet.
+    let is_awaited = woken || state.is_busy();
     let (mut served, mut last_move) = (false, None);
     loop {
         let moved;
@@ -86,7 +118,9 @@ fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, bool) {
         if !driver.spins() {
             driver.platform.yield_now();
         }
-        let Some(again) = driver.state.try_lock() else { return (LONGEST_SLEEP, !served) };
+        let Some(again) = driver.state.try_lock() else {
+            return (LONGEST_SLEEP, Found::of(true, served && is_awaited));
+        };
         state = again;
     }
     state.worker.fabric.set_polling(false);
@@ -111,7 +145,7 @@ fn stand_in(driver: &Driver, woken: bool, slept: Duration) -> (Duration, bool) {
         (_, true) => SHORTEST_SLEEP,
         _ => (2 * slept).min(LONGEST_SLEEP),
     };
-    (sleep, called && !served)
+    (sleep, Found::of(called, served && is_awaited))
 }
 
 /// Makes a few passes and runs one task. Returns whether anything moved.
