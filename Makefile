@@ -136,7 +136,7 @@ scale:
 # The comparison of docs/performance.md. It needs micromamba for MPICH and Open MPI, and an idle machine.
 compare: build
 	@scripts/need-packages iproute2 python3
-	status=0; for path in shm tcp; do for table in speed jobs partitions; do \
+	status=0; for path in shm tcp; do for table in everyday applications speed jobs partitions; do \
 		PARTITA=$(RELEASE)/partita benches/peers/compare.py $$table --path $$path || status=1; done; done; exit $$status
 
 lint:
