@@ -10,7 +10,8 @@
 //! ```
 //!
 //! A rendezvous between two contiguous buffers is a single write, with no copy. If either buffer has gaps, it is a
-//! pipelined copy: a stream of packets where CPUs copy all data anyway, and else writes of staged segments. Data that travels before the receiver has asked for it is bounded by [`Credits`].
+//! pipelined copy: a stream of packets where CPUs copy all data anyway, and else writes of staged segments. Data that travels
+//! before the receiver has asked for it is bounded by [`Credits`].
 //!
 //! Where registering is slow, a short buffer is copied through registered memory on both sides, and a long one takes a lease
 //! from the registration cache. If that has none, a task registers the buffer.
