@@ -120,7 +120,7 @@ impl Run<'_> {
         let data = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.address(transfer.span), len) } };
         let mut header = Header::new(Packet::Data, self.id, self.schedule.signature, transfer.index);
         eager::send_fragments(worker, peer, data, 0..len, |_, len, is_last| {
-            header.flags = wire::LAST * u8::from(is_last) | wire::ON_CREDIT * u8::from(is_on_credit);
+            header.flags = (wire::LAST * u8::from(is_last)) | (wire::ON_CREDIT * u8::from(is_on_credit));
             if is_on_credit {
                 shared.credits.spend(peer, len);
             }

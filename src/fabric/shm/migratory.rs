@@ -130,7 +130,7 @@ mod tests {
     fn frames_on_their_way_never_overlap_and_no_unit_is_lost() {
         for room in [64 << 10, LONGEST] {
             let (mut sides, random) = (pair(room), &mut fastrand::Rng::with_seed(1));
-            let (mut sent, mut refused): ([VecDeque<(usize, Range<usize>)>; 2], _) = (Default::default(), 0);
+            let (mut sent, mut refused) = ([(); 2].map(|()| VecDeque::<(usize, Range<usize>)>::new()), 0);
             for _ in 0..20_000 {
                 let (side, len) = (random.usize(..2), random.usize(1..34 << 10));
                 if random.u8(..5) < 2 {
