@@ -30,7 +30,6 @@ use std::{mem, ops::Range};
 pub const LINE: usize = 64;
 const CELL: usize = 2 * LINE;
 const INLINE: usize = CELL - 8;
-const CELLS: u64 = 256;
 /// The offset of the share. It is not in the cache line of `consumed`, which the reader writes for every frame.
 const SHARE: usize = 128;
 const HEADER: usize = SHARE + Share::SIZE.next_multiple_of(128);
@@ -63,14 +62,19 @@ pub fn next_step(to_prefetch: &mut Range<u64>) -> Range<u64> {
     mem::replace(&mut to_prefetch.start, end)..end
 }
 
+/// The cells of a ring with a bulk area of `bulk` bytes. A longer burst of frames waits in the sender's backlog.
+const fn cells(bulk: usize) -> usize {
+    if bulk > 128 << 10 { bulk / 512 } else { 256 }
+}
+
 /// The offset in a ring of a byte of its bulk area.
-const fn in_bulk(offset: usize) -> usize {
-    HEADER + CELLS as usize * CELL + offset
+const fn in_bulk(cells: usize, offset: usize) -> usize {
+    HEADER + cells * CELL + offset
 }
 
 /// The bytes of a ring with a bulk area of `bulk` bytes.
 pub const fn ring_size(bulk: usize) -> usize {
-    in_bulk(2 * bulk)
+    in_bulk(cells(bulk), 2 * bulk)
 }
 
 /// Where the fields of a stamp begin. The length comes first. The place is 0, or one more than the first migratory unit.
@@ -85,6 +89,8 @@ struct Cursor {
     base: *mut u8,
     /// The length of the bulk area, which is a power of two.
     bulk: u64,
+    /// So is the number of cells.
+    cells: u64,
     /// The frames and the bulk bytes that this side has passed so far.
     frames: u64,
     bytes: u64,
@@ -105,12 +111,12 @@ impl Cursor {
     }
 
     fn migratory_area(&self) -> (*mut u8, usize) {
-        (self.base.wrapping_add(in_bulk(self.bulk as usize)), self.bulk as usize)
+        (self.base.wrapping_add(in_bulk(self.cells as usize, self.bulk as usize)), self.bulk as usize)
     }
 
     #[inline]
     fn cell(&self) -> *mut u8 {
-        self.base.wrapping_add(HEADER + (self.frames % CELLS) as usize * CELL)
+        self.base.wrapping_add(HEADER + (self.frames & (self.cells - 1)) as usize * CELL)
     }
 
     #[inline]
@@ -132,7 +138,7 @@ impl Cursor {
         let offset = self.bytes & (self.bulk - 1);
         let end = if len <= SHORT && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
         let start = if offset + len > end { self.bytes + self.bulk - offset } else { self.bytes };
-        (self.base.wrapping_add(in_bulk((start & (self.bulk - 1)) as usize) + shift), start + len)
+        (self.base.wrapping_add(in_bulk(self.cells as usize, (start & (self.bulk - 1)) as usize) + shift), start + len)
     }
 }
 
@@ -156,7 +162,7 @@ impl Writer {
     /// # Safety
     /// `base` is a zeroed, aligned ring of [`ring_size`]`(bulk)` bytes with no other writer, and outlives the result.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
-        let at = Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 };
+        let at = Cursor { base, bulk: bulk as u64, cells: cells(bulk) as u64, frames: 0, bytes: 0 };
         Self {
             at,
             seen: [0; 2],
@@ -238,7 +244,10 @@ impl Writer {
         let cell = Cursor { frames: self.at.frames + CELLS_AHEAD, ..self.at }.cell();
         prefetch_for_store(cell);
         if len > INLINE && len <= EAGER_PREFETCH {
-            let next = self.at.base.wrapping_add(in_bulk((self.at.bytes & (self.at.bulk - 1)) as usize));
+            let next = self
+                .at
+                .base
+                .wrapping_add(in_bulk(self.at.cells as usize, (self.at.bytes & (self.at.bulk - 1)) as usize));
             (0..len).step_by(LINE).for_each(|offset| prefetch_for_store(next.wrapping_add(offset)));
         } else if len <= INLINE && 8 + len > LINE {
             prefetch_for_store(cell.wrapping_add(LINE));
@@ -255,9 +264,9 @@ impl Writer {
 
     #[inline(never)]
     fn prefetch_step(&mut self) {
-        let Cursor { base, bulk, .. } = self.at;
+        let Cursor { base, bulk, cells, .. } = self.at;
         let lines = self.next_prefetch().step_by(LINE);
-        lines.for_each(|at| prefetch_for_store(base.wrapping_add(in_bulk((at & (bulk - 1)) as usize))));
+        lines.for_each(|at| prefetch_for_store(base.wrapping_add(in_bulk(cells as usize, (at & (bulk - 1)) as usize))));
     }
 
     /// The next bytes to prefetch. They never include any that the reader has yet to consume.
@@ -278,7 +287,7 @@ impl Writer {
 
     #[inline]
     fn fits(&self, bytes: u64) -> bool {
-        self.at.frames.wrapping_sub(self.seen[0]) < CELLS && bytes.wrapping_sub(self.seen[1]) <= self.at.bulk
+        self.at.frames.wrapping_sub(self.seen[0]) < self.at.cells && bytes.wrapping_sub(self.seen[1]) <= self.at.bulk
     }
 
     /// The most bytes of one frame.
@@ -383,7 +392,7 @@ impl Reader {
     /// # Safety
     /// As [`Writer::new`], with no other reader.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
-        Self(Cursor { base, bulk: bulk as u64, frames: 0, bytes: 0 })
+        Self(Cursor { base, bulk: bulk as u64, cells: cells(bulk) as u64, frames: 0, bytes: 0 })
     }
 
     /// Where the other end publishes its long writes.
@@ -582,7 +591,9 @@ mod tests {
         };
         stream(512);
         // SAFETY: the rest of the ring, which nothing writes now.
-        let rest = unsafe { std::slice::from_raw_parts(base.add(in_bulk(FRONT as usize)), BULK - FRONT as usize) };
+        let rest = unsafe {
+            std::slice::from_raw_parts(base.add(in_bulk(cells(BULK), FRONT as usize)), BULK - FRONT as usize)
+        };
         assert!(rest.iter().all(|&byte| byte == 0));
         stream(MAX_FRAME);
     }
@@ -611,7 +622,7 @@ mod tests {
                 Op::Flush,
             ];
             for _ in 0..crate::fuzz::cases(10_000) {
-                base.write_bytes(0, in_bulk(256));
+                base.write_bytes(0, in_bulk(cells(BULK), 256));
                 let (mut writer, mut reader) = (Writer::new(base, BULK), Reader::new(base, BULK));
                 if random.bool() {
                     writer.pair_with(&reader, true);
