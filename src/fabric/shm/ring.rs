@@ -97,6 +97,16 @@ struct Cursor {
 }
 
 impl Cursor {
+    fn new(base: *mut u8, bulk: usize) -> Self {
+        Self { base, bulk: bulk as u64, cells: cells(bulk) as u64, frames: 0, bytes: 0 }
+    }
+
+    /// The address of a byte of the bulk area, by its number among all that pass through there.
+    #[inline(always)]
+    fn bulk_byte(&self, number: u64) -> *mut u8 {
+        self.base.wrapping_add(in_bulk(self.cells as usize, (number & (self.bulk - 1)) as usize))
+    }
+
     /// The `frames` and `bytes` that the reader has published.
     #[inline]
     fn consumed(&self) -> [&AtomicU64; 2] {
@@ -138,7 +148,7 @@ impl Cursor {
         let offset = self.bytes & (self.bulk - 1);
         let end = if len <= SHORT && offset <= FRONT { FRONT.min(self.bulk) } else { self.bulk };
         let start = if offset + len > end { self.bytes + self.bulk - offset } else { self.bytes };
-        (self.base.wrapping_add(in_bulk(self.cells as usize, (start & (self.bulk - 1)) as usize) + shift), start + len)
+        (self.bulk_byte(start).wrapping_add(shift), start + len)
     }
 }
 
@@ -162,7 +172,7 @@ impl Writer {
     /// # Safety
     /// `base` is a zeroed, aligned ring of [`ring_size`]`(bulk)` bytes with no other writer, and outlives the result.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
-        let at = Cursor { base, bulk: bulk as u64, cells: cells(bulk) as u64, frames: 0, bytes: 0 };
+        let at = Cursor::new(base, bulk);
         Self {
             at,
             seen: [0; 2],
@@ -244,10 +254,7 @@ impl Writer {
         let cell = Cursor { frames: self.at.frames + CELLS_AHEAD, ..self.at }.cell();
         prefetch_for_store(cell);
         if len > INLINE && len <= EAGER_PREFETCH {
-            let next = self
-                .at
-                .base
-                .wrapping_add(in_bulk(self.at.cells as usize, (self.at.bytes & (self.at.bulk - 1)) as usize));
+            let next = self.at.bulk_byte(self.at.bytes);
             (0..len).step_by(LINE).for_each(|offset| prefetch_for_store(next.wrapping_add(offset)));
         } else if len <= INLINE && 8 + len > LINE {
             prefetch_for_store(cell.wrapping_add(LINE));
@@ -264,9 +271,8 @@ impl Writer {
 
     #[inline(never)]
     fn prefetch_step(&mut self) {
-        let Cursor { base, bulk, cells, .. } = self.at;
         let lines = self.next_prefetch().step_by(LINE);
-        lines.for_each(|at| prefetch_for_store(base.wrapping_add(in_bulk(cells as usize, (at & (bulk - 1)) as usize))));
+        lines.for_each(|at| prefetch_for_store(self.at.bulk_byte(at)));
     }
 
     /// The next bytes to prefetch. They never include any that the reader has yet to consume.
@@ -392,7 +398,7 @@ impl Reader {
     /// # Safety
     /// As [`Writer::new`], with no other reader.
     pub unsafe fn new(base: *mut u8, bulk: usize) -> Self {
-        Self(Cursor { base, bulk: bulk as u64, cells: cells(bulk) as u64, frames: 0, bytes: 0 })
+        Self(Cursor::new(base, bulk))
     }
 
     /// Where the other end publishes its long writes.
