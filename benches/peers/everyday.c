@@ -3,6 +3,7 @@
 // Usage: SEED=N everyday [ROW_PREFIX...]. The seed draws each row's size from its band, so no size is special.
 // As in a real program, senders write what they send and receivers read what came. Every step checks it.
 #include "distance.h"
+#include "rows.h"
 #include <math.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -241,16 +242,6 @@ static long steps_per_batch(void) {
     }
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static int selected(int argc, char **argv) {
-    for (int i = 1; i < argc; i++)
-        if (!strncmp(row->name, argv[i], strlen(argv[i]))) return 1;
-    return argc == 1;
-}
-
 int main(int argc, char **argv) {
     int size;
     MPI_Init(&argc, &argv);
@@ -261,7 +252,7 @@ int main(int argc, char **argv) {
     for (long i = 0; i < CAPACITY / 8; i++) out[i] = in[i] = 1;
 
     for (row = ROWS; row < ROWS + sizeof ROWS / sizeof *ROWS; row++) {
-        if (!selected(argc, argv)) continue;
+        if (!selected(row->name, argc, argv)) continue;
         long seed = getenv("SEED") ? atol(getenv("SEED")) : 1;
         state = row - ROWS, draw();
         double place = fmod(draw() + 0.6180339887 * seed, 1); // seeds in a row spread evenly over the band
